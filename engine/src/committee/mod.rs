@@ -1,0 +1,131 @@
+//! The validators of one shard and epoch, and their settings.
+
+mod check;
+mod schedule;
+mod spec;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use check::{CommitteeError, MAX_VALIDATORS, Place};
+use schedule::Schedule;
+pub use spec::{CommitteeSpec, Limits, Suspension, Timing, Validator};
+
+use crate::{Digest, Members, PublicKey, ValidatorIndex, View, Weight};
+
+/// A checked committee. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct Committee(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    spec: CommitteeSpec,
+    id: Digest,
+    total: Weight,
+    schedule: Schedule,
+    by_key: BTreeMap<PublicKey, ValidatorIndex>,
+}
+
+impl Committee {
+    /// Checks `spec`.
+    ///
+    /// # Errors
+    /// The first fault found, with its place.
+    pub fn new(spec: CommitteeSpec) -> Result<Self, CommitteeError> {
+        check::check(&spec)?;
+        let members: Vec<_> = spec.validators.iter().map(|one| (one.key, one.weight)).collect();
+        let weights: Vec<_> = members.iter().map(|(_, weight)| *weight).collect();
+        let identity =
+            (&spec.network, spec.shard, spec.epoch, &members, spec.suspension, spec.limits);
+        Ok(Self(Arc::new(Inner {
+            id: Digest::of("rota committee", &identity),
+            total: weights.iter().copied().sum(),
+            schedule: Schedule::new(&weights),
+            by_key: members
+                .iter()
+                .zip(0..)
+                .map(|((key, _), i)| (*key, ValidatorIndex(i)))
+                .collect(),
+            spec,
+        })))
+    }
+
+    /// The members and settings.
+    pub fn spec(&self) -> &CommitteeSpec {
+        &self.0.spec
+    }
+
+    /// The hash of all that decides whether a block is valid: everything but names, addresses and
+    /// timeouts. Every signature covers it.
+    pub fn id(&self) -> Digest {
+        self.0.id
+    }
+
+    /// How many validators there are.
+    pub fn size(&self) -> usize {
+        self.0.spec.validators.len()
+    }
+
+    /// Every validator's index.
+    pub fn indexes(&self) -> impl Iterator<Item = ValidatorIndex> + Clone + use<> {
+        (0..self.size() as u16).map(ValidatorIndex)
+    }
+
+    /// Whether `index` belongs to a member.
+    pub fn has(&self, index: ValidatorIndex) -> bool {
+        index.get() < self.size()
+    }
+
+    /// The member at `index`.
+    ///
+    /// # Panics
+    /// If there is none. Indexes in committed blocks and in events are always members'.
+    pub fn validator(&self, index: ValidatorIndex) -> &Validator {
+        &self.0.spec.validators[index.get()]
+    }
+
+    /// The index of the member with `key`.
+    pub fn index_of(&self, key: &PublicKey) -> Option<ValidatorIndex> {
+        self.0.by_key.get(key).copied()
+    }
+
+    /// Whose turn `view` is, whether or not it is suspended.
+    pub fn leader(&self, view: View) -> ValidatorIndex {
+        self.0.schedule.leader(view)
+    }
+
+    /// The weight of all members.
+    pub fn total_weight(&self) -> Weight {
+        self.0.total
+    }
+
+    /// The least weight that is more than two thirds of the total.
+    pub fn quorum(&self) -> Weight {
+        Weight((u128::from(self.0.total.0) * 2 / 3 + 1) as u64)
+    }
+
+    /// Whether `weight` is more than a third of the total, and so includes an honest validator.
+    pub fn exceeds_third(&self, weight: Weight) -> bool {
+        u128::from(weight.0) * 3 > u128::from(self.0.total.0)
+    }
+
+    /// Whether `weight` is under a third of the total: as much as may be faulty, or suspended.
+    pub fn is_under_third(&self, weight: Weight) -> bool {
+        u128::from(weight.0) * 3 < u128::from(self.0.total.0)
+    }
+
+    pub(crate) fn weight(&self, index: ValidatorIndex) -> Weight {
+        self.validator(index).weight
+    }
+
+    pub(crate) fn weight_of(&self, members: Members) -> Weight {
+        members.iter().map(|index| self.weight(index)).sum()
+    }
+
+    /// The most transaction bytes in one batch: enough for any transaction, and few enough that
+    /// one batch does not hold a link for long.
+    pub(crate) fn max_batch_bytes(&self) -> usize {
+        let Limits { max_transaction_bytes, max_block_bytes, .. } = self.0.spec.limits;
+        max_transaction_bytes.max(512 << 10).min(max_block_bytes) as usize
+    }
+}

@@ -1,0 +1,1 @@
+//! QUIC between validators.
