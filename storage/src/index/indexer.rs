@@ -1,0 +1,169 @@
+//! The thread that opens, checks, fills and rebuilds the sled tree. Nothing waits for it: the key
+//! lists answer for whatever the tree does not cover.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use super::Index;
+use super::tree::{Digest, Progress, Tree, TreeError};
+use crate::error::{Context, Result, StorageError};
+
+/// A batch holds up every sled reader in the process, so each is kept short.
+const BATCH_KEYS: usize = 64;
+/// How long closing the store waits for sled, which cannot be interrupted.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Stops the thread when dropped.
+pub struct Indexer {
+    index: Arc<Index>,
+    stop: Arc<AtomicBool>,
+    /// Disconnects when the thread ends.
+    ended: Mutex<Receiver<()>>,
+}
+
+impl Indexer {
+    pub fn start(index: Arc<Index>, woken: Receiver<()>) -> Result<Self> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let (running, ended) = channel();
+        let worker = Worker { index: index.clone(), stop: stop.clone(), held: None };
+        let span = tracing::Span::current();
+        thread::Builder::new()
+            .name("rota-index".into())
+            .spawn(move || {
+                span.in_scope(|| worker.run(&woken));
+                drop(running);
+            })
+            .on("start a thread for", &index.dir)?;
+        Ok(Self { index, stop, ended: Mutex::new(ended) })
+    }
+}
+
+impl Drop for Indexer {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::SeqCst);
+        self.index.wake();
+        let _ = self.ended.get_mut().unwrap_or_else(PoisonError::into_inner).recv_timeout(PATIENCE);
+    }
+}
+
+enum Failure {
+    Journal(StorageError),
+    Tree(TreeError),
+}
+
+struct Worker {
+    index: Arc<Index>,
+    stop: Arc<AtomicBool>,
+    /// The tree that readers were given.
+    held: Option<(Tree, Digest)>,
+}
+
+impl Worker {
+    fn run(mut self, woken: &Receiver<()>) {
+        match self.reopen() {
+            Ok(()) => {}
+            Err(error) => tracing::warn!(
+                event = "index_rebuilding", dir = ?self.index.dir, reason = ?error.to_string()
+            ),
+        }
+        while !self.stopping() {
+            // After a failure the next try waits for the next seal, so a full disk causes no spin.
+            match self.catch_up() {
+                Ok(()) => {}
+                Err(Failure::Tree(error)) => self.index.withdraw_tree(&error),
+                Err(Failure::Journal(error)) => tracing::error!(event = "index_stalled", %error),
+            }
+            if self.stopping() || woken.recv().is_err() {
+                break;
+            }
+        }
+        let _closed_outside_the_lock = self.index.write().tree.take();
+    }
+
+    fn stopping(&self) -> bool {
+        self.stop.load(Ordering::SeqCst)
+    }
+
+    /// Takes up the tree on disk, if there is one and it proves complete.
+    fn reopen(&mut self) -> std::result::Result<(), TreeError> {
+        let dir = self.index.dir.join("sled");
+        if !dir.exists() {
+            return Ok(());
+        }
+        // If the files make sled hang or abort the process, they get no second chance.
+        let attempt = dir.join("opening");
+        match File::create_new(&attempt) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                return Err(TreeError::Abandoned);
+            }
+            other => other?,
+        };
+        let tree = Tree::open(&dir)?;
+        let checked = tree.check(|| self.stopping())?;
+        fs::remove_file(&attempt)?;
+        let Some((progress, digest)) = checked else { return Ok(()) };
+        let sealed = progress.segment < self.index.read().active;
+        if !sealed || self.index.journal.seal_id(progress.segment).ok() != Some(progress.seal_id) {
+            return Err(TreeError::Foreign);
+        }
+        self.publish(tree, digest, progress.next());
+        Ok(())
+    }
+
+    fn start_afresh(&mut self) -> std::result::Result<(), TreeError> {
+        self.held = None;
+        let dir = self.index.dir.join("sled");
+        if dir.exists() {
+            fs::remove_dir_all(&dir)?;
+        }
+        self.publish(Tree::open(&dir)?, Digest::default(), self.index.first);
+        Ok(())
+    }
+
+    fn publish(&mut self, tree: Tree, digest: Digest, next: u64) {
+        let mut layers = self.index.write();
+        (layers.tree, layers.listed) = (Some(tree.clone()), next);
+        self.held = Some((tree, digest));
+    }
+
+    fn catch_up(&mut self) -> std::result::Result<(), Failure> {
+        while !self.stopping() && self.index.backlog() > 0 {
+            let layers = self.index.read();
+            let (segment, has_tree) = (layers.listed, layers.tree.is_some());
+            drop(layers);
+            if !has_tree {
+                self.start_afresh().map_err(Failure::Tree)?;
+            } else if self.add(segment)? {
+                let mut layers = self.index.write();
+                // A reader may have withdrawn the tree meanwhile.
+                if layers.tree.is_some() {
+                    layers.listed = segment + 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the whole segment went in before the store began to close.
+    fn add(&mut self, segment: u64) -> std::result::Result<bool, Failure> {
+        let seal_id = self.index.journal.seal_id(segment).map_err(Failure::Journal)?;
+        let entries = self.index.lists.all(segment).map_err(Failure::Journal)?;
+        let (tree, digest) = self.held.as_mut().expect("a published tree is held");
+        let mut progress = Progress { segment, seal_id, whole: false };
+        for batch in entries.chunks(BATCH_KEYS) {
+            if self.stop.load(Ordering::SeqCst) {
+                return Ok(false);
+            }
+            tree.insert(batch, progress, digest).map_err(Failure::Tree)?;
+        }
+        progress.whole = true;
+        tree.insert(&[], progress, digest).and_then(|()| tree.flush()).map_err(Failure::Tree)?;
+        Ok(true)
+    }
+}

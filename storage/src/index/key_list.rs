@@ -1,0 +1,155 @@
+//! The sorted keys of one sealed segment, in pages that can be searched without loading the file.
+//!
+//! A list is never synced. Each page is checked when read, and a bad list is made again from its
+//! segment.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::query::{Entry, Query};
+use crate::error::{Context, Result};
+use crate::journal::frame::{Checksum, checksum};
+use crate::journal::{Journal, Keys, Location, SealId};
+
+const PAGE_BYTES: usize = 4096;
+const BODY_BYTES: usize = PAGE_BYTES - size_of::<Checksum>();
+/// Changing the layout of a page takes a new label, which makes older lists fail their check.
+const LABEL: &[u8] = b"key list 1";
+
+pub struct KeyLists {
+    journal: Journal,
+    dir: PathBuf,
+    repairing: Mutex<()>,
+}
+
+impl KeyLists {
+    pub fn new(journal: Journal, dir: &Path) -> Self {
+        Self { journal, dir: dir.to_owned(), repairing: Mutex::new(()) }
+    }
+
+    pub fn write(&self, segment: u64, list: &[u8]) -> Result<()> {
+        let path = self.path(segment);
+        fs::create_dir_all(&self.dir).on("create", &self.dir)?;
+        fs::write(&path, list).on("write", &path)
+    }
+
+    pub fn search(&self, segment: u64, query: Query) -> Result<Vec<Entry>> {
+        self.with_list(segment, |list| list.search(query))
+    }
+
+    pub fn all(&self, segment: u64) -> Result<Vec<Entry>> {
+        self.with_list(segment, |list| {
+            (0..list.pages).try_fold(Vec::new(), |mut all, page| {
+                all.extend(list.page(page)?);
+                Ok(all)
+            })
+        })
+    }
+
+    fn with_list<T>(&self, segment: u64, read: impl Fn(List) -> io::Result<T>) -> Result<T> {
+        let id = self.journal.seal_id(segment)?;
+        let path = self.path(segment);
+        let attempt = || List::open(&path, id).and_then(&read);
+        attempt().or_else(|_| {
+            let _alone = self.repairing.lock().unwrap_or_else(PoisonError::into_inner);
+            // Another thread may have repaired it meanwhile.
+            attempt().or_else(|error| {
+                tracing::debug!(event = "key_list_rebuilding", file = ?path, %error);
+                self.write(segment, &encode(&id, &self.journal.scan_sealed(segment)?))?;
+                attempt().on("read", &path)
+            })
+        })
+    }
+
+    fn path(&self, segment: u64) -> PathBuf {
+        self.dir.join(format!("{segment:010}.keys"))
+    }
+}
+
+pub fn encode(id: &SealId, keys: &Keys) -> Vec<u8> {
+    let mut pages = vec![Vec::new()];
+    let mut used = size_of::<u32>();
+    for entry in keys {
+        let len = size_of::<u32>() + entry.0.len() + size_of::<Location>();
+        if used + len > BODY_BYTES {
+            pages.push(Vec::new());
+            used = size_of::<u32>();
+        }
+        pages.last_mut().expect("there is a page").push(entry);
+        used += len;
+    }
+    let mut bytes = vec![0; pages.len() * PAGE_BYTES];
+    for ((number, entries), page) in (0..).zip(&pages).zip(bytes.chunks_mut(PAGE_BYTES)) {
+        let (body, sum) = page.split_at_mut(BODY_BYTES);
+        entries.serialize(&mut &mut *body).expect("the entries were measured");
+        sum.copy_from_slice(&page_checksum(id, number, pages.len() as u64, body));
+    }
+    bytes
+}
+
+/// Covers the number of pages too, so that any page shows a list that was cut short.
+fn page_checksum(id: &SealId, number: u64, pages: u64, body: &[u8]) -> Checksum {
+    checksum(id, &[body, &number.to_le_bytes(), &pages.to_le_bytes(), LABEL])
+}
+
+struct List {
+    file: File,
+    id: SealId,
+    pages: u64,
+}
+
+impl List {
+    fn open(path: &Path, id: SealId) -> io::Result<Self> {
+        let file = File::open(path)?;
+        // Every list has a page, so an empty file must fail to be read and not pass for no keys.
+        let pages = (file.metadata()?.len() / PAGE_BYTES as u64).max(1);
+        Ok(Self { file, id, pages })
+    }
+
+    fn page(&self, number: u64) -> io::Result<Vec<Entry>> {
+        let mut page = [0; PAGE_BYTES];
+        self.file.read_exact_at(&mut page, number * PAGE_BYTES as u64)?;
+        let (mut body, sum) = page.split_at(BODY_BYTES);
+        if sum != page_checksum(&self.id, number, self.pages, body) {
+            return Err(io::Error::new(ErrorKind::InvalidData, "wrong checksum"));
+        }
+        Vec::deserialize(&mut body)
+    }
+
+    fn search(&self, query: Query) -> io::Result<Vec<Entry>> {
+        // Find the last page that starts at or before the key from which the answer begins.
+        let from = if query.reverse { query.high } else { query.low };
+        let (mut start, mut after) = (0, self.pages);
+        while after - start > 1 {
+            let middle = start.midpoint(after);
+            if self.page(middle)?.first().is_some_and(|(key, _)| &key[..] <= from) {
+                start = middle;
+            } else {
+                after = middle;
+            }
+        }
+        let mut found = Vec::new();
+        let mut next = Some(start);
+        while let Some(number) = next.filter(|&number| number < self.pages) {
+            let mut entries = self.page(number)?;
+            if query.reverse {
+                entries.reverse();
+            }
+            let reaches_end = entries.last().is_some_and(|(key, _)| {
+                if query.reverse { &key[..] <= query.low } else { &key[..] >= query.high }
+            });
+            let wanted = entries.into_iter().filter(|(key, _)| query.holds(key));
+            found.extend(wanted.take(query.limit - found.len()));
+            if reaches_end || found.len() == query.limit {
+                break;
+            }
+            next = if query.reverse { number.checked_sub(1) } else { Some(number + 1) };
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,113 @@
+//! The store's directory: its lock, its creation, and whether all its files are there.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::frame::HEADER_BYTES;
+use super::manifest::{self, Manifest};
+use super::writer::Segment;
+use super::{Journal, random, sync_dir};
+use crate::error::{Context, Result, StorageError};
+
+const EXTENSION: &str = ".journal";
+
+pub fn segment_path(dir: &Path, segment: u64) -> PathBuf {
+    dir.join(format!("{segment:010}{EXTENSION}"))
+}
+
+/// Held on the directory itself: there is no lock file to delete by mistake, and a store that is
+/// refused stays untouched.
+pub struct Lock(File);
+
+impl Lock {
+    pub fn take(dir: &Path) -> Result<Self> {
+        let file = match File::open(dir) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(StorageError::Missing { dir: dir.into() });
+            }
+            other => other.on("open", dir)?,
+        };
+        match file.try_lock() {
+            Ok(()) => Ok(Self(file)),
+            Err(TryLockError::WouldBlock) => Err(StorageError::Locked { dir: dir.into() }),
+            Err(TryLockError::Error(error)) => Err(error).on("lock", dir),
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process, between fork and exec, shares the file.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Makes `dir` and its parents, durably.
+pub fn make(dir: &Path) -> Result<()> {
+    fs::create_dir_all(dir).on("create", dir)?;
+    // An interrupted attempt may have made any of the parents, so all are synced. One that we may
+    // not read or that cannot be synced (a read-only root) is not one that we made.
+    for parent in fs::canonicalize(dir).on("find", dir)?.ancestors().skip(1) {
+        match sync_dir(parent) {
+            Err(StorageError::Io { cause, .. })
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::PermissionDenied
+                        | ErrorKind::InvalidInput
+                        | ErrorKind::ReadOnlyFilesystem
+                ) => {}
+            other => other?,
+        }
+    }
+    Ok(())
+}
+
+/// Writes an empty journal. The manifest comes last, so half a store does not open.
+pub fn initialise(dir: &Path) -> Result<()> {
+    match check(dir) {
+        Err(StorageError::Missing { .. }) => {}
+        Ok(_) | Err(StorageError::Damaged { .. } | StorageError::FileLost { .. }) => {
+            return Err(StorageError::Exists { dir: dir.into() });
+        }
+        Err(error) => return Err(error),
+    }
+    let manifest = Manifest { salt: random(dir)?, first: 1, last: 1 };
+    Segment::create(&Journal::new(dir, manifest.salt), manifest.last)?;
+    manifest.write(dir)
+}
+
+/// Reads the manifest and sees that the directory agrees with it. Changes nothing.
+pub fn check(dir: &Path) -> Result<Manifest> {
+    let manifest = Manifest::read(dir)?;
+    let present = segments(dir)?;
+    // A crash may leave the next segment made but not yet named, and so still without records.
+    let last = manifest.map_or(0, |manifest| manifest.last);
+    for &segment in present.iter().filter(|&&segment| segment > last) {
+        let path = segment_path(dir, segment);
+        if segment - 1 > last || fs::metadata(&path).on("read", &path)?.len() > HEADER_BYTES as u64
+        {
+            let file = dir.join(manifest::NAME);
+            return Err(match manifest {
+                Some(_) => StorageError::Damaged { file, offset: 0 },
+                None => StorageError::FileLost { file },
+            });
+        }
+    }
+    let manifest = manifest.ok_or_else(|| StorageError::Missing { dir: dir.into() })?;
+    match (manifest.first..=last).find(|segment| present.binary_search(segment).is_err()) {
+        Some(lost) => Err(StorageError::FileLost { file: segment_path(dir, lost) }),
+        None => Ok(manifest),
+    }
+}
+
+fn segments(dir: &Path) -> Result<Vec<u64>> {
+    let mut segments = Vec::new();
+    for entry in fs::read_dir(dir).on("list", dir)? {
+        let name = entry.on("list", dir)?.file_name();
+        let number = name.to_str().and_then(|name| name.strip_suffix(EXTENSION));
+        segments.extend(number.and_then(|number| number.parse::<u64>().ok()));
+    }
+    segments.sort_unstable();
+    Ok(segments)
+}

@@ -1,0 +1,183 @@
+//! Appends to the last segment, and recovers it after a crash.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IoSlice, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use rota_engine::Record;
+
+use super::frame::{Codec, HEADER_BYTES, Kind};
+use super::{Journal, Keys, Location, SealId, random, sync_dir};
+use crate::error::{Context, Result};
+
+/// A sync that grows the file also commits the filesystem's own journal. Small syncs avoid that by
+/// overwriting zeros, which are laid down this many at a time.
+const RUNWAY_BYTES: u32 = 256 << 10;
+/// Zeros are laid only while the average sync is smaller than this. For larger ones, writing each
+/// byte twice costs more than it saves.
+const SMALL_SYNC_BYTES: u32 = 32 << 10;
+const REWRITE_BYTES: u32 = 256 << 10;
+
+/// The segment being written.
+pub struct Segment {
+    pub number: u64,
+    /// Where the frames end, and the position of `file`.
+    pub end: u32,
+    file: File,
+    path: PathBuf,
+    codec: Codec,
+    synced: u32,
+    /// Whether a record was written since the last mark.
+    unmarked: bool,
+    /// Where the zeros after `end` stop, if there are any.
+    runway_end: u32,
+    average_sync: u32,
+}
+
+impl Segment {
+    /// Makes an empty segment durably, over whatever an interrupted attempt left.
+    pub fn create(journal: &Journal, number: u64) -> Result<Self> {
+        let path = journal.path(number);
+        let file = File::create(&path).on("create", &path)?;
+        let mut segment = Self::new(journal, number, file, 0);
+        segment.write_own(Kind::Mark, &[])?;
+        segment.sync_data()?;
+        sync_dir(&journal.dir)?;
+        Ok(segment)
+    }
+
+    /// Drops any torn tail and makes the rest durable. A damaged segment is left as it is.
+    pub fn recover(journal: &Journal, number: u64) -> Result<(Self, Keys)> {
+        let scan = journal.scan(number)?;
+        let path = journal.path(number);
+        let file = File::options().read(true).write(true).open(&path).on("open", &path)?;
+        if scan.torn {
+            tracing::warn!(event = "journal_tail_dropped", file = ?path, offset = scan.end);
+        }
+        // This also drops a seal, if the manifest never came to name the next segment.
+        file.set_len(scan.end.into()).on("truncate", &path)?;
+        // After a failed sync, Linux goes on showing pages that it never wrote and will not try
+        // again. Writing them anew is the only way to know that the sync below covers them.
+        let mut buffer = Vec::new();
+        for offset in (scan.synced..scan.end).step_by(REWRITE_BYTES as usize) {
+            buffer.resize(REWRITE_BYTES.min(scan.end - offset) as usize, 0);
+            file.read_exact_at(&mut buffer, offset.into()).on("read", &path)?;
+            file.write_all_at(&buffer, offset.into()).on("write", &path)?;
+        }
+        (&file).seek(SeekFrom::Start(scan.end.into())).on("seek in", &path)?;
+        let mut segment = Self::new(journal, number, file, scan.end);
+        segment.sync_data()?;
+        // The last process may have died between renaming the manifest and syncing that.
+        sync_dir(&journal.dir)?;
+        segment.unmarked = scan.unconfirmed;
+        segment.mark()?;
+        Ok((segment, scan.keys))
+    }
+
+    fn new(journal: &Journal, number: u64, file: File, end: u32) -> Self {
+        Self {
+            number,
+            end,
+            file,
+            path: journal.path(number),
+            codec: journal.codec(number),
+            synced: 0,
+            unmarked: false,
+            runway_end: 0,
+            average_sync: 0,
+        }
+    }
+
+    /// Writes `records` with one system call, and returns where they went.
+    pub fn append(&mut self, records: &[Record]) -> Result<Vec<Location>> {
+        let mut heads = Vec::with_capacity(records.len());
+        let mut locations = Vec::with_capacity(records.len());
+        let mut offset = self.end;
+        for Record { key, value } in records {
+            let head = self.codec.head(Kind::Record, offset, self.synced, key, value);
+            let len = (head.len() + value.len()) as u32;
+            heads.push(head);
+            locations.push(Location { segment: self.number, offset, len });
+            offset += len;
+        }
+        let parts = heads.iter().zip(records).flat_map(|(head, record)| [head, &record.value[..]]);
+        self.write(parts)?;
+        self.unmarked = true;
+        Ok(locations)
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        if self.synced == self.end {
+            return Ok(());
+        }
+        self.average_sync =
+            self.average_sync - self.average_sync / 16 + (self.end - self.synced) / 16;
+        if self.end >= self.runway_end && self.average_sync < SMALL_SYNC_BYTES {
+            let zeros = vec![0; RUNWAY_BYTES as usize];
+            self.file.write_all_at(&zeros, self.end.into()).on("write", &self.path)?;
+            self.runway_end = self.end + RUNWAY_BYTES;
+        }
+        self.sync_data()
+    }
+
+    /// Leaves the segment synced and with nothing after its frames.
+    pub fn close(&mut self) -> Result<()> {
+        self.file.set_len(self.end.into()).on("truncate", &self.path)?;
+        self.runway_end = 0;
+        self.sync_data()?;
+        self.mark()
+    }
+
+    /// Ends the segment for good.
+    pub fn seal(&mut self) -> Result<SealId> {
+        let id = random(&self.path)?;
+        self.write_own(Kind::Seal, &id)?;
+        self.unmarked = false;
+        self.close()?;
+        Ok(id)
+    }
+
+    /// No frame vouches yet for the records of the last sync, so damage to them would pass for a
+    /// torn tail. This writes one that does.
+    fn mark(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.unmarked) {
+            self.write_own(Kind::Mark, &[])?;
+            self.sync_data()?;
+        }
+        Ok(())
+    }
+
+    fn sync_data(&mut self) -> Result<()> {
+        self.file.sync_data().on("sync", &self.path)?;
+        self.synced = self.end;
+        Ok(())
+    }
+
+    fn write_own(&mut self, kind: Kind, value: &[u8]) -> Result<()> {
+        let head = self.codec.head(kind, self.end, self.synced, &[], value);
+        self.write([&head, value].into_iter())
+    }
+
+    fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            match self.file.write_vectored(rest) {
+                Ok(0) => return Err(io::Error::from(ErrorKind::WriteZero)).on("write", &self.path),
+                Ok(written) => {
+                    self.end += written as u32;
+                    IoSlice::advance_slices(&mut rest, written);
+                }
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error).on("write", &self.path),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The bytes that `record` takes in a segment.
+pub fn frame_len(record: &Record) -> usize {
+    HEADER_BYTES + record.key.len() + record.value.len()
+}
