@@ -28,6 +28,12 @@ impl Members {
         self.0[validator.get() / 64] &= !(1 << (validator.0 % 64));
     }
 
+    /// Those who are not in `others`.
+    pub(crate) fn without(self, others: impl Into<Self>) -> Self {
+        let others = others.into();
+        Self(std::array::from_fn(|word| self.0[word] & !others.0[word]))
+    }
+
     /// How many there are.
     pub fn len(&self) -> usize {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
@@ -50,15 +56,27 @@ impl Members {
     }
 }
 
-impl FromIterator<ValidatorIndex> for Members {
+impl Extend<ValidatorIndex> for Members {
     /// # Panics
     /// On an index of 256 or more, which no committee has.
+    fn extend<I: IntoIterator<Item = ValidatorIndex>>(&mut self, validators: I) {
+        for validator in validators {
+            self.insert(validator);
+        }
+    }
+}
+
+impl FromIterator<ValidatorIndex> for Members {
     fn from_iter<I: IntoIterator<Item = ValidatorIndex>>(validators: I) -> Self {
         let mut members = Self::default();
-        for validator in validators {
-            members.insert(validator);
-        }
+        members.extend(validators);
         members
+    }
+}
+
+impl From<ValidatorIndex> for Members {
+    fn from(validator: ValidatorIndex) -> Self {
+        Self::from_iter([validator])
     }
 }
 

@@ -108,6 +108,11 @@ impl Transactions {
         self.packed.len() - PREFIX * self.count
     }
 
+    /// The length of the longest, if there are any.
+    pub(crate) fn longest(&self) -> Option<usize> {
+        self.iter().map(|transaction| transaction.bytes.len()).max()
+    }
+
     pub(crate) fn packed(&self) -> &[u8] {
         &self.packed
     }

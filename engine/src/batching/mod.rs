@@ -1,0 +1,7 @@
+//! How transactions get from clients into blocks (X1, X2).
+
+mod intake;
+mod pool;
+
+pub(crate) use intake::{Intake, Ticket};
+pub(crate) use pool::Pool;

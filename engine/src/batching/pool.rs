@@ -1,0 +1,201 @@
+//! The batches that are not committed yet, and who has reported holding them (X1, X2).
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::chain::BlockRoom;
+use crate::types::{BatchRef, Position};
+use crate::{Batch, Committee, Digest, Members, ValidatorIndex};
+
+/// How many uncommitted batches an author may have.
+const AUTHOR_BATCHES: u64 = 32;
+/// The bytes that all authors together may have uncommitted.
+const COMMITTEE_BYTES: usize = 32 << 20;
+/// A receiver allows this many times an author's own limits, since it may have committed less.
+const SLACK: u64 = 2;
+
+pub(crate) struct Pool {
+    committee: Committee,
+    me: ValidatorIndex,
+    streams: Vec<Stream>,
+    /// Batches that their author's stream had no place for, kept because a block names them.
+    extra: BTreeMap<BatchRef, Arc<Batch>>,
+}
+
+#[derive(Default)]
+struct Stream {
+    /// The first position that is not committed.
+    next: Position,
+    /// The first batch seen for each position.
+    batches: BTreeMap<Position, Arc<Batch>>,
+    bytes: usize,
+    /// For each position, who reported which digest. Each reporter is in one group.
+    reports: BTreeMap<Position, Vec<(Digest, Members)>>,
+}
+
+impl Pool {
+    pub fn new(committee: Committee, me: ValidatorIndex, next: &[Position]) -> Self {
+        let streams = next.iter().map(|&next| Stream { next, ..Stream::default() }).collect();
+        Self { committee, me, streams, extra: BTreeMap::new() }
+    }
+
+    pub fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
+        let streamed = self.streams.get(batch.author.get())?.batches.get(&batch.position);
+        streamed.filter(|held| held.reference == *batch).or_else(|| self.extra.get(batch))
+    }
+
+    pub fn holds(&self, batch: &BatchRef) -> bool {
+        self.get(batch).is_some()
+    }
+
+    /// The batches in `author`'s stream, in order.
+    pub fn stream(&self, author: ValidatorIndex) -> impl DoubleEndedIterator<Item = &Arc<Batch>> {
+        self.streams[author.get()].batches.values()
+    }
+
+    /// The position after the last of one's own batches.
+    pub fn own_end(&self) -> Position {
+        let last = self.stream(self.me).next_back();
+        last.map_or(self.streams[self.me.get()].next, |batch| batch.reference.position.next())
+    }
+
+    /// Whether this author may sign a batch at `position`, with `unsynced` bytes still to come.
+    pub fn may_author(&self, position: Position, unsynced: usize) -> bool {
+        let stream = &self.streams[self.me.get()];
+        position.distance_from(stream.next).unwrap_or(0) < AUTHOR_BATCHES
+            && stream.bytes + unsynced < self.share()
+    }
+
+    /// Whether a member's batch has a place in its author's stream.
+    pub fn has_room_for(&self, batch: &BatchRef) -> bool {
+        let stream = &self.streams[batch.author.get()];
+        let has_space = stream.batches.len() < (SLACK * AUTHOR_BATCHES) as usize
+            && stream.bytes < SLACK as usize * self.share();
+        // The one that the others wait behind always has.
+        stream.is_in_window(batch.position)
+            && (has_space || batch.position == stream.next)
+            && !stream.batches.contains_key(&batch.position)
+    }
+
+    /// Adds a verified batch that is not here yet, and tells whether it joined the stream.
+    pub fn insert(&mut self, batch: Arc<Batch>) -> bool {
+        let reference = batch.reference;
+        let BatchRef { author, position, digest, .. } = reference;
+        let stream = &self.streams[author.get()];
+        if position < stream.next {
+            return false;
+        }
+        let own = author == self.me && !stream.batches.contains_key(&position);
+        if !own && !self.has_room_for(&reference) {
+            self.extra.insert(reference, batch);
+            return false;
+        }
+        let stream = &mut self.streams[author.get()];
+        stream.bytes += reference.footprint();
+        stream.batches.insert(position, batch);
+        self.note_report(self.me, author, position, digest);
+        self.note_report(author, author, position, digest);
+        true
+    }
+
+    /// Drops a batch that was kept only for a block that has been abandoned.
+    pub fn forget_extra(&mut self, batch: &BatchRef) {
+        self.extra.remove(batch);
+    }
+
+    pub fn note_report(
+        &mut self,
+        reporter: ValidatorIndex,
+        author: ValidatorIndex,
+        position: Position,
+        digest: Digest,
+    ) {
+        let stream = &mut self.streams[author.get()];
+        // Otherwise a reporter could open a window for each incarnation that it invents.
+        let is_known = position.incarnation == stream.next.incarnation
+            || stream.batches.contains_key(&position);
+        if !is_known || !stream.is_in_window(position) {
+            return;
+        }
+        let groups = stream.reports.entry(position).or_default();
+        groups.retain_mut(|(_, reporters)| {
+            reporters.remove(reporter);
+            !reporters.is_empty()
+        });
+        match groups.iter_mut().find(|(reported, _)| *reported == digest) {
+            Some((_, reporters)) => _ = reporters.insert(reporter),
+            None => groups.push((digest, reporter.into())),
+        }
+    }
+
+    /// A peer that has connected anew may have lost what it held.
+    pub fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        let groups = self.streams.iter_mut().flat_map(|stream| stream.reports.values_mut());
+        groups.flatten().for_each(|(_, reporters)| reporters.remove(peer));
+    }
+
+    pub fn reporters(&self, batch: &BatchRef) -> Members {
+        let groups = self.streams[batch.author.get()].reports.get(&batch.position);
+        let group = groups.into_iter().flatten().find(|(digest, _)| *digest == batch.digest);
+        group.map(|(_, reporters)| *reporters).unwrap_or_default()
+    }
+
+    /// The payload for a block whose parent leaves each author at `next`. Authors take turns, and
+    /// `rotation` says who begins, so that full blocks starve nobody.
+    pub fn choose(&self, next: &[Position], rotation: u64) -> Vec<BatchRef> {
+        let mut authors: Vec<_> = self.committee.indexes().zip(next.iter().copied()).collect();
+        authors.rotate_left((rotation % next.len() as u64) as usize);
+        let mut room = BlockRoom::new(&self.committee);
+        let mut payload = Vec::new();
+        while !authors.is_empty() {
+            authors.retain_mut(|(author, next)| {
+                let Some(batch) = self.nameable(*author, *next).filter(|one| room.take(one)) else {
+                    return false;
+                };
+                *next = batch.position.next();
+                payload.push(batch);
+                true
+            });
+        }
+        payload.sort_unstable();
+        payload
+    }
+
+    /// X2: a leader names its own batch, or one that a quorum has reported.
+    fn nameable(&self, author: ValidatorIndex, next: Position) -> Option<BatchRef> {
+        let later = self.streams[author.get()].batches.range(next..);
+        later.map(|(_, batch)| batch.reference).find(|batch| {
+            batch.position.distance_from(next) == Some(0)
+                && (author == self.me
+                    || self.committee.weight_of(self.reporters(batch)) >= self.committee.quorum())
+        })
+    }
+
+    /// Drops all that the commit of `payload` settles.
+    pub fn commit(&mut self, payload: &[BatchRef]) {
+        for batch in payload {
+            let stream = &mut self.streams[batch.author.get()];
+            let next = batch.position.next();
+            stream.next = next;
+            while let Some(settled) = stream.batches.first_entry().filter(|one| *one.key() < next) {
+                stream.bytes -= settled.remove().reference.footprint();
+            }
+            while let Some(settled) = stream.reports.first_entry().filter(|one| *one.key() < next) {
+                settled.remove();
+            }
+            let (digest, count, bytes) = Default::default();
+            let at = |position| BatchRef { position, digest, count, bytes, ..*batch };
+            self.extra.extract_if(at(Position::default())..at(next), |_, _| true).for_each(drop);
+        }
+    }
+
+    fn share(&self) -> usize {
+        COMMITTEE_BYTES / self.committee.size()
+    }
+}
+
+impl Stream {
+    fn is_in_window(&self, position: Position) -> bool {
+        position.distance_from(self.next).is_some_and(|ahead| ahead < SLACK * AUTHOR_BATCHES)
+    }
+}

@@ -1,0 +1,59 @@
+//! L5: the commands that a block must carry.
+
+use std::cmp::Reverse;
+
+use super::{ChainState, Standing};
+use crate::{Command, Committee};
+
+impl ChainState {
+    /// The commands due in a child of this block.
+    pub fn due_commands(&self, committee: &Committee) -> Vec<Command> {
+        let settings = &committee.spec().suspension;
+        if !settings.enabled {
+            return Vec::new();
+        }
+        self.commands_resuming(committee, |row| row.missed == 0).unwrap_or_else(|_| {
+            // A live validator that is paying off a long debt must not hold the place that a
+            // dead one needs.
+            let paid_enough =
+                |row: &Standing| row.debt.saturating_sub(row.missed) >= settings.resume_votes;
+            self.commands_resuming(committee, paid_enough).unwrap_or_else(|commands| commands)
+        })
+    }
+
+    /// Resumes those that `resumes` picks, then suspends as many as fit. The commands come as an
+    /// `Err` if a validator that could fit by itself was passed over.
+    fn commands_resuming(
+        &self,
+        committee: &Committee,
+        resumes: impl Fn(&Standing) -> bool,
+    ) -> Result<Vec<Command>, Vec<Command>> {
+        let rows = committee
+            .indexes()
+            .filter(|validator| !self.named.contains(*validator))
+            .map(|validator| (validator, self.in_force.of(validator)));
+        let mut commands = Vec::new();
+        let mut suspended = self.after.suspended_weight(committee);
+        for (validator, _) in rows.clone().filter(|(_, row)| row.suspended && resumes(row)) {
+            commands.push(Command::Resume(validator));
+            suspended -= committee.weight(validator);
+        }
+
+        let settings = &committee.spec().suspension;
+        let mut due: Vec<_> = rows
+            .filter(|(_, row)| !row.suspended && row.missed >= row.threshold(settings))
+            .collect();
+        due.sort_by_key(|(validator, row)| (Reverse(row.missed), *validator));
+        let mut crowded = false;
+        for (validator, _) in due {
+            let weight = committee.weight(validator);
+            if committee.is_under_third(suspended + weight) {
+                commands.push(Command::Suspend(validator));
+                suspended += weight;
+            } else {
+                crowded |= committee.is_under_third(weight);
+            }
+        }
+        if crowded { Err(commands) } else { Ok(commands) }
+    }
+}

@@ -1,0 +1,163 @@
+//! Who has missed turns and who is suspended: rules L1 to L4 and L6, as pure functions.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::types::BlockContent;
+use crate::{Command, Committee, Digest, Suspension, ValidatorIndex, View, Weight};
+
+/// For this many views after its last credited vote, a suspended validator's skipped turns cost
+/// it nothing. Otherwise one whose votes come in bursts would never resume (L1).
+const GRACE_VIEWS: u64 = 1024;
+
+/// One validator's row of the standings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Standing {
+    /// Turns missed; while it is suspended, the votes that it still owes.
+    pub missed: u32,
+    /// Whether its turns are skipped.
+    pub suspended: bool,
+    /// The votes that its last suspension cost. With any debt, one miss suspends it again.
+    pub debt: u32,
+    /// Proposals in a row since its last miss or its last pardon.
+    pub clean: u32,
+    /// The view of its last vote that counted as attendance, or of its suspension.
+    pub credited: View,
+}
+
+/// A view that has no block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Dummy {
+    /// The view.
+    pub view: View,
+    /// Whose turn it was.
+    pub leader: ValidatorIndex,
+    /// Why it has no block.
+    pub reason: DummyReason,
+    /// The leader's `missed` once this view is counted.
+    pub missed: u32,
+}
+
+/// Why a view has no block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum DummyReason {
+    /// The leader was given the turn, and no block of its joined the chain.
+    Missed,
+    /// The leader was suspended, so nobody waited for it.
+    Skipped,
+}
+
+/// Every validator's row, in committee order.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Standings(pub Vec<Standing>);
+
+impl Standings {
+    pub fn new(committee: &Committee) -> Self {
+        Self(vec![Standing::default(); committee.size()])
+    }
+
+    pub fn of(&self, validator: ValidatorIndex) -> &Standing {
+        &self.0[validator.get()]
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of("rota standings", self)
+    }
+
+    pub fn suspended_weight(&self, committee: &Committee) -> Weight {
+        let suspended = committee.indexes().filter(|validator| self.of(*validator).suspended);
+        suspended.map(|validator| committee.weight(validator)).sum()
+    }
+
+    /// L6: the first view above `entry` whose leader is not suspended. There is one close by,
+    /// since the suspended hold under a third of the turns.
+    pub fn next_view(&self, committee: &Committee, entry: View) -> View {
+        let mut view = entry.next();
+        while self.of(committee.leader(view)).suspended && view < view.next() {
+            view = view.next();
+        }
+        view
+    }
+
+    /// Turns `after(P)` into `after(B)` for a valid child `block`, and gives its dummies.
+    /// `in_force` is `in_force(P)`.
+    pub fn apply(
+        &mut self,
+        committee: &Committee,
+        in_force: &Standings,
+        block: &BlockContent,
+    ) -> Vec<Dummy> {
+        let settings = &committee.spec().suspension;
+        let gap = (block.parent().view.next().0..block.view.0).map(View);
+        let dummies = gap
+            .map(|view| {
+                let leader = committee.leader(view);
+                let skipped = in_force.of(leader).suspended;
+                let row = &mut self.0[leader.get()];
+                row.count_dummy(view, skipped);
+                let reason = if skipped { DummyReason::Skipped } else { DummyReason::Missed };
+                Dummy { view, leader, reason, missed: row.missed }
+            })
+            .collect();
+        self.0[committee.leader(block.view).get()].count_proposal(settings);
+        for (voter, vote) in &block.attendance {
+            self.0[voter.get()].count_attendance(vote.block.view);
+        }
+        for command in &block.commands {
+            self.0[command.validator().get()].obey(command, block.view, settings);
+        }
+        dummies
+    }
+}
+
+impl Standing {
+    /// L1.
+    fn count_dummy(&mut self, view: View, skipped: bool) {
+        if self.suspended {
+            if view.0.saturating_sub(self.credited.0) > GRACE_VIEWS {
+                self.missed = self.missed.saturating_add(1).min(self.debt);
+            }
+        } else if !skipped {
+            self.missed = self.missed.saturating_add(1);
+            self.clean = 0;
+        }
+    }
+
+    /// L2.
+    fn count_proposal(&mut self, settings: &Suspension) {
+        if self.suspended {
+            return;
+        }
+        self.clean += 1;
+        if self.clean >= settings.forgive_after {
+            self.clean = 0;
+            self.missed = self.missed.saturating_sub(1);
+            self.debt /= 4;
+            if self.debt < settings.resume_votes {
+                self.debt = 0;
+            }
+        }
+    }
+
+    /// L3.
+    fn count_attendance(&mut self, view: View) {
+        self.missed = self.missed.saturating_sub(1);
+        self.credited = view;
+    }
+
+    /// L4.
+    fn obey(&mut self, command: &Command, view: View, settings: &Suspension) {
+        *self = match command {
+            Command::Resume(_) => Self { suspended: false, missed: 0, clean: 0, ..*self },
+            Command::Suspend(_) => {
+                let Suspension { resume_votes, max_resume_votes, .. } = *settings;
+                let debt = self.debt.saturating_mul(4).clamp(resume_votes, max_resume_votes);
+                Self { suspended: true, debt, missed: debt, clean: 0, credited: view }
+            }
+        };
+    }
+
+    /// How many misses get it suspended.
+    pub fn threshold(&self, settings: &Suspension) -> u32 {
+        if self.debt > 0 { 1 } else { settings.suspend_after }
+    }
+}

@@ -1,0 +1,107 @@
+//! All that the chain up to a block means for that block's children.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{Dummy, DummyReason, Standings};
+use crate::types::{Block, Position};
+use crate::{
+    BlockRef, Command, Committee, Digest, ExecutionResult, Height, Members, Timestamp,
+    ValidatorIndex, View,
+};
+
+/// How far below the anchor a timeout still lengthens the view timer (P3).
+const TIMEOUT_MEMORY_BLOCKS: u64 = 32;
+/// More than the dead of the largest committee leave, and than it takes to reach any maximum.
+pub(super) const MAX_REMEMBERED_TIMEOUTS: usize = 1024;
+
+/// The state after a block. It follows from the parent's state and the block alone, so replicas
+/// agree on it however much each of them has committed.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct ChainState {
+    pub block: BlockRef,
+    /// The last block that a QC for `block` proves committed.
+    pub anchor: BlockRef,
+    pub timestamp: Timestamp,
+    pub result: ExecutionResult,
+    /// `after(block)`.
+    pub after: Arc<Standings>,
+    /// `in_force(block)`, which is `after(anchor)`.
+    pub in_force: Arc<Standings>,
+    /// Each author's first batch that is not ordered yet.
+    pub next_batches: Vec<Position>,
+    /// Who is named by a command above the anchor.
+    pub named: Members,
+    /// Whether a block above the anchor has payload or a command.
+    pub busy: bool,
+    /// Against whom the chain holds evidence.
+    pub convicted: Members,
+    /// The leaders of recent timed-out views, each with the height of the block that followed.
+    pub timeouts: Vec<(Height, ValidatorIndex)>,
+}
+
+impl ChainState {
+    pub fn genesis(committee: &Committee) -> Self {
+        let id = Digest::of("rota genesis", &committee.id());
+        let block = BlockRef { height: Height(0), view: View(0), id };
+        let standings = Arc::new(Standings::new(committee));
+        Self {
+            block,
+            anchor: block,
+            timestamp: Timestamp(0),
+            result: ExecutionResult::default(),
+            after: standings.clone(),
+            in_force: standings,
+            next_batches: vec![Position::default(); committee.size()],
+            named: Members::default(),
+            busy: false,
+            convicted: Members::default(),
+            timeouts: Vec::new(),
+        }
+    }
+
+    /// The state after a child that has passed [`check_child`](Self::check_child), and its dummies.
+    pub fn child(&self, committee: &Committee, block: &Block) -> (Self, Vec<Dummy>) {
+        let mut state = self.clone();
+        state.block = block.reference();
+        state.timestamp = block.timestamp;
+        state.result = block.result;
+        // S4: a QC for a direct child commits its parent.
+        if block.is_direct() {
+            state.anchor = self.block;
+            state.in_force = self.after.clone();
+            state.named = Members::default();
+            state.busy = false;
+        }
+
+        let dummies = Arc::make_mut(&mut state.after).apply(committee, &self.in_force, block);
+        for batch in &block.payload {
+            state.next_batches[batch.author.get()] = batch.position.next();
+        }
+        state.named.extend(block.commands.iter().map(Command::validator));
+        state.busy |= !block.payload.is_empty() || !block.commands.is_empty();
+        state.convicted.extend(block.evidence.iter().map(|evidence| evidence.offender));
+
+        let timed_out = dummies.iter().filter(|dummy| dummy.reason == DummyReason::Missed);
+        state.timeouts.extend(timed_out.map(|dummy| (block.height(), dummy.leader)));
+        let anchor = state.anchor.height;
+        state.timeouts.retain(|(height, _)| anchor.above(*height) <= TIMEOUT_MEMORY_BLOCKS);
+        state.timeouts.drain(..state.timeouts.len().saturating_sub(MAX_REMEMBERED_TIMEOUTS));
+        (state, dummies)
+    }
+
+    /// P8: whether the next leader may wait for something to order.
+    pub fn is_idle(&self, committee: &Committee) -> bool {
+        !self.busy && self.due_commands(committee).is_empty()
+    }
+
+    /// X4: whether a child that carries `result` may have payload.
+    pub fn allows_payload(&self, committee: &Committee, result: &ExecutionResult) -> bool {
+        self.block.height.next().above(result.height) <= committee.spec().limits.max_execution_lag
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of("rota chain state", self)
+    }
+}

@@ -1,0 +1,153 @@
+//! The valid blocks that descend from the last committed one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{ChainState, Dummy, InvalidBlock};
+use crate::types::{BatchRef, Block, Qc};
+use crate::{BlockRef, Committee, Height};
+
+/// How many decided blocks may wait for their batches before the tree takes no more.
+const MAX_DECIDED: usize = 512;
+
+pub(crate) struct Node {
+    pub block: Arc<Block>,
+    pub state: Arc<ChainState>,
+    pub dummies: Vec<Dummy>,
+    pub qc: Option<Arc<Qc>>,
+    /// When it came as a proposal. Its batches may then be on their way too.
+    pub proposed_at: Option<Duration>,
+}
+
+/// A block is *decided* once S4 proves it committed. It becomes the root, and is committed on this
+/// replica, once its batches are here too.
+pub(crate) struct Tree {
+    root: Arc<ChainState>,
+    nodes: BTreeMap<BlockRef, Node>,
+    /// The decided blocks above the root, lowest first.
+    decided: VecDeque<BlockRef>,
+    /// Two decided blocks of which neither descends from the other.
+    fork: Option<Height>,
+}
+
+impl Tree {
+    pub fn new(root: Arc<ChainState>) -> Self {
+        Self { root, nodes: BTreeMap::new(), decided: VecDeque::new(), fork: None }
+    }
+
+    pub fn root(&self) -> &Arc<ChainState> {
+        &self.root
+    }
+
+    pub fn node(&self, block: &BlockRef) -> Option<&Node> {
+        self.nodes.get(block)
+    }
+
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = &Node> {
+        self.nodes.values()
+    }
+
+    /// The state after `block`, if that is the root or above it.
+    pub fn state(&self, block: &BlockRef) -> Option<&Arc<ChainState>> {
+        if *block == self.root.block {
+            Some(&self.root)
+        } else {
+            self.node(block).map(|node| &node.state)
+        }
+    }
+
+    /// The state after the highest block, certified or not.
+    pub fn top(&self) -> &ChainState {
+        self.nodes().next_back().map_or(&self.root, |node| &node.state)
+    }
+
+    pub fn top_certified(&self) -> BlockRef {
+        let node = self.nodes().rfind(|node| node.qc.is_some());
+        node.map_or(self.root.block, |node| node.state.block)
+    }
+
+    /// `block` and its ancestors above the root, highest first.
+    pub fn ancestry(&self, block: &BlockRef) -> impl Iterator<Item = &Node> {
+        std::iter::successors(self.node(block), |node| self.node(&node.block.parent()))
+    }
+
+    pub fn decided(&self) -> impl Iterator<Item = &Node> {
+        self.decided.iter().map(|block| &self.nodes[block])
+    }
+
+    pub fn last_decided(&self) -> BlockRef {
+        self.decided.back().copied().unwrap_or(self.root.block)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.decided.len() >= MAX_DECIDED
+    }
+
+    /// The height at which certificates decided two different blocks, if they ever did. That takes
+    /// a third of the weight or more to be faulty.
+    pub fn fork(&self) -> Option<Height> {
+        self.fork
+    }
+
+    pub fn names(&self, batch: &BatchRef) -> bool {
+        self.nodes().any(|node| node.block.payload.binary_search(batch).is_ok())
+    }
+
+    /// Adds a new block whose parent is here and whose signatures hold.
+    pub fn insert(
+        &mut self,
+        committee: &Committee,
+        block: Arc<Block>,
+        proposed_at: Option<Duration>,
+    ) -> Result<(), InvalidBlock> {
+        let parent = self.state(&block.parent()).expect("the caller looked for the parent");
+        parent.check_child(committee, &block)?;
+        let (state, dummies) = parent.child(committee, &block);
+        self.certify(&block.certificates.qc);
+        let node = Node { block, state: Arc::new(state), dummies, qc: None, proposed_at };
+        self.nodes.insert(node.state.block, node);
+        Ok(())
+    }
+
+    /// Notes a verified QC, and decides the anchor of its block (S4), if the block is here.
+    pub fn certify(&mut self, qc: &Arc<Qc>) {
+        let Some(node) = self.nodes.get_mut(&qc.block).filter(|node| node.qc.is_none()) else {
+            return;
+        };
+        node.qc = Some(qc.clone());
+        let (anchor, last) = (node.state.anchor, self.last_decided());
+        if anchor.height <= last.height {
+            return;
+        }
+        let path = self.ancestry(&anchor).take_while(|node| node.block.height() > last.height);
+        let path: Vec<_> = path.map(|node| (node.block.parent(), node.state.block)).collect();
+        if path.last().is_some_and(|(parent, _)| *parent == last) {
+            self.decided.extend(path.into_iter().rev().map(|(_, block)| block));
+        } else {
+            self.fork = Some(last.height);
+        }
+    }
+
+    /// Makes the lowest decided block the root. Gives it, and the blocks that it rules out.
+    pub fn advance_root(&mut self) -> Option<(Node, Vec<Node>)> {
+        let node = self.nodes.remove(&self.decided.pop_front()?)?;
+        self.root = node.state.clone();
+        let mut abandoned = Vec::new();
+        let has_rival = self
+            .nodes
+            .first_key_value()
+            .is_some_and(|(low, _)| low.height <= self.root.block.height);
+        if has_rival {
+            // Parents come before their children, so one pass finds every descendant of a rival.
+            for (block, node) in std::mem::take(&mut self.nodes) {
+                if self.state(&node.block.parent()).is_some() {
+                    self.nodes.insert(block, node);
+                } else {
+                    abandoned.push(node);
+                }
+            }
+        }
+        Some((node, abandoned))
+    }
+}

@@ -1,0 +1,89 @@
+//! Checks signatures and certificates, and no signature twice.
+
+use std::collections::VecDeque;
+
+use super::{Claim, Scheme, Statement};
+use crate::types::{Qc, Signed, Tc};
+use crate::{Batch, BlockRef, Committee, Evidence, Members};
+
+/// A vote comes back within a view or two, inside a QC or as attendance.
+const REMEMBERED_PER_SIGNER: usize = 6;
+
+pub(crate) struct Verifier {
+    committee: Committee,
+    scheme: Scheme,
+    genesis: BlockRef,
+    /// Each member's latest signatures that held, newest first.
+    remembered: Vec<VecDeque<Claim>>,
+}
+
+impl Verifier {
+    pub fn new(committee: Committee, scheme: Scheme, genesis: BlockRef) -> Self {
+        Self { remembered: vec![VecDeque::new(); committee.size()], committee, scheme, genesis }
+    }
+
+    /// Takes `claim` as true from now on.
+    pub fn remember(&mut self, claim: Claim) {
+        let latest = &mut self.remembered[claim.signer.get()];
+        latest.truncate(REMEMBERED_PER_SIGNER - 1);
+        latest.push_front(claim);
+    }
+
+    pub fn one(&mut self, claim: Claim) -> bool {
+        self.all([claim])
+    }
+
+    pub fn all(&mut self, claims: impl IntoIterator<Item = Claim>) -> bool {
+        let mut new = Vec::new();
+        for claim in claims {
+            match self.remembered.get(claim.signer.get()) {
+                None => return false,
+                Some(latest) if latest.contains(&claim) => {}
+                Some(_) => new.push(claim),
+            }
+        }
+        let hold = self.scheme.verifies(&self.committee, &new);
+        if hold {
+            new.into_iter().for_each(|claim| self.remember(claim));
+        }
+        hold
+    }
+
+    pub fn qc(&mut self, qc: &Qc) -> bool {
+        if qc.block == self.genesis {
+            return *qc == Qc::genesis(self.genesis);
+        }
+        let votes = qc.signatures.iter().map(|&signature| Signed { block: qc.block, signature });
+        self.is_quorum(qc.signers, qc.signatures.len())
+            && self.all(qc.signers.iter().zip(votes).map(|(voter, vote)| Claim::vote(voter, &vote)))
+    }
+
+    pub fn tc(&mut self, tc: &Tc) -> bool {
+        let promises = tc.signers.iter().zip(&tc.promises);
+        self.is_quorum(tc.signers, tc.promises.len())
+            && tc.promises.iter().all(|promise| promise.view >= tc.view)
+            && self.all(promises.map(|(signer, promise)| Claim::promise(signer, promise)))
+    }
+
+    pub fn evidence(&mut self, evidence: &Evidence) -> bool {
+        evidence.claims().is_some_and(|claims| self.all(claims))
+    }
+
+    /// Batches are not remembered here: one that is held already is not checked again.
+    pub fn batches<'a>(&self, batches: impl IntoIterator<Item = &'a Batch>) -> bool {
+        let claim = |batch: &Batch| Claim {
+            signer: batch.author(),
+            statement: Statement::Batch(batch.reference),
+            signature: batch.signature,
+        };
+        let claims: Vec<_> = batches.into_iter().map(claim).collect();
+        claims.iter().all(|claim| self.committee.has(claim.signer))
+            && self.scheme.verifies(&self.committee, &claims)
+    }
+
+    fn is_quorum(&self, signers: Members, signatures: usize) -> bool {
+        signers.len() == signatures
+            && signers.iter().all(|signer| self.committee.has(signer))
+            && self.committee.weight_of(signers) >= self.committee.quorum()
+    }
+}

@@ -1,0 +1,124 @@
+//! Fetching the batches that blocks name, from several peers at once.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::message::{ANSWER_BYTES, MAX_LISTED_BATCHES, Message, RequestId};
+use crate::replica::Replica;
+use crate::tally::Stage;
+use crate::types::BatchRef;
+use crate::{Batch, Members, Offence, ValidatorIndex};
+
+/// How far past the last commit batches are fetched, in bytes and in number.
+const WINDOW_BYTES: usize = 32 << 20;
+const WINDOW_BATCHES: usize = 2048;
+/// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
+const GRACE_DIVISOR: u32 = 16;
+
+pub(super) struct BatchRequest {
+    id: RequestId,
+    batches: Vec<BatchRef>,
+    deadline: Duration,
+}
+
+impl Replica {
+    pub(super) fn fetch_batches(&mut self) {
+        let clock = &mut self.clock;
+        let expired =
+            self.catch_up.batches.extract_if(.., |_, request| clock.is_due(request.deadline));
+        for (peer, _) in expired.collect::<Vec<_>>() {
+            self.shun(peer);
+        }
+
+        let mut due = self.missing_batches().into_iter().peekable();
+        while let Some(&(_, holder)) = due.peek() {
+            let busy: Members = self.catch_up.batches.keys().copied().collect();
+            let best = self.catch_up.best(self.peers.connected(), self.clock.elapsed());
+            // Only the proposer is sure to have the batches of a block that is not certified.
+            let peer = match holder.filter(|holder| self.peers.connected().contains(*holder)) {
+                Some(holder) => Some(holder).filter(|holder| !busy.contains(*holder)),
+                None => self.catch_up.next_in_rotation(best.without(busy)),
+            };
+            let (mut batches, mut bytes) = (Vec::new(), 0);
+            while let Some((batch, _)) = due.next_if(|(batch, other)| {
+                let fits =
+                    bytes + batch.footprint() <= ANSWER_BYTES && batches.len() < MAX_LISTED_BATCHES;
+                *other == holder && (fits || batches.is_empty())
+            }) {
+                bytes += batch.footprint();
+                batches.push(batch);
+            }
+            if let Some(peer) = peer {
+                self.ask_for_batches(peer, batches);
+            }
+        }
+    }
+
+    fn ask_for_batches(&mut self, peer: ValidatorIndex, batches: Vec<BatchRef>) {
+        let id = self.catch_up.new_request();
+        let deadline = self.clock.elapsed() + self.round.timeout;
+        self.clock.wake_at(deadline);
+        self.outbox.send(peer, Message::GetBatches { request: id, batches: batches.clone() });
+        self.catch_up.batches.insert(peer, BatchRequest { id, batches, deadline });
+    }
+
+    /// Notes which batches are wanted: the decided blocks' first, then those of proposals that
+    /// await a vote. Gives those to ask for now, each with its proposer if that is whom to ask.
+    fn missing_batches(&mut self) -> Vec<(BatchRef, Option<ValidatorIndex>)> {
+        let proposed = self.proposals.at(Stage::Valid).rev();
+        let proposed = proposed.filter_map(|block| self.tree.node(&block.reference()));
+        let asked: BTreeSet<_> =
+            self.catch_up.batches.values().flat_map(|one| &one.batches).collect();
+        let wanted = &mut self.catch_up.wanted;
+        wanted.clear();
+        let (mut due, mut bytes, mut count) = (Vec::new(), 0, 0);
+        for node in self.tree.decided().chain(proposed) {
+            if bytes >= WINDOW_BYTES || count >= WINDOW_BATCHES {
+                break;
+            }
+            bytes += node.block.payload_footprint();
+            count += node.block.payload.len();
+            let ask_at = node.proposed_at.map(|at| at + self.round.timeout / GRACE_DIVISOR);
+            let holder = node.qc.is_none().then(|| self.committee.leader(node.block.view));
+            for batch in node.block.payload.iter().filter(|batch| !self.pool.holds(batch)) {
+                if wanted.insert(*batch)
+                    && !asked.contains(batch)
+                    && ask_at.is_none_or(|at| self.clock.is_due(at))
+                {
+                    due.push((*batch, holder));
+                }
+            }
+        }
+        due
+    }
+
+    pub(in crate::replica) fn on_batches(
+        &mut self,
+        peer: ValidatorIndex,
+        id: RequestId,
+        mut batches: Vec<Arc<Batch>>,
+    ) -> Result<(), Offence> {
+        if batches.len() > MAX_LISTED_BATCHES {
+            return Err(Offence::Malformed);
+        }
+        batches.retain(|batch| self.catch_up.wants(&batch.reference));
+        let verdict = self.keep_batches(batches);
+        if let Some(request) = self.catch_up.batches.get(&peer).filter(|request| request.id == id) {
+            let is_lacking = |batch| self.catch_up.wants(batch) && !self.pool.holds(batch);
+            let failed = request.batches.iter().any(is_lacking);
+            if !failed {
+                self.catch_up.batches.remove(&peer);
+                return verdict;
+            }
+            self.shun(peer);
+            if self.has_trusted_peer()
+                && let Some(request) = self.catch_up.batches.get_mut(&peer)
+            {
+                // Others may be asked at once. This peer is not, until the deadline.
+                request.batches.clear();
+            }
+        }
+        verdict
+    }
+}

@@ -1,0 +1,128 @@
+//! What a replica tells its operator about how it is doing.
+
+use std::time::Duration;
+
+use super::Replica;
+use crate::archive::Committed;
+use crate::{Event, Height, Members, Status, ValidatorStatus, View, Weight};
+
+const REPORT_INTERVAL: Duration = Duration::from_secs(10);
+/// A node is catching up from this many blocks behind the highest QC,
+const BEHIND_BLOCKS: u64 = 64;
+/// or from this many if it also lacks the certified block,
+const MISSING_BLOCKS: u64 = 8;
+/// until it has that block and no more than this many decided ones wait.
+const CLOSE_BLOCKS: u64 = 2;
+const NEXT_LEADERS: usize = 4;
+
+pub(super) struct Health {
+    pub timeouts: u64,
+    pub newviews_sent: u64,
+    pub catching_up: bool,
+    started: Duration,
+    last_commit: Option<Duration>,
+    last_report: Duration,
+    blocks: u64,
+    transactions: u64,
+}
+
+impl Health {
+    pub fn new(now: Duration) -> Self {
+        Self {
+            timeouts: 0,
+            newviews_sent: 0,
+            catching_up: false,
+            started: now,
+            last_commit: None,
+            last_report: now,
+            blocks: 0,
+            transactions: 0,
+        }
+    }
+
+    pub fn note_commit(&mut self, committed: &Committed, now: Duration) {
+        self.last_commit = Some(now);
+        self.blocks += 1;
+        self.transactions += committed.transactions();
+    }
+}
+
+impl Replica {
+    pub(super) fn watch_health(&mut self) {
+        let (height, target) = (self.tree.root().block.height, self.highest.qc.block.height);
+        let waiting = self.tree.last_decided().height.above(height);
+        let missing = self.round.parent.is_none();
+        if self.health.catching_up && !missing && waiting <= CLOSE_BLOCKS {
+            self.health.catching_up = false;
+            self.outbox.event(Event::CaughtUp { height });
+        } else if !self.health.catching_up
+            && (waiting >= BEHIND_BLOCKS || (missing && target.above(height) >= MISSING_BLOCKS))
+        {
+            self.health.catching_up = true;
+            self.outbox.event(Event::CatchingUp { height, target });
+        }
+
+        if !self.clock.is_due(self.health.last_report + REPORT_INTERVAL) {
+            return;
+        }
+        let now = self.clock.elapsed();
+        self.clock.wake_at(now + REPORT_INTERVAL);
+        let interval = now - std::mem::replace(&mut self.health.last_report, now);
+        let blocks = std::mem::take(&mut self.health.blocks);
+        let transactions = std::mem::take(&mut self.health.transactions);
+        let since = now - self.health.last_commit.unwrap_or(self.health.started);
+        if since >= self.healthy_interval() {
+            let unreachable = self.peers.all().without(self.peers.connected());
+            let reachable = self.committee.total_weight() - self.committee.weight_of(unreachable);
+            let lacking = Weight(self.committee.quorum().0.saturating_sub(reachable.0));
+            self.outbox.event(Event::Stalled { since, unreachable, lacking });
+        } else if self.health.catching_up {
+            self.outbox.event(Event::CatchingUp { height, target });
+        } else {
+            self.outbox.event(Event::Progress { height, blocks, transactions, interval });
+        }
+    }
+
+    fn healthy_interval(&self) -> Duration {
+        REPORT_INTERVAL.max(self.committee.spec().timing.idle_interval * 3)
+    }
+
+    /// The state as of the last step, `now` on the monotonic clock.
+    pub fn status(&self, now: Duration) -> Status {
+        let durable = &self.execution.durable;
+        let since_commit = self.health.last_commit.map(|at| now.saturating_sub(at));
+        let next_view = |view: &_| Some(durable.after.next_view(&self.committee, *view));
+        let views = std::iter::successors(Some(self.round.view), next_view);
+        let unreachable: Members = self.peers.all().without(self.peers.connected());
+        let validator = |index| ValidatorStatus {
+            standing: *durable.after.of(index),
+            connected: !unreachable.contains(index),
+            bad_messages: self.peers.offences(index),
+        };
+        Status {
+            index: self.me,
+            view: self.round.view,
+            height: durable.block.height,
+            applied: self.execution.applied,
+            timeouts: self.health.timeouts,
+            newviews_sent: self.health.newviews_sent,
+            since_commit,
+            healthy: since_commit.is_some_and(|since| since <= self.healthy_interval()),
+            catching_up: self.health.catching_up,
+            next_leaders: views
+                .take(NEXT_LEADERS)
+                .map(|view| self.committee.leader(view))
+                .collect(),
+            validators: self.committee.indexes().map(validator).collect(),
+        }
+    }
+
+    pub fn view(&self) -> View {
+        self.round.view
+    }
+
+    /// The last committed block that is safe on disk.
+    pub fn height(&self) -> Height {
+        self.execution.durable.block.height
+    }
+}

@@ -1,0 +1,62 @@
+//! Proposing a block in one's own turn.
+
+use std::sync::Arc;
+
+use super::Replica;
+use crate::chain::ChainState;
+use crate::types::{Block, BlockContent, Signed};
+use crate::{NodeError, ValidatorIndex, View};
+
+impl Replica {
+    pub(super) fn lead(&mut self) -> Result<(), NodeError> {
+        let view = self.round.view;
+        let is_due =
+            self.committee.leader(view) == self.me && view > self.notary.record().last_proposed;
+        let parent = self.round.parent.filter(|_| is_due);
+        let Some(parent) = parent.and_then(|parent| self.tree.state(&parent)).cloned() else {
+            return Ok(());
+        };
+
+        let result = self.results.choose(&parent);
+        let payload = if parent.allows_payload(&self.committee, &result) {
+            self.pool.choose(&parent.next_batches, parent.block.height.0)
+        } else {
+            Vec::new()
+        };
+        // P8.
+        let idle_until = self.round.entered + self.committee.spec().timing.idle_interval;
+        if self.round.idle && payload.is_empty() && !self.clock.is_due(idle_until) {
+            return Ok(());
+        }
+
+        let evidence =
+            self.evidence.values().filter(|one| !parent.convicted.contains(one.offender));
+        let block = Arc::new(Block::new(BlockContent {
+            view,
+            certificates: self.highest.clone(),
+            commands: parent.due_commands(&self.committee),
+            evidence: evidence.cloned().collect(),
+            attendance: self.attendance(&parent, view),
+            standings: parent.in_force.digest(),
+            result,
+            timestamp: self.clocks.acceptable_time(self.clock.now).max(parent.timestamp),
+            payload,
+        }));
+        self.add_block(&block, Some(self.clock.elapsed())).expect("a leader follows the rules");
+        self.notary.propose(&block, &self.highest, &mut self.outbox)?;
+        self.note_own_proposal(block);
+        Ok(())
+    }
+
+    /// L3: the latest vote of each suspended validator, if it has not counted yet.
+    fn attendance(&mut self, parent: &ChainState, view: View) -> Vec<(ValidatorIndex, Signed)> {
+        let suspended = self.committee.indexes().filter(|voter| parent.after.of(*voter).suspended);
+        suspended
+            .filter_map(|voter| {
+                let vote = self.votes.latest_below(voter, view)?;
+                let is_new = vote.block.view > parent.after.of(voter).credited;
+                (is_new && !self.drop_if_false(voter, vote)).then_some((voter, vote))
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Receiving proposals, and judging them once their parents are here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Replica;
+use crate::archive::Entry;
+use crate::crypto::{Claim, Statement};
+use crate::message::Proposal;
+use crate::tally::{Seen, Stage};
+use crate::types::{Block, Signed};
+use crate::{Evidence, EvidenceKind, InvalidBlock, Offence, ValidatorIndex};
+
+impl Replica {
+    pub(super) fn on_proposal(
+        &mut self,
+        leader: ValidatorIndex,
+        proposal: Proposal,
+    ) -> Result<(), Offence> {
+        let signed = proposal.signed();
+        let Proposal { block, signature } = proposal;
+        if leader != self.committee.leader(block.view) {
+            return Err(Offence::Signature);
+        }
+        let earlier = self.proposals.get(block.view).and_then(|seen| {
+            Some(Signed { block: seen.block.reference(), signature: seen.signature? })
+        });
+        let is_old = block.view <= self.tree.root().block.view;
+        if is_old || earlier.is_some_and(|earlier| earlier.block == signed.block) {
+            return Ok(());
+        }
+        let statement = Statement::Proposal(signed.block);
+        if !self.verifier.one(Claim { signer: leader, statement, signature }) {
+            return Err(Offence::Signature);
+        }
+        if let Some(earlier) = earlier {
+            // If this one gets certified after all, it will be fetched.
+            let (kind, signed) = (EvidenceKind::Proposals, [earlier, signed]);
+            self.convict(Evidence { offender: leader, kind, signed });
+            return Ok(());
+        }
+
+        self.note_view(leader, block.view);
+        let verdict = self.check_signatures(&block);
+        let stage = verdict.map_or_else(Stage::Invalid, |()| Stage::Orphan);
+        self.proposals.insert(Seen { leader, block, signature: Some(signature), stage });
+        Ok(verdict?)
+    }
+
+    fn check_signatures(&mut self, block: &Block) -> Result<(), InvalidBlock> {
+        self.learn_certificates(&block.certificates).map_err(|_| InvalidBlock::Entry)?;
+        // The lengths come first, so that a block cannot demand thousands of checks.
+        let size = self.committee.size();
+        let votes = block.attendance.iter().map(|(voter, vote)| Claim::vote(*voter, vote));
+        if block.attendance.len() > size || !self.verifier.all(votes) {
+            return Err(InvalidBlock::Attendance);
+        }
+        let mut evidence = block.evidence.iter();
+        if evidence.len() > size || !evidence.all(|one| self.verifier.evidence(one)) {
+            return Err(InvalidBlock::Evidence);
+        }
+        Ok(())
+    }
+
+    /// Puts into the tree the proposals whose parents have arrived.
+    pub(super) fn adopt_orphans(&mut self) {
+        let orphans: Vec<_> = self.proposals.at(Stage::Orphan).cloned().collect();
+        for block in orphans {
+            if self.tree.is_full() || self.tree.state(&block.parent()).is_none() {
+                continue;
+            }
+            let verdict = self.add_block(&block, Some(self.clock.elapsed()));
+            self.proposals
+                .set_stage(block.view, verdict.map_or_else(Stage::Invalid, |()| Stage::Valid));
+            if let Err(rule) = verdict {
+                self.blame(self.committee.leader(block.view), rule.into());
+            }
+        }
+    }
+
+    /// Adds a block whose parent is in the tree, and stores it.
+    pub(super) fn add_block(
+        &mut self,
+        block: &Arc<Block>,
+        proposed_at: Option<Duration>,
+    ) -> Result<(), InvalidBlock> {
+        if self.tree.node(&block.reference()).is_none() {
+            self.tree.insert(&self.committee, block.clone(), proposed_at)?;
+            self.outbox.write(Entry::Block(block.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_own_proposal(&mut self, block: Arc<Block>) {
+        self.proposals.insert(Seen {
+            leader: self.me,
+            block,
+            signature: None,
+            stage: Stage::Valid,
+        });
+    }
+}

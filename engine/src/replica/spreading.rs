@@ -1,0 +1,177 @@
+//! Sealing and streaming one's own batches, taking the others', and reporting progress (X1, X2).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Replica;
+use crate::archive::Entry;
+use crate::message::{MAX_LISTED_BATCHES, Message, Report};
+use crate::types::{BatchRef, Position};
+use crate::{Batch, Members, NodeError, Offence, ValidatorIndex};
+
+/// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
+/// block to name them. So a lone transaction leaves at once, and batches grow with the load.
+const UNNAMED_BATCHES: usize = 2;
+
+pub(super) struct Spreading {
+    /// What the next report will say.
+    pub news: Report,
+    /// The size of one's own batches that wait for their sync.
+    unsynced_bytes: usize,
+    last_tick: Duration,
+    /// One's own batches below this were sent before the last tick.
+    stale_below: Position,
+}
+
+impl Spreading {
+    pub fn new(now: Duration) -> Self {
+        Self {
+            news: Report::default(),
+            unsynced_bytes: 0,
+            last_tick: now,
+            stale_below: Position::default(),
+        }
+    }
+}
+
+impl Replica {
+    pub(super) fn seal_batches(&mut self) -> Result<(), NodeError> {
+        while self.intake.has_unsealed()
+            && self.pool.may_author(self.notary.next_batch(), self.spreading.unsynced_bytes)
+            && (self.intake.has_full_batch() || self.leaders_want_more())
+        {
+            let first_unordered = self.tree.root().next_batches[self.me.get()];
+            let batch =
+                self.notary.seal(self.intake.next_batch(), first_unordered, &mut self.outbox)?;
+            self.spreading.unsynced_bytes += batch.footprint();
+            self.intake.note_sealed(batch);
+        }
+        Ok(())
+    }
+
+    fn leaders_want_more(&self) -> bool {
+        let first_unnamed = self.tree.top().next_batches[self.me.get()];
+        let unnamed = self.intake.sealed().take_while(|batch| batch.position >= first_unnamed);
+        self.spreading.unsynced_bytes == 0 && unnamed.count() < UNNAMED_BATCHES
+    }
+
+    /// One's own batch is safe on disk.
+    pub(super) fn on_own_batch(&mut self, batch: Arc<Batch>) {
+        self.spreading.unsynced_bytes -= batch.reference.footprint();
+        self.outbox.send(self.peers.all(), Message::Batch(batch.clone()));
+        self.pool.insert(batch);
+    }
+
+    pub(super) fn on_batch(
+        &mut self,
+        from: ValidatorIndex,
+        batch: Arc<Batch>,
+    ) -> Result<(), Offence> {
+        if batch.author() != from {
+            return Err(Offence::Signature);
+        }
+        let reference = &batch.reference;
+        // One that has no place now is sent again, or fetched when a block names it.
+        if self.pool.has_room_for(reference) || self.catch_up.wants(reference) {
+            self.keep_batches(vec![batch])?;
+        }
+        Ok(())
+    }
+
+    /// Checks, keeps and stores those of the members' `batches` that are not here yet.
+    pub(super) fn keep_batches(&mut self, mut batches: Vec<Arc<Batch>>) -> Result<(), Offence> {
+        batches.retain(|batch| !self.pool.holds(&batch.reference));
+        let limit = self.committee.spec().limits.max_transaction_bytes as usize;
+        let fits = |batch: &Arc<Batch>| {
+            batch.reference.is_within_limits(&self.committee)
+                && (batch.transactions.bytes() <= limit
+                    || batch.transactions.longest() <= Some(limit))
+        };
+        if !batches.iter().all(fits) {
+            return Err(Offence::Malformed);
+        }
+        if !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
+            return Err(Offence::Signature);
+        }
+        for batch in batches {
+            let BatchRef { author, position, digest, .. } = batch.reference;
+            if self.pool.holds(&batch.reference) {
+                continue;
+            }
+            self.outbox.write(Entry::Batch(batch.clone()));
+            if self.pool.insert(batch) && !self.health.catching_up {
+                self.spreading.news.batches.push((author, position, digest));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_report(
+        &mut self,
+        from: ValidatorIndex,
+        report: Report,
+    ) -> Result<(), Offence> {
+        let Report { entry, clock, batches, results } = report;
+        if batches.len().max(results.len()) > MAX_LISTED_BATCHES
+            || !batches.iter().all(|(author, ..)| self.committee.has(*author))
+        {
+            return Err(Offence::Malformed);
+        }
+        self.note_view(from, entry.next());
+        self.clocks.note(from, clock, self.clock.now);
+        for (author, position, digest) in batches {
+            self.pool.note_report(from, author, position, digest);
+        }
+        for (height, digest) in results {
+            self.results.note_report(from, height, digest);
+        }
+        Ok(())
+    }
+
+    /// Reports what is new. Once every `view_timeout`, it also makes up for lost messages.
+    pub(super) fn spread(&mut self) {
+        let news = std::mem::take(&mut self.spreading.news);
+        let period = self.committee.spec().timing.view_timeout;
+        if self.clock.is_due(self.spreading.last_tick + period) {
+            self.spreading.last_tick = self.clock.elapsed();
+            self.clock.wake_at(self.spreading.last_tick + period);
+            self.peers.unmute_all();
+            self.send_report(self.peers.all(), self.full_report());
+            let stale_below =
+                std::mem::replace(&mut self.spreading.stale_below, self.pool.own_end());
+            self.resend_batches(self.peers.connected(), stale_below);
+        } else if !news.batches.is_empty() || !news.results.is_empty() {
+            self.send_report(self.peers.all(), news);
+        }
+    }
+
+    pub(super) fn spread_again_to(&mut self, peer: ValidatorIndex) {
+        self.send_report(peer.into(), self.full_report());
+        self.resend_batches(peer.into(), self.pool.own_end());
+    }
+
+    /// Sends one's own batches below `end` to those of `peers` that have not reported them.
+    fn resend_batches(&mut self, peers: Members, end: Position) {
+        for batch in self.pool.stream(self.me).take_while(|batch| batch.reference.position < end) {
+            let lacking = peers.without(self.pool.reporters(&batch.reference));
+            self.outbox.send(lacking, Message::Batch(batch.clone()));
+        }
+    }
+
+    fn full_report(&self) -> Report {
+        let held = self.committee.indexes().flat_map(|author| self.pool.stream(author));
+        let held = held.map(|batch| batch.reference);
+        let batches = held.map(|batch| (batch.author, batch.position, batch.digest)).collect();
+        Report { batches, results: self.results.own_reports(), ..Report::default() }
+    }
+
+    fn send_report(&mut self, to: Members, mut report: Report) {
+        (report.entry, report.clock) = (self.highest.entry(), self.clock.now.wall);
+        while report.batches.len() > MAX_LISTED_BATCHES {
+            let batches = report.batches.drain(..MAX_LISTED_BATCHES).collect();
+            self.outbox
+                .send(to, Message::Report(Report { batches, results: Vec::new(), ..report }));
+        }
+        self.outbox.send(to, Message::Report(report));
+    }
+}

@@ -1,0 +1,153 @@
+//! The only code that holds the signer.
+
+use std::sync::Arc;
+
+use super::VotingRecord;
+use crate::archive::Entry;
+use crate::chain::Tree;
+use crate::crypto::Statement;
+use crate::message::{NewView, Proposal};
+use crate::outbox::{Held, Outbox};
+use crate::types::{BatchRef, Block, Certificates, Position, Promise, Signed};
+use crate::{
+    Batch, BlockRef, Committee, NodeError, Signature, Signer, Transactions, ValidatorIndex, View,
+};
+
+/// Signs what the rules allow. It returns no signature: each goes into the [`Outbox`] behind the
+/// record of it, and comes out only once that is synced (S5). So not even the replica's own
+/// tallies, from which a certificate could carry it away, see one early.
+pub(crate) struct Notary {
+    committee: Committee,
+    me: ValidatorIndex,
+    signer: Arc<dyn Signer>,
+    record: VotingRecord,
+    next_batch: Position,
+    /// The progress of the certificates last written.
+    stored: Option<(View, View)>,
+}
+
+impl Notary {
+    /// `next_batch` is past every batch that this validator has stored.
+    pub fn new(
+        committee: Committee,
+        me: ValidatorIndex,
+        signer: Arc<dyn Signer>,
+        record: VotingRecord,
+        next_batch: Position,
+    ) -> Self {
+        Self { committee, me, signer, record, next_batch, stored: None }
+    }
+
+    pub fn record(&self) -> &VotingRecord {
+        &self.record
+    }
+
+    pub fn next_batch(&self) -> Position {
+        self.next_batch
+    }
+
+    /// Votes for `block`, which must be written already, as must its batches.
+    pub fn vote(
+        &mut self,
+        block: &Block,
+        highest: &Certificates,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
+        assert!(self.record.vote(block), "S2, S3: the replica asks before it votes");
+        self.write_record(highest, outbox);
+        self.hold_vote(block.reference(), outbox)
+    }
+
+    pub fn give_up(
+        &mut self,
+        view: View,
+        highest: &Certificates,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
+        let qc_view = highest.qc.view();
+        assert!(self.record.promise(view, qc_view), "S3: the highest QC covers every justify");
+        self.write_record(highest, outbox);
+        let signature = self.sign(Statement::NewView { view, qc_view })?;
+        let promise = Promise { view, qc_view, signature };
+        outbox.hold(Held::NewView(NewView { promise, highest: highest.clone(), last_vote: None }));
+        Ok(())
+    }
+
+    /// Proposes `block`, which must be written already.
+    pub fn propose(
+        &mut self,
+        block: &Arc<Block>,
+        highest: &Certificates,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
+        assert!(self.record.propose(block.reference()), "S5: one proposal for a view");
+        self.write_record(highest, outbox);
+        self.hold_proposal(block, outbox)
+    }
+
+    /// Signs the next batch. `first_unordered` is what the chain expects of this author, which is
+    /// further on only if another process has used its key.
+    pub fn seal(
+        &mut self,
+        transactions: Transactions,
+        first_unordered: Position,
+        outbox: &mut Outbox,
+    ) -> Result<BatchRef, NodeError> {
+        let position = self.next_batch.max(first_unordered);
+        self.next_batch = position.next();
+        let reference = BatchRef::new(self.me, position, &transactions);
+        let signature = self.sign(Statement::Batch(reference))?;
+        let batch = Arc::new(Batch { reference, transactions, signature });
+        outbox.write(Entry::Batch(batch.clone()));
+        outbox.hold(Held::Batch(batch));
+        Ok(reference)
+    }
+
+    /// P7: signs again, after a restart, what the record says was signed last.
+    pub fn restore(
+        &mut self,
+        tree: &Tree,
+        highest: &Certificates,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
+        if let Some(node) = self.record.proposed.and_then(|block| tree.node(&block)) {
+            self.hold_proposal(&node.block, outbox)?;
+        }
+        if let Some(block) = self.record.voted_for {
+            self.hold_vote(block, outbox)?;
+        }
+        if self.record.last_newview > highest.entry() {
+            self.give_up(self.record.last_newview, highest, outbox)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the highest certificates, unless they are written already.
+    pub fn write_certificates(&mut self, highest: &Certificates, outbox: &mut Outbox) {
+        if self.stored.replace(highest.progress()) != Some(highest.progress()) {
+            outbox.write(Entry::Certificates(highest.clone()));
+        }
+    }
+
+    /// The certificates go first: a crash keeps a prefix, and no record may outrun its QC.
+    fn write_record(&mut self, highest: &Certificates, outbox: &mut Outbox) {
+        self.write_certificates(highest, outbox);
+        outbox.write(Entry::Voting(self.record));
+    }
+
+    fn hold_vote(&self, block: BlockRef, outbox: &mut Outbox) -> Result<(), NodeError> {
+        outbox.hold(Held::Vote(Signed { block, signature: self.sign(Statement::Vote(block))? }));
+        Ok(())
+    }
+
+    fn hold_proposal(&self, block: &Arc<Block>, outbox: &mut Outbox) -> Result<(), NodeError> {
+        let signature = self.sign(Statement::Proposal(block.reference()))?;
+        outbox.hold(Held::Proposal(Proposal { block: block.clone(), signature }));
+        Ok(())
+    }
+
+    fn sign(&self, statement: Statement) -> Result<Signature, NodeError> {
+        let message = statement.message(&self.committee);
+        self.signer.sign(&message).map_err(|error| NodeError::Signer(error.into()))
+    }
+}

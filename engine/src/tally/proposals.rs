@@ -1,0 +1,71 @@
+//! The first proposal seen for each view that is not committed yet.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::types::Block;
+use crate::{InvalidBlock, Signature, ValidatorIndex, View};
+
+const PROPOSALS_PER_LEADER: usize = 8;
+
+/// How far a proposal has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// Its parent is not here.
+    Orphan,
+    /// It is in the tree, and may yet get this replica's vote.
+    Valid,
+    /// It is in the tree, and the replica has voted for it or never can.
+    Settled,
+    Invalid(InvalidBlock),
+}
+
+pub(crate) struct Seen {
+    pub leader: ValidatorIndex,
+    pub block: Arc<Block>,
+    /// `None` for one's own, whose signature must wait for a sync.
+    pub signature: Option<Signature>,
+    pub stage: Stage,
+}
+
+#[derive(Default)]
+pub(crate) struct Proposals(BTreeMap<View, Seen>);
+
+impl Proposals {
+    pub fn get(&self, view: View) -> Option<&Seen> {
+        self.0.get(&view)
+    }
+
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Seen> {
+        self.0.values()
+    }
+
+    /// The blocks at `stage`, lowest view first.
+    pub fn at(&self, stage: Stage) -> impl DoubleEndedIterator<Item = &Arc<Block>> {
+        self.all().filter(move |seen| seen.stage == stage).map(|seen| &seen.block)
+    }
+
+    /// Adds the first proposal for a view. The leader's lowest makes room, even if it is this one,
+    /// so a view that was forgotten never gets a second block.
+    pub fn insert(&mut self, seen: Seen) {
+        let leader = seen.leader;
+        self.0.insert(seen.block.view, seen);
+        let mut views = self.all().filter(|seen| seen.leader == leader).map(|seen| seen.block.view);
+        let lowest = views.next().filter(|_| views.count() >= PROPOSALS_PER_LEADER);
+        if let Some(lowest) = lowest {
+            self.0.remove(&lowest);
+        }
+    }
+
+    pub fn set_stage(&mut self, view: View, stage: Stage) {
+        if let Some(seen) = self.0.get_mut(&view) {
+            seen.stage = stage;
+        }
+    }
+
+    pub fn forget_up_to(&mut self, view: View) {
+        while let Some(old) = self.0.first_entry().filter(|seen| *seen.key() <= view) {
+            old.remove();
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The execution results that this node and its peers have reached (X2, X3).
+
+use std::collections::BTreeMap;
+
+use crate::chain::ChainState;
+use crate::{Committee, Digest, ExecutionResult, Height, NodeError, ValidatorIndex, Weight};
+
+const RESULTS_PER_VALIDATOR: usize = 256;
+
+pub(crate) struct Results {
+    committee: Committee,
+    me: ValidatorIndex,
+    /// Kept until a block that certifies a later one has been applied, to be compared with it.
+    own: BTreeMap<Height, ExecutionResult>,
+    /// Everyone's, this node's too, above `floor`.
+    reported: Vec<BTreeMap<Height, Digest>>,
+    /// The height of the last committed block's result. No block can name a lower one.
+    floor: Height,
+}
+
+impl Results {
+    pub fn new(committee: Committee, me: ValidatorIndex, floor: Height) -> Self {
+        let reported = vec![BTreeMap::new(); committee.size()];
+        Self { committee, me, own: BTreeMap::new(), reported, floor }
+    }
+
+    /// Notes one's own result, and gives what to report of it, if it can still be of use.
+    pub fn reach(&mut self, result: ExecutionResult) -> Option<(Height, Digest)> {
+        insert_bounded(&mut self.own, result.height, result);
+        let digest = (result.height > self.floor).then(|| result.digest())?;
+        self.note_report(self.me, result.height, digest);
+        Some((result.height, digest))
+    }
+
+    pub fn note_report(&mut self, reporter: ValidatorIndex, height: Height, digest: Digest) {
+        if height > self.floor {
+            insert_bounded(&mut self.reported[reporter.get()], height, digest);
+        }
+    }
+
+    pub fn own_reports(&self) -> Vec<(Height, Digest)> {
+        self.reported[self.me.get()].iter().map(|(height, digest)| (*height, *digest)).collect()
+    }
+
+    /// X2: the newest result that a leader may put into a child of `parent`.
+    pub fn choose(&self, parent: &ChainState) -> ExecutionResult {
+        let reached = self.reported[self.me.get()].range(..=parent.anchor.height).rev();
+        reached
+            .take_while(|(height, _)| **height > parent.result.height)
+            .filter(|(height, digest)| self.backing(**height, digest) >= self.committee.quorum())
+            .find_map(|(height, _)| self.own.get(height).copied())
+            .unwrap_or(parent.result)
+    }
+
+    /// X3: whether a voter accepts `result` in a child of `parent`.
+    pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        *result == parent.result
+            || self.own.get(&result.height) == Some(result)
+            || self.committee.exceeds_third(self.backing(result.height, &result.digest()))
+    }
+
+    /// X3: fails if this node reached something else than a certified result.
+    pub fn compare(&self, certified: &ExecutionResult) -> Result<(), NodeError> {
+        match self.own.get(&certified.height) {
+            Some(own) if own != certified => Err(NodeError::Diverged {
+                height: own.height,
+                own: own.root,
+                certified: certified.root,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drops one's own results below one that has been compared.
+    pub fn forget_own_below(&mut self, height: Height) {
+        drop_below(&mut self.own, height);
+    }
+
+    pub fn raise_floor(&mut self, floor: Height) {
+        if floor > self.floor {
+            self.floor = floor;
+            self.reported.iter_mut().for_each(|reported| drop_below(reported, floor.next()));
+        }
+    }
+
+    fn backing(&self, height: Height, digest: &Digest) -> Weight {
+        let reporters = self.committee.indexes().zip(&self.reported);
+        reporters
+            .filter(|(_, reported)| reported.get(&height) == Some(digest))
+            .map(|(reporter, _)| self.committee.weight(reporter))
+            .sum()
+    }
+}
+
+/// Makes room in the middle. The oldest results are what a slow peer reaches next, and the newest
+/// are where everyone meets once they have caught up, so a quorum always finds one in common.
+fn insert_bounded<T>(results: &mut BTreeMap<Height, T>, height: Height, result: T) {
+    results.insert(height, result);
+    if results.len() > RESULTS_PER_VALIDATOR
+        && let Some(middle) = results.keys().nth(RESULTS_PER_VALIDATOR / 2).copied()
+    {
+        results.remove(&middle);
+    }
+}
+
+fn drop_below<T>(results: &mut BTreeMap<Height, T>, height: Height) {
+    while let Some(old) = results.first_entry().filter(|result| *result.key() < height) {
+        old.remove();
+    }
+}
