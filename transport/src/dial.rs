@@ -1,0 +1,91 @@
+//! One attempt to reach a peer.
+
+use std::collections::BTreeSet;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use quinn::{ClientConfig, Connecting, Connection};
+use rota_engine::PublicKey;
+use tokio::net::lookup_host;
+use tokio::time::timeout;
+
+use crate::endpoint::connection_config;
+use crate::failure::Failure;
+use crate::lock;
+use crate::roster::{Contact, Context, canonical};
+use crate::tls::KeyCheck;
+
+/// QUIC doubles the gap between its tries. Up to here the gaps stay under a second.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Resolves `addresses` afresh, dials all that they give at once, and keeps the first to answer.
+pub(crate) async fn dial(
+    context: &Context,
+    peer: PublicKey,
+    contact: &Contact,
+    addresses: &BTreeSet<String>,
+) -> Result<Connection, Failure> {
+    let (mut targets, mut failure) = (BTreeSet::new(), Failure::Silent);
+    for address in addresses {
+        match resolve(address, context.local_addr).await {
+            Ok(found) => targets.extend(found),
+            Err(cause) => failure = cause,
+        }
+    }
+    *lock(&contact.resolved) = targets.iter().copied().collect();
+
+    let mut attempts = Vec::new();
+    for target in targets {
+        match connect(context, peer, target) {
+            Ok(attempt) => attempts.push(attempt),
+            Err(cause) => failure = cause,
+        }
+    }
+    let first = poll_fn(|cx| {
+        let mut winner = None;
+        attempts.retain_mut(|(connecting, check)| {
+            match Pin::new(connecting).poll(cx) {
+                Poll::Pending => return true,
+                Poll::Ready(Ok(connection)) => winner = Some(connection),
+                Poll::Ready(Err(error)) => {
+                    failure = check.refused().map_or_else(|| error.into(), Failure::WrongKey);
+                }
+            }
+            false
+        });
+        if winner.is_some() || attempts.is_empty() { Poll::Ready(winner) } else { Poll::Pending }
+    });
+    timeout(DIAL_TIMEOUT, first).await.ok().flatten().ok_or(failure)
+}
+
+async fn resolve(address: &str, local: SocketAddr) -> Result<Vec<SocketAddr>, Failure> {
+    let found = lookup_host(address).await;
+    let found = found.map_err(|error| Failure::Unresolved(address.into(), error))?;
+    let both_versions = local.is_ipv6() && local.ip().is_unspecified();
+    let usable: Vec<_> = found
+        .map(canonical)
+        .filter(|target| both_versions || target.is_ipv4() == canonical(local).is_ipv4())
+        .collect();
+    if usable.is_empty() { Err(Failure::WrongFamily(address.into(), local)) } else { Ok(usable) }
+}
+
+fn connect(
+    context: &Context,
+    peer: PublicKey,
+    target: SocketAddr,
+) -> Result<(Connecting, Arc<KeyCheck>), Failure> {
+    let check = KeyCheck::new(move |key| *key == peer);
+    let mut config = ClientConfig::new(context.identity.client(check.clone()));
+    config.transport_config(connection_config(context.roster.borrow().peers.len()));
+    let endpoint = lock(&context.endpoint).clone().ok_or(Failure::Closed)?;
+    // TLS wants a server name, which is neither sent nor checked.
+    match endpoint.connect_with(config, target, "rota") {
+        Ok(connecting) => Ok((connecting, check)),
+        Err(quinn::ConnectError::EndpointStopping) => Err(Failure::Closed),
+        Err(error) => Err(Failure::Unresolved(target.to_string(), std::io::Error::other(error))),
+    }
+}

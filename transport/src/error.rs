@@ -1,0 +1,44 @@
+//! Why a transport could not start, or could not join a shard.
+
+use std::io;
+use std::net::SocketAddr;
+
+use rota_engine::{BoxError, PublicKey, Shard};
+
+use crate::MAX_SHARDS;
+
+/// A failure of [`Transport::bind`](crate::Transport::bind) or
+/// [`Transport::join`](crate::Transport::join).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum TransportError {
+    /// The UDP port could not be opened.
+    #[error("cannot listen for peers on UDP {address}: {cause}")]
+    Bind {
+        /// Where it was to listen.
+        address: SocketAddr,
+        /// What the operating system said.
+        cause: io::Error,
+    },
+    /// The signer failed.
+    #[error("cannot sign with the validator's key: {0}")]
+    Signer(BoxError),
+    /// There is no tokio runtime on this thread.
+    #[error("a transport must be bound inside a tokio runtime")]
+    NoRuntime,
+    /// The committee does not list the signer's key.
+    #[error("this node's key {0} is not in the committee")]
+    NotAMember(PublicKey),
+    /// An earlier [`ShardNetwork`](crate::ShardNetwork) of this shard has not been dropped.
+    #[error("shard {0} is already joined")]
+    AlreadyJoined(Shard),
+    /// The transport already serves [`MAX_SHARDS`] shards.
+    #[error("one transport serves at most {MAX_SHARDS} shards")]
+    TooManyShards,
+    /// An address was given for a key outside the committee.
+    #[error("an address is given for the key {0}, which is not in the committee")]
+    UnknownPeer(PublicKey),
+    /// The transport has been closed.
+    #[error("the transport is closed")]
+    Closed,
+}

@@ -1,0 +1,117 @@
+//! Why a connection failed, as the peer and the log are told.
+
+use std::collections::HashMap;
+use std::mem::{Discriminant, discriminant};
+use std::net::SocketAddr;
+
+use quinn::{Connection, ConnectionError, TransportErrorCode, VarInt};
+use rota_engine::{PublicKey, Shard, WIRE_VERSION};
+use rustls::AlertDescription;
+use tokio::time::Instant;
+
+use crate::fold::Fold;
+
+/// A close that is nobody's fault. quinn also sends it for a dropped connection.
+pub(crate) const GOODBYE: VarInt = VarInt::from_u32(0);
+/// Its reason is the closer's wire version, as two little-endian bytes.
+const WRONG_VERSION: VarInt = VarInt::from_u32(1);
+const MALFORMED: VarInt = VarInt::from_u32(2);
+
+/// Text that may come from a peer is shown with `{:?}`, which escapes it.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error("cannot resolve {0:?}: {1}")]
+    Unresolved(String, std::io::Error),
+    #[error("{0:?} has no address of the IP version that this node listens on ({1})")]
+    WrongFamily(String, SocketAddr),
+    #[error("no answer")]
+    Silent,
+    #[error("the connection was closed")]
+    Closed,
+    #[error("the handshake failed: {0:?}")]
+    Handshake(String),
+    #[error("its key {0} is in no committee of this node")]
+    Stranger(PublicKey),
+    #[error("the node at its address has another key, {0}")]
+    WrongKey(PublicKey),
+    #[error("it does not accept this node's key: its committee has another")]
+    KeyRefused,
+    #[error("it speaks wire version {0}, and this node speaks {WIRE_VERSION}")]
+    Version(u16),
+    #[error("its hello or the start of a stream is malformed")]
+    Malformed,
+    #[error("it found this node's hello or the start of a stream malformed")]
+    CalledMalformed,
+    #[error("the committees differ: {1}")]
+    Mismatch(Shard, String),
+    #[error("this node is not in its committee for this shard")]
+    NotAdmitted(Shard),
+}
+
+impl Failure {
+    /// Closes `connection`, and tells the peer why.
+    pub fn close(&self, connection: &Connection) {
+        match self {
+            Self::Version(_) => connection.close(WRONG_VERSION, &WIRE_VERSION.to_le_bytes()),
+            Self::Malformed => connection.close(MALFORMED, &[]),
+            _ => connection.close(GOODBYE, &[]),
+        }
+    }
+
+    /// Whether one side turned the other down, so that trying again soon will not help.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(self, Self::Unresolved(..) | Self::WrongFamily(..) | Self::Silent | Self::Closed)
+    }
+
+    fn shard(&self) -> Option<Shard> {
+        match self {
+            Self::Mismatch(shard, _) | Self::NotAdmitted(shard) => Some(*shard),
+            _ => None,
+        }
+    }
+}
+
+impl From<ConnectionError> for Failure {
+    fn from(error: ConnectionError) -> Self {
+        let denied = TransportErrorCode::crypto(AlertDescription::AccessDenied.into());
+        match error {
+            ConnectionError::ApplicationClosed(close) => {
+                match (close.error_code, <[u8; 2]>::try_from(&close.reason[..])) {
+                    (WRONG_VERSION, Ok(version)) => Self::Version(u16::from_le_bytes(version)),
+                    (MALFORMED, _) => Self::CalledMalformed,
+                    _ => Self::Closed,
+                }
+            }
+            ConnectionError::ConnectionClosed(close) if close.error_code == denied => {
+                Self::KeyRefused
+            }
+            // How a goodbye arrives before the handshake is over, and from a closing endpoint.
+            ConnectionError::ConnectionClosed(close)
+                if close.error_code == TransportErrorCode::APPLICATION_ERROR
+                    || close.error_code == TransportErrorCode::CONNECTION_REFUSED =>
+            {
+                Self::Closed
+            }
+            ConnectionError::LocallyClosed | ConnectionError::Reset => Self::Closed,
+            ConnectionError::TimedOut => Self::Silent,
+            other => Self::Handshake(other.to_string().chars().take(200).collect()),
+        }
+    }
+}
+
+/// Logs the failures of one peer, or of all strangers, each kind folded by itself.
+#[derive(Default)]
+pub(crate) struct FailureLog(HashMap<(Discriminant<Failure>, Option<Shard>), Fold>);
+
+impl FailureLog {
+    pub fn report(&mut self, peer: Option<&str>, address: &str, failure: &Failure) {
+        if matches!(failure, Failure::Closed) {
+            return;
+        }
+        let fold = self.0.entry((discriminant(failure), failure.shard())).or_default();
+        let Some(repeats) = fold.pass(Instant::now()) else { return };
+        let event = if failure.is_refusal() { "peer_refused" } else { "dial_failed" };
+        let shard = failure.shard().map(|shard| shard.0);
+        tracing::warn!(event, peer, address, shard, reason = failure.to_string(), repeats);
+    }
+}

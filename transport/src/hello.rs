@@ -1,0 +1,94 @@
+//! What a node tells a peer about itself, at the start and whenever it changes.
+
+use std::collections::BTreeMap;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quinn::RecvStream;
+use rota_engine::{Committee, Digest, Epoch, PublicKey, Shard, WIRE_VERSION};
+use tokio::io::AsyncReadExt;
+
+use crate::MAX_SHARDS;
+use crate::failure::Failure;
+use crate::roster::Shards;
+use crate::terms::Terms;
+
+/// The most committees that one hello describes. Each takes up to 11 KiB.
+const MAX_TERMS: usize = 16;
+const MAX_HELLO_BYTES: u32 = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Hello {
+    /// Random, and new after a restart: it tells a restarted peer from one that dialled twice.
+    pub instance: u64,
+    pub offers: BTreeMap<Shard, Offer>,
+}
+
+/// One committee that the sender serves.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Offer {
+    pub epoch: Epoch,
+    pub id: Digest,
+    /// Changes when the sender leaves the shard and joins it again.
+    pub serial: u64,
+    /// Whether the sender will exchange this shard's frames with the receiver.
+    pub admits: bool,
+    /// Given once the receiver's hello has shown a conflict.
+    pub terms: Option<Terms>,
+}
+
+impl Offer {
+    /// Another epoch is no conflict: the one that is behind has to catch up from the other.
+    pub fn conflicts_with(&self, ours: &Committee) -> bool {
+        self.epoch == ours.spec().epoch && self.id != ours.id()
+    }
+}
+
+impl Hello {
+    /// The hello for `peer`, whose own last hello was `theirs`.
+    pub fn new(instance: u64, shards: &Shards, peer: &PublicKey, theirs: Option<&Self>) -> Self {
+        let mut conflicts = 0;
+        let offers = shards.iter().map(|(shard, membership)| {
+            let committee = &membership.committee;
+            let their_offer = theirs.and_then(|hello| hello.offers.get(shard));
+            let conflict = their_offer.is_some_and(|offer| offer.conflicts_with(committee));
+            conflicts += usize::from(conflict);
+            let offer = Offer {
+                epoch: committee.spec().epoch,
+                id: committee.id(),
+                serial: membership.serial,
+                admits: membership.seats.contains_key(peer),
+                terms: (conflict && conflicts <= MAX_TERMS).then(|| Terms::of(committee)),
+            };
+            (*shard, offer)
+        });
+        Self { instance, offers: offers.collect() }
+    }
+
+    /// The version comes first, so that any release can refuse any other by name.
+    pub fn encode(&self) -> Vec<u8> {
+        let body = borsh::to_vec(self).expect("a hello is far below borsh's limit");
+        [&WIRE_VERSION.to_le_bytes()[..], &(body.len() as u32).to_le_bytes(), &body].concat()
+    }
+
+    pub async fn read(stream: &mut RecvStream) -> Result<Self, Failure> {
+        let version = stream.read_u16_le().await.map_err(broken)?;
+        if version != WIRE_VERSION {
+            return Err(Failure::Version(version));
+        }
+        let length = stream.read_u32_le().await.map_err(broken)?;
+        if length > MAX_HELLO_BYTES {
+            return Err(Failure::Malformed);
+        }
+        let mut body = vec![0; length as usize];
+        AsyncReadExt::read_exact(stream, &mut body).await.map_err(broken)?;
+        let hello = borsh::from_slice::<Self>(&body).ok();
+        hello.filter(|hello| hello.offers.len() <= MAX_SHARDS).ok_or(Failure::Malformed)
+    }
+}
+
+fn broken(error: std::io::Error) -> Failure {
+    match error.downcast() {
+        Ok(quinn::ReadError::ConnectionLost(error)) => error.into(),
+        _ => Failure::Closed,
+    }
+}

@@ -1,0 +1,141 @@
+//! A connection whose peer has said hello.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quinn::{Connection, RecvStream, SendStream};
+use rota_engine::{Lane, Shard};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::failure::{Failure, GOODBYE};
+use crate::frames::Label;
+use crate::hello::Hello;
+use crate::limits::GREETING_TIMEOUT;
+use crate::tasks::{Task, Tasks};
+
+/// Each hello may restart streams and wake the engine, so a peer gets only so many a second.
+const HELLO_GAP: Duration = Duration::from_millis(10);
+
+/// Above every lane's.
+const HELLO_PRIORITY: i32 = 1;
+
+/// A connection on which the peer's first hello has been read.
+pub(crate) struct Greeted {
+    pub connection: Connection,
+    pub theirs: Hello,
+    incoming: RecvStream,
+    outgoing: SendStream,
+}
+
+/// Waits for the peer's hello, after sending `ours` if this side is the one to speak first.
+pub(crate) async fn greet(connection: Connection, ours: Option<Hello>) -> Result<Greeted, Failure> {
+    // Owned out here, so that a failure closes the connection before it ends the stream.
+    let mut outgoing = None;
+    let exchange = async {
+        let outgoing = outgoing.insert(connection.open_uni().await?);
+        let _ = outgoing.set_priority(HELLO_PRIORITY);
+        if let Some(ours) = ours {
+            // Reading gives the cause of a failure here.
+            let _ = outgoing.write_all(&ours.encode()).await;
+        }
+        let mut incoming = connection.accept_uni().await?;
+        Ok((Hello::read(&mut incoming).await?, incoming))
+    };
+    let result = timeout(GREETING_TIMEOUT, exchange).await.unwrap_or(Err(Failure::Silent));
+    let (theirs, incoming) = result.inspect_err(|failure| failure.close(&connection))?;
+    Ok(Greeted { connection, theirs, incoming, outgoing: outgoing.ok_or(Failure::Closed)? })
+}
+
+enum Event {
+    Hello(Hello),
+    Stream(Label, RecvStream),
+    Failed(Failure),
+}
+
+/// The connection in use. Dropping it closes the connection.
+pub(crate) struct Link {
+    pub connection: Connection,
+    pub since: Instant,
+    /// The peer's latest hello.
+    pub theirs: Hello,
+    /// Streams that no session reads yet, since they can overtake the hello that explains them.
+    pub waiting: BTreeMap<(Shard, Lane), (Label, RecvStream)>,
+    ours: watch::Sender<Vec<u8>>,
+    events: mpsc::Receiver<Event>,
+    _tasks: [Task; 3],
+}
+
+impl Link {
+    pub fn new(tasks: &Tasks, greeted: Greeted) -> Self {
+        let Greeted { connection, theirs, incoming, outgoing } = greeted;
+        let (ours, latest) = watch::channel(Vec::new());
+        let (sender, events) = mpsc::channel(1);
+        let _tasks = [
+            tasks.scoped(write_hellos(outgoing, latest)),
+            tasks.scoped(read_hellos(incoming, sender.clone())),
+            tasks.scoped(accept_streams(connection.clone(), sender)),
+        ];
+        let (since, waiting) = (Instant::now(), BTreeMap::new());
+        Self { connection, since, theirs, waiting, ours, events, _tasks }
+    }
+
+    /// Sends `hello`, unless it is what was sent last.
+    pub fn say(&self, hello: &Hello) {
+        let bytes = hello.encode();
+        if *self.ours.borrow() != bytes {
+            self.ours.send_replace(bytes);
+        }
+    }
+
+    /// Returns once `theirs` or `waiting` has changed, or the link has failed. Cancel-safe.
+    pub async fn changed(&mut self) -> Result<(), Failure> {
+        match self.events.recv().await.ok_or(Failure::Closed)? {
+            Event::Hello(hello) => self.theirs = hello,
+            Event::Stream(label, stream) => {
+                let lane = Lane::ALL.get(usize::from(label.lane)).ok_or(Failure::Malformed)?;
+                self.waiting.insert((label.shard, *lane), (label, stream));
+            }
+            Event::Failed(failure) => return Err(failure),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.connection.close_reason().is_none() {
+            self.connection.close(GOODBYE, &[]);
+        }
+    }
+}
+
+async fn write_hellos(mut stream: SendStream, mut latest: watch::Receiver<Vec<u8>>) {
+    while latest.changed().await.is_ok() {
+        let hello = latest.borrow_and_update().clone();
+        if stream.write_all(&hello).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn read_hellos(mut stream: RecvStream, events: mpsc::Sender<Event>) {
+    loop {
+        let event = Hello::read(&mut stream).await.map_or_else(Event::Failed, Event::Hello);
+        if events.send(event).await.is_err() {
+            return;
+        }
+        sleep(HELLO_GAP).await;
+    }
+}
+
+async fn accept_streams(connection: Connection, events: mpsc::Sender<Event>) {
+    while let Ok(mut stream) = connection.accept_uni().await {
+        // A stream has no label if its shard was left before the label was sent.
+        if let Some(label) = Label::read(&mut stream).await
+            && events.send(Event::Stream(label, stream)).await.is_err()
+        {
+            return;
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The frames that wait for one lane of one peer.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use tokio::sync::Notify;
+
+use crate::limits::Room;
+use crate::lock;
+
+/// Below this size, a copy costs less than a buffer of its own in QUIC's list.
+const SMALL_FRAME_BYTES: usize = 4 << 10;
+const MAX_JOINED_BYTES: usize = 64 << 10;
+
+pub(crate) struct Outbox {
+    room: Room,
+    queue: Mutex<Queue>,
+    filled: Notify,
+}
+
+#[derive(Default)]
+struct Queue {
+    frames: VecDeque<Bytes>,
+    bytes: usize,
+}
+
+/// The next bytes of a stream.
+pub(crate) struct Write {
+    /// Small frames, each after its length, and then the length of `large`.
+    pub joined: Vec<u8>,
+    pub large: Option<Bytes>,
+}
+
+impl Outbox {
+    pub fn new(room: Room) -> Self {
+        Self { room, queue: Mutex::default(), filled: Notify::new() }
+    }
+
+    /// Drops `frame` if the queue is full. An empty queue takes a frame of any size.
+    pub fn push(&self, frame: Bytes) {
+        let mut queue = lock(&self.queue);
+        let was_empty = queue.frames.is_empty();
+        let fits =
+            queue.frames.len() < self.room.frames && queue.bytes + frame.len() <= self.room.bytes;
+        if was_empty || fits {
+            queue.bytes += frame.len();
+            queue.frames.push_back(frame);
+        }
+        drop(queue);
+        if was_empty {
+            self.filled.notify_one();
+        }
+    }
+
+    pub async fn next(&self) -> Write {
+        loop {
+            if let Some(write) = self.take() {
+                return write;
+            }
+            self.filled.notified().await;
+        }
+    }
+
+    fn take(&self) -> Option<Write> {
+        let mut queue = lock(&self.queue);
+        let first = queue.frames.front()?.len();
+        let expected = 4 + if first < SMALL_FRAME_BYTES { first } else { 0 };
+        let mut write = Write { joined: Vec::with_capacity(expected), large: None };
+        while write.large.is_none() && write.joined.len() < MAX_JOINED_BYTES {
+            let Some(frame) = queue.frames.pop_front() else { break };
+            queue.bytes -= frame.len();
+            write.joined.extend_from_slice(&(frame.len() as u32).to_le_bytes());
+            if frame.len() < SMALL_FRAME_BYTES {
+                write.joined.extend_from_slice(&frame);
+            } else {
+                write.large = Some(frame);
+            }
+        }
+        Some(write)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(sizes: &[usize]) -> Vec<usize> {
+        let outbox = Outbox::new(Room { bytes: 100, frames: 3 });
+        sizes.iter().for_each(|size| outbox.push(vec![0; *size].into()));
+        lock(&outbox.queue).frames.iter().map(Bytes::len).collect()
+    }
+
+    #[test]
+    fn the_queue_is_bounded_in_bytes_and_frames_but_always_takes_one() {
+        assert_eq!(kept(&[60, 41, 40, 1]), [60, 40]);
+        assert_eq!(kept(&[0, 0, 0, 0]), [0, 0, 0]);
+        assert_eq!(kept(&[500, 1]), [500]);
+    }
+
+    #[test]
+    fn small_frames_share_a_write_and_large_ones_are_not_copied() {
+        let outbox = Outbox::new(Room { bytes: 1 << 20, frames: 10 });
+        let large = Bytes::from(vec![9; 0x2000]);
+        for frame in [Bytes::from("a"), Bytes::from("bc"), large.clone(), Bytes::new()] {
+            outbox.push(frame);
+        }
+        let write = outbox.take().unwrap();
+        assert_eq!(write.joined, b"\x01\0\0\0a\x02\0\0\0bc\0\x20\0\0");
+        assert_eq!(write.large.unwrap().as_ptr(), large.as_ptr());
+        assert_eq!(outbox.take().unwrap().joined, [0; 4]);
+        assert!(outbox.take().is_none());
+    }
+}

@@ -1,0 +1,4 @@
+//! Real transports on loopback, through the public API.
+
+mod links;
+mod support;
