@@ -1,0 +1,43 @@
+//! The HTTP API. `docs/http-api.md` is its reference.
+
+mod body;
+mod chain;
+mod error;
+mod guard;
+pub mod json;
+mod kv;
+mod limits;
+mod request;
+mod routes;
+mod server;
+#[cfg(test)]
+mod tests;
+mod write_deadline;
+
+use std::fmt;
+
+pub use server::serve;
+
+/// The settings of the API.
+#[derive(Clone)]
+pub struct HttpOptions {
+    /// The longest request body.
+    pub max_body_bytes: usize,
+    /// What clients must send as `Authorization: Bearer`. Without one, only loopback is served.
+    pub token: Option<String>,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        Self { max_body_bytes: 4 << 20, token: None }
+    }
+}
+
+impl fmt::Debug for HttpOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpOptions")
+            .field("max_body_bytes", &self.max_body_bytes)
+            .field("token", &self.token.as_ref().map(|_| "<hidden>"))
+            .finish()
+    }
+}

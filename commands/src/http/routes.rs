@@ -1,0 +1,52 @@
+//! Which handler answers which request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use rota_engine::Node;
+
+use super::body::Bodies;
+use super::error::ApiError;
+use super::guard::{self, Guard};
+use super::{chain, kv};
+
+/// What the handlers share.
+pub(super) struct Api {
+    pub node: Node,
+    pub bodies: Bodies,
+    pub answer_time: Duration,
+}
+
+impl Api {
+    /// Waits for the node, but not for ever.
+    pub async fn in_time<T, E: Into<ApiError>>(
+        &self,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, ApiError> {
+        let answer = tokio::time::timeout(self.answer_time, call).await;
+        answer.map_err(|_| ApiError::Timeout(self.answer_time))?.map_err(Into::into)
+    }
+}
+
+pub(super) fn router(api: Api, guard: Guard) -> Router {
+    let entry = get(kv::get).put(kv::put).delete(kv::delete);
+    Router::new()
+        // So that an empty key is refused as one.
+        .route("/v1/kv/", entry.clone())
+        .route("/v1/kv/{*key}", entry)
+        .route("/v1/transactions", post(chain::transactions))
+        .route("/v1/blocks/{height}", get(chain::block))
+        .route("/v1/status", get(chain::status))
+        .route("/health", get(chain::health))
+        .fallback(async || ApiError::NoRoute)
+        .method_not_allowed_fallback(async || ApiError::Method)
+        .layer(middleware::from_fn_with_state(guard, guard::protect))
+        .with_state(Arc::new(api))
+}
+
+/// Gives every request the same error, and ends its connection.
+pub(super) fn refusal(error: fn() -> ApiError) -> Router {
+    Router::new().fallback(async move || ([("connection", "close")], error()))
+}

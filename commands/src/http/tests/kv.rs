@@ -1,0 +1,138 @@
+use super::*;
+
+const PUT: &str = "PUT /v1/kv/k";
+const DELETE: &str = "DELETE /v1/kv/k";
+
+#[tokio::test]
+async fn it_stores_reads_and_deletes() {
+    let server = Server::start().await;
+    server.get("/v1/kv/k").await.fails(404, "no value");
+    let mut last = 0;
+    for value in [&b"\0\xff text\n"[..], b"", &[3; 1_000_000]] {
+        let height = server.ask(PUT, &[], value).await.height();
+        assert!(height > last);
+        last = height;
+        assert_eq!(server.get("/v1/kv/k").await.ok(), value);
+    }
+    assert!(server.ask(DELETE, &[], b"").await.height() > last);
+    server.get("/v1/kv/k").await.fails(404, "no value");
+    server.ask(DELETE, &[], b"").await.ok();
+}
+
+#[tokio::test]
+async fn a_key_is_any_bytes_however_they_are_spelled() {
+    let server = Server::start().await;
+    let (long, long_escaped) = ("a".repeat(1024), "%61".repeat(1024));
+    let keys = [
+        ("a/b", "a%2Fb"),
+        ("a/b/", "a/b%2f"),
+        ("/a//b", "%2Fa//b"),
+        ("%00%FF%25", "%00%ff%25"),
+        ("a+b", "a%2Bb"),
+        ("é", "%C3%A9"),
+        (&long, &long_escaped),
+    ];
+    for (key, _) in keys {
+        server.ask(&format!("PUT /v1/kv/{key}"), &[], key.as_bytes()).await.ok();
+    }
+    for (key, other_spelling) in keys {
+        assert_eq!(server.get(&format!("/v1/kv/{other_spelling}")).await.ok(), key.as_bytes());
+    }
+}
+
+#[tokio::test]
+async fn conditions_decide_a_write() {
+    let server = Server::start().await;
+    server.ask(PUT, &["If-Match: *"], b"0").await.fails(412, "condition");
+    let created = server.ask(PUT, &["If-None-Match: *"], b"1").await;
+    server.ask(PUT, &["If-None-Match: *"], b"0").await.fails(412, "condition");
+    assert_eq!(server.get("/v1/kv/k").await.headers["etag"], created.headers["etag"]);
+
+    let is_one = format!("If-Match: {}", created.headers["etag"]);
+    let swapped = server.ask(PUT, &[&is_one], b"2").await;
+    server.ask(PUT, &[&is_one], b"0").await.fails(412, "condition");
+    server.ask(DELETE, &[&is_one], b"").await.fails(412, "condition");
+    server.ask(PUT, &["If-Match: \"other\""], b"0").await.fails(412, "no ETag");
+    assert_eq!(server.get("/v1/kv/k").await.ok(), b"2");
+
+    let unquoted = format!("If-Match: {}", swapped.headers["etag"].trim_matches('"'));
+    server.ask(DELETE, &[&unquoted], b"").await.ok();
+    server.get("/v1/kv/k").await.fails(404, "no value");
+}
+
+#[tokio::test]
+async fn racing_increments_lose_nothing() {
+    let server = Server::start().await;
+    server.ask(PUT, &[], &[0]).await.ok();
+    let clients = (0..6).map(|_| {
+        let address = server.address;
+        tokio::spawn(async move {
+            let mut client = Client::connect(address).await;
+            let mut done = 0;
+            while done < 5 {
+                let seen = client.ask("GET /v1/kv/k", &[], b"").await;
+                let unchanged = format!("If-Match: {}", seen.headers["etag"]);
+                match client.ask(PUT, &[&unchanged], &[seen.ok()[0] + 1]).await {
+                    Answer { status: 200, .. } => done += 1,
+                    lost => lost.fails(412, "condition"),
+                }
+            }
+        })
+    });
+    for client in clients.collect::<Vec<_>>() {
+        client.await.unwrap();
+    }
+    assert_eq!(server.get("/v1/kv/k").await.ok(), [30]);
+}
+
+#[tokio::test]
+async fn a_retry_gets_the_first_answer_even_after_a_restart() {
+    let server = Server::start().await;
+    let first = server.ask(PUT, &["Idempotency-Key: a"], b"1").await;
+    let create = ["Idempotency-Key: b", "If-None-Match: *"];
+    let failed = server.ask(PUT, &create, b"2").await;
+    failed.fails(412, "condition");
+    server.ask(DELETE, &[], b"").await.ok();
+
+    let server = Setup::default().start_in(server.stop().await).await;
+    let again = server.ask(PUT, &["Idempotency-Key: \"a\""], b"1").await;
+    assert_eq!((again.height(), &again.headers["etag"]), (first.height(), &first.headers["etag"]));
+    assert_eq!(server.ask(PUT, &create, b"2").await.body, failed.body);
+    for (line, body) in [(PUT, &b"3"[..]), ("PUT /v1/kv/other", b"1"), (DELETE, b"")] {
+        server.ask(line, &["Idempotency-Key: a"], body).await.fails(422, "different request");
+    }
+    server.get("/v1/kv/k").await.fails(404, "no value");
+}
+
+#[tokio::test]
+async fn a_lost_store_is_rebuilt_from_the_journal() {
+    let server = Server::start().await;
+    server.ask(PUT, &[], b"kept").await.ok();
+    let home = server.stop().await;
+    std::fs::remove_dir_all(home.path().join("kv")).unwrap();
+    assert_eq!(Setup::default().start_in(home).await.get("/v1/kv/k").await.ok(), b"kept");
+}
+
+#[tokio::test]
+async fn bad_writes_name_their_cause_and_order_nothing() {
+    let server = Server::start().await;
+    let long_key = format!("PUT /v1/kv/{}", "a".repeat(1025));
+    let long_id = format!("Idempotency-Key: {}", "a".repeat(129));
+    for (line, headers, cause) in [
+        ("PUT /v1/kv/", &[][..], "a key has 1 to 1024 bytes"),
+        (&long_key, &[], "this one has 1025"),
+        ("PUT /v1/kv/100%", &[], "%25"),
+        ("PUT /v1/kv/what?", &[], "%3F"),
+        (PUT, &[&*long_id], "this one has 129"),
+        (PUT, &["Idempotency-Key:"], "this one has 0"),
+        (PUT, &["Idempotency-Key: a", "Idempotency-Key: b"], "more than once"),
+        (PUT, &["If-Match: \"a\", \"b\""], "one ETag"),
+        (PUT, &["If-Match:"], "one ETag"),
+        (PUT, &["If-None-Match: \"a\""], "only `*`"),
+        (PUT, &["If-Match: *", "If-None-Match: *"], "not both"),
+    ] {
+        server.ask(line, headers, b"v").await.fails(400, cause);
+    }
+    server.ask(PUT, &[], &vec![0; 1 << 20]).await.fails(413, "1048576");
+    assert_eq!(server.ordered().await, 0);
+}

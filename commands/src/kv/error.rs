@@ -1,0 +1,40 @@
+//! How the store fails.
+
+use std::io;
+use std::path::PathBuf;
+
+/// A fault of the store itself. No transaction can cause one.
+#[derive(Debug, thiserror::Error)]
+pub enum KvError {
+    /// A file or directory could not be used.
+    #[error("cannot use {}: {cause}", path.display())]
+    File {
+        /// Which one.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// A later release wrote the store. It was left as it is.
+    #[error("the key-value store has format {found}, and this release reads up to {supported}")]
+    NewerFormat {
+        /// The store's format.
+        found: u32,
+        /// The newest that this release reads.
+        supported: u32,
+    },
+    /// The store holds something that no release writes.
+    #[error("the key-value store is damaged: {0}")]
+    Damaged(&'static str),
+    /// The database failed, or another process has it open.
+    #[error("the key-value store failed: {0}")]
+    Database(redb::Error),
+    /// An earlier error may have left a block half applied.
+    #[error("the key-value store failed earlier and must be opened again")]
+    Failed,
+}
+
+impl<E: Into<redb::Error>> From<E> for KvError {
+    fn from(error: E) -> Self {
+        Self::Database(error.into())
+    }
+}

@@ -1,0 +1,137 @@
+//! What clients ask of the store, and its encoding as a transaction.
+
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use rota_engine::{Digest, Transaction, Transactions};
+
+/// The longest key. The shortest is one byte.
+pub const MAX_KEY_BYTES: usize = 1024;
+
+/// The longest request id. The shortest is one byte.
+pub const MAX_REQUEST_ID_BYTES: usize = 128;
+
+/// How long a request id is remembered at least, by the blocks' timestamps. No number of other
+/// requests shortens it.
+pub const REQUEST_ID_LIFETIME: Duration = Duration::from_secs(3600);
+
+const KIND: u8 = 1;
+const VERSION: u8 = 1;
+
+/// One request to the store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Operation<'a> {
+    /// Reads a key. It is ordered like a write, which makes it linearizable.
+    Get(Vec<u8>),
+    /// Stores a value.
+    Put(Write, &'a [u8]),
+    /// Removes a key, if it is there.
+    Delete(Write),
+}
+
+/// What a put and a delete have in common.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Write {
+    /// The key to change.
+    pub key: Vec<u8>,
+    /// What must hold for the change to be made.
+    pub condition: Condition,
+    /// A repeat of the write with this id changes nothing, and gets the first one's reply.
+    pub request_id: Option<Vec<u8>>,
+}
+
+/// What a write expects of its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Condition {
+    /// Nothing.
+    Always,
+    /// That it has no value.
+    Absent,
+    /// That it has a value.
+    Present,
+    /// That its value has this blake3 hash: compare-and-swap.
+    Matches(Digest),
+}
+
+impl Condition {
+    pub(super) fn holds(self, current: Option<Digest>) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Absent => current.is_none(),
+            Self::Present => current.is_some(),
+            Self::Matches(expected) => current == Some(expected),
+        }
+    }
+}
+
+/// An operation that the store would ignore.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidOperation {
+    /// The key has this length.
+    #[error("a key has 1 to {MAX_KEY_BYTES} bytes, and this one has {0}")]
+    Key(usize),
+    /// The request id has this length.
+    #[error("a request id has 1 to {MAX_REQUEST_ID_BYTES} bytes, and this one has {0}")]
+    RequestId(usize),
+    /// The value is longer than any transaction.
+    #[error("the value does not fit in a transaction")]
+    Value,
+}
+
+/// A transaction is [`VERSION`], this in borsh, and then a put's value, which is read in place.
+#[derive(BorshSerialize, BorshDeserialize)]
+enum Head {
+    Get(Vec<u8>),
+    Put(Write),
+    Delete(Write),
+}
+
+impl<'a> Operation<'a> {
+    /// The operation as a list of one transaction, ready to submit.
+    ///
+    /// # Errors
+    /// If a part of it has a length outside its limits.
+    pub fn encode(self) -> Result<Transactions, InvalidOperation> {
+        self.check()?;
+        let (head, value) = match self {
+            Self::Get(key) => (Head::Get(key), &[][..]),
+            Self::Put(write, value) => (Head::Put(write), value),
+            Self::Delete(write) => (Head::Delete(write), &[][..]),
+        };
+        let mut bytes = borsh::to_vec(&(VERSION, head)).expect("the lengths were checked");
+        bytes.extend_from_slice(value);
+        Transactions::new([Transaction { kind: KIND, bytes: &bytes }])
+            .map_err(|_| InvalidOperation::Value)
+    }
+
+    /// The operation in `transaction`, if it holds a valid one.
+    pub fn decode(transaction: Transaction<'a>) -> Option<Self> {
+        let (KIND, [VERSION, rest @ ..]) = (transaction.kind, transaction.bytes) else {
+            return None;
+        };
+        let mut rest = rest;
+        let operation = match Head::deserialize(&mut rest).ok()? {
+            Head::Put(write) => Self::Put(write, rest),
+            _ if !rest.is_empty() => return None,
+            Head::Get(key) => Self::Get(key),
+            Head::Delete(write) => Self::Delete(write),
+        };
+        operation.check().is_ok().then_some(operation)
+    }
+
+    fn check(&self) -> Result<(), InvalidOperation> {
+        let (key, request_id) = match self {
+            Self::Get(key) => (key, &None),
+            Self::Put(write, _) | Self::Delete(write) => (&write.key, &write.request_id),
+        };
+        if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
+            return Err(InvalidOperation::Key(key.len()));
+        }
+        match request_id {
+            Some(id) if !(1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => {
+                Err(InvalidOperation::RequestId(id.len()))
+            }
+            _ => Ok(()),
+        }
+    }
+}

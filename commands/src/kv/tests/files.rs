@@ -1,0 +1,58 @@
+//! Opening the store's directory.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::*;
+
+fn contents(dir: &Path) -> BTreeMap<PathBuf, Digest> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.clone(), hash(&fs::read(path).unwrap()))).collect()
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let dir = tempfile::tempdir().unwrap();
+    drop(KvStore::open(dir.path()).unwrap());
+    fs::write(dir.path().join("format"), "2\n").unwrap();
+    let before = contents(dir.path());
+    assert!(matches!(KvStore::open(dir.path()), Err(KvError::NewerFormat { found: 2, .. })));
+    assert_eq!(contents(dir.path()), before);
+}
+
+#[test]
+fn a_store_that_is_open_cannot_be_opened_again() {
+    let dir = tempfile::tempdir().unwrap();
+    let _first = KvStore::open(&dir.path().join("data/kv")).unwrap();
+    assert!(matches!(KvStore::open(&dir.path().join("data/kv")), Err(KvError::Database(_))));
+}
+
+#[test]
+fn a_crash_during_creation_needs_no_help() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("format.new"), "").unwrap();
+    fs::write(dir.path().join("state.new"), "half a header").unwrap();
+    assert_eq!(KvStore::open(dir.path()).unwrap().last_applied(), store().last_applied());
+}
+
+#[test]
+fn every_sort_of_load_leads_to_a_checkpoint_and_not_at_once() {
+    let distinct_puts = (0..1024).map(|i| put(&i.to_string(), b"")).collect();
+    for (block, due) in [
+        (vec![], 8192),
+        (vec![(0, vec![]); 1 << 16], 64),
+        (vec![(0, vec![0; 8 << 20])], 32),
+        (vec![get("k"); 1 << 12], 16),
+        (distinct_puts, 4),
+        (vec![put("k", &vec![0; 1 << 20])], 16),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        let mut store = KvStore::open(dir.path()).unwrap();
+        for _ in 0..=due {
+            apply(&mut store, 0, &block);
+        }
+        drop(store);
+        assert_eq!(KvStore::open(dir.path()).unwrap().last_applied().0, Height(due));
+    }
+}

@@ -1,0 +1,69 @@
+mod files;
+mod model;
+mod power_cut;
+mod rules;
+
+use redb::backends::InMemoryBackend;
+use redb::{Database, StorageBackend};
+use rota_engine::{Application, Digest, Height, Timestamp, Transaction};
+
+use super::*;
+
+/// A transaction's kind and bytes.
+type Raw = (u8, Vec<u8>);
+
+fn store_on(backend: impl StorageBackend) -> KvStore {
+    let database = Database::builder()
+        // So small that pages are written between checkpoints too.
+        .set_cache_size(64 << 10)
+        .set_repair_callback(|_| panic!("opening must not read the whole file"))
+        .create_with_backend(backend);
+    KvStore::load(database.unwrap()).unwrap()
+}
+
+fn store() -> KvStore {
+    store_on(InMemoryBackend::new())
+}
+
+fn raw(operation: Operation) -> Raw {
+    let list = operation.encode().unwrap();
+    let transaction = list.iter().next().unwrap();
+    (transaction.kind, transaction.bytes.to_vec())
+}
+
+fn write(key: &str, id: Option<&str>) -> Write {
+    Write { key: key.into(), condition: Condition::Always, request_id: id.map(Into::into) }
+}
+
+fn put(key: &str, value: &[u8]) -> Raw {
+    raw(Operation::Put(write(key, None), value))
+}
+
+fn get(key: &str) -> Raw {
+    raw(Operation::Get(key.into()))
+}
+
+fn hash(value: &[u8]) -> Digest {
+    Digest(blake3::hash(value).into())
+}
+
+fn root(store: &KvStore) -> Digest {
+    store.last_applied().1
+}
+
+/// Applies the next block, and gives the reply to each of its transactions.
+fn apply_as(store: &mut KvStore, local: bool, now: u64, block: &[Raw]) -> Vec<Option<Reply>> {
+    let height = store.last_applied().0.next();
+    let transactions =
+        block.iter().map(|(kind, bytes)| (Transaction { kind: *kind, bytes }, local));
+    let applied = store.apply_block(height, Timestamp(now), transactions).unwrap();
+    assert_eq!(store.last_applied(), (height, applied.root));
+    let reply = |position| applied.replies.get(&position).map(|one| Reply::decode(one).unwrap());
+    (0..block.len()).map(reply).collect()
+}
+
+fn apply(store: &mut KvStore, now: u64, block: &[Raw]) -> Vec<Reply> {
+    apply_as(store, true, now, block).into_iter().flatten().collect()
+}
+
+const LIFETIME: u64 = REQUEST_ID_LIFETIME.as_millis() as u64;

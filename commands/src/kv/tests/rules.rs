@@ -1,0 +1,88 @@
+//! Limits, lifetimes, and what every release must agree on.
+
+use super::super::commitment::bucket_of;
+use super::super::execute::{FORGOTTEN_PER_BLOCK, MAX_READ_BYTES};
+use super::*;
+
+fn put_once(id: &str) -> Raw {
+    raw(Operation::Put(write("k", Some(id)), b"v"))
+}
+
+#[test]
+fn the_encoding_and_the_root_never_change() {
+    let swap = Write { condition: Condition::Matches(Digest([9; 32])), ..write("k", Some("id")) };
+    let block = [put("k", b"v"), raw(Operation::Delete(swap)), get("k"), (0, vec![]), (2, vec![])];
+    assert_eq!(block[0], (1, b"\x01\x01\x01\0\0\0k\0\0v".to_vec()));
+    assert_eq!(
+        block[1].1,
+        [&b"\x01\x02\x01\0\0\0k\x03"[..], &[9; 32], b"\x01\x02\0\0\0id"].concat()
+    );
+    assert_eq!(block[2].1, b"\x01\x00\x01\0\0\0k");
+    let mut store = store();
+    apply(&mut store, 5, &block);
+    assert_eq!(
+        root(&store).to_string(),
+        "38d69c26822a855b4df997445c1e14e23aa607394116107ad41459be74a33b3d"
+    );
+}
+
+#[test]
+fn operations_outside_the_limits_are_only_counted() {
+    let ordered = |key: usize, id: usize| {
+        let write = Write { key: vec![0; key], request_id: Some(vec![0; id]), ..write("", None) };
+        let block = [(1, borsh::to_vec(&(1u8, 1u8, write)).unwrap())];
+        let mut store = store();
+        (apply(&mut store, 0, &block).len(), store.counters().malformed)
+    };
+    assert_eq!(ordered(MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES), (1, 0));
+    for (key, id) in [(0, 1), (1, 0), (MAX_KEY_BYTES + 1, 1), (1, MAX_REQUEST_ID_BYTES + 1)] {
+        assert_eq!(ordered(key, id), (0, 1), "key {key}, id {id}");
+    }
+}
+
+#[test]
+fn a_request_id_lasts_its_lifetime_and_a_retry_does_not_renew_it() {
+    let mut store = store();
+    let mut height_at = |now| {
+        apply(&mut store, now, &[]);
+        apply(&mut store, now, &[put_once("id")])[0].height
+    };
+    assert_eq!(height_at(10), Height(2));
+    assert_eq!(height_at(10 + LIFETIME - 1), Height(2));
+    assert_eq!(height_at(10 + LIFETIME), Height(6));
+}
+
+#[test]
+fn expired_ids_go_a_few_to_a_block_and_leave_no_trace() {
+    let count = 2 * FORGOTTEN_PER_BLOCK + 1;
+    let (mut with_ids, mut without) = (store(), store());
+    apply(&mut with_ids, 0, &(0..count).map(|i| put_once(&i.to_string())).collect::<Vec<_>>());
+    apply(&mut without, 0, &vec![put("k", b"v"); count as usize]);
+    for _ in 0..3 {
+        assert_ne!(root(&with_ids), root(&without));
+        apply(&mut with_ids, LIFETIME, &[]);
+    }
+    assert_eq!(root(&with_ids), root(&without));
+}
+
+#[test]
+fn the_gets_of_one_block_read_only_so_much() {
+    let mut store = store();
+    apply(&mut store, 0, &[put("k", &vec![1; 1 << 20])]);
+    let fitting = (MAX_READ_BYTES >> 20) as usize;
+    let replies = apply(&mut store, 0, &vec![get("k"); fitting + 1]);
+    assert!(replies[..fitting].iter().all(|reply| reply.value.len() == 1 << 20));
+    assert_eq!(replies[fitting].outcome, Outcome::Busy);
+    assert_eq!(apply(&mut store, 0, &[get("k")])[0].value.len(), 1 << 20);
+}
+
+#[test]
+fn keys_in_one_bucket_cannot_trade_values() {
+    let mut keys = (100_000..).map(|key: u32| key.to_string());
+    let first = keys.next().unwrap();
+    let second = keys.find(|key| bucket_of(key.as_bytes()) == bucket_of(first.as_bytes())).unwrap();
+    let (mut one, mut other) = (store(), store());
+    apply(&mut one, 0, &[put(&first, b"x"), put(&second, b"y")]);
+    apply(&mut other, 0, &[put(&first, b"y"), put(&second, b"x")]);
+    assert_ne!(root(&one), root(&other));
+}
