@@ -1,3 +1,40 @@
 //! The `rota` command.
 
-fn main() {}
+mod args;
+mod check;
+mod client;
+mod cluster;
+mod demo;
+mod failure;
+mod home;
+mod init;
+mod logging;
+mod output;
+mod run;
+mod signals;
+mod status;
+mod testnet;
+
+use std::process::ExitCode;
+
+use args::{Args, Command};
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let outcome = match Args::parse().command {
+        // It reports its own failure, through its log.
+        Command::Run(args) => return run::run(&args),
+        Command::Demo => demo::run(),
+        Command::Testnet(args) => testnet::run(&args),
+        Command::Init(args) => init::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Status(args) => status::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            output::note(format_args!("error: {failure}"));
+            ExitCode::FAILURE
+        }
+    }
+}

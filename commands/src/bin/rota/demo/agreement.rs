@@ -1,0 +1,52 @@
+//! Whether the validators ended up with one chain and one state.
+
+use super::load::Write;
+use crate::client::Client;
+use crate::failure::{Failure, Result};
+
+/// The id of the block at `height`, if all have the same. It hashes the whole chain below it.
+pub fn common_block(nodes: &[(String, Client)], height: u64) -> Result<String> {
+    let mut ids = Vec::new();
+    for (name, client) in nodes {
+        ids.push((name.as_str(), client.block(height)?.id));
+    }
+    same_id(height, &ids)
+}
+
+fn same_id(height: u64, ids: &[(&str, String)]) -> Result<String> {
+    let (first, id) = &ids[0];
+    match ids.iter().find(|(_, other)| other != id) {
+        None => Ok(id.clone()),
+        Some((name, other)) => Err(Failure::Disagreement(format!(
+            "block {height} is {id} on {first}, but {other} on {name}"
+        ))),
+    }
+}
+
+/// Reads each write back from each validator.
+pub fn read_back(nodes: &[(String, Client)], writes: &[Write]) -> Result {
+    for (name, client) in nodes {
+        for Write { key, value } in writes {
+            if client.get(key)? != *value {
+                let fault = format!("{name} does not hold the last value written to {key}");
+                return Err(Failure::Disagreement(fault));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_differing_block_is_a_failure() {
+        let ids = [("a", "11".into()), ("b", "11".into()), ("c", "22".into())];
+        assert_eq!(same_id(9, &ids[..2]).unwrap(), "11");
+        assert_eq!(
+            same_id(9, &ids).unwrap_err().to_string(),
+            "the validators disagree: block 9 is 11 on a, but 22 on c"
+        );
+    }
+}

@@ -1,0 +1,66 @@
+//! Why a command failed. Each message is complete, its cause included.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use rota::config::ConfigError;
+use rota::kv::KvError;
+use rota::{CommitteeError, DataError, HostError, NodeError};
+
+use crate::client::ClientError;
+
+pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Committee(#[from] CommitteeError),
+    #[error(transparent)]
+    Data(#[from] DataError),
+    #[error(transparent)]
+    Kv(#[from] KvError),
+    #[error(transparent)]
+    Start(#[from] HostError),
+    #[error(transparent)]
+    Node(#[from] NodeError),
+    #[error(transparent)]
+    Client(#[from] ClientError),
+    #[error("cannot {action}: {error}")]
+    Io { action: String, error: io::Error },
+    #[error("{} already exists, and nothing is overwritten: choose another directory", .0.display())]
+    Exists(PathBuf),
+    #[error("{} is not UTF-8, so it cannot go in a config file", .0.display())]
+    NotText(PathBuf),
+    #[error(
+        "{count} validators from port {base} would need ports past 65535: give a --base-port of \
+         at most {}", u16::MAX - (count - 1)
+    )]
+    PortRange { base: u16, count: u16 },
+    #[error("the node at {address} is {found:?}, not {expected:?} of this home's network")]
+    OtherNode { address: SocketAddr, expected: String, found: String },
+    #[error("found no {0} free ports in a row on 127.0.0.1")]
+    NoFreePorts(u16),
+    #[error("{name} stopped by itself ({status}): {last_words}")]
+    Exited { name: String, status: ExitStatus, last_words: String },
+    #[error("gave up waiting for {0}")]
+    GaveUp(String),
+    #[error("the validators disagree: {0}")]
+    Disagreement(String),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// Says what was being done when the system refused.
+pub trait Attempt<T> {
+    fn to(self, action: impl Into<String>) -> Result<T>;
+}
+
+impl<T> Attempt<T> for io::Result<T> {
+    fn to(self, action: impl Into<String>) -> Result<T> {
+        self.map_err(|error| Failure::Io { action: action.into(), error })
+    }
+}

@@ -1,0 +1,19 @@
+//! Being asked to stop.
+
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::failure::{Attempt, Result};
+
+/// Catches SIGTERM and Ctrl-C from now on. The future gives the name of the first that came.
+pub fn catch(runtime: &Runtime) -> Result<impl Future<Output = &'static str> + use<>> {
+    let _context = runtime.enter();
+    let mut terminate = signal(SignalKind::terminate()).to("catch SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).to("catch SIGINT")?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        }
+    })
+}

@@ -1,0 +1,24 @@
+//! The files that describe a node: `committee.toml`, `node.toml`, its key and its HTTP token.
+//!
+//! Every refusal is a [`ConfigError`] that names the file, the line and the cause.
+
+mod committee;
+mod document;
+mod error;
+mod files;
+mod listen;
+mod node;
+mod secrets;
+mod values;
+mod write;
+
+pub use committee::read_committee;
+pub use error::ConfigError;
+pub(crate) use listen::default_listen;
+pub use node::{DATA_DIR, DEFAULT_MAX_BODY_BYTES, HttpConfig, NODE_FILE, NodeConfig};
+pub use secrets::{Token, create_key, read_key};
+pub use values::Value;
+pub use write::{KEY_FILE, NodeTemplate, Setting, settings, validator_entry, write_committee};
+
+/// The version of both TOML formats. A file without a `version` has version 1.
+const VERSION: u64 = 1;

@@ -1,0 +1,61 @@
+//! A node's data directory. Creating one and opening one are separate acts (S6).
+
+use std::path::{Path, PathBuf};
+
+use rota_storage::{DiskStore, StorageError};
+
+/// An open data directory, which no other process can open meanwhile.
+///
+/// The engine keeps its voting record and the chain in `consensus` within it. The application may
+/// keep its own files beside that.
+pub struct DataDir {
+    pub(crate) store: DiskStore,
+}
+
+/// Why a data directory cannot be created or opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DataError {
+    /// The directory was never created, or is gone.
+    #[error(
+        "the voting record is missing: there is no store in {}. A validator that has forgotten \
+         its votes could sign twice and fork the chain, so it will not start on an empty store. \
+         If the directory was moved or its disk is not mounted, put it back; do not restore an \
+         older copy",
+        .0.display()
+    )]
+    Missing(PathBuf),
+    /// The store exists already, is in use, or cannot be read or written.
+    #[error(transparent)]
+    Storage(StorageError),
+}
+
+impl DataDir {
+    /// Makes the first voting record, for a key that has never signed.
+    ///
+    /// Never fall back on this when [`open`](Self::open) fails: with a blank record, a validator
+    /// may vote again in a view that it has voted in.
+    ///
+    /// # Errors
+    /// If there is a store already, or it cannot be written.
+    pub fn create(path: impl AsRef<Path>) -> Result<(), DataError> {
+        DiskStore::create(&Self::store_path(path)).map(drop).map_err(DataError::Storage)
+    }
+
+    /// Opens a directory that [`create`](Self::create) made.
+    ///
+    /// # Errors
+    /// If its store is gone, damaged, in use, or from a later release.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, DataError> {
+        match DiskStore::open(&Self::store_path(path)) {
+            Ok(store) => Ok(Self { store }),
+            Err(StorageError::Missing { dir }) => Err(DataError::Missing(dir)),
+            Err(error) => Err(DataError::Storage(error)),
+        }
+    }
+
+    /// Where the engine's store lies in the data directory at `path`.
+    pub fn store_path(path: impl AsRef<Path>) -> PathBuf {
+        path.as_ref().join("consensus")
+    }
+}

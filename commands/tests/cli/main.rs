@@ -1,0 +1,6 @@
+//! The `rota` binary, driven as a user drives it.
+
+mod demo;
+mod run;
+mod setup;
+mod support;

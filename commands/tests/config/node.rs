@@ -1,0 +1,104 @@
+use std::time::Duration;
+
+use rota::ValidatorIndex;
+
+use crate::{Home, committee, key};
+
+#[test]
+fn only_the_committee_is_required() {
+    let home = Home::new();
+    let config = home.load();
+    assert_eq!((config.index, &config.data), (ValidatorIndex(0), &home.path("data")));
+    assert_eq!(config.http.max_body_bytes, 4 << 20);
+    assert!(config.http.token.is_none() && config.warnings().is_empty());
+}
+
+#[test]
+fn listening_follows_the_address_in_the_committee() {
+    let home = Home::new();
+    for (address, peers, http) in [
+        ("127.0.0.1:7000", "127.0.0.1:7000", "127.0.0.1:7000"),
+        ("127.0.0.9:8000", "127.0.0.9:8000", "127.0.0.9:8000"),
+        ("[::1]:8000", "[::1]:8000", "[::1]:8000"),
+        ("LocalHost:8000", "127.0.0.1:8000", "127.0.0.1:8000"),
+        ("192.0.2.1:8000", "0.0.0.0:8000", "127.0.0.1:8000"),
+    ] {
+        let config =
+            home.write("committee.toml", committee("").replace("127.0.0.1:7000", address)).load();
+        assert_eq!([config.listen.to_string(), config.http.listen.to_string()], [peers, http]);
+    }
+    let has_ipv6 = std::net::UdpSocket::bind("[::1]:0").is_ok();
+    for address in ["example.org:8000", "[2001:db8::1]:8000"] {
+        home.write("committee.toml", committee("").replace("127.0.0.1:7000", address));
+        let listen = home.load().listen.to_string();
+        assert_eq!(listen, if has_ipv6 { "[::]:8000" } else { "0.0.0.0:8000" });
+    }
+}
+
+#[test]
+fn overrides_apply_and_leave_the_committee_id_alone() {
+    let home = Home::new();
+    home.write("committee.toml", committee("[timing]\nidle_interval = \"3s\""));
+    let plain = home.load().committee;
+    let config = home
+        .node(
+            "listen = \"127.0.0.2:1\"\n\
+             [http]\nlisten = \"[::1]:2\"\nmax_body_bytes = \"3 kB\"\n\
+             [timing]\nview_timeout = \"4s\"\n\
+             [addresses]\nb = \"localhost:5\"\n",
+        )
+        .load();
+    assert_eq!(config.listen.to_string(), "127.0.0.2:1");
+    assert_eq!(config.http.listen.to_string(), "[::1]:2");
+    assert_eq!(config.http.max_body_bytes, 3000);
+    let mut expected = plain.spec().clone();
+    expected.timing.view_timeout = Duration::from_secs(4);
+    expected.validators[1].address = "localhost:5".into();
+    assert_eq!((config.committee.spec(), config.committee.id()), (&expected, plain.id()));
+}
+
+#[test]
+fn a_bad_setting_is_refused_by_line_and_name() {
+    let home = Home::new();
+    for (rest, expected) in [
+        ("lisen = \"127.0.0.1:1\"", "2: lisen: unknown field"),
+        ("listen = \"localhost\"", "2: listen: must be an IP address and a port"),
+        ("listen = \"127.0.0.1:0\"", "2: listen: must be an IP address and a port"),
+        ("[http]\nlisten = 8080", "3: http.listen: must be an IP address and a port"),
+        ("[http]\nlisten = \"0.0.0.0:80\"", "3: http.listen is 0.0.0.0:80, where other hosts"),
+        ("[http]\nlisten = \"[::]:80\"", "3: http.listen is [::]:80, where other hosts"),
+        ("[http]\nmax_body_bytes = 0", "3: http.max_body_bytes must be from 1 B to 256 MiB"),
+        ("[timing]\nview_timeout = \"1h\"", "3: timing.view_timeout must be at most"),
+        ("[timing]\nmax_view_timeout = \"1ms\"", "3: timing.view_timeout must be at most"),
+        ("[suspension]\nenabled = false", "2: suspension: unknown field"),
+        ("[addresses]\nc = \"x:1\"", "3: addresses: the committee has no validator named \"c\""),
+        ("[addresses]\nb = \"x\"", "3: validator \"b\": its address must be"),
+        ("[addresses]\na = \"127.0.0.1:7001\"", "3: validator \"b\": its address is also"),
+        ("version = 2", "2: version is 2"),
+    ] {
+        home.node(rest).assert_refused(&format!("node.toml:{expected}"));
+    }
+    for (list, expected) in [
+        ("[]", "committees must list one file, not 0"),
+        ("[\"a\", \"b\"]", "committees must list one file, not 2"),
+        ("[\"gone.toml\"]", "committees: cannot read gone.toml: No such file"),
+    ] {
+        home.write("node.toml", format!("\ncommittees = {list}"));
+        home.assert_refused(&format!("node.toml:2: {expected}"));
+    }
+}
+
+#[test]
+fn a_key_outside_the_committee_is_refused_with_its_public_half() {
+    let refusal = Home::new().write("node.key", "07".repeat(32)).refusal();
+    assert!(refusal.contains("not in the committee"), "{refusal}");
+    assert!(refusal.ends_with(&key(7).to_string()), "{refusal}");
+}
+
+#[test]
+fn listening_on_loopback_among_remote_peers_draws_a_warning() {
+    let home = Home::new();
+    home.write("committee.toml", committee("").replace("127.0.0.1:7001", "192.0.2.1:7001"));
+    assert!(home.load().warnings()[0].contains("validator \"b\" is at 192.0.2.1:7001"));
+    assert!(home.node("listen = \"0.0.0.0:7000\"").load().warnings().is_empty());
+}
