@@ -1,18 +1,21 @@
 //! Tests on real files, with segments small enough that every layer of the index takes part.
 
+mod directory;
+mod index;
 mod model;
+mod recovery;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rota_engine::{Record, Store};
 use tempfile::TempDir;
 
-use crate::DiskStore;
 use crate::store::Limits;
+use crate::{DiskStore, StorageError};
 
 type Model = BTreeMap<Vec<u8>, Bytes>;
 
@@ -60,4 +63,58 @@ fn copy_into(from: &Path, to: &Path) {
             let _ = fs::copy(entry.path(), to.join(entry.file_name()));
         }
     }
+}
+
+/// A closed store with `count` records over many segments, all of them in sled.
+fn filled(count: u32) -> (TempDir, Model) {
+    let dir = TempDir::new().unwrap();
+    drop(DiskStore::create(dir.path()).unwrap());
+    let mut model = Model::new();
+    extend(dir.path(), &mut model, 0..count);
+    (dir, model)
+}
+
+fn extend(dir: &Path, model: &mut Model, numbers: std::ops::Range<u32>) {
+    let store = DiskStore::open(dir).unwrap().with_limits(SMALL);
+    for n in numbers {
+        let value = format!("value {n}");
+        let overwritten = format!("slot {}", n % 7);
+        append(&store, model, &[record(n.to_be_bytes(), &value), record(overwritten, &value)]);
+    }
+    wait_for_index(&store);
+}
+
+fn segment(dir: &Path, number: u64) -> PathBuf {
+    crate::journal::directory::segment_path(dir, number)
+}
+
+fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(file).unwrap();
+    change(&mut bytes);
+    fs::write(file, bytes).unwrap();
+}
+
+/// Every file under `dir`, with its bytes.
+fn files(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut all = BTreeMap::new();
+    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            all.extend(files(&path));
+        } else {
+            all.insert(path.clone(), fs::read(path).unwrap());
+        }
+    }
+    all
+}
+
+/// Why `dir` does not open. Being refused must not change it.
+fn refusal(dir: &Path) -> StorageError {
+    let before = files(dir);
+    let error = DiskStore::open(dir).unwrap_err();
+    assert!(files(dir) == before, "a refused store was changed");
+    error
+}
+
+fn typed<T: std::fmt::Debug>(result: Result<T, rota_engine::BoxError>) -> StorageError {
+    *result.unwrap_err().downcast().unwrap()
 }

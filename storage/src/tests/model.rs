@@ -33,7 +33,7 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-fn ask(store: &DiskStore, model: &Model, low: &[u8], high: &[u8], limit: usize) {
+pub fn ask(store: &DiskStore, model: &Model, low: &[u8], high: &[u8], limit: usize) {
     let inside = || model.keys().filter(|key| low <= &key[..] && &key[..] <= high).cloned();
     assert_eq!(store.get(low).unwrap().as_ref(), model.get(low));
     assert_eq!(store.keys(low..=high, limit).unwrap(), inside().take(limit).collect::<Vec<_>>());

@@ -1,0 +1,162 @@
+//! A torn tail is dropped, and damage to what had been synced is refused.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use super::*;
+use crate::fuzz::{read_segment, write_segment};
+use crate::journal::frame::HEADER_BYTES;
+use crate::journal::writer::frame_len;
+
+/// A killed store that synced records 0, 1 and 2 one by one and then appended 3, 4 and 5.
+struct Killed {
+    image: TempDir,
+    records: Vec<Record>,
+    /// Where each record starts, and where the last ends.
+    bounds: Vec<usize>,
+}
+
+impl Killed {
+    fn new() -> Self {
+        let dir = TempDir::new().unwrap();
+        let store = DiskStore::create(dir.path()).unwrap();
+        let records: Vec<_> = (0..6).map(|n| record([b'a' + n], [n + 1; 9])).collect();
+        let mut bounds = vec![HEADER_BYTES];
+        for (n, record) in records.iter().enumerate() {
+            store.append(std::slice::from_ref(record)).unwrap();
+            bounds.push(bounds[n] + frame_len(record));
+            if n < 3 {
+                store.sync().unwrap();
+            }
+        }
+        let image = copy(dir.path());
+        edit(&segment(image.path(), 1), |bytes| bytes.truncate(bounds[6] + 100));
+        Self { image, records, bounds }
+    }
+
+    fn spoiled(&self, change: impl FnOnce(&mut Vec<u8>)) -> TempDir {
+        let dir = copy(self.image.path());
+        edit(&segment(dir.path(), 1), change);
+        dir
+    }
+
+    fn record_at(&self, offset: usize) -> usize {
+        self.bounds.partition_point(|&bound| bound <= offset) - 1
+    }
+
+    /// It also overwrites the first dropped record with one as long, which would bring the later
+    /// ones back if they had been left in the file.
+    fn assert_keeps(&self, dir: &Path, count: usize) {
+        let kept = self.records[..count].iter().cloned();
+        let mut model: Model = kept.map(|record| (record.key, record.value)).collect();
+        let store = DiskStore::open(dir).unwrap();
+        assert_eq!(contents(&store), model);
+        append(&store, &mut model, &[record("z", [9; 9])]);
+        assert_eq!(contents(&DiskStore::open(copy(dir).path()).unwrap()), model);
+    }
+}
+
+#[test]
+fn a_tail_cut_at_any_offset_is_dropped() {
+    let killed = Killed::new();
+    for cut in killed.bounds[3]..=killed.bounds[6] {
+        let dir = killed.spoiled(|bytes| bytes.truncate(cut));
+        killed.assert_keeps(dir.path(), killed.record_at(cut));
+    }
+}
+
+#[test]
+fn a_hole_in_the_unsynced_tail_drops_the_intact_records_after_it() {
+    let killed = Killed::new();
+    for at in killed.bounds[3]..killed.bounds[6] {
+        let dir = killed.spoiled(|bytes| bytes[at] = if bytes[at] == 0 { 0xaa } else { 0 });
+        killed.assert_keeps(dir.path(), killed.record_at(at));
+    }
+}
+
+#[test]
+fn damage_to_any_synced_byte_is_refused() {
+    let killed = Killed::new();
+    for at in 0..killed.bounds[3] {
+        let dir = killed.spoiled(|bytes| bytes[at] ^= 0x40);
+        let start = if at < HEADER_BYTES { 0 } else { killed.bounds[killed.record_at(at)] };
+        let message = refusal(dir.path()).to_string();
+        let expected = format!("0000000001.journal\" is damaged at offset {start}. To recover");
+        assert!(message.contains(&expected), "{message}");
+    }
+    let emptied = killed.spoiled(Vec::clear);
+    assert!(matches!(refusal(emptied.path()), StorageError::Damaged { offset: 0, .. }));
+}
+
+#[test]
+fn opening_and_closing_each_vouch_for_the_last_records() {
+    let killed = Killed::new();
+    let store = DiskStore::open(killed.image.path()).unwrap();
+    let opened = killed.spoiled(|bytes| bytes[killed.bounds[6] - 1] ^= 1);
+    assert!(matches!(refusal(opened.path()), StorageError::Damaged { .. }));
+
+    store.append(&[record("last", "vote")]).unwrap();
+    drop(store);
+    let closed = killed.spoiled(|bytes| *bytes.iter_mut().nth_back(HEADER_BYTES).unwrap() ^= 1);
+    assert!(matches!(refusal(closed.path()), StorageError::Damaged { .. }));
+}
+
+#[test]
+fn frames_inside_a_value_do_not_make_a_torn_tail_look_damaged() {
+    // Frames of another store, each at the very offset that it states.
+    let imitation = write_segment([(&b"key"[..], &b"value"[..], true); 10]);
+    let value_start = 2 * HEADER_BYTES + 1;
+    let dir = TempDir::new().unwrap();
+    let store = DiskStore::create(dir.path()).unwrap();
+    store.append(&[record("k", &imitation[value_start..])]).unwrap();
+    let image = copy(dir.path());
+    edit(&segment(image.path(), 1), |bytes| bytes[HEADER_BYTES..value_start].fill(0));
+    assert!(contents(&DiskStore::open(image.path()).unwrap()).is_empty());
+}
+
+#[test]
+fn damage_in_a_sealed_segment_is_found_by_reads_and_by_verify() {
+    let (dir, _) = filled(30);
+    let first = segment(dir.path(), 1);
+    edit(&first, |bytes| bytes[2 * HEADER_BYTES + 6] ^= 1);
+    let store = DiskStore::open(dir.path()).unwrap();
+    for error in [typed(store.get(&[0; 4])), store.verify().unwrap_err()] {
+        assert!(matches!(error, StorageError::Damaged { file, offset: 30 } if file == first));
+    }
+}
+
+#[test]
+fn a_sealed_segment_cut_short_is_damage() {
+    let (whole, _) = filled(8);
+    fs::remove_dir_all(whole.path().join("index")).unwrap();
+    for cut in (0..fs::read(segment(whole.path(), 1)).unwrap().len()).step_by(5) {
+        let dir = copy(whole.path());
+        edit(&segment(dir.path(), 1), |bytes| bytes.truncate(cut));
+        let store = DiskStore::open(dir.path()).unwrap();
+        assert!(matches!(typed(store.keys(everything(), 99)), StorageError::Damaged { .. }));
+        assert!(matches!(store.verify(), Err(StorageError::Damaged { .. })));
+    }
+}
+
+proptest! {
+    #[test]
+    fn whatever_becomes_of_the_unsynced_tail_the_synced_part_is_kept(
+        synced in vec((vec(any::<u8>(), 0..200), any::<bool>()), 0..8),
+        unsynced in vec(vec(any::<u8>(), 0..200), 1..8),
+        holes in vec((any::<prop::sample::Index>(), 1..100usize, any::<u8>()), 0..4),
+    ) {
+        let key = &b"key"[..];
+        let synced = synced.iter().map(|(value, sync)| (key, &value[..], *sync));
+        let synced = synced.chain([(key, key, true)]);
+        let durable = write_segment(synced.clone()).len();
+        let whole = write_segment(synced.chain(unsynced.iter().map(|v| (key, &v[..], false))));
+        let mut bytes = whole.clone();
+        for (at, len, fill) in holes {
+            let start = durable + at.index(whole.len() - durable);
+            bytes[start..whole.len().min(start + len)].fill(fill);
+        }
+        let kept = read_segment(&bytes).unwrap();
+        prop_assert!(kept >= durable && bytes[..kept] == whole[..kept]);
+        prop_assert_eq!(kept == whole.len(), bytes == whole);
+    }
+}
