@@ -51,7 +51,7 @@ fn write(dir: &Path, blocks: u64, bytes: usize, per_sync: u64) -> Result<(), Box
     times.sort();
     let at = |percent: usize| times.get(times.len() * percent / 100).copied().unwrap_or_default();
     println!("{rate:.0} blocks/s, {:.0} MB/s", rate * bytes as f64 / 1e6);
-    println!("append and sync: p50 {:.0?}, p99 {:.0?}, max {:.0?}", at(50), at(99), times.last());
+    println!("append and sync: p50 {:.1?}, p99 {:.1?}", at(50), at(99));
     settle(&store, start)
 }
 

@@ -16,7 +16,7 @@ use crate::error::{Context, Result};
 const RUNWAY_BYTES: u32 = 256 << 10;
 /// Zeros are laid only while the average sync is smaller than this. For larger ones, writing each
 /// byte twice costs more than it saves.
-const SMALL_SYNC_BYTES: u32 = 32 << 10;
+const SMALL_SYNC_BYTES: u32 = 16 << 10;
 const REWRITE_BYTES: u32 = 256 << 10;
 
 /// The segment being written.

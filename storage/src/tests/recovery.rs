@@ -160,3 +160,16 @@ proptest! {
         prop_assert_eq!(kept == whole.len(), bytes == whole);
     }
 }
+
+#[test]
+fn zeros_are_laid_ahead_of_small_syncs_but_not_of_large_ones() {
+    for (value_bytes, zeros) in [(100, true), (1 << 20, false)] {
+        let dir = TempDir::new().unwrap();
+        let store = DiskStore::create(dir.path()).unwrap();
+        let record = record("k", vec![1; value_bytes]);
+        let written = (HEADER_BYTES + frame_len(&record)) as u64;
+        store.append(&[record]).unwrap();
+        store.sync().unwrap();
+        assert_eq!(fs::metadata(segment(dir.path(), 1)).unwrap().len() > written, zeros);
+    }
+}
