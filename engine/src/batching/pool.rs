@@ -189,6 +189,14 @@ impl Pool {
         }
     }
 
+    /// How many batches and how many groups of reports it holds.
+    #[cfg(any(test, feature = "sim"))]
+    pub fn sizes(&self) -> (usize, usize) {
+        let batches: usize = self.streams.iter().map(|stream| stream.batches.len()).sum();
+        let reports = self.streams.iter().flat_map(|stream| stream.reports.values());
+        (batches + self.extra.len(), reports.map(Vec::len).sum())
+    }
+
     fn share(&self) -> usize {
         COMMITTEE_BYTES / self.committee.size()
     }

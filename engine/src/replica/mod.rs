@@ -3,6 +3,8 @@
 //! [`Replica::handle`] only takes note of an input. [`Replica::step`] then does all that has become
 //! possible, so that a burst of inputs shares one sync, one report and one round of requests.
 
+#[cfg(any(test, feature = "sim"))]
+mod bounds;
 mod catch_up;
 mod commit;
 mod evidence;

@@ -1,5 +1,41 @@
-//! Runs whole committees on a virtual clock, network and disk.
+//! A deterministic simulator: the shipped state machines on a virtual clock, network and disk.
+//!
+//! A [`Simulation`] does what its caller says, and a [`RandomRun`] what its seed says. Both check
+//! each [`Property`] as they go, and both take an application of the caller's.
+//!
+//! ```
+//! use std::time::Duration;
+//! use rota_engine::sim::{RandomRun, Setup, Simulation};
+//!
+//! let mut simulation = Simulation::new(Setup::equal(4))?;
+//! simulation.crash(3);
+//! simulation.run_for(Duration::from_secs(20))?;
+//! assert!(simulation.status(0).unwrap().validators[3].standing.suspended);
+//!
+//! RandomRun::new(7).run()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod adversary;
+mod agenda;
+mod disk;
+mod forge;
+mod hasher;
+mod host;
+mod monitor;
+mod random;
+mod setup;
 mod signing;
+mod simulation;
+mod trace;
+mod wire;
 
+pub use adversary::Tactic;
+pub use hasher::Hasher;
+pub use monitor::{Outcome, Property, SubmissionId, Violation};
+pub use random::{Failure, RandomRun, RunReport};
+pub use setup::{Link, Machine, Setup};
+pub use signing::Signatures;
 pub(crate) use signing::stand_in_signature;
+pub use simulation::Simulation;
+pub use wire::Traffic;

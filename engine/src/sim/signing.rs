@@ -1,10 +1,54 @@
-//! A stand-in for Ed25519, hundreds of times cheaper.
+//! The simulated validators' keys, and a stand-in for Ed25519 that is hundreds of times cheaper.
 
-use crate::{PublicKey, Signature};
+use std::sync::Arc;
 
-/// A hash of the key and the message. Anyone could forge it, but no simulated validator does.
+use crate::crypto::Scheme;
+use crate::{BoxError, Committee, Digest, PublicKey, SecretKey, Signature, Signer};
+
+/// Which signatures a simulation uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Signatures {
+    /// A hash of the key and the message. Anyone could forge it, but no simulated validator does.
+    #[default]
+    StandIn,
+    /// Ed25519. Every message is then also encoded and decoded, as on a real network.
+    Real,
+}
+
+impl Signatures {
+    pub(super) fn signer(self, committee: &Committee, index: usize) -> Arc<dyn Signer> {
+        match self {
+            Self::StandIn => Arc::new(StandIn(committee.spec().validators[index].key)),
+            Self::Real => Arc::new(secret_key(index)),
+        }
+    }
+
+    pub(super) fn scheme(self, committee: &Committee) -> Scheme {
+        match self {
+            Self::StandIn => Scheme::StandIn,
+            Self::Real => Scheme::ed25519(committee),
+        }
+    }
+}
+
+pub(super) fn secret_key(index: usize) -> SecretKey {
+    SecretKey::from_seed(Digest::of("rota simulated key", &(index as u64)).0)
+}
+
 pub(crate) fn stand_in_signature(key: &PublicKey, message: &[u8]) -> Signature {
     let mut signature = [0; 64];
     signature[..32].copy_from_slice(blake3::keyed_hash(&key.0, message).as_bytes());
     Signature(signature)
+}
+
+struct StandIn(PublicKey);
+
+impl Signer for StandIn {
+    fn public_key(&self) -> PublicKey {
+        self.0
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Signature, BoxError> {
+        Ok(stand_in_signature(&self.0, message))
+    }
 }

@@ -83,6 +83,11 @@ impl Results {
         }
     }
 
+    #[cfg(any(test, feature = "sim"))]
+    pub fn size(&self) -> usize {
+        self.own.len() + self.reported.iter().map(BTreeMap::len).sum::<usize>()
+    }
+
     fn backing(&self, height: Height, digest: &Digest) -> Weight {
         let reporters = self.committee.indexes().zip(&self.reported);
         reporters

@@ -59,6 +59,11 @@ impl Votes {
         }
     }
 
+    #[cfg(any(test, feature = "sim"))]
+    pub fn size(&self) -> usize {
+        self.voters.len() + self.latest.iter().map(Vec::len).sum::<usize>()
+    }
+
     /// A QC that has yet to be verified, if a quorum voted for `block`.
     pub fn quorum(&self, block: &BlockRef) -> Option<Qc> {
         let &(signers, weight) = self.voters.get(block)?;

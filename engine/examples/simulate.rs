@@ -1,0 +1,51 @@
+//! Runs the simulator's random runs: one with its whole trace, or many.
+
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use clap::Parser;
+use rota_engine::sim::RandomRun;
+
+#[derive(Parser)]
+struct Options {
+    /// The first seed.
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many seeds to run. A single run that fails prints its whole trace.
+    #[arg(long, default_value_t = 1)]
+    count: u64,
+    /// The size of every committee, in place of what each seed picks.
+    #[arg(long)]
+    validators: Option<usize>,
+    /// How many runs go on at once.
+    #[arg(long, default_value_t = 1)]
+    threads: usize,
+}
+
+fn main() -> ExitCode {
+    let Options { seed: first, count, validators, threads } = Options::parse();
+    let [started, failed, blocks, suspensions] = [0; 4].map(AtomicU64::new);
+    let add = |total: &AtomicU64, more: usize| total.fetch_add(more as u64, Ordering::Relaxed);
+    let work = || {
+        let seeds = std::iter::repeat_with(|| add(&started, 1)).take_while(|done| *done < count);
+        for seed in seeds.map(|done| first + done) {
+            match (RandomRun { seed, validators }).run() {
+                Ok(report) => {
+                    add(&blocks, report.blocks);
+                    add(&suspensions, report.suspensions);
+                }
+                Err(failure) => {
+                    add(&failed, 1);
+                    if count == 1 {
+                        failure.trace.iter().for_each(|line| println!("{line}"));
+                    }
+                    println!("seed {seed}: {}", failure.violation);
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    let [failed, blocks, suspensions] = [failed, blocks, suspensions].map(AtomicU64::into_inner);
+    println!("{count} runs, {failed} failed; {blocks} blocks and {suspensions} suspensions");
+    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,310 @@
+//! Byzantine validators. Each runs an honest replica, and lies about what that replica says.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Simulation;
+use crate::message::{Message, Proposal, Report};
+use crate::types::{BlockContent, Certificates, Position, Signed};
+use crate::{
+    Application, BlockRef, Command, Digest, Height, Members, Timestamp, ValidatorIndex, View,
+};
+
+/// How many recent certificates and votes the faulty keep to misuse.
+const MEMORY: usize = 12;
+
+/// One way in which a faulty validator misbehaves. Most strike only some of the time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tactic {
+    /// Proposes two blocks for its view, each to a part of the committee or to all.
+    DoubleProposals,
+    /// Votes for every proposal that it sees, and for blocks that it invents.
+    DoubleVotes,
+    /// Shows its proposals, votes and certificates to only some.
+    Secretive,
+    /// Sends its batches to only some, and a different batch to the others.
+    ConflictingBatches,
+    /// Gives no answer, an empty one or a wrong one to those who fetch.
+    WrongAnswers,
+    /// Reports batches, results, views and times that are not true, or to only some.
+    FalseReports,
+    /// Adds commands that are not due to its blocks, or leaves out those that are.
+    FalseCommands,
+    /// Proposes on old certificates, and over other leaders' views.
+    FalseSkips,
+    /// Gives up on views early, and states an old QC when it does.
+    FalseNewViews,
+    /// Puts old votes into its blocks as attendance.
+    ReplayedAttendance,
+    /// Votes, but never proposes.
+    NeverProposes,
+    /// Sends streams of messages for views and batches far ahead.
+    Flood,
+}
+
+impl Tactic {
+    /// All of them.
+    pub const ALL: [Self; 12] = [
+        Self::DoubleProposals,
+        Self::DoubleVotes,
+        Self::Secretive,
+        Self::ConflictingBatches,
+        Self::WrongAnswers,
+        Self::FalseReports,
+        Self::FalseCommands,
+        Self::FalseSkips,
+        Self::FalseNewViews,
+        Self::ReplayedAttendance,
+        Self::NeverProposes,
+        Self::Flood,
+    ];
+}
+
+/// The faulty share all that any of them hears.
+pub(super) struct Adversary {
+    tactics: Vec<Vec<Tactic>>,
+    certificates: VecDeque<Certificates>,
+    votes: VecDeque<(ValidatorIndex, Signed)>,
+}
+
+impl Adversary {
+    pub fn new(hosts: usize) -> Self {
+        Self {
+            tactics: vec![Vec::new(); hosts],
+            certificates: VecDeque::new(),
+            votes: VecDeque::new(),
+        }
+    }
+}
+
+fn remember<T: PartialEq>(memory: &mut VecDeque<T>, item: T) {
+    if !memory.contains(&item) {
+        memory.truncate(MEMORY - 1);
+        memory.push_front(item);
+    }
+}
+
+impl<A: Application> Simulation<A> {
+    /// Makes the validator of `host` faulty for the rest of the run, and gives it these tactics.
+    pub fn corrupt(&mut self, host: usize, tactics: &[Tactic]) {
+        self.note(|| format!("host {host} is faulty: {tactics:?}"));
+        self.faulty.insert(self.validator(host));
+        self.adversary.tactics[host] = tactics.to_vec();
+    }
+
+    fn uses(&mut self, host: usize, tactic: Tactic, probability: f32) -> bool {
+        self.adversary.tactics[host].contains(&tactic) && self.chance(probability)
+    }
+
+    pub(super) fn react_as_adversary(
+        &mut self,
+        host: usize,
+        from: ValidatorIndex,
+        message: &Message,
+    ) {
+        if self.adversary.tactics[host].is_empty() {
+            return;
+        }
+        let me = self.validator(host);
+        match message {
+            Message::Proposal(proposal) => {
+                remember(&mut self.adversary.certificates, proposal.block.certificates.clone());
+                if self.uses(host, Tactic::DoubleVotes, 0.9) {
+                    let vote = self.forge.vote(me, proposal.block.reference());
+                    self.show(host, self.others(host), &Message::Vote(vote));
+                }
+            }
+            Message::Certificates { highest, .. } => {
+                remember(&mut self.adversary.certificates, highest.clone());
+                if self.uses(host, Tactic::FalseSkips, 0.2) {
+                    self.propose_out_of_turn(host);
+                }
+            }
+            Message::Vote(vote) if self.chance(0.3) => {
+                remember(&mut self.adversary.votes, (from, *vote))
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn send_as_adversary(&mut self, host: usize, to: Members, mut message: Message) {
+        let me = self.validator(host);
+        match &mut message {
+            Message::Proposal(proposal) => return self.propose_as_adversary(host, to, proposal),
+            Message::Vote(vote) => self.misuse_vote(host, to, vote.block),
+            Message::NewView(newview) if self.uses(host, Tactic::FalseNewViews, 0.8) => {
+                message = self.forge.newview(me, newview.promise.view, self.forge.genesis());
+            }
+            Message::Batch(batch) if self.uses(host, Tactic::ConflictingBatches, 0.5) => {
+                let content = self.rng.u64(..).to_le_bytes();
+                let other = self.forge.batch(me, batch.reference.position, &content);
+                let (deceived, informed) = (self.some_of(to), self.some_of(to));
+                self.transmit(host, deceived, &Message::Batch(other));
+                return self.transmit(host, informed, &message);
+            }
+            Message::Report(report) if self.uses(host, Tactic::FalseReports, 0.7) => {
+                self.falsify(report);
+                let some = self.some_of(to);
+                return self.transmit(host, some, &message);
+            }
+            Message::Blocks { .. } | Message::Batches { .. }
+                if self.uses(host, Tactic::WrongAnswers, 0.4) =>
+            {
+                return;
+            }
+            Message::Blocks { run, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                *run = run.take().filter(|_| self.rng.bool()).map(|(mut blocks, _)| {
+                    blocks.truncate(1);
+                    let qc = self.forge.qc(blocks[0].reference(), me.into());
+                    (blocks, qc)
+                });
+            }
+            Message::Batches { batches, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                batches.truncate(self.rng.u8(..2).into());
+                batches.iter_mut().for_each(|batch| Arc::make_mut(batch).signature.0[0] ^= 1);
+            }
+            _ => {}
+        }
+        self.show(host, to, &message);
+    }
+
+    fn propose_as_adversary(&mut self, host: usize, to: Members, honest: &Proposal) {
+        if self.uses(host, Tactic::NeverProposes, 1.0) {
+            return;
+        }
+        let mut content = BlockContent::clone(&honest.block);
+        remember(&mut self.adversary.certificates, content.certificates.clone());
+        if self.uses(host, Tactic::FalseSkips, 0.5) {
+            let older = self.recalled_certificates();
+            let certificates = Certificates { qc: older.qc, tc: content.certificates.tc.clone() };
+            let view = content.view;
+            content =
+                self.forge.child(&certificates).map_or(content, |one| BlockContent { view, ..one });
+        }
+        if self.uses(host, Tactic::FalseCommands, 0.5) && content.commands.pop().is_none() {
+            let victim = ValidatorIndex(self.rng.u16(..=self.committee().size() as u16));
+            let command = if self.rng.bool() { Command::Suspend } else { Command::Resume };
+            content.commands.push(command(victim));
+        }
+        if self.uses(host, Tactic::ReplayedAttendance, 0.5) {
+            let replayed =
+                self.forge.block(&content.parent()).map(|parent| parent.attendance.clone());
+            content.attendance = replayed.unwrap_or_default();
+            content
+                .attendance
+                .extend(self.rng.choice(&self.adversary.votes).filter(|_| self.rng.bool()));
+        }
+        if self.uses(host, Tactic::DoubleProposals, 0.7) {
+            let timestamp = Timestamp(content.timestamp.0 + 1);
+            let second = self.forge.proposal(BlockContent { timestamp, ..content.clone() });
+            let vote = self.forge.vote(self.validator(host), second.block.reference());
+            let some = self.some_of(to);
+            self.transmit(host, some, &Message::Proposal(second));
+            self.transmit(host, some, &Message::Vote(vote));
+        }
+        let proposal = self.forge.proposal(content);
+        self.show(host, to, &Message::Proposal(proposal));
+    }
+
+    /// Proposes in its own next view on any certificates, whether or not L6 gives it that view.
+    fn propose_out_of_turn(&mut self, host: usize) {
+        let (qc, tc) = (self.recalled_certificates().qc, self.recalled_certificates().tc);
+        let Some(mut content) = self.forge.child(&Certificates { qc, tc }) else { return };
+        let views = (content.view.0..).take(2 * self.committee().size()).map(View);
+        let own =
+            views.into_iter().find(|view| self.committee().leader(*view) == self.validator(host));
+        if let Some(view) = own {
+            content.view = view;
+            let proposal = self.forge.proposal(content);
+            self.show(host, self.others(host), &Message::Proposal(proposal));
+        }
+    }
+
+    fn misuse_vote(&mut self, host: usize, to: Members, block: BlockRef) {
+        let me = self.validator(host);
+        if self.uses(host, Tactic::DoubleVotes, 0.3) {
+            let mut vote =
+                self.forge.vote(me, BlockRef { id: Digest([self.rng.u8(..); 32]), ..block });
+            if self.rng.bool() {
+                // The right block under a false signature.
+                vote.block = block;
+            }
+            let some = self.some_of(to);
+            self.transmit(host, some, &Message::Vote(vote));
+        }
+        if self.uses(host, Tactic::FalseNewViews, 0.3) {
+            let view = View(block.view.0 + self.rng.u64(..3));
+            self.show(host, to, &self.forge.newview(me, view, self.forge.genesis()));
+            // A TC with nobody else's signature.
+            let tc = Some(self.forge.tc(view, View(0), me.into())).filter(|_| self.chance(0.3));
+            let highest = Certificates { tc, ..self.forge.genesis() };
+            self.show(host, to, &Message::Certificates { highest, ask: true });
+        }
+        if self.uses(host, Tactic::Flood, 0.1) {
+            let victims = self.some_of(to);
+            (0..12).for_each(|_| self.flood(host, victims, block));
+        }
+    }
+
+    fn flood(&mut self, host: usize, to: Members, block: BlockRef) {
+        let me = self.validator(host);
+        let ahead =
+            if self.rng.bool() { self.rng.u64(1..100) } else { u64::MAX - self.rng.u64(..100) };
+        let view = View(block.view.0.saturating_add(ahead));
+        let recalled = self.recalled_certificates();
+        let message = match self.rng.u8(..5) {
+            0 => Message::Vote(
+                self.forge.vote(me, BlockRef { view, height: Height(view.0), ..block }),
+            ),
+            1 => self.forge.newview(me, view, recalled),
+            2 => {
+                let position = Position { incarnation: self.rng.u64(..2) * ahead, sequence: ahead };
+                Message::Batch(self.forge.batch(me, position, b"flood"))
+            }
+            3 => Message::GetBlocks {
+                request: ahead,
+                tip: recalled.qc,
+                from: Height(self.rng.u64(..3) * (ahead / 2)),
+            },
+            _ => {
+                let content =
+                    self.forge.child(&recalled).filter(|_| self.committee().leader(view) == me);
+                let Some(content) = content else { return };
+                Message::Proposal(self.forge.proposal(BlockContent { view, ..content }))
+            }
+        };
+        self.transmit(host, to, &message);
+    }
+
+    fn falsify(&mut self, report: &mut Report) {
+        let lie = Digest([self.rng.u8(..); 32]);
+        match self.rng.u8(..5) {
+            0 => report.entry = View(self.rng.u64(..)),
+            1 => report.clock = Timestamp(if self.rng.bool() { 0 } else { u64::MAX }),
+            2 => report.batches.iter_mut().for_each(|(_, _, digest)| *digest = lie),
+            3 => report.results.iter_mut().for_each(|(_, digest)| *digest = lie),
+            _ => report.results.push((Height(self.rng.u64(..)), lie)),
+        }
+    }
+
+    fn recalled_certificates(&mut self) -> Certificates {
+        let recent = self.rng.u8(1..=MEMORY as u8);
+        let recalled = self.adversary.certificates.get(self.rng.u8(..recent).into());
+        recalled.cloned().unwrap_or_else(|| self.forge.genesis())
+    }
+
+    fn show(&mut self, host: usize, to: Members, message: &Message) {
+        let to = if self.uses(host, Tactic::Secretive, 0.7) { self.some_of(to) } else { to };
+        self.transmit(host, to, message);
+    }
+
+    fn others(&self, host: usize) -> Members {
+        self.committee().indexes().collect::<Members>().without(self.validator(host))
+    }
+
+    fn some_of(&mut self, members: Members) -> Members {
+        let share = self.rng.f32();
+        members.iter().filter(|_| self.chance(share)).collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! A disk in memory that loses what was not synced.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Bound, RangeInclusive};
+use std::sync::{Mutex, MutexGuard};
+
+use bytes::Bytes;
+
+use crate::{BoxError, Record, Store};
+
+#[derive(Default)]
+pub(crate) struct Disk(Mutex<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    map: BTreeMap<Vec<u8>, Bytes>,
+    /// For each record that is not synced, its key and the value that it replaced.
+    undo: VecDeque<(Vec<u8>, Option<Bytes>)>,
+    synced: usize,
+}
+
+impl Disk {
+    /// How many records it has taken.
+    pub fn position(&self) -> usize {
+        let contents = self.contents();
+        contents.synced + contents.undo.len()
+    }
+
+    pub fn sync_up_to(&self, position: usize) {
+        let mut contents = self.contents();
+        let count = position.saturating_sub(contents.synced);
+        contents.undo.drain(..count);
+        contents.synced += count;
+    }
+
+    /// Cuts the power. `keep` says how many of the unsynced records survive.
+    pub fn crash(&self, keep: impl FnOnce(usize) -> usize) {
+        let Contents { map, undo, synced } = &mut *self.contents();
+        let kept = keep(undo.len());
+        for (key, replaced) in undo.drain(kept..).rev() {
+            match replaced {
+                Some(value) => map.insert(key, value),
+                None => map.remove(&key),
+            };
+        }
+        undo.clear();
+        *synced += kept;
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().expect("a simulation runs on one thread")
+    }
+}
+
+impl Store for Disk {
+    fn append(&self, records: &[Record]) -> Result<(), BoxError> {
+        let mut contents = self.contents();
+        for Record { key, value } in records {
+            let replaced = contents.map.insert(key.clone(), value.clone());
+            contents.undo.push_back((key.clone(), replaced));
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<(), BoxError> {
+        self.sync_up_to(self.position());
+        Ok(())
+    }
+
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>, BoxError> {
+        Ok(self.contents().map.get(key).cloned())
+    }
+
+    fn keys(&self, range: RangeInclusive<&[u8]>, limit: usize) -> Result<Vec<Vec<u8>>, BoxError> {
+        let contents = self.contents();
+        let found = contents.map.range::<[u8], _>(bounds(range));
+        Ok(found.take(limit).map(|(key, _)| key.clone()).collect())
+    }
+
+    fn last_key(&self, range: RangeInclusive<&[u8]>) -> Result<Option<Vec<u8>>, BoxError> {
+        let contents = self.contents();
+        Ok(contents.map.range::<[u8], _>(bounds(range)).next_back().map(|(key, _)| key.clone()))
+    }
+}
+
+fn bounds(range: RangeInclusive<&[u8]>) -> (Bound<&[u8]>, Bound<&[u8]>) {
+    (Bound::Included(*range.start()), Bound::Included(*range.end()))
+}

@@ -1,0 +1,281 @@
+//! One machine that runs a validator: the simulator's counterpart of the tokio driver.
+
+use std::time::Duration;
+
+use super::agenda::{Due, Happening};
+use super::disk::Disk;
+use super::monitor::{Property, Verdict, require};
+use super::{Machine, Simulation, SubmissionId};
+use crate::archive::{Archive, Entry};
+use crate::execution::{Executor, Job};
+use crate::outbox::{Output, SyncId};
+use crate::replica::{Identity, Input, Replica};
+use crate::time::Now;
+use crate::{Application, Event, NodeError, Timestamp, ValidatorIndex};
+
+/// The wall clock at the start of every run.
+const START: u64 = 1_700_000_000_000;
+/// Memory is measured at every this many steps.
+const STEPS_PER_MEASURE: u64 = 16;
+
+pub(super) struct Host<A> {
+    pub validator: ValidatorIndex,
+    pub machine: Machine,
+    pub archive: Archive<Disk>,
+    pub executor: Executor<A>,
+    /// `None` while it is down.
+    pub replica: Option<Box<Replica>>,
+    pub boot: u32,
+    pub events: Vec<(Duration, Event)>,
+    /// How many more writes and sends it makes before it crashes.
+    pub fuse: Option<usize>,
+    pub frozen_until: Duration,
+    /// The earliest step on the agenda that is still of use.
+    next_step: Duration,
+    /// The latest wake-up that was put on the agenda.
+    wake: Duration,
+    steps: u64,
+    disk_free: Duration,
+    application_free: Duration,
+}
+
+impl<A> Host<A> {
+    pub fn new(archive: Archive<Disk>, executor: Executor<A>) -> Self {
+        Self {
+            validator: executor.me,
+            machine: Machine::default(),
+            archive,
+            executor,
+            replica: None,
+            boot: 0,
+            events: Vec::new(),
+            fuse: None,
+            frozen_until: Duration::ZERO,
+            next_step: Duration::MAX,
+            wake: Duration::ZERO,
+            steps: 0,
+            disk_free: Duration::ZERO,
+            application_free: Duration::ZERO,
+        }
+    }
+
+    fn clocks(&self, elapsed: Duration) -> Now {
+        let wall =
+            (START + elapsed.as_millis() as u64).saturating_add_signed(self.machine.clock_skew);
+        Now { elapsed, wall: Timestamp(wall) }
+    }
+}
+
+impl<A: Application> Simulation<A> {
+    pub(super) fn boot(&mut self, index: usize) -> Result<(), NodeError> {
+        let (committee, now) = (self.forge.committee.clone(), self.now());
+        let host = &mut self.hosts[index];
+        let me = host.validator;
+        let saved = host.archive.load(me)?;
+        let applied = host.executor.resume(&host.archive, saved.tree.root().block.height)?;
+        let (signer, scheme) =
+            (self.forge.signers[me.get()].clone(), self.signatures.scheme(&committee));
+        let identity = Identity { committee, me, signer, scheme };
+        host.replica = Some(Box::new(Replica::new(identity, saved, applied, host.clocks(now))?));
+        (host.next_step, host.wake) = (Duration::MAX, Duration::ZERO);
+        (host.disk_free, host.application_free) = (now, now);
+        self.request_step(index);
+        Ok(())
+    }
+
+    pub(super) fn schedule(&mut self, host: usize, at: Duration, happening: Happening) {
+        self.agenda.add(at, Due { host, boot: self.hosts[host].boot, happening });
+    }
+
+    pub(super) fn dispatch(&mut self, due: Due) {
+        let (index, now) = (due.host, self.now());
+        let host = &mut self.hosts[index];
+        if host.boot != due.boot || host.replica.is_none() {
+            return;
+        }
+        if now < host.frozen_until {
+            return self.agenda.add(host.frozen_until, due);
+        }
+        let outcome = match due.happening {
+            Happening::Input(input) => self.feed(index, input),
+            Happening::Step => self.step(index),
+            Happening::Synced(sync, position) => {
+                host.archive.store.sync_up_to(position);
+                self.feed(index, Input::Synced(sync))
+            }
+            Happening::Apply(job) => (host.executor.run(&host.archive, job))
+                .and_then(|executed| self.feed(index, Input::Executed(executed))),
+        };
+        self.stop_on_error(index, outcome);
+    }
+
+    pub(super) fn stop_on_error(&mut self, index: usize, outcome: Result<(), NodeError>) {
+        if let Err(error) = outcome {
+            self.judge(index, Err((Property::NoFalseAlarm, format!("stopped: {error}"))));
+            self.crash(index);
+        }
+    }
+
+    pub(super) fn feed(&mut self, index: usize, input: Input) -> Result<(), NodeError> {
+        self.note(|| format!("host {index} gets {}", super::trace::input(&input)));
+        if let Input::Message(from, message) = &input {
+            self.react_as_adversary(index, *from, message);
+        }
+        let now = self.hosts[index].clocks(self.now());
+        if let Some(replica) = &mut self.hosts[index].replica {
+            replica.handle(now, input)?;
+            self.request_step(index);
+        }
+        Ok(())
+    }
+
+    /// Inputs that come before the step share it, as they do in the real driver.
+    fn request_step(&mut self, index: usize) {
+        let at = self.now() + self.hosts[index].machine.reaction;
+        if at < self.hosts[index].next_step {
+            self.hosts[index].next_step = at;
+            self.schedule(index, at, Happening::Step);
+        }
+    }
+
+    fn step(&mut self, index: usize) -> Result<(), NodeError> {
+        let now = self.now();
+        let host = &mut self.hosts[index];
+        let clocks = host.clocks(now);
+        let Some(replica) = host.replica.as_mut() else { return Ok(()) };
+        if host.next_step > now && host.wake > now {
+            return Ok(());
+        }
+        host.next_step = Duration::MAX;
+        host.steps += 1;
+        let outputs = replica.step(clocks)?;
+        let excess =
+            host.steps.is_multiple_of(STEPS_PER_MEASURE).then(|| replica.excess()).flatten();
+        let wake = replica.next_wake();
+        if wake < host.wake || host.wake <= now {
+            host.wake = wake;
+            self.schedule(index, wake, Happening::Step);
+        }
+        self.judge(index, excess.map_or(Ok(()), |part| Err((Property::BoundedMemory, part))));
+
+        // A refusal must be noted before the batch that follows it.
+        let (answers, rest): (Vec<_>, Vec<_>) =
+            outputs.into_iter().partition(|output| matches!(output, Output::Answer(..)));
+        for output in answers.into_iter().chain(rest) {
+            if self.hosts[index].replica.is_none() {
+                break;
+            }
+            self.carry_out(index, output)?;
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, index: usize, output: Output) -> Result<(), NodeError> {
+        let now = self.now();
+        match output {
+            Output::Send(to, message) => self.send(index, to, message),
+            Output::Write(entries, sync) => self.write(index, &entries, sync)?,
+            Output::Serve(peer, query) => {
+                let answer = self.hosts[index].archive.answer(query)?;
+                self.send(index, peer.into(), answer);
+            }
+            Output::Execute(job) => {
+                let host = &mut self.hosts[index];
+                let is_empty = match &job {
+                    Job::Held(_, batches) => batches.is_empty(),
+                    Job::Stored(height) => {
+                        host.archive.require_committed(*height)?.transactions() == 0
+                    }
+                };
+                let done =
+                    host.application_free.max(now) + host.machine.apply * u32::from(!is_empty);
+                host.application_free = done;
+                self.schedule(index, done, Happening::Apply(job));
+            }
+            Output::Answer(ticket, answer) => {
+                let (id, is_honest) = (SubmissionId(ticket as usize), self.is_honest(index));
+                let verdict = self.submissions.note_answer(id, (now, answer), is_honest);
+                self.judge(index, verdict);
+            }
+            Output::Event(event) => {
+                self.note(|| format!("host {index} logs {event:?}"));
+                self.judge(index, self.check_event(&event));
+                self.hosts[index].events.push((now, event));
+            }
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        index: usize,
+        entries: &[Entry],
+        sync: Option<SyncId>,
+    ) -> Result<(), NodeError> {
+        for entry in entries {
+            if self.burn_fuse(index) {
+                return Ok(());
+            }
+            let verdict = self.observe_write(index, entry);
+            self.judge(index, verdict);
+            self.hosts[index].archive.append([entry])?;
+        }
+        if let Some(sync) = sync {
+            let now = self.now();
+            let host = &mut self.hosts[index];
+            // A sync that has not begun yet is shared, as in the real driver.
+            let begins = host.disk_free.max(now);
+            let done =
+                if begins > now + host.machine.sync { begins } else { begins + host.machine.sync };
+            host.disk_free = done;
+            let position = host.archive.store.position();
+            self.schedule(index, done, Happening::Synced(sync, position));
+        }
+        Ok(())
+    }
+
+    /// Counts a write or a send, and tells whether the host crashed instead of making it.
+    pub(super) fn burn_fuse(&mut self, index: usize) -> bool {
+        match &mut self.hosts[index].fuse {
+            Some(0) => self.crash(index),
+            Some(left) => *left -= 1,
+            None => {}
+        }
+        self.hosts[index].replica.is_none()
+    }
+
+    fn observe_write(&mut self, index: usize, entry: &Entry) -> Verdict {
+        let me = self.hosts[index].validator;
+        match entry {
+            Entry::Block(block) => self.forge.learn(block),
+            _ if !self.is_honest(index) => {}
+            Entry::Voting(record) => {
+                if let Some(block) = record.voted_for {
+                    self.chain.note_vote(&self.forge, self.faulty, me, block);
+                }
+            }
+            Entry::Batch(batch) if batch.author() == me => {
+                self.submissions.note_sealed(index, batch)?
+            }
+            Entry::Commit(commit) => {
+                self.note(|| format!("host {index} commits {:?}", commit.state.block));
+                if let Some(first) = self.chain.note_commit(&self.forge, commit)? {
+                    for batch in &first.block.payload {
+                        self.submissions.note_ordered(batch, first.height())?;
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn check_event(&self, event: &Event) -> Verdict {
+        let accused = match event {
+            Event::BadMessage { peer, .. } => *peer,
+            Event::Equivocation(evidence) => evidence.offender,
+            _ => return Ok(()),
+        };
+        require(self.faulty.contains(accused), Property::NoFalseAlarm, || format!("{event:?}"))
+    }
+}

@@ -1,0 +1,73 @@
+//! Checks each commit against everyone else's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Property, Verdict, require};
+use crate::archive::{Commit, Committed};
+use crate::sim::forge::Forge;
+use crate::{BlockRef, BlockSummary, Height, Members, ValidatorIndex};
+
+#[derive(Default)]
+pub(in crate::sim) struct ChainMonitor {
+    pub summaries: Vec<BlockSummary>,
+    commits: Vec<Arc<Commit>>,
+    voters: BTreeMap<BlockRef, Members>,
+    /// The highest parent of a direct block that has, with the faulty, a quorum of votes.
+    provable: Height,
+}
+
+impl ChainMonitor {
+    pub fn note_vote(
+        &mut self,
+        forge: &Forge,
+        faulty: Members,
+        voter: ValidatorIndex,
+        block: BlockRef,
+    ) {
+        let voters = self.voters.entry(block).or_insert(faulty);
+        if voters.insert(voter)
+            && block.height > self.provable.next()
+            && forge.committee.weight_of(*voters) >= forge.committee.quorum()
+            && let Some(block) = forge.block(&block).filter(|block| block.certificates.tc.is_none())
+        {
+            self.provable = block.parent().height;
+        }
+    }
+
+    /// Gives the block if this is the first commit at its height.
+    pub fn note_commit(
+        &mut self,
+        forge: &Forge,
+        commit: &Arc<Commit>,
+    ) -> Result<Option<Committed>, (Property, String)> {
+        let block = commit.state.block;
+        if let Some(first) = self.commits.get(block.height.0 as usize - 1) {
+            let same = first.state == commit.state && first.dummies == commit.dummies;
+            require(same, Property::Agreement, || format!("{first:?} differs from {commit:?}"))?;
+            return Ok(None);
+        }
+        require(block.height <= self.provable, Property::CommitRule, || {
+            format!("{block:?} is committed with no certified direct child above it")
+        })?;
+        check_cap(forge, commit)?;
+        let block = forge.block(&block).expect("a block is written before its commit").clone();
+        let committed = Committed { commit: commit.clone(), block };
+        self.summaries.push(committed.summary(&forge.committee));
+        self.commits.push(commit.clone());
+        Ok(Some(committed))
+    }
+
+    pub fn last(&self) -> Option<&Commit> {
+        self.commits.last().map(Arc::as_ref)
+    }
+}
+
+fn check_cap(forge: &Forge, commit: &Commit) -> Verdict {
+    let rows = forge.committee.spec().validators.iter().zip(&commit.state.after.0);
+    let suspended = rows.filter(|(_, row)| row.suspended).map(|(one, _)| u128::from(one.weight.0));
+    let (suspended, total) = (suspended.sum::<u128>(), forge.committee.total_weight().0);
+    require(suspended * 3 < total.into(), Property::SuspensionCap, || {
+        format!("weight {suspended} of {total} is suspended after {:?}", commit.state.block)
+    })
+}

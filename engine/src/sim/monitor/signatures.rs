@@ -1,0 +1,77 @@
+//! Checks all that one honest validator sends against all that it has ever sent.
+
+use std::collections::BTreeMap;
+
+use super::{Property, Verdict, require};
+use crate::message::Message;
+use crate::sim::forge::Forge;
+use crate::types::Position;
+use crate::{BlockRef, Digest, View};
+
+#[derive(Clone, Default)]
+pub(in crate::sim) struct SignatureMonitor {
+    /// Each vote's block, by its view. It stands for the views above the entry, too.
+    votes: BTreeMap<View, BlockRef>,
+    proposals: BTreeMap<View, BlockRef>,
+    batches: BTreeMap<Position, Digest>,
+    promised: View,
+    /// For each vote's view, the view of its block's justify.
+    justifies: BTreeMap<View, View>,
+}
+
+impl SignatureMonitor {
+    pub fn note(&mut self, forge: &Forge, message: &Message) -> Verdict {
+        match message {
+            Message::Vote(vote) => self.note_vote(forge, vote.block),
+            Message::NewView(newview) => {
+                let promise = newview.promise;
+                self.promised = self.promised.max(promise.view);
+                let mut earlier = self.justifies.range(..=promise.view).rev().take(64);
+                check(earlier.all(|(_, justify)| *justify <= promise.qc_view), || {
+                    format!("{promise:?} hides a QC on which its signer has voted")
+                })
+            }
+            Message::Proposal(proposal) => {
+                let block = proposal.block.reference();
+                let first = *self.proposals.entry(block.view).or_insert(block);
+                check(first == block, || format!("proposed {first:?} and {block:?}"))
+            }
+            Message::Batch(batch) => {
+                let batch = batch.reference;
+                let first = *self.batches.entry(batch.position).or_insert(batch.digest);
+                check(first == batch.digest, || format!("signed {first:?} and {batch:?}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn note_vote(&mut self, forge: &Forge, voted: BlockRef) -> Verdict {
+        if self.votes.get(&voted.view) == Some(&voted) {
+            return Ok(());
+        }
+        let block = forge.block(&voted).expect("a block is written before the vote for it");
+        let justify = block.certificates.qc.block.view;
+        let mut entry = justify;
+        if let Some(tc) = &block.certificates.tc {
+            entry = tc.view;
+            let fits = justify < tc.view && tc.promises.iter().all(|one| one.qc_view <= justify);
+            check(fits, || {
+                format!("voted for {voted:?}, whose justify is lower than its TC allows")
+            })?;
+        }
+        let overlap = self.votes.range(entry.next()..).next();
+        check(overlap.is_none(), || {
+            format!("voted for {overlap:?} and, from {entry}, for {voted:?}")
+        })?;
+        check(voted.view > self.promised, || {
+            format!("voted for {voted:?} after giving up on view {}", self.promised)
+        })?;
+        self.votes.insert(voted.view, voted);
+        self.justifies.insert(voted.view, justify);
+        Ok(())
+    }
+}
+
+fn check(holds: bool, detail: impl FnOnce() -> String) -> Verdict {
+    require(holds, Property::HonestSignatures, detail)
+}

@@ -1,0 +1,111 @@
+//! What a seed decides before the run begins.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::RandomRun;
+use crate::sim::{Link, Setup, Signatures, Tactic};
+use crate::{CommitteeSpec, Limits, Suspension, ValidatorIndex};
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    /// Every link while nothing is wrong with it.
+    pub link: Link,
+    /// With the dead and the twins, they hold under a third of the weight.
+    pub byzantine: Vec<(usize, Vec<Tactic>)>,
+    /// Honest hosts that are down throughout the calm.
+    pub dead: Vec<usize>,
+    /// The chance of another submission, several times in each view timeout.
+    pub load: f32,
+    pub storm: Duration,
+}
+
+impl Plan {
+    pub fn draw(run: RandomRun) -> (Self, Setup) {
+        let mut rng = Rng::with_seed(run.seed);
+        let size = draw_size(&mut rng);
+        let weights = draw_weights(&mut rng, run.validators.unwrap_or(size));
+        let mut setup = Setup::weighted(weights.iter().copied());
+        draw_settings(&mut rng, &mut setup.spec);
+        let timeout = setup.spec.timing.view_timeout;
+        let link = Link {
+            delay: timeout / rng.u32(12..24),
+            jitter: timeout / rng.u32(24..200),
+            ..Link::default()
+        };
+        setup.link = link;
+        setup.seed = rng.u64(..);
+        if rng.u8(..100) == 0 && weights.len() <= 7 {
+            setup.signatures = Signatures::Real;
+        }
+
+        let load = [0.05, 0.3, 0.6][usize::from(rng.u8(..3))];
+        let storm = timeout * rng.u32(2..20);
+        let mut plan = Self { link, byzantine: Vec::new(), dead: Vec::new(), load, storm };
+        let total: u128 = weights.iter().copied().map(u128::from).sum();
+        let mut hosts: Vec<_> = (0..weights.len()).map(|host| (rng.u64(..), host)).collect();
+        hosts.sort_unstable();
+        let mut faulty = 0;
+        for (_, host) in hosts {
+            if (faulty + u128::from(weights[host])) * 3 >= total {
+                continue;
+            }
+            faulty += u128::from(weights[host]);
+            match rng.u8(..10) {
+                0 => {}
+                1..=3 => plan.dead.push(host),
+                4..=5 => setup.twins.push(ValidatorIndex(host as u16)),
+                _ => {
+                    let share = rng.f32() * 0.6;
+                    let tactics = Tactic::ALL.into_iter().filter(|_| rng.f32() < share).collect();
+                    plan.byzantine.push((host, tactics));
+                }
+            }
+        }
+        (plan, setup)
+    }
+}
+
+/// A run costs the square of its size, and small committees are where quorums are tightest.
+fn draw_size(rng: &mut Rng) -> usize {
+    let sizes = match rng.u16(..1000) {
+        0..80 => 1..=3,
+        80..720 => 4..=4,
+        720..980 => 5..=7,
+        980..997 => 8..=13,
+        _ => 14..=31,
+    };
+    rng.u8(sizes).into()
+}
+
+fn draw_weights(rng: &mut Rng, size: usize) -> Vec<u64> {
+    let spread = rng.u8(..10);
+    let weight = |_| match spread {
+        0..7 => 1,
+        7..9 => rng.u64(1..6),
+        _ => rng.u64(1..4) << (rng.u8(..4) * rng.u8(..18)),
+    };
+    (0..size).map(weight).collect()
+}
+
+/// Small counters make the standings change often, which is where replicas can disagree.
+fn draw_settings(rng: &mut Rng, spec: &mut CommitteeSpec) {
+    let timeout = spec.timing.view_timeout;
+    let quarters = rng.u32(1..7);
+    spec.timing.idle_interval = timeout * quarters / 4;
+    // The promise of progress leaves no room for idling of its own, so that stays well below it.
+    spec.timing.max_view_timeout = timeout * (quarters + rng.u32(1..4));
+    let resume_votes = rng.u32(1..5);
+    spec.suspension = Suspension {
+        enabled: rng.u8(..20) > 0,
+        suspend_after: rng.u32(1..3),
+        resume_votes,
+        max_resume_votes: resume_votes * rng.u32(1..5),
+        forgive_after: rng.u32(1..8),
+    };
+    if rng.u8(..4) == 0 {
+        let (max_block_bytes, max_execution_lag) = (rng.u64(64..200), rng.u64(4..10));
+        spec.limits = Limits { max_transaction_bytes: 64, max_block_bytes, max_execution_lag };
+    }
+}

@@ -1,0 +1,106 @@
+//! The first part of a run, in which anything may go wrong and only safety is promised.
+
+use std::time::Duration;
+
+use super::Run;
+use crate::Application;
+use crate::sim::{Link, Machine, Violation};
+
+impl<A: Application> Run<'_, A> {
+    pub(super) fn storm(&mut self) -> Result<(), Violation> {
+        let (plan, spec) = (&self.plan, self.simulation.committee().spec().clone());
+        self.simulation.note(|| {
+            let weights: Vec<_> = spec.validators.iter().map(|one| one.weight.0).collect();
+            format!(
+                "weights {weights:?}, {:?}, {:?}, {:?}, {plan:?}",
+                spec.timing, spec.suspension, spec.limits
+            )
+        });
+        for (host, tactics) in &plan.byzantine {
+            self.simulation.corrupt(*host, tactics);
+        }
+        let unrest = self.simulation.rng.f32() * 0.4;
+        while self.simulation.now() < self.plan.storm {
+            while self.simulation.chance(unrest) {
+                self.strike(spec.timing.view_timeout);
+            }
+            self.offer_load();
+            let pause = self.simulation.up_to(spec.timing.view_timeout / 4);
+            self.simulation.run_for(pause)?;
+        }
+        let thaw = self.simulation.hosts.iter().map(|host| host.frozen_until).max();
+        self.simulation.run_for(thaw.unwrap_or_default().saturating_sub(self.simulation.now()))
+    }
+
+    fn strike(&mut self, timeout: Duration) {
+        let (simulation, healthy) = (&mut self.simulation, self.plan.link);
+        let host = simulation.any_host();
+        match simulation.rng.u8(..20) {
+            0 => simulation.crash(host),
+            1..=3 => {
+                let actions = simulation.rng.u8(..40).into();
+                simulation.crash_after(host, actions);
+            }
+            4..=7 => (0..simulation.hosts()).for_each(|host| {
+                if !simulation.is_up(host) && simulation.chance(0.8) {
+                    simulation.start(host);
+                }
+            }),
+            8 => {
+                // A power cut of everything, or a quick restart of one.
+                let hosts =
+                    if simulation.chance(0.3) { 0..simulation.hosts() } else { host..host + 1 };
+                hosts.clone().for_each(|host| simulation.crash(host));
+                hosts.for_each(|host| simulation.start(host));
+            }
+            9 => {
+                let duration = simulation.up_to(timeout * 3);
+                simulation.freeze(host, duration);
+            }
+            10..=11 => {
+                let mut slowness = |most| {
+                    if simulation.rng.bool() { simulation.up_to(most) } else { Duration::ZERO }
+                };
+                let (reaction, sync, apply) =
+                    (slowness(timeout / 4), slowness(timeout / 2), slowness(timeout));
+                let clock_skew = simulation.rng.i64(-1..=1) * simulation.rng.i64(0..30_000);
+                let machine = Machine { reaction, sync, apply, clock_skew };
+                simulation.note(|| format!("host {host} becomes {machine:?}"));
+                *simulation.machine(host) = machine;
+            }
+            12..=13 => {
+                let (loss, duplication) = (simulation.rng.f32() * 0.5, simulation.rng.f32() * 0.3);
+                let bad = Link {
+                    loss,
+                    duplication,
+                    jitter: simulation.up_to(timeout * 3 / 2),
+                    ..healthy
+                };
+                let everywhere = simulation.rng.bool();
+                simulation.note(|| {
+                    format!("links become {bad:?}; everywhere {everywhere}, else of {host}")
+                });
+                simulation.change_links(|from, to, link| {
+                    if everywhere || from == host || to == host {
+                        *link = bad;
+                    }
+                });
+            }
+            14..=16 => {
+                let share = simulation.rng.f32();
+                let sides: Vec<_> =
+                    (0..simulation.hosts()).map(|_| simulation.chance(share)).collect();
+                let one_way = simulation.chance(0.3);
+                simulation.note(|| format!("partition {sides:?}; one way {one_way}"));
+                simulation.change_links(|from, to, link| {
+                    let is_cut = sides[from] != sides[to] && (sides[from] || !one_way);
+                    *link = Link { loss: u8::from(is_cut).into(), ..healthy };
+                });
+            }
+            _ => {
+                simulation.note(|| "links heal".into());
+                simulation.change_links(|_, _, link| *link = healthy);
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Short descriptions for the trace.
+
+use crate::BlockRef;
+use crate::message::Message;
+use crate::replica::Input;
+use crate::types::{BatchRef, Certificates};
+
+pub(super) fn input(input: &Input) -> String {
+    match input {
+        Input::Message(from, content) => format!("from {from}: {}", message(content)),
+        Input::Executed(executed) => format!("the result of height {}", executed.result.height),
+        other => format!("{other:?}"),
+    }
+}
+
+fn message(message: &Message) -> String {
+    match message {
+        Message::Proposal(proposal) => format!(
+            "proposal {} on {}, {:?}, batches [{}]",
+            block(&proposal.block.reference()),
+            certificates(&proposal.block.certificates),
+            proposal.block.commands,
+            batches(&proposal.block.payload),
+        ),
+        Message::Vote(vote) => format!("vote for {}", block(&vote.block)),
+        Message::NewView(newview) => {
+            format!("NEWVIEW({}) with {}", newview.promise.view, certificates(&newview.highest))
+        }
+        Message::Certificates { highest, ask } => format!("{}, ask {ask}", certificates(highest)),
+        Message::Batch(batch) => format!("batch {}", batches([&batch.reference])),
+        Message::Report(report) => {
+            let results: Vec<_> = report.results.iter().map(|(height, _)| height.0).collect();
+            format!("report of {} batches and the results {results:?}", report.batches.len())
+        }
+        Message::Evidence(evidence) => format!("evidence against {}", evidence.offender),
+        Message::GetBlocks { tip, from, .. } => {
+            format!("request from {from} to {}", block(&tip.block))
+        }
+        Message::Blocks { run: None, .. } => "no blocks".into(),
+        Message::Blocks { run: Some((run, qc)), .. } => {
+            format!("{} blocks up to {}", run.len(), block(&qc.block))
+        }
+        Message::GetBatches { batches: wanted, .. } => format!("request for [{}]", batches(wanted)),
+        Message::Batches { batches: sent, .. } => {
+            format!("batches [{}]", batches(sent.iter().map(|batch| &batch.reference)))
+        }
+    }
+}
+
+fn block(block: &BlockRef) -> String {
+    format!("{:?} (view {}, height {})", block.id, block.view, block.height)
+}
+
+fn certificates(highest: &Certificates) -> String {
+    let tc = highest.tc.as_ref().map(|tc| format!(" and TC({})", tc.view));
+    format!("QC({}){}", highest.qc.view(), tc.unwrap_or_default())
+}
+
+fn batches<'a>(batches: impl IntoIterator<Item = &'a BatchRef>) -> String {
+    let name =
+        |one: &BatchRef| format!("{}:{} {:?}", one.author, one.position.sequence, one.digest);
+    batches.into_iter().map(name).collect::<Vec<_>>().join(", ")
+}
