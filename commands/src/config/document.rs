@@ -92,7 +92,13 @@ impl Document {
         let name = line.and_then(|line| line.split_once(" = ")).map(|(name, _)| name.trim());
         let is_name = |name: &&str| name.bytes().all(|b| b.is_ascii_lowercase() || b == b'_');
         let label = name.filter(is_name).map(|name| format!("{name}: ")).unwrap_or_default();
-        self.refuse_at(offset, &format!("{label}not valid TOML: {}", error.message()))
+        // Text copied from a web page brings these along, and no editor shows them.
+        let is_lookalike = |c: &char| (c.is_whitespace() && !c.is_ascii()) || "“”‘’".contains(*c);
+        let hint = line.and_then(|line| line.chars().find(is_lookalike)).map(|c| {
+            format!(" (the line has U+{:04X}: use plain spaces and straight quotes)", u32::from(c))
+        });
+        let (fault, hint) = (error.message(), hint.unwrap_or_default());
+        self.refuse_at(offset, &format!("{label}not valid TOML: {fault}{hint}"))
     }
 
     fn refuse_at(&self, offset: usize, cause: &str) -> ConfigError {

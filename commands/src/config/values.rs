@@ -87,7 +87,9 @@ impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = match toml::Value::deserialize(deserializer) {
             Ok(toml::Value::Integer(bytes)) => bytes.try_into().ok(),
-            Ok(toml::Value::String(text)) => text.parse().ok().map(|bytesize::ByteSize(n)| n),
+            Ok(toml::Value::String(text)) => {
+                text.replace(char::is_whitespace, " ").parse().ok().map(|bytesize::ByteSize(n)| n)
+            }
             _ => None,
         };
         let demand = r#"must be a size, such as "1 MiB" or "512 KiB", or a number of bytes"#;

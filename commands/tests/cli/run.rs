@@ -139,3 +139,31 @@ fn a_blocked_log_holds_up_neither_commits_nor_the_stop() {
     wait_for(|| (http(port, "PUT", "/v1/kv/a", "", "1").0 == 200).then_some(()));
     assert_eq!(node.stop(Signal::TERM).code(), Some(0));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_node_that_fails_while_running_exits_with_the_cause() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let (dir, port) = Dir::solo();
+    // With that signal ignored, a write past the limit fails as on a full disk.
+    let script = r#"trap '' XFSZ; exec "$0" run --home node0 --log-format json"#;
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_rota")]).current_dir(dir.path(""));
+    let mut node = dir.spawn(&mut command);
+    dir.wait_for_commit();
+    let limit = Rlimit { current: Some(256 << 10), maximum: Some(256 << 10) };
+    prlimit(Some(Pid::from_child(&node.child)), Resource::Fsize, limit).unwrap();
+    let value = "x".repeat(512 << 10);
+    let request = format!(
+        "PUT /v1/kv/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{value}",
+        value.len()
+    );
+    // The node may fail at an earlier write, and be gone already.
+    let _open = std::net::TcpStream::connect(("127.0.0.1", port))
+        .and_then(|mut stream| stream.write_all(request.as_bytes()).map(|()| stream));
+
+    assert_eq!(node.wait().code(), Some(1));
+    let last = json_lines(&node.stderr()).pop().unwrap();
+    assert!(last["event"] == "fatal" && last.to_string().contains("File too large"), "{last}");
+}

@@ -86,6 +86,7 @@ fn the_way_a_file_was_saved_makes_no_difference() {
         format!("\u{feff}{clean}"),
         clean.replace(&hex, &hex.to_uppercase()),
         clean.replace(&hex, &format!(" {hex} ")).replace(":7001", ":7001 "),
+        clean.replace("250 ms", "250\u{a0}ms").replace("1.5MiB", "1.5\u{a0}MiB"),
         clean.replace('"', "'").trim_end().into(),
     ] {
         assert_eq!(read(&text).spec(), read(&clean).spec(), "{text}");
@@ -182,4 +183,12 @@ fn a_bad_file_is_refused_as_a_whole() {
     }
     let endless = read_committee("/dev/zero").unwrap_err().to_string();
     assert_eq!(endless, "cannot read /dev/zero: it is larger than 1 MiB");
+}
+
+#[test]
+fn a_character_that_only_looks_like_toml_is_named() {
+    for (line, code) in [("weight =\u{a0}2", "U+00A0"), ("weight = “2”", "U+201C")] {
+        let refusal = Home::new().write("committee.toml", committee(line)).refusal();
+        assert!(refusal.starts_with("committee.toml:10:") && refusal.contains(code), "{refusal}");
+    }
 }

@@ -38,7 +38,28 @@ pub fn read_back(nodes: &[(String, Client)], writes: &[Write]) -> Result {
 
 #[cfg(test)]
 mod tests {
+    use std::net::TcpListener;
+    use std::thread;
+
+    use axum::Router;
+
     use super::*;
+
+    #[test]
+    fn a_stale_value_is_a_failure() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let nodes = [("a".into(), Client::new(listener.local_addr().unwrap(), None))];
+        thread::spawn(|| {
+            tokio::runtime::Runtime::new()?.block_on(async {
+                let listener = tokio::net::TcpListener::from_std(listener)?;
+                axum::serve(listener, Router::new().fallback("1")).await
+            })
+        });
+        let wrote = |value: &str| [Write { key: "k".into(), value: value.into() }];
+        read_back(&nodes, &wrote("1")).unwrap();
+        assert!(matches!(read_back(&nodes, &wrote("2")), Err(Failure::Disagreement(_))));
+    }
 
     #[test]
     fn one_differing_block_is_a_failure() {
