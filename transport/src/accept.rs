@@ -1,6 +1,6 @@
 //! Answers dials, with bounds on the memory and CPU that strangers can take.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ const MIN_SLOT_TIME: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
-    Member(std::net::SocketAddr),
+    Member(SocketAddr),
     Unknown(IpAddr),
 }
 

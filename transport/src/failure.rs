@@ -28,8 +28,8 @@ pub(crate) enum Failure {
     Silent,
     #[error("the connection was closed")]
     Closed,
-    #[error("the handshake failed: {0:?}")]
-    Handshake(String),
+    #[error("QUIC reports {0:?}")]
+    Quic(String),
     #[error("its key {0} is in no committee of this node")]
     Stranger(PublicKey),
     #[error("the node at its address has another key, {0}")]
@@ -94,7 +94,7 @@ impl From<ConnectionError> for Failure {
             }
             ConnectionError::LocallyClosed | ConnectionError::Reset => Self::Closed,
             ConnectionError::TimedOut => Self::Silent,
-            other => Self::Handshake(other.to_string().chars().take(200).collect()),
+            other => Self::Quic(other.to_string().chars().take(200).collect()),
         }
     }
 }

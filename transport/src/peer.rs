@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use crate::dial::dial;
-use crate::failure::{Failure, FailureLog};
+use crate::failure::{Failure, FailureLog, GOODBYE};
 use crate::hello::Hello;
 use crate::limits::stream_count;
 use crate::link::{Greeted, Link, greet};
@@ -25,6 +25,10 @@ use crate::tasks::Task;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// Short, so that a peer that cannot dial is found within a second of its return.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// A refusal costs both sides a whole handshake, and lasts until an operator acts.
+const LONGEST_PAUSE_IF_REFUSED: Duration = Duration::from_secs(4);
+/// How often a refused shard is reported again, so that a cause that was folded away still shows.
+const REMINDER: Duration = Duration::from_secs(10);
 /// A link that ends sooner does not reset the pause, so that a flapping peer costs little.
 const STEADY_AFTER: Duration = Duration::from_secs(1);
 /// The most connections from one peer that may wait for their hello.
@@ -96,7 +100,8 @@ impl Peer {
                     _ => return,
                 }
             };
-            self.update_sessions();
+            let refusals = self.update_sessions();
+            refusals.iter().for_each(|failure| self.report(failure));
             if self.link.is_none() && self.dialling.is_none() {
                 self.start_dial();
             }
@@ -108,6 +113,7 @@ impl Peer {
             };
             tokio::select! {
                 _ = roster.changed() => {}
+                () = sleep(REMINDER), if !refusals.is_empty() => {}
                 Some(connection) = connections.recv() => self.start_greeting(connection),
                 Some(outcome) = finished.recv() => self.finish(outcome),
                 changed = link_changed => if let Err(failure) = changed {
@@ -135,7 +141,6 @@ impl Peer {
         let (context, key, contact) = (self.context.clone(), self.key, self.contact.clone());
         let addresses: BTreeSet<_> = self.seats().map(|seat| seat.address.clone()).collect();
         let (hello, pause, outcomes) = (self.opening_hello(), self.pause, self.outcomes.clone());
-        self.pause = (2 * pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         self.dialling = Some(self.context.tasks.scoped(async move {
             sleep(pause).await;
             let attempt =
@@ -155,8 +160,9 @@ impl Peer {
     }
 
     fn finish(&mut self, outcome: Outcome) {
-        if matches!(outcome, Outcome::Dialled(_)) {
+        if let Outcome::Dialled(result) = &outcome {
             self.dialling = None;
+            self.lengthen_pause(result.as_ref().is_err_and(Failure::is_refusal));
         }
         match outcome {
             Outcome::Dialled(Ok(greeted)) | Outcome::Accepted(Ok(greeted)) => self.adopt(greeted),
@@ -167,13 +173,18 @@ impl Peer {
         }
     }
 
+    fn lengthen_pause(&mut self, refused: bool) {
+        let longest = if refused { LONGEST_PAUSE_IF_REFUSED } else { LONGEST_PAUSE };
+        self.pause = (2 * self.pause).clamp(FIRST_PAUSE, longest);
+    }
+
     fn adopt(&mut self, greeted: Greeted) {
         let duplicate = self.link.as_ref().is_some_and(|link| {
             link.theirs.instance == greeted.theirs.instance
                 && link.connection.close_reason().is_none()
         });
         if (duplicate && self.decides()) || greeted.connection.close_reason().is_some() {
-            return greeted.connection.close(crate::failure::GOODBYE, &[]);
+            return greeted.connection.close(GOODBYE, &[]);
         }
         *lock(&self.contact.connection) = Some(greeted.connection.clone());
         self.link = Some(Link::new(&self.context.tasks, greeted));
@@ -186,6 +197,8 @@ impl Peer {
         *lock(&self.contact.connection) = None;
         if link.since.elapsed() > STEADY_AFTER {
             self.pause = Duration::ZERO;
+        } else {
+            self.lengthen_pause(failure.is_refusal());
         }
         // The engine logs an ordinary loss.
         if failure.is_refusal() {
@@ -194,7 +207,8 @@ impl Peer {
     }
 
     /// Makes our hello and the sessions follow from the roster and the peer's hello.
-    fn update_sessions(&mut self) {
+    /// Returns why shards were refused.
+    fn update_sessions(&mut self) -> Vec<Failure> {
         let mut earlier = std::mem::take(&mut self.sessions);
         let mut refusals = Vec::new();
         if let Some(link) = &mut self.link {
@@ -237,7 +251,7 @@ impl Peer {
             }
         }
         earlier.into_values().for_each(Session::end);
-        refusals.iter().for_each(|failure| self.report(failure));
+        refusals
     }
 
     fn report(&mut self, failure: &Failure) {

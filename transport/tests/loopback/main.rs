@@ -1,4 +1,13 @@
-//! Real transports on loopback, through the public API.
+//! Real transports on loopback.
 
+mod isolation;
 mod links;
+mod raw;
+mod refusals;
+mod restarts;
+mod shards;
 mod support;
+#[allow(dead_code)]
+#[path = "../../src/tls.rs"]
+mod tls;
+mod wire;

@@ -128,6 +128,15 @@ pub async fn connected(a: End<'_>, b: End<'_>) {
     exchange(a, b, Lane::Consensus).await;
 }
 
+/// A new link to `peer` comes up, whether or not the loss of the old one was noticed first.
+pub async fn reconnected(network: &ShardNetwork, peer: PublicKey) {
+    let mut latest = news(network).await;
+    if latest == Incoming::Disconnected(peer) {
+        latest = news(network).await;
+    }
+    assert_eq!(latest, Incoming::Connected(peer));
+}
+
 /// One frame goes each way, and nothing comes before it.
 pub async fn exchange(a: End<'_>, b: End<'_>, lane: Lane) {
     for (from, to) in [(a, b), (b, a)] {

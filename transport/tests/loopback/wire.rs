@@ -1,0 +1,124 @@
+//! The wire format, kept and broken by a member.
+
+use bytes::Bytes;
+use quinn::{Connection, ConnectionError};
+use rota_engine::{Committee, Incoming, Lane, Network, WIRE_VERSION};
+
+use crate::raw::*;
+use crate::support::*;
+
+async fn close_code(connection: &Connection) -> (u64, Bytes) {
+    match soon(connection.closed()).await {
+        ConnectionError::ApplicationClosed(close) => (close.error_code.into(), close.reason),
+        other => panic!("closed by {other}"),
+    }
+}
+
+#[tokio::test]
+async fn a_peer_counts_only_after_its_hello() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)[..10]).await;
+    assert_eq!(close_code(&connection).await.0, 0);
+    assert!(is_quiet(&network, Lane::Consensus).await);
+    assert_eq!(node.transport.round_trip(&raw.key), None);
+
+    let _link = raw.greet(&node, &hello(1, &spec)).await;
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+}
+
+#[tokio::test]
+async fn another_wire_version_is_named_by_whichever_side_learns_of_it() {
+    let (node, raw, spec) = Raw::with_node();
+    let _network = node.join(&spec);
+    let (connection, _hellos) = raw.greet(&node, &99u16.to_le_bytes()).await;
+    let reason = Bytes::copy_from_slice(&WIRE_VERSION.to_le_bytes());
+    assert_eq!(close_code(&connection).await, (1, reason));
+    logged(&["peer_refused", &name(raw.key), "wire version 99, and this node speaks"]).await;
+
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+    connection.close(1u32.into(), &98u16.to_le_bytes());
+    logged(&["peer_refused", &name(raw.key), "wire version 98"]).await;
+}
+
+#[tokio::test]
+async fn a_malformed_hello_or_label_closes_the_connection() {
+    let (node, raw, spec) = Raw::with_node();
+    let _network = node.join(&spec);
+    let endless = borsh::to_vec(&(WIRE_VERSION, u32::MAX)).unwrap();
+    let garbled = borsh::to_vec(&(WIRE_VERSION, vec![255u8; 40])).unwrap();
+    for bad in [&endless, &garbled, &[hello(1, &spec), garbled.clone()].concat()] {
+        let (connection, _hellos) = raw.greet(&node, bad).await;
+        assert_eq!(close_code(&connection).await.0, 2);
+    }
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    let _stream = open(&connection, &borsh::to_vec(&(0u32, 3u8, 1u64, 1u64)).unwrap()).await;
+    assert_eq!(close_code(&connection).await.0, 2);
+    logged(&["peer_refused", &name(raw.key), "malformed"]).await;
+}
+
+#[tokio::test]
+async fn oversized_and_cut_frames_are_malformed_and_the_rest_arrives() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+    for lane in Lane::ALL {
+        let limit = lane.max_frame_bytes(&Committee::new(spec.clone()).unwrap());
+        let oversized = frame(&vec![0; limit + 1]);
+        let mut stream = open(&connection, &[&label(lane), &oversized[..4]].concat()).await;
+        // The length alone is enough, so the body is never waited for.
+        assert_eq!(next(&network, lane).await, Incoming::Malformed(raw.key));
+        let rest = [&oversized[4..], &frame(b"whole"), &frame(b"cut short")[..7]].concat();
+        stream.write_all(&rest).await.unwrap();
+        stream.finish().unwrap();
+        assert_eq!(next(&network, lane).await, Incoming::Frame(raw.key, "whole".into()));
+        assert_eq!(next(&network, lane).await, Incoming::Malformed(raw.key));
+    }
+}
+
+#[tokio::test]
+async fn an_oversized_frame_is_not_sent() {
+    let (a, b) = Node::pair();
+    let (at_a, at_b) = link(&a, &b, &spec(&[&a, &b])).await;
+    at_a.send(&b.key, Lane::Consensus, vec![0; 1_234_567].into());
+    exchange((&a, &at_a), (&b, &at_b), Lane::Consensus).await;
+    logged(&["frame_too_large", "1234567"]).await;
+}
+
+#[tokio::test]
+async fn a_stream_that_overtakes_its_hello_waits_for_it() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let mut elsewhere = spec.clone();
+    elsewhere.shard.0 = 5;
+    let (connection, mut hellos) = raw.greet(&node, &hello(1, &elsewhere)).await;
+    let mut stream = open(&connection, &[label(Lane::Consensus), frame(b"early")].concat()).await;
+    stream.finish().unwrap();
+    assert_eq!(soon(stream.stopped()).await, Ok(None));
+    assert!(is_quiet(&network, Lane::Consensus).await);
+    hellos.write_all(&hello(1, &spec)).await.unwrap();
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+    assert_eq!(news(&network).await, Incoming::Frame(raw.key, "early".into()));
+}
+
+#[tokio::test]
+async fn a_second_connection_replaces_the_first_only_after_a_restart() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let (first, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+
+    let (duplicate, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    assert_eq!(close_code(&duplicate).await.0, 0);
+    assert!(first.close_reason().is_none() && is_quiet(&network, Lane::Consensus).await);
+
+    let (restarted, _hellos) = raw.greet(&node, &hello(2, &spec)).await;
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+    assert_eq!(close_code(&first).await.0, 0);
+    let _stream = open(&restarted, &[label(Lane::Consensus), frame(b"new")].concat()).await;
+    assert_eq!(news(&network).await, Incoming::Frame(raw.key, "new".into()));
+}
