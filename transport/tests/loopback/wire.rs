@@ -122,3 +122,18 @@ async fn a_second_connection_replaces_the_first_only_after_a_restart() {
     let _stream = open(&restarted, &[label(Lane::Consensus), frame(b"new")].concat()).await;
     assert_eq!(news(&network).await, Incoming::Frame(raw.key, "new".into()));
 }
+
+#[tokio::test]
+async fn leaving_a_shard_resets_its_streams_so_that_no_frame_looks_cut() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let mut other = spec.clone();
+    other.shard.0 = 1;
+    let _keeps_the_connection = node.join(&other);
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    let _their_hellos = soon(connection.accept_uni()).await.unwrap();
+    let mut lane = soon(connection.accept_uni()).await.unwrap();
+    drop(network);
+    let end = soon(lane.read_to_end(1000)).await;
+    assert_eq!(end, Err(quinn::ReadError::Reset(0u32.into()).into()));
+}
