@@ -23,6 +23,8 @@ mod error;
 mod event;
 mod execution;
 mod message;
+#[cfg(test)]
+mod mutant;
 mod network;
 mod outbox;
 mod replica;
@@ -32,6 +34,8 @@ pub mod sim;
 mod status;
 mod store;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod time;
 mod types;
 

@@ -96,6 +96,12 @@ impl Outbox {
         Some(held)
     }
 
+    #[cfg(test)]
+    pub fn release_signed(&mut self) -> Option<Held> {
+        let place = self.held.iter().position(|(_, held)| !matches!(held, Held::Commit(..)))?;
+        self.held.remove(place).map(|(_, held)| held)
+    }
+
     /// How much memory waits for the disk.
     pub fn backlog(&self) -> usize {
         self.held_bytes

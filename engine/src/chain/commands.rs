@@ -47,7 +47,12 @@ impl ChainState {
         let mut crowded = false;
         for (validator, _) in due {
             let weight = committee.weight(validator);
-            if committee.is_under_third(suspended + weight) {
+            let fits = committee.is_under_third(suspended + weight);
+            #[cfg(test)]
+            let fits = fits
+                || crate::mutant::Mutant::L5.is_active()
+                    && suspended + weight < committee.total_weight();
+            if fits {
                 commands.push(Command::Suspend(validator));
                 suspended += weight;
             } else {

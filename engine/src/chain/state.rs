@@ -68,7 +68,10 @@ impl ChainState {
         state.timestamp = block.timestamp;
         state.result = block.result;
         // S4: a QC for a direct child commits its parent.
-        if block.is_direct() {
+        let commits_parent = block.is_direct();
+        #[cfg(test)]
+        let commits_parent = commits_parent || crate::mutant::Mutant::S4.is_active();
+        if commits_parent {
             state.anchor = self.block;
             state.in_force = self.after.clone();
             state.named = Members::default();

@@ -55,6 +55,10 @@ impl Replica {
             .filter_map(|voter| {
                 let vote = self.votes.latest_below(voter, view)?;
                 let is_new = vote.block.view > parent.after.of(voter).credited;
+                #[cfg(test)]
+                let is_new = is_new
+                    && (!crate::mutant::Mutant::L3.is_active()
+                        || self.highest.qc.signers.contains(voter));
                 (is_new && !self.drop_if_false(voter, vote)).then_some((voter, vote))
             })
             .collect()

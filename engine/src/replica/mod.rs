@@ -200,6 +200,13 @@ impl Replica {
         self.execute_stored();
         self.spread();
         self.watch_health();
+        #[cfg(test)]
+        while let Some(held) =
+            crate::mutant::Mutant::S5.is_active().then(|| self.outbox.release_signed()).flatten()
+        {
+            self.on_durable(held);
+            self.clock.wake_at(now.elapsed + Duration::from_millis(1));
+        }
         Ok(self.outbox.drain().collect())
     }
 
@@ -236,8 +243,17 @@ impl Replica {
             }
             Held::Vote(vote) => {
                 // P1: sent only to the next leader, votes would die with it.
+                #[cfg(test)]
+                let everyone = if crate::mutant::Mutant::P1.is_active() {
+                    crate::Members::from(self.committee.leader(vote.block.view.next()))
+                        .without(self.me)
+                } else {
+                    everyone
+                };
                 self.outbox.send(everyone, Message::Vote(vote));
                 self.sent.vote = Some(vote);
+                #[cfg(test)]
+                self.sent.vote.take_if(|_| crate::mutant::Mutant::P1.is_active());
                 self.verifier.remember(Claim::vote(self.me, &vote));
                 self.count_vote(self.me, vote);
             }

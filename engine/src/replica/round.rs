@@ -159,6 +159,10 @@ impl Replica {
         if self.clock.is_due(self.round.last_broadcast + self.round.timeout) {
             self.round.last_broadcast = self.clock.elapsed();
             self.clock.wake_at(self.round.last_broadcast + self.round.timeout);
+            #[cfg(test)]
+            if crate::mutant::Mutant::P5.is_active() {
+                return;
+            }
             self.rebroadcast(self.peers.all());
         }
         if std::mem::take(&mut self.round.outrun) {

@@ -18,6 +18,8 @@ impl Replica {
             // A vote that began at an older entry and reaches past the present one would rule out
             // the vote for the present leader (S2).
             let straddles = block.entry() < self.round.entry && self.round.entry < block.view;
+            #[cfg(test)]
+            let straddles = straddles && !crate::mutant::Mutant::S2.is_active();
             let is_live = self.tree.node(&block.reference()).is_some();
             if is_live && !straddles && self.notary.record().allows_vote(&block) {
                 if self.obstacle(&block).is_some() {

@@ -8,6 +8,10 @@ use crate::{BlockRef, Epoch, View};
 /// S1, apart from the signatures: a TC is for a view above the justify's, and names no higher QC.
 pub(crate) fn is_valid_entry(certificates: &Certificates) -> bool {
     let justify = certificates.qc.view();
+    #[cfg(test)]
+    if crate::mutant::Mutant::S1.is_active() {
+        return certificates.entry() >= justify;
+    }
     certificates.tc.as_ref().is_none_or(|tc| tc.view > justify && tc.qc_view() <= justify)
 }
 
@@ -42,6 +46,11 @@ impl VotingRecord {
     pub fn allows_vote(&self, block: &Block) -> bool {
         let span_is_free = self.last_voted <= block.entry(); // S2
         let not_promised = block.view > self.last_newview; // S3
+        #[cfg(test)]
+        let span_is_free =
+            span_is_free || crate::mutant::Mutant::S2.is_active() && block.view > self.last_voted;
+        #[cfg(test)]
+        let not_promised = not_promised || crate::mutant::Mutant::S3.is_active();
         is_valid_entry(&block.certificates)
             && block.entry() < block.view
             && span_is_free

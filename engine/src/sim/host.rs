@@ -11,7 +11,7 @@ use crate::execution::{Executor, Job};
 use crate::outbox::{Output, SyncId};
 use crate::replica::{Identity, Input, Replica};
 use crate::time::Now;
-use crate::{Application, Event, NodeError, Timestamp, ValidatorIndex};
+use crate::{Application, Event, NodeError, Timestamp, ValidatorIndex, View};
 
 /// The wall clock at the start of every run.
 const START: u64 = 1_700_000_000_000;
@@ -30,6 +30,8 @@ pub(super) struct Host<A> {
     /// How many more writes and sends it makes before it crashes.
     pub fuse: Option<usize>,
     pub frozen_until: Duration,
+    /// What came due while it was frozen.
+    deferred: Vec<Due>,
     /// The earliest step on the agenda that is still of use.
     next_step: Duration,
     /// The latest wake-up that was put on the agenda.
@@ -51,12 +53,17 @@ impl<A> Host<A> {
             events: Vec::new(),
             fuse: None,
             frozen_until: Duration::ZERO,
+            deferred: Vec::new(),
             next_step: Duration::MAX,
             wake: Duration::ZERO,
             steps: 0,
             disk_free: Duration::ZERO,
             application_free: Duration::ZERO,
         }
+    }
+
+    pub fn view(&self) -> Option<View> {
+        self.replica.as_ref().map(|replica| replica.view())
     }
 
     fn clocks(&self, elapsed: Duration) -> Now {
@@ -94,7 +101,11 @@ impl<A: Application> Simulation<A> {
             return;
         }
         if now < host.frozen_until {
-            return self.agenda.add(host.frozen_until, due);
+            return host.deferred.push(due);
+        }
+        if !host.deferred.is_empty() {
+            let deferred = std::mem::take(&mut host.deferred);
+            return deferred.into_iter().chain([due]).for_each(|due| self.dispatch(due));
         }
         let outcome = match due.happening {
             Happening::Input(input) => self.feed(index, input),
@@ -118,8 +129,8 @@ impl<A: Application> Simulation<A> {
 
     pub(super) fn feed(&mut self, index: usize, input: Input) -> Result<(), NodeError> {
         self.note(|| format!("host {index} gets {}", super::trace::input(&input)));
-        if let Input::Message(from, message) = &input {
-            self.react_as_adversary(index, *from, message);
+        if let Input::Message(_, message) = &input {
+            self.react_as_adversary(index, message);
         }
         let now = self.hosts[index].clocks(self.now());
         if let Some(replica) = &mut self.hosts[index].replica {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::adversary::Adversary;
-use super::agenda::Agenda;
+use super::agenda::{Agenda, Happening};
 use super::disk::Disk;
 use super::forge::Forge;
 use super::host::Host;
@@ -34,6 +34,8 @@ pub struct Simulation<A = Hasher> {
     pub(super) hosts: Vec<Host<A>>,
     pub(super) adversary: Adversary,
     pub(super) traffic: Traffic,
+    /// How long the votes that would put a command in force are held up.
+    pub(super) ambush: Duration,
     pub(super) chain: ChainMonitor,
     pub(super) signed: Vec<SignatureMonitor>,
     pub(super) submissions: SubmissionMonitor,
@@ -83,6 +85,7 @@ impl<A: Application> Simulation<A> {
             adversary: Adversary::new(hosts.len()),
             hosts,
             traffic: Traffic::default(),
+            ambush: Duration::ZERO,
             chain: ChainMonitor::default(),
             signed: vec![SignatureMonitor::default(); committee.size()],
             submissions: SubmissionMonitor::default(),
@@ -179,6 +182,7 @@ impl<A: Application> Simulation<A> {
     pub fn freeze(&mut self, host: usize, duration: Duration) {
         self.note(|| format!("host {host} freezes for {duration:?}"));
         self.hosts[host].frozen_until = self.now() + duration;
+        self.schedule(host, self.now() + duration, Happening::Step);
     }
 
     /// The link from one host to another.

@@ -29,6 +29,7 @@ impl<A: Application> Simulation<A> {
             let monitor = &mut self.signed[self.hosts[from].validator.get()];
             let verdict = monitor.note(&self.forge, &message);
             self.judge(from, verdict);
+            self.overhear(self.hosts[from].validator, &message);
             self.transmit(from, to, &message);
         } else {
             self.send_as_adversary(from, to, message);
@@ -46,7 +47,7 @@ impl<A: Application> Simulation<A> {
                 );
             }
         }
-        let sender = self.hosts[from].validator;
+        let (sender, ambush) = (self.hosts[from].validator, self.ambush_delay(message));
         let twins = self.forge.committee.size()..self.hosts.len();
         let twins: Vec<_> = twins.filter(|twin| to.contains(self.hosts[*twin].validator)).collect();
         for receiver in to.iter().map(|validator| validator.get()).chain(twins) {
@@ -63,7 +64,7 @@ impl<A: Application> Simulation<A> {
                 continue;
             };
             for _ in 0..=u8::from(self.chance(link.duplication)) {
-                let at = self.now() + link.delay + extra + self.up_to(link.jitter);
+                let at = self.now() + link.delay + ambush + extra + self.up_to(link.jitter);
                 self.schedule(
                     receiver,
                     at,
@@ -71,6 +72,15 @@ impl<A: Application> Simulation<A> {
                 );
             }
         }
+    }
+
+    /// Votes are held up when their QC would put a command in force: the one moment at which
+    /// honest replicas can disagree about whose turn is next.
+    fn ambush_delay(&self, message: &Message) -> Duration {
+        let Message::Vote(vote) = message else { return Duration::ZERO };
+        let block = (!self.ambush.is_zero()).then(|| self.forge.block(&vote.block)).flatten();
+        let parent = block.and_then(|block| self.forge.block(&block.parent()));
+        self.ambush * u32::from(parent.is_some_and(|parent| !parent.commands.is_empty()))
     }
 
     /// Tells `host` and everyone who is up that the links between them came up, or went down.

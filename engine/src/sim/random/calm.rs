@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Run, RunReport};
 use crate::sim::monitor::require;
-use crate::sim::{Machine, Property, Violation};
+use crate::sim::{Link, Machine, Property, Violation};
 use crate::{Application, Command, DummyReason, Height, Members, View};
 
 /// The calm lasts for at least this many blocks after everyone is in step.
@@ -75,8 +75,16 @@ impl<A: Application> Run<'_, A> {
     fn repair(&mut self) -> Vec<usize> {
         let (simulation, plan) = (&mut self.simulation, &self.plan);
         simulation.note(|| "the calm begins".into());
+        simulation.ambush = Duration::ZERO;
         let timing = simulation.committee().spec().timing;
-        simulation.change_links(|_, _, link| *link = plan.link);
+        simulation.change_links(|from, to, link| {
+            // One host may be always a little too far away for its votes to make a QC.
+            let is_far = plan.far.is_some_and(|far| far == from || far == to);
+            *link = Link {
+                delay: plan.link.delay + plan.link.jitter * 3 * u32::from(is_far),
+                ..plan.link
+            };
+        });
         for host in 0..simulation.hosts() {
             let skew = timing.max_clock_drift.as_millis() as i64 / 4;
             let (sync, clock_skew) =

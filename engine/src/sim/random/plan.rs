@@ -16,9 +16,13 @@ pub(super) struct Plan {
     pub byzantine: Vec<(usize, Vec<Tactic>)>,
     /// Honest hosts that are down throughout the calm.
     pub dead: Vec<usize>,
+    /// A host whose links are slower in the calm, though still timely.
+    pub far: Option<usize>,
     /// The chance of another submission, several times in each view timeout.
     pub load: f32,
     pub storm: Duration,
+    /// Whether the storm aims at the moments when a Suspend or a Resume takes effect.
+    pub ambush: bool,
 }
 
 impl Plan {
@@ -31,7 +35,7 @@ impl Plan {
         let timeout = setup.spec.timing.view_timeout;
         let link = Link {
             delay: timeout / rng.u32(12..24),
-            jitter: timeout / rng.u32(24..200),
+            jitter: timeout / rng.u32(48..200),
             ..Link::default()
         };
         setup.link = link;
@@ -42,7 +46,10 @@ impl Plan {
 
         let load = [0.05, 0.3, 0.6][usize::from(rng.u8(..3))];
         let storm = timeout * rng.u32(2..20);
-        let mut plan = Self { link, byzantine: Vec::new(), dead: Vec::new(), load, storm };
+        let far = rng.bool().then(|| rng.u16(..weights.len() as u16).into());
+        let ambush = rng.u8(..4) == 0;
+        let mut plan =
+            Self { link, ambush, far, byzantine: Vec::new(), dead: Vec::new(), load, storm };
         let total: u128 = weights.iter().copied().map(u128::from).sum();
         let mut hosts: Vec<_> = (0..weights.len()).map(|host| (rng.u64(..), host)).collect();
         hosts.sort_unstable();
@@ -58,7 +65,9 @@ impl Plan {
                 4..=5 => setup.twins.push(ValidatorIndex(host as u16)),
                 _ => {
                     let share = rng.f32() * 0.6;
-                    let tactics = Tactic::ALL.into_iter().filter(|_| rng.f32() < share).collect();
+                    let picked =
+                        |tactic: &_| rng.f32() < share || ambush && *tactic == Tactic::StaleParents;
+                    let tactics = Tactic::ALL.into_iter().filter(picked).collect();
                     plan.byzantine.push((host, tactics));
                 }
             }

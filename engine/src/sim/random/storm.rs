@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Run;
 use crate::Application;
+use crate::message::Message;
 use crate::sim::{Link, Machine, Violation};
 
 impl<A: Application> Run<'_, A> {
@@ -19,8 +20,13 @@ impl<A: Application> Run<'_, A> {
         for (host, tactics) in &plan.byzantine {
             self.simulation.corrupt(*host, tactics);
         }
-        let unrest = self.simulation.rng.f32() * 0.4;
-        while self.simulation.now() < self.plan.storm {
+        let mut unrest = self.simulation.rng.f32() * 0.4;
+        if self.plan.ambush {
+            self.prepare_ambush(spec.timing.view_timeout)?;
+            unrest /= 8.0;
+        }
+        let end = self.simulation.now() + self.plan.storm;
+        while self.simulation.now() < end {
             while self.simulation.chance(unrest) {
                 self.strike(spec.timing.view_timeout);
             }
@@ -30,6 +36,22 @@ impl<A: Application> Run<'_, A> {
         }
         let thaw = self.simulation.hosts.iter().map(|host| host.frozen_until).max();
         self.simulation.run_for(thaw.unwrap_or_default().saturating_sub(self.simulation.now()))
+    }
+
+    /// Gets a validator suspended, so that commands come during the storm.
+    fn prepare_ambush(&mut self, timeout: Duration) -> Result<(), Violation> {
+        let simulation = &mut self.simulation;
+        simulation.ambush = timeout * 3;
+        let host = simulation.any_host();
+        // The others may lack a quorum without it, so it is only its proposals that are lost.
+        simulation.filter = Some(Box::new(move |from, _, message| {
+            (from != host || !matches!(message, Message::Proposal(_))).then_some(Duration::ZERO)
+        }));
+        simulation.run_until(timeout * 20, |run| {
+            run.chain().last().is_some_and(|last| !last.commands.is_empty())
+        })?;
+        simulation.filter = None;
+        Ok(())
     }
 
     fn strike(&mut self, timeout: Duration) {

@@ -1,17 +1,17 @@
 //! Byzantine validators. Each runs an honest replica, and lies about what that replica says.
 
-use std::collections::VecDeque;
+mod eavesdrop;
+
 use std::sync::Arc;
+
+use eavesdrop::Overheard;
 
 use super::Simulation;
 use crate::message::{Message, Proposal, Report};
-use crate::types::{BlockContent, Certificates, Position, Signed};
+use crate::types::{BlockContent, Certificates, Position};
 use crate::{
     Application, BlockRef, Command, Digest, Height, Members, Timestamp, ValidatorIndex, View,
 };
-
-/// How many recent certificates and votes the faulty keep to misuse.
-const MEMORY: usize = 12;
 
 /// One way in which a faulty validator misbehaves. Most strike only some of the time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,8 @@ pub enum Tactic {
     FalseCommands,
     /// Proposes on old certificates, and over other leaders' views.
     FalseSkips,
+    /// Proposes on certificates that the honest have passed or never saw.
+    StaleParents,
     /// Gives up on views early, and states an old QC when it does.
     FalseNewViews,
     /// Puts old votes into its blocks as attendance.
@@ -45,7 +47,7 @@ pub enum Tactic {
 
 impl Tactic {
     /// All of them.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::DoubleProposals,
         Self::DoubleVotes,
         Self::Secretive,
@@ -54,6 +56,7 @@ impl Tactic {
         Self::FalseReports,
         Self::FalseCommands,
         Self::FalseSkips,
+        Self::StaleParents,
         Self::FalseNewViews,
         Self::ReplayedAttendance,
         Self::NeverProposes,
@@ -61,27 +64,15 @@ impl Tactic {
     ];
 }
 
-/// The faulty share all that any of them hears.
+/// The faulty see every message, and share what they see.
 pub(super) struct Adversary {
     tactics: Vec<Vec<Tactic>>,
-    certificates: VecDeque<Certificates>,
-    votes: VecDeque<(ValidatorIndex, Signed)>,
+    overheard: Overheard,
 }
 
 impl Adversary {
     pub fn new(hosts: usize) -> Self {
-        Self {
-            tactics: vec![Vec::new(); hosts],
-            certificates: VecDeque::new(),
-            votes: VecDeque::new(),
-        }
-    }
-}
-
-fn remember<T: PartialEq>(memory: &mut VecDeque<T>, item: T) {
-    if !memory.contains(&item) {
-        memory.truncate(MEMORY - 1);
-        memory.push_front(item);
+        Self { tactics: vec![Vec::new(); hosts], overheard: Overheard::default() }
     }
 }
 
@@ -97,34 +88,46 @@ impl<A: Application> Simulation<A> {
         self.adversary.tactics[host].contains(&tactic) && self.chance(probability)
     }
 
-    pub(super) fn react_as_adversary(
-        &mut self,
-        host: usize,
-        from: ValidatorIndex,
-        message: &Message,
-    ) {
-        if self.adversary.tactics[host].is_empty() {
-            return;
+    pub(super) fn overhear(&mut self, sender: ValidatorIndex, message: &Message) {
+        if !self.faulty.is_empty() {
+            self.adversary.overheard.note(&self.forge, self.faulty, sender, message);
         }
-        let me = self.validator(host);
+    }
+
+    pub(super) fn react_as_adversary(&mut self, host: usize, message: &Message) {
         match message {
             Message::Proposal(proposal) => {
-                remember(&mut self.adversary.certificates, proposal.block.certificates.clone());
                 if self.uses(host, Tactic::DoubleVotes, 0.9) {
-                    let vote = self.forge.vote(me, proposal.block.reference());
+                    let vote = self.forge.vote(self.validator(host), proposal.block.reference());
                     self.show(host, self.others(host), &Message::Vote(vote));
                 }
-            }
-            Message::Certificates { highest, .. } => {
-                remember(&mut self.adversary.certificates, highest.clone());
-                if self.uses(host, Tactic::FalseSkips, 0.2) {
-                    self.propose_out_of_turn(host);
+                if self.uses(host, Tactic::StaleParents, 0.9) {
+                    self.propose_on_stale_parent(host, proposal.block.view);
                 }
             }
-            Message::Vote(vote) if self.chance(0.3) => {
-                remember(&mut self.adversary.votes, (from, *vote))
+            Message::Certificates { .. } if self.uses(host, Tactic::StaleParents, 0.2) => {
+                self.propose_on_stale_parent(host, self.hosts[host].view().unwrap_or_default());
+            }
+            Message::Certificates { .. } if self.uses(host, Tactic::FalseSkips, 0.2) => {
+                self.propose_out_of_turn(host);
             }
             _ => {}
+        }
+    }
+
+    /// Proposes for a view from `lowest` on, with the oldest certificates that give it the turn.
+    fn propose_on_stale_parent(&mut self, host: usize, lowest: View) {
+        let recalled = self.adversary.overheard.certificates.iter().rev();
+        let content =
+            recalled.filter_map(|certificates| self.forge.child(certificates)).find(|child| {
+                child.view >= lowest && self.committee().leader(child.view) == self.validator(host)
+            });
+        if let Some(mut content) = content {
+            if !content.is_direct() && self.chance(0.3) {
+                content = self.on_grandparent(content);
+            }
+            let proposal = self.forge.proposal(content);
+            self.show(host, self.others(host), &Message::Proposal(proposal));
         }
     }
 
@@ -174,13 +177,9 @@ impl<A: Application> Simulation<A> {
             return;
         }
         let mut content = BlockContent::clone(&honest.block);
-        remember(&mut self.adversary.certificates, content.certificates.clone());
+
         if self.uses(host, Tactic::FalseSkips, 0.5) {
-            let older = self.recalled_certificates();
-            let certificates = Certificates { qc: older.qc, tc: content.certificates.tc.clone() };
-            let view = content.view;
-            content =
-                self.forge.child(&certificates).map_or(content, |one| BlockContent { view, ..one });
+            content = self.on_grandparent(content);
         }
         if self.uses(host, Tactic::FalseCommands, 0.5) && content.commands.pop().is_none() {
             let victim = ValidatorIndex(self.rng.u16(..=self.committee().size() as u16));
@@ -191,9 +190,9 @@ impl<A: Application> Simulation<A> {
             let replayed =
                 self.forge.block(&content.parent()).map(|parent| parent.attendance.clone());
             content.attendance = replayed.unwrap_or_default();
-            content
-                .attendance
-                .extend(self.rng.choice(&self.adversary.votes).filter(|_| self.rng.bool()));
+            content.attendance.extend(
+                self.rng.choice(&self.adversary.overheard.votes).filter(|_| self.rng.bool()),
+            );
         }
         if self.uses(host, Tactic::DoubleProposals, 0.7) {
             let timestamp = Timestamp(content.timestamp.0 + 1);
@@ -205,6 +204,15 @@ impl<A: Application> Simulation<A> {
         }
         let proposal = self.forge.proposal(content);
         self.show(host, to, &Message::Proposal(proposal));
+    }
+
+    /// The same view and TC on an older parent, to undo a certified block.
+    fn on_grandparent(&self, content: BlockContent) -> BlockContent {
+        let qc = self.forge.block(&content.parent()).map(|parent| parent.certificates.qc.clone());
+        let older = qc
+            .and_then(|qc| self.forge.child(&Certificates { qc, ..content.certificates.clone() }));
+        let view = content.view;
+        older.map_or(content, |older| BlockContent { view, ..older })
     }
 
     /// Proposes in its own next view on any certificates, whether or not L6 gives it that view.
@@ -289,8 +297,8 @@ impl<A: Application> Simulation<A> {
     }
 
     fn recalled_certificates(&mut self) -> Certificates {
-        let recent = self.rng.u8(1..=MEMORY as u8);
-        let recalled = self.adversary.certificates.get(self.rng.u8(..recent).into());
+        let recent = self.rng.u8(1..=12);
+        let recalled = self.adversary.overheard.certificates.get(self.rng.u8(..recent).into());
         recalled.cloned().unwrap_or_else(|| self.forge.genesis())
     }
 

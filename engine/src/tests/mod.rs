@@ -1,0 +1,3 @@
+//! Tests of whole committees, which reach into the crate to forge and to watch messages.
+
+mod random;

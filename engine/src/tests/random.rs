@@ -1,0 +1,124 @@
+//! The random runs, and that they catch each rule's being broken.
+
+use std::ops::Range;
+
+use crate::mutant::Mutant;
+use crate::sim::{Property, RandomRun, Setup, Simulation};
+use crate::{Application, Applied, BoxError, CommittedBlock, Digest, Height};
+
+const SEEDS: u64 = 2000;
+
+fn all_pass(seeds: Range<u64>) {
+    let reports: Vec<_> = seeds.map(|seed| RandomRun::new(seed).run().unwrap()).collect();
+    assert!(reports.iter().filter(|report| report.suspensions > 0).count() > reports.len() / 3);
+}
+
+#[test]
+fn the_first_half_of_the_seeds() {
+    all_pass(0..SEEDS / 2);
+}
+
+#[test]
+fn the_second_half_of_the_seeds() {
+    all_pass(SEEDS / 2..SEEDS);
+}
+
+#[test]
+fn committees_of_31_and_of_100() {
+    for (seed, validators) in [(0, 31), (1, 31), (2, 100), (3, 100)] {
+        RandomRun { seed, validators: Some(validators) }.run().unwrap();
+    }
+}
+
+#[test]
+fn a_run_follows_from_its_seed_alone() {
+    let trace = |seed| {
+        let mut setup = Setup { seed, trace: true, ..Setup::equal(4) };
+        (setup.link.jitter, setup.link.loss) = (setup.link.delay, 0.2);
+        let mut simulation = Simulation::new(setup).unwrap();
+        simulation.corrupt(0, &crate::sim::Tactic::ALL);
+        simulation.run_for(std::time::Duration::from_secs(20)).unwrap();
+        simulation.trace().to_vec()
+    };
+    assert_eq!(trace(1), trace(1));
+    assert_ne!(trace(1), trace(2));
+    assert_eq!(RandomRun::new(5).run().unwrap(), RandomRun::new(5).run().unwrap());
+}
+
+/// Counts in a way that depends on which node took the transactions.
+#[derive(Default)]
+struct Partial(Height, u8);
+
+impl Application for Partial {
+    fn last_applied(&self) -> (Height, Digest) {
+        (self.0, Digest([self.1; 32]))
+    }
+
+    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+        *self = Self(block.summary.height, self.1.max(u8::from(block.local.len() > 2)));
+        Ok(Applied { root: self.last_applied().1, ..Applied::default() })
+    }
+}
+
+#[test]
+fn an_application_that_is_not_deterministic_fails_with_a_way_to_replay() {
+    let run = |seed| RandomRun::new(seed).run_with(Partial::default, |_| vec![0]).err();
+    let failure = (0..100).filter_map(run).find(|one| one.violation.detail.contains("diverged"));
+    let text = failure.unwrap().to_string();
+    assert!(
+        text.contains(" gets from ") && text.contains("--example simulate -- --seed "),
+        "{text}"
+    );
+}
+
+fn is_caught(mutant: Mutant, by: &[Property]) {
+    let caught =
+        |seed| RandomRun::new(seed).run().is_err_and(|one| by.contains(&one.violation.property));
+    let seed = mutant.run(|| (0..SEEDS).find(|seed| caught(*seed)));
+    println!("{mutant:?} is caught by seed {}", seed.expect("no seed catches it"));
+}
+
+#[test]
+fn breaking_s1_is_caught() {
+    is_caught(Mutant::S1, &[Property::HonestSignatures, Property::Agreement]);
+}
+
+#[test]
+fn breaking_s2_is_caught() {
+    is_caught(Mutant::S2, &[Property::HonestSignatures, Property::Agreement]);
+}
+
+#[test]
+fn breaking_s3_is_caught() {
+    is_caught(Mutant::S3, &[Property::HonestSignatures, Property::Agreement]);
+}
+
+#[test]
+fn breaking_s4_is_caught() {
+    is_caught(Mutant::S4, &[Property::CommitRule, Property::Agreement]);
+}
+
+#[test]
+fn breaking_s5_is_caught() {
+    is_caught(Mutant::S5, &[Property::HonestSignatures]);
+}
+
+#[test]
+fn breaking_l3_is_caught() {
+    is_caught(Mutant::L3, &[Property::Standings]);
+}
+
+#[test]
+fn breaking_l5_is_caught() {
+    is_caught(Mutant::L5, &[Property::SuspensionCap]);
+}
+
+#[test]
+fn breaking_p1_is_caught() {
+    is_caught(Mutant::P1, &[Property::NoHonestBlame, Property::Progress]);
+}
+
+#[test]
+fn breaking_p5_is_caught() {
+    is_caught(Mutant::P5, &[Property::Progress]);
+}
