@@ -1,0 +1,137 @@
+//! A committee from `rota testnet`, in a temporary directory.
+
+use std::fs::{self, File};
+use std::ops::{Index, IndexMut};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use rota::config::{read_committee, write_committee};
+use rota::{Committee, CommitteeSpec};
+use tempfile::TempDir;
+
+use crate::ports::Ports;
+use crate::{Client, Node, wait_until};
+
+/// Makes clusters from the `rota` binary at this path.
+pub struct Setup(pub &'static str);
+
+impl Setup {
+    /// A cluster that may share the machine with others. No node runs yet.
+    pub fn cluster(&self, size: usize) -> Cluster {
+        let turn = File::open(self.0).unwrap();
+        turn.lock_shared().unwrap();
+        Cluster::new(Path::new(self.0), size, turn)
+    }
+
+    /// A cluster for a test that counts timeouts. No other exists while it does, under any test
+    /// runner, and its views are long enough that only a dead leader's time out.
+    pub fn quiet_cluster(&self, size: usize) -> Cluster {
+        let turn = File::open(self.0).unwrap();
+        turn.lock().unwrap();
+        let cluster = Cluster::new(Path::new(self.0), size, turn);
+        cluster.configure(|spec| spec.timing.view_timeout = Duration::from_secs(2));
+        cluster
+    }
+}
+
+/// Dropping it kills its nodes and removes its files. If the test failed, it shows their logs.
+pub struct Cluster {
+    /// In the committee's order.
+    pub nodes: Vec<Node>,
+    dir: TempDir,
+    _ports: Ports,
+    /// A lock on the binary, which all tests have in common.
+    _turn: File,
+}
+
+impl Cluster {
+    fn new(binary: &Path, size: usize, turn: File) -> Self {
+        let (dir, ports) = (TempDir::with_prefix("rota-test-").unwrap(), Ports::reserve(size));
+        let mut testnet = Command::new(binary);
+        testnet.args(["testnet", "--validators", &size.to_string(), "--dir"]).arg(dir.path());
+        let output = testnet.args(["--base-port", &ports.base().to_string()]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let nodes = (0..size).map(|index| Node::new(binary, dir.path(), index)).collect();
+        let cluster = Self { nodes, dir, _ports: ports, _turn: turn };
+        cluster.configure(|spec| {
+            spec.timing.view_timeout = Duration::from_millis(400);
+            spec.timing.max_view_timeout = Duration::from_secs(3);
+            spec.timing.idle_interval = Duration::from_millis(30);
+        });
+        cluster
+    }
+
+    /// Edits the committee file.
+    pub fn configure(&self, edit: impl FnOnce(&mut CommitteeSpec)) {
+        let file: PathBuf = self.dir.path().join("committee.toml");
+        let mut spec = read_committee(&file).unwrap().spec().clone();
+        edit(&mut spec);
+        fs::remove_file(&file).unwrap();
+        write_committee(&file, &Committee::new(spec).unwrap()).unwrap();
+    }
+
+    /// Starts these nodes together, and waits until their ports are open.
+    pub fn start(&mut self, nodes: impl IntoIterator<Item = usize> + Clone) {
+        nodes.clone().into_iter().for_each(|index| self[index].spawn());
+        nodes.into_iter().for_each(|index| self[index].wait_until_listening());
+    }
+
+    /// Starts every node, and waits until all are linked and none has a miss against it.
+    pub fn start_healthy(&mut self) {
+        self.start(0..self.nodes.len());
+        let clients = self.running();
+        clients[0].wait_for_blocks(2 * self.nodes.len() as u64);
+        wait_until("a healthy committee", || {
+            let mut rows = clients.iter().flat_map(|client| client.status().validators);
+            rows.all(|row| row.connected && !row.suspended && row.missed == 0 && row.debt == 0)
+        });
+    }
+
+    /// Kills these nodes at one moment.
+    pub fn kill(&mut self, nodes: impl IntoIterator<Item = usize> + Clone) {
+        nodes.clone().into_iter().for_each(|index| self[index].signal(Signal::SIGKILL));
+        nodes.into_iter().for_each(|index| self[index].kill());
+    }
+
+    /// Clients of these nodes.
+    pub fn clients(&self, nodes: impl IntoIterator<Item = usize>) -> Vec<Client> {
+        nodes.into_iter().map(|index| self[index].client()).collect()
+    }
+
+    /// Clients of the nodes that are running.
+    pub fn running(&self) -> Vec<Client> {
+        self.nodes.iter().filter(|node| node.is_running()).map(Node::client).collect()
+    }
+
+    /// Checks that the running nodes go on to commit the same block, whose id covers the whole
+    /// chain and the state's roots, and that no process has ever panicked or signed twice.
+    #[track_caller]
+    pub fn assert_agreement(&self) {
+        let clients = self.running();
+        let height = clients.iter().map(|client| client.status().height).max().unwrap() + 1;
+        clients.iter().for_each(|client| client.wait_for_height(height));
+        for client in &clients[1..] {
+            assert_eq!(client.block(height), clients[0].block(height));
+        }
+        for node in &self.nodes {
+            let faults = [node.events_ever("panic"), node.events_ever("equivocation")].concat();
+            assert!(faults.is_empty(), "{}: {faults:?}", node.name);
+        }
+    }
+}
+
+impl Index<usize> for Cluster {
+    type Output = Node;
+
+    fn index(&self, index: usize) -> &Node {
+        &self.nodes[index]
+    }
+}
+
+impl IndexMut<usize> for Cluster {
+    fn index_mut(&mut self, index: usize) -> &mut Node {
+        &mut self.nodes[index]
+    }
+}

@@ -1,0 +1,12 @@
+//! Committees of real processes on loopback. These tests need Linux, and no privileges.
+
+mod bad_members;
+mod clients;
+mod restarts;
+mod suspension;
+
+use rota_integration_tests::Setup;
+
+const ROTA: Setup = Setup(env!("CARGO_BIN_EXE_rota-under-test"));
+
+const MIB: usize = 1 << 20;
