@@ -22,6 +22,7 @@ mod encoding;
 mod error;
 mod event;
 mod execution;
+pub mod inspect;
 mod message;
 #[cfg(test)]
 mod mutant;

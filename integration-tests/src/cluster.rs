@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::{Index, IndexMut};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -59,13 +59,15 @@ impl Cluster {
             spec.timing.view_timeout = Duration::from_millis(400);
             spec.timing.max_view_timeout = Duration::from_secs(3);
             spec.timing.idle_interval = Duration::from_millis(30);
+            // A node that a test fails again and again still returns within seconds.
+            spec.suspension.max_resume_votes = 32;
         });
         cluster
     }
 
     /// Edits the committee file.
     pub fn configure(&self, edit: impl FnOnce(&mut CommitteeSpec)) {
-        let file: PathBuf = self.dir.path().join("committee.toml");
+        let file = self.dir.path().join("committee.toml");
         let mut spec = read_committee(&file).unwrap().spec().clone();
         edit(&mut spec);
         fs::remove_file(&file).unwrap();

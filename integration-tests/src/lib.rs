@@ -3,6 +3,8 @@
 
 mod client;
 mod cluster;
+mod contenders;
+mod history;
 mod load;
 mod node;
 mod peer;
@@ -12,6 +14,7 @@ mod wire;
 
 pub use client::{Answer, Client};
 pub use cluster::{Cluster, Setup};
+pub use contenders::Contenders;
 pub use load::{Load, Writes};
 pub use node::Node;
 pub use peer::Peer;

@@ -2,7 +2,10 @@
 
 mod bad_members;
 mod clients;
+mod full_disk;
+mod linearizability;
 mod restarts;
+mod strangers;
 mod suspension;
 
 use rota_integration_tests::Setup;

@@ -99,7 +99,10 @@ fn without_suspension_a_dead_leader_costs_a_timeout_on_every_turn() {
 fn the_clients_of_a_suspended_validator_are_served() {
     let mut cluster = ROTA.cluster(4);
     // More than it can pay during the test.
-    cluster.configure(|spec| spec.suspension.resume_votes = spec.suspension.max_resume_votes);
+    cluster.configure(|spec| {
+        spec.suspension.resume_votes = 16384;
+        spec.suspension.max_resume_votes = 16384;
+    });
     cluster.start(0..3);
     let witness = cluster[0].client();
     wait_until("node3 to be suspended", || witness.suspended() == [3]);

@@ -1,0 +1,52 @@
+//! A disk that is full, and one that fails.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+
+use rota_integration_tests::{Cluster, Load};
+
+use crate::ROTA;
+use crate::disk::Disk;
+use crate::system::isolate;
+
+/// A committee of one, so that no peer can give back what the node lost.
+fn start() -> (Cluster, Disk, Load) {
+    let isolated = isolate();
+    let mut cluster = ROTA.cluster(1);
+    let disk = Disk::under(&isolated, &cluster[0], 64);
+    cluster[0].start();
+    let load = Load::start(cluster.clients([0; 4]));
+    load.wait_for_writes(20);
+    (cluster, disk, load)
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_stops_the_node_which_starts_cleanly_once_there_is_room() {
+    let (mut cluster, disk, load) = start();
+    let ballast = disk.root().join("ballast");
+    let filled = io::copy(&mut io::repeat(1).take(64 << 20), &mut File::create(&ballast).unwrap());
+    assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
+
+    let cause = cluster[0].wait_for_failure();
+    assert!(cause.contains("No space left on device") && cause.contains("node0/data"), "{cause}");
+
+    fs::remove_file(ballast).unwrap();
+    cluster[0].start();
+    load.wait_for_writes(5);
+    load.finish().assert_kept_by(&cluster[0].client());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_failed_sync_stops_the_node_which_starts_cleanly_on_the_mended_disk() {
+    let (mut cluster, disk, load) = start();
+    disk.fail();
+    let cause = cluster[0].wait_for_failure();
+    assert!(cause.contains("cannot sync") && cause.contains(".journal"), "{cause}");
+
+    disk.mend();
+    cluster[0].start();
+    load.wait_for_writes(5);
+    load.finish().assert_kept_by(&cluster[0].client());
+}
