@@ -39,7 +39,10 @@ impl From<&NodeConfig> for Identity {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum HostError {
-    /// The port cannot be opened, or the key is not a member's.
+    /// The key is not a member's, and no address was given to listen on.
+    #[error("this node's key {0} is not in the committee, so it needs an address to listen on")]
+    NoAddress(rota_engine::PublicKey),
+    /// The port cannot be opened.
     #[error(transparent)]
     Transport(#[from] TransportError),
     /// The engine cannot start from what the store and the application hold.
@@ -65,8 +68,8 @@ impl Host {
     ) -> Result<Self, HostError> {
         let Identity { committee, signer, listen } = identity;
         let key = signer.public_key();
-        let index = committee.index_of(&key).ok_or(TransportError::NotAMember(key))?;
-        let listen = listen.unwrap_or_else(|| default_listen(&committee, index));
+        let listed = committee.index_of(&key).map(|index| default_listen(&committee, index));
+        let listen = listen.or(listed).ok_or(HostError::NoAddress(key))?;
         let transport = Transport::bind(listen, signer.clone())?;
         let network = transport.join(&committee)?;
         let parts = Parts { committee, signer, store: data.store, network, application };

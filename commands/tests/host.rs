@@ -54,7 +54,7 @@ async fn the_directory_is_free_after_a_refusal_or_a_shutdown_and_keeps_the_chain
     DataDir::create(&dir).unwrap();
     let start =
         |seed| Host::start(identity(seed), DataDir::open(&dir).unwrap(), Counter::default());
-    assert!(matches!(start(2).await, Err(HostError::Transport(TransportError::NotAMember(_)))));
+    assert!(matches!(start(2).await, Err(HostError::Node(_))));
     for count in 1..=2 {
         let host = start(1).await.unwrap();
         let receipt = host.node().submit(Transactions::new([&b"x"[..]]).unwrap()).await.unwrap();

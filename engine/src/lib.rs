@@ -51,7 +51,7 @@ pub use crypto::{MalformedKey, PublicKey, SecretKey, Signature, Signer};
 pub use driver::{Node, Parts};
 pub use error::{NodeError, SubmitError};
 pub use event::{Event, Offence, TimeoutReason};
-pub use network::{Incoming, Lane, Network, WIRE_VERSION};
+pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};
 pub use status::{Status, ValidatorStatus};
 pub use store::{MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
 pub use types::{

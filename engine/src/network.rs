@@ -32,6 +32,45 @@ impl Lane {
     }
 }
 
+/// A node to link with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Peer {
+    /// What logs call it.
+    pub name: String,
+    /// The key that it must prove.
+    pub key: PublicKey,
+    /// Its `host:port`. Without one, it is admitted but not dialled.
+    pub address: Option<String>,
+}
+
+/// Whom a [`Network`] links with, and on what terms.
+#[derive(Clone, Debug)]
+pub struct Roster {
+    /// The newest committee known, which is the one that peers are told of.
+    pub committee: Committee,
+    /// Everyone to link with for this shard, members or not, and never oneself.
+    pub peers: Vec<Peer>,
+    /// The longest frame of each lane, in the order of [`Lane::ALL`].
+    pub max_frame_bytes: [usize; 3],
+}
+
+impl Roster {
+    /// All members of `committee` but `me`, who need not be one, at the addresses that it lists.
+    pub fn of(committee: &Committee, me: &PublicKey) -> Self {
+        let others = committee.spec().validators.iter().filter(|one| one.key != *me);
+        let peers = others.map(|one| Peer {
+            name: one.name.clone(),
+            key: one.key,
+            address: Some(one.address.clone()),
+        });
+        Self {
+            committee: committee.clone(),
+            peers: peers.collect(),
+            max_frame_bytes: Lane::ALL.map(|lane| lane.max_frame_bytes(committee)),
+        }
+    }
+}
+
 /// What a [`Network`] has to tell.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Incoming {
@@ -46,7 +85,7 @@ pub enum Incoming {
     Disconnected(PublicKey),
 }
 
-/// Authenticated links to the other members of one committee.
+/// Authenticated links to the peers of one shard.
 ///
 /// Frames may be lost, repeated or reordered: the protocol sends again what matters.
 pub trait Network: Send + Sync + 'static {
@@ -60,4 +99,12 @@ pub trait Network: Send + Sync + 'static {
     /// One task waits on each lane. A lane that is not read must hold its senders back, not grow,
     /// and one peer's flood must not keep another's frames out.
     fn receive(&self, lane: Lane) -> impl Future<Output = Option<Incoming>> + Send;
+
+    /// Replaces the roster, and returns at once.
+    ///
+    /// Links to peers that stay are kept, with no frame lost and no news. A linked peer that goes
+    /// gives [`Incoming::Disconnected`]. A peer in another epoch stays linked, so that it can catch
+    /// up, and one that did not know this node is linked soon after it learns of it. Peers outside
+    /// the committee must not take room from those in it.
+    fn update(&self, roster: Roster);
 }

@@ -11,7 +11,7 @@ use crate::endpoint::connection_config;
 use crate::failure::{Failure, FailureLog};
 use crate::limits::GREETING_TIMEOUT;
 use crate::lock;
-use crate::roster::{Context, canonical};
+use crate::registry::{Context, canonical};
 use crate::tls::KeyCheck;
 
 /// From this many handshakes on, a dialler must first show that it receives at its address.
@@ -73,14 +73,14 @@ impl Acceptor {
     fn screen(self: &Arc<Self>, incoming: Incoming) {
         let (address, proven) = (incoming.remote_address(), incoming.remote_address_validated());
         // Between `bind` and `join`, members would be taken for strangers. They will try again.
-        if self.context.roster.borrow().shards.is_empty() {
+        if self.context.registry.borrow().rosters().next().is_none() {
             return incoming.ignore();
         }
         if !proven && lock(&self.slots).0.len() >= MAX_UNPROVEN {
             let _ = incoming.retry();
             return;
         }
-        let source = match proven && self.context.roster.borrow().has_peer_at(address) {
+        let source = match proven && self.context.registry.borrow().has_peer_at(address) {
             true => Source::Member(address),
             false => Source::Unknown(address.ip()),
         };
@@ -93,7 +93,7 @@ impl Acceptor {
             if let Ok(Err(failure)) = timeout(GREETING_TIMEOUT, this.handshake(incoming)).await
                 && failure.is_refusal()
             {
-                lock(&this.log).report(None, &canonical(address).to_string(), &failure);
+                lock(&this.log).report(None, Some(&canonical(address).to_string()), &failure);
             }
             sleep_until(earliest_release).await;
             lock(&this.slots).release(source);
@@ -101,17 +101,17 @@ impl Acceptor {
     }
 
     async fn handshake(&self, incoming: Incoming) -> Result<(), Failure> {
-        let roster = self.context.roster.subscribe();
+        let registry = self.context.registry.subscribe();
         let mut config = self.config.clone();
-        config.transport = connection_config(roster.borrow().peers.len());
-        let check = KeyCheck::new(move |key| roster.borrow().peers.contains_key(key));
+        config.transport = connection_config(registry.borrow().members);
+        let check = KeyCheck::new(move |key| registry.borrow().peers.contains_key(key));
         config.crypto = self.context.identity.server(check.clone());
         let connection = incoming
             .accept_with(Arc::new(config))?
             .await
             .map_err(|error| check.refused().map_or_else(|| error.into(), Failure::Stranger))?;
         let key = check.proven().ok_or(Failure::Closed)?;
-        let contact = self.context.roster.borrow().peers.get(&key).cloned();
+        let contact = self.context.registry.borrow().peers.get(&key).cloned();
         contact.ok_or(Failure::Closed)?.accepted.try_send(connection).map_err(|_| Failure::Closed)
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::endpoint::connection_config;
 use crate::failure::Failure;
 use crate::lock;
-use crate::roster::{Contact, Context, canonical};
+use crate::registry::{Contact, Context, canonical};
 use crate::tls::KeyCheck;
 
 /// QUIC doubles the gap between its tries. Up to here the gaps stay under a second.
@@ -80,7 +80,7 @@ fn connect(
 ) -> Result<(Connecting, Arc<KeyCheck>), Failure> {
     let check = KeyCheck::new(move |key| *key == peer);
     let mut config = ClientConfig::new(context.identity.client(check.clone()));
-    config.transport_config(connection_config(context.roster.borrow().peers.len()));
+    config.transport_config(connection_config(context.registry.borrow().members));
     let endpoint = lock(&context.endpoint).clone().ok_or(Failure::Closed)?;
     // TLS wants a server name, which is neither sent nor checked.
     match endpoint.connect_with(config, target, "rota") {

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use rota_engine::{BoxError, PublicKey, Shard};
+use rota_engine::{BoxError, Shard};
 
 use crate::MAX_SHARDS;
 
@@ -26,18 +26,12 @@ pub enum TransportError {
     /// There is no tokio runtime on this thread.
     #[error("a transport must be bound inside a tokio runtime")]
     NoRuntime,
-    /// The committee does not list the signer's key.
-    #[error("this node's key {0} is not in the committee")]
-    NotAMember(PublicKey),
     /// An earlier [`ShardNetwork`](crate::ShardNetwork) of this shard has not been dropped.
     #[error("shard {0} is already joined")]
     AlreadyJoined(Shard),
     /// The transport already serves [`MAX_SHARDS`] shards.
     #[error("one transport serves at most {MAX_SHARDS} shards")]
     TooManyShards,
-    /// An address was given for a key outside the committee.
-    #[error("an address is given for the key {0}, which is not in the committee")]
-    UnknownPeer(PublicKey),
     /// The transport has been closed.
     #[error("the transport is closed")]
     Closed,

@@ -34,7 +34,7 @@ pub(crate) enum Failure {
     Stranger(PublicKey),
     #[error("the node at its address has another key, {0}")]
     WrongKey(PublicKey),
-    #[error("it does not accept this node's key: its committee has another")]
+    #[error("it does not accept this node's key, as a member or as a follower")]
     KeyRefused,
     #[error("it speaks wire version {0}, and this node speaks {WIRE_VERSION}")]
     Version(u16),
@@ -104,7 +104,7 @@ impl From<ConnectionError> for Failure {
 pub(crate) struct FailureLog(HashMap<(Discriminant<Failure>, Option<Shard>), Fold>);
 
 impl FailureLog {
-    pub fn report(&mut self, peer: Option<&str>, address: &str, failure: &Failure) {
+    pub fn report(&mut self, peer: Option<&str>, address: Option<&str>, failure: &Failure) {
         if matches!(failure, Failure::Closed) {
             return;
         }

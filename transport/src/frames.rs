@@ -1,29 +1,35 @@
 //! Writes and reads the stream of one shard and lane: a label, then frames after their lengths.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::{BufMut, Bytes};
 use quinn::{Connection, RecvStream, SendStream};
-use rota_engine::{Incoming, PublicKey, Shard};
+use rota_engine::{Incoming, Lane, PublicKey, Shard};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::inbox::Inbox;
 use crate::limits::{Budget, Room};
 use crate::outbox::{Outbox, Write};
 
 /// The start of a stream. The serials are those of the two sides' offers.
-#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Label {
     pub shard: Shard,
-    /// A place in `Lane::ALL`.
+    /// A place in `Lane::ALL`, or 255 for messages.
     pub lane: u8,
     pub sender_serial: u64,
     pub receiver_serial: u64,
 }
 
 impl Label {
+    /// The application's messages belong to the link, and to no shard.
+    pub const MESSAGES: Self =
+        Self { shard: Shard(0), lane: u8::MAX, sender_serial: 0, receiver_serial: 0 };
+
     pub async fn read(stream: &mut RecvStream) -> Option<Self> {
         let mut bytes = [0; 4 + 1 + 8 + 8];
         stream.read_exact(&mut bytes).await.ok()?;
@@ -60,7 +66,8 @@ pub(crate) async fn write(
     in_flight: Room,
 ) -> io::Result<()> {
     let ResetOnDrop(stream) = &mut ResetOnDrop(connection.open_uni().await?);
-    stream.set_priority(-i32::from(label.lane))?;
+    // Messages take turns with the last lane, so that neither starves the other.
+    stream.set_priority(-i32::from(label.lane.min(Lane::CatchUp as u8)))?;
     stream.write_all(&borsh::to_vec(&label)?).await?;
     let budget = Budget::new(in_flight);
     loop {
@@ -79,9 +86,11 @@ pub(crate) async fn write(
 /// Where the frames of one peer and lane go.
 pub(crate) struct Reader<'a> {
     pub peer: PublicKey,
-    pub max_frame: usize,
+    pub max_frame: &'a AtomicUsize,
     pub budget: &'a Budget,
     pub inbox: &'a Inbox,
+    /// Whether the peer is a follower, and the places in the inbox that followers share.
+    pub follower: Option<(&'a AtomicBool, &'a Arc<Semaphore>)>,
 }
 
 impl Reader<'_> {
@@ -102,7 +111,7 @@ impl Reader<'_> {
 
     async fn read_frame(&self, stream: &mut BufReader<RecvStream>) -> io::Result<()> {
         let length = stream.read_u32_le().await? as usize;
-        if length > self.max_frame {
+        if length > self.max_frame.load(Ordering::Relaxed) {
             self.malformed().await;
             tokio::io::copy(&mut stream.take(length as u64), &mut tokio::io::sink()).await?;
             return Ok(());
@@ -114,11 +123,22 @@ impl Reader<'_> {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }
-        self.inbox.push(Incoming::Frame(self.peer, frame.into_inner().into()), room);
+        self.deliver(Incoming::Frame(self.peer, frame.into_inner().into()), room).await;
         Ok(())
     }
 
     async fn malformed(&self) {
-        self.inbox.push(Incoming::Malformed(self.peer), self.budget.take(0).await);
+        self.deliver(Incoming::Malformed(self.peer), self.budget.take(0).await).await;
+    }
+
+    /// A shared place is taken only for a whole frame, so that a stalled follower holds none.
+    async fn deliver(&self, incoming: Incoming, room: OwnedSemaphorePermit) {
+        let place = match self.follower {
+            Some((follows, places)) if follows.load(Ordering::Relaxed) => {
+                places.clone().acquire_owned().await.ok()
+            }
+            _ => None,
+        };
+        self.inbox.push(incoming, room, place);
     }
 }

@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 
 use crate::MAX_SHARDS;
 use crate::failure::Failure;
-use crate::roster::Shards;
+use crate::registry::Shards;
 use crate::terms::Terms;
 
 /// The most committees that one hello describes. Each takes up to 11 KiB.
@@ -28,7 +28,7 @@ pub(crate) struct Hello {
 pub(crate) struct Offer {
     pub epoch: Epoch,
     pub id: Digest,
-    /// Changes when the sender leaves the shard and joins it again.
+    /// Changes when the sender admits the receiver anew, and so needs new streams.
     pub serial: u64,
     /// Whether the sender will exchange this shard's frames with the receiver.
     pub admits: bool,
@@ -48,14 +48,14 @@ impl Hello {
     pub fn new(instance: u64, shards: &Shards, peer: &PublicKey, theirs: Option<&Self>) -> Self {
         let mut conflicts = 0;
         let offers = shards.iter().map(|(shard, membership)| {
-            let committee = &membership.committee;
+            let committee = &membership.roster.committee;
             let their_offer = theirs.and_then(|hello| hello.offers.get(shard));
             let conflict = their_offer.is_some_and(|offer| offer.conflicts_with(committee));
             conflicts += usize::from(conflict);
             let offer = Offer {
                 epoch: committee.spec().epoch,
                 id: committee.id(),
-                serial: membership.serial,
+                serial: membership.seats.get(peer).map_or(0, |seat| seat.serial()),
                 admits: membership.seats.contains_key(peer),
                 terms: (conflict && conflicts <= MAX_TERMS).then(|| Terms::of(committee)),
             };

@@ -12,7 +12,7 @@ use crate::lock;
 const MAX_NEWS: usize = 16;
 
 /// A frame holds part of its sender's budget until it is read, which is what bounds the queue.
-type Entry = (Incoming, Option<OwnedSemaphorePermit>);
+type Entry = (Incoming, [Option<OwnedSemaphorePermit>; 2]);
 
 pub(crate) struct Inbox {
     /// `None` once closed.
@@ -25,9 +25,14 @@ impl Inbox {
         Self { queue: Mutex::new(Some(VecDeque::new())), filled: Notify::new() }
     }
 
-    pub fn push(&self, incoming: Incoming, room: OwnedSemaphorePermit) {
+    pub fn push(
+        &self,
+        incoming: Incoming,
+        room: OwnedSemaphorePermit,
+        place: Option<OwnedSemaphorePermit>,
+    ) {
         if let Some(queue) = &mut *lock(&self.queue) {
-            queue.push_back((incoming, Some(room)));
+            queue.push_back((incoming, [Some(room), place]));
         }
         self.filled.notify_one();
     }
@@ -44,7 +49,7 @@ impl Inbox {
                 let stale = news.windows(2).rfind(|pair| queue[pair[1]].0 == connected);
                 stale.and_then(|pair| queue.remove(pair[0]));
             }
-            queue.push_back((if up { connected } else { lost }, None));
+            queue.push_back((if up { connected } else { lost }, [None, None]));
         }
         self.filled.notify_one();
     }
@@ -52,7 +57,9 @@ impl Inbox {
     /// Cancel-safe.
     pub async fn next(&self) -> Option<Incoming> {
         loop {
-            let filled = self.filled.notified();
+            let mut filled = std::pin::pin!(self.filled.notified());
+            // In line before looking, or two pushes could wake only one of two readers.
+            filled.as_mut().enable();
             if let Some((incoming, _)) = lock(&self.queue).as_mut()?.pop_front() {
                 return Some(incoming);
             }

@@ -1,7 +1,8 @@
 //! Rota's network: QUIC, authenticated by committee keys.
 //!
 //! A [`Transport`] owns one UDP port and one connection to each peer. Each shard that it joins
-//! gives a [`ShardNetwork`], which is the engine's [`Network`](rota_engine::Network).
+//! gives a [`ShardNetwork`], which is the engine's [`Network`](rota_engine::Network). Its
+//! [`Messenger`] carries the application's own messages over the same connections.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -37,9 +38,11 @@ mod hello;
 mod inbox;
 mod limits;
 mod link;
+mod messages;
 mod outbox;
 mod peer;
-mod roster;
+mod registry;
+mod seat;
 mod session;
 mod shard;
 mod tasks;
@@ -51,6 +54,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::TransportError;
 pub use limits::MAX_SHARDS;
+pub use messages::{MAX_MESSAGE_BYTES, Message, MessageError, Messenger};
 pub use shard::ShardNetwork;
 pub use transport::Transport;
 

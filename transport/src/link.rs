@@ -61,6 +61,8 @@ pub(crate) struct Link {
     pub theirs: Hello,
     /// Streams that no session reads yet, since they can overtake the hello that explains them.
     pub waiting: BTreeMap<(Shard, Lane), (Label, RecvStream)>,
+    /// The stream of the peer's messages, until it is taken.
+    pub messages: Option<RecvStream>,
     ours: watch::Sender<Vec<u8>>,
     events: mpsc::Receiver<Event>,
     _tasks: [Task; 3],
@@ -77,7 +79,7 @@ impl Link {
             tasks.scoped(accept_streams(connection.clone(), sender)),
         ];
         let (since, waiting) = (Instant::now(), BTreeMap::new());
-        Self { connection, since, theirs, waiting, ours, events, _tasks }
+        Self { connection, since, theirs, waiting, messages: None, ours, events, _tasks }
     }
 
     /// Sends `hello`, unless it is what was sent last.
@@ -88,10 +90,11 @@ impl Link {
         }
     }
 
-    /// Returns once `theirs` or `waiting` has changed, or the link has failed. Cancel-safe.
+    /// Returns once `theirs`, `waiting` or `messages` has changed, or the link has failed. Cancel-safe.
     pub async fn changed(&mut self) -> Result<(), Failure> {
         match self.events.recv().await.ok_or(Failure::Closed)? {
             Event::Hello(hello) => self.theirs = hello,
+            Event::Stream(Label::MESSAGES, stream) => self.messages = Some(stream),
             Event::Stream(label, stream) => {
                 let lane = Lane::ALL.get(usize::from(label.lane)).ok_or(Failure::Malformed)?;
                 self.waiting.insert((label.shard, *lane), (label, stream));

@@ -13,8 +13,8 @@ use crate::lock;
 const SMALL_FRAME_BYTES: usize = 4 << 10;
 const MAX_JOINED_BYTES: usize = 64 << 10;
 
+#[derive(Default)]
 pub(crate) struct Outbox {
-    room: Room,
     queue: Mutex<Queue>,
     filled: Notify,
 }
@@ -33,16 +33,11 @@ pub(crate) struct Write {
 }
 
 impl Outbox {
-    pub fn new(room: Room) -> Self {
-        Self { room, queue: Mutex::default(), filled: Notify::new() }
-    }
-
-    /// Drops `frame` if the queue is full. An empty queue takes a frame of any size.
-    pub fn push(&self, frame: Bytes) {
+    /// Says whether there was room for `frame`. An empty queue takes a frame of any size.
+    pub fn push(&self, frame: Bytes, room: Room) -> bool {
         let mut queue = lock(&self.queue);
         let was_empty = queue.frames.is_empty();
-        let fits =
-            queue.frames.len() < self.room.frames && queue.bytes + frame.len() <= self.room.bytes;
+        let fits = queue.frames.len() < room.frames && queue.bytes + frame.len() <= room.bytes;
         if was_empty || fits {
             queue.bytes += frame.len();
             queue.frames.push_back(frame);
@@ -51,6 +46,12 @@ impl Outbox {
         if was_empty {
             self.filled.notify_one();
         }
+        was_empty || fits
+    }
+
+    /// Returns once the first frame has been pushed.
+    pub async fn wait(&self) {
+        self.filled.notified().await;
     }
 
     pub async fn next(&self) -> Write {
@@ -86,8 +87,8 @@ mod tests {
     use super::*;
 
     fn kept(sizes: &[usize]) -> Vec<usize> {
-        let outbox = Outbox::new(Room { bytes: 100, frames: 3 });
-        sizes.iter().for_each(|size| outbox.push(vec![0; *size].into()));
+        let (outbox, room) = (Outbox::default(), Room { bytes: 100, frames: 3 });
+        sizes.iter().for_each(|size| _ = outbox.push(vec![0; *size].into(), room));
         lock(&outbox.queue).frames.iter().map(Bytes::len).collect()
     }
 
@@ -100,10 +101,10 @@ mod tests {
 
     #[test]
     fn small_frames_share_a_write_and_large_ones_are_not_copied() {
-        let outbox = Outbox::new(Room { bytes: 1 << 20, frames: 10 });
+        let (outbox, room) = (Outbox::default(), Room { bytes: 1 << 20, frames: 10 });
         let large = Bytes::from(vec![9; 0x2000]);
         for frame in [Bytes::from("a"), Bytes::from("bc"), large.clone(), Bytes::new()] {
-            outbox.push(frame);
+            outbox.push(frame, room);
         }
         let write = outbox.take().unwrap();
         assert_eq!(write.joined, b"\x01\0\0\0a\x02\0\0\0bc\0\x20\0\0");

@@ -17,15 +17,17 @@ use crate::hello::Hello;
 use crate::limits::stream_count;
 use crate::link::{Greeted, Link, greet};
 use crate::lock;
-use crate::roster::{Contact, Context, Shards};
+use crate::messages::{Carrier, Route};
+use crate::registry::{Contact, Context, Shards};
 use crate::session::Session;
-use crate::shard::Seat;
 use crate::tasks::Task;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// Short, so that a peer that cannot dial is found within a second of its return.
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// A refusal costs both sides a whole handshake, and lasts until an operator acts.
+/// A peer that does not know this node's key may learn of it with its next block.
+const LONGEST_PAUSE_IF_UNKNOWN: Duration = Duration::from_secs(1);
+/// Any other refusal costs both sides a whole handshake, and lasts until an operator acts.
 const LONGEST_PAUSE_IF_REFUSED: Duration = Duration::from_secs(4);
 /// How often a refused shard is reported again, so that a cause that was folded away still shows.
 const REMINDER: Duration = Duration::from_secs(10);
@@ -44,9 +46,12 @@ pub(crate) struct Peer {
     key: PublicKey,
     contact: Arc<Contact>,
     instance: u64,
-    /// The roster's shards, as last seen.
+    /// The registry's shards, as last seen.
     shards: Shards,
+    name: String,
+    addresses: BTreeSet<String>,
     link: Option<Link>,
+    carrier: Option<Carrier>,
     sessions: BTreeMap<Shard, Session>,
     dialling: Option<Task>,
     greetings: Vec<Task>,
@@ -57,7 +62,7 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    /// The task runs for as long as the roster holds the returned contact.
+    /// The task runs for as long as the registry holds the returned contact.
     pub fn create(
         context: Arc<Context>,
         key: PublicKey,
@@ -68,6 +73,7 @@ impl Peer {
             accepted,
             connection: Mutex::default(),
             resolved: Mutex::default(),
+            route: Route::new(),
         });
         let peer = Self {
             context,
@@ -75,7 +81,10 @@ impl Peer {
             contact: contact.clone(),
             instance: RandomState::new().hash_one(key),
             shards: Shards::new(),
+            name: String::new(),
+            addresses: BTreeSet::new(),
             link: None,
+            carrier: None,
             sessions: BTreeMap::new(),
             dialling: None,
             greetings: Vec::new(),
@@ -91,18 +100,24 @@ impl Peer {
         mut connections: mpsc::Receiver<Connection>,
         mut finished: mpsc::Receiver<Outcome>,
     ) {
-        let mut roster = self.context.roster.subscribe();
+        let mut registry = self.context.registry.subscribe();
         loop {
-            self.shards = {
-                let roster = roster.borrow_and_update();
-                match roster.peers.get(&self.key) {
-                    Some(contact) if Arc::ptr_eq(contact, &self.contact) => roster.shards.clone(),
-                    _ => return,
+            let addresses = {
+                let registry = registry.borrow_and_update();
+                if registry.peers.get(&self.key).is_none_or(|it| !Arc::ptr_eq(it, &self.contact)) {
+                    return;
                 }
+                let (name, addresses) = registry.listing(&self.key);
+                (self.name, self.shards) = (name, registry.shards.clone());
+                addresses
             };
+            if addresses != self.addresses {
+                (self.addresses, self.dialling, self.pause) = (addresses, None, Duration::ZERO);
+            }
+            self.update_carrier();
             let refusals = self.update_sessions();
             refusals.iter().for_each(|failure| self.report(failure));
-            if self.link.is_none() && self.dialling.is_none() {
+            if self.link.is_none() && self.dialling.is_none() && !self.addresses.is_empty() {
                 self.start_dial();
             }
             let link_changed = async {
@@ -112,7 +127,7 @@ impl Peer {
                 }
             };
             tokio::select! {
-                _ = roster.changed() => {}
+                _ = registry.changed() => {}
                 () = sleep(REMINDER), if !refusals.is_empty() => {}
                 Some(connection) = connections.recv() => self.start_greeting(connection),
                 Some(outcome) = finished.recv() => self.finish(outcome),
@@ -133,13 +148,9 @@ impl Peer {
         (!self.decides()).then(|| Hello::new(self.instance, &self.shards, &self.key, None))
     }
 
-    fn seats(&self) -> impl Iterator<Item = &Arc<Seat>> {
-        self.shards.values().filter_map(|membership| membership.seats.get(&self.key))
-    }
-
     fn start_dial(&mut self) {
         let (context, key, contact) = (self.context.clone(), self.key, self.contact.clone());
-        let addresses: BTreeSet<_> = self.seats().map(|seat| seat.address.clone()).collect();
+        let addresses = self.addresses.clone();
         let (hello, pause, outcomes) = (self.opening_hello(), self.pause, self.outcomes.clone());
         self.dialling = Some(self.context.tasks.scoped(async move {
             sleep(pause).await;
@@ -162,7 +173,7 @@ impl Peer {
     fn finish(&mut self, outcome: Outcome) {
         if let Outcome::Dialled(result) = &outcome {
             self.dialling = None;
-            self.lengthen_pause(result.as_ref().is_err_and(Failure::is_refusal));
+            self.lengthen_pause(result.as_ref().err());
         }
         match outcome {
             Outcome::Dialled(Ok(greeted)) | Outcome::Accepted(Ok(greeted)) => self.adopt(greeted),
@@ -173,8 +184,12 @@ impl Peer {
         }
     }
 
-    fn lengthen_pause(&mut self, refused: bool) {
-        let longest = if refused { LONGEST_PAUSE_IF_REFUSED } else { LONGEST_PAUSE };
+    fn lengthen_pause(&mut self, failure: Option<&Failure>) {
+        let longest = match failure {
+            Some(Failure::KeyRefused) => LONGEST_PAUSE_IF_UNKNOWN,
+            Some(failure) if failure.is_refusal() => LONGEST_PAUSE_IF_REFUSED,
+            _ => LONGEST_PAUSE,
+        };
         self.pause = (2 * self.pause).clamp(FIRST_PAUSE, longest);
     }
 
@@ -187,6 +202,7 @@ impl Peer {
             return greeted.connection.close(GOODBYE, &[]);
         }
         *lock(&self.contact.connection) = Some(greeted.connection.clone());
+        self.carrier = None;
         self.link = Some(Link::new(&self.context.tasks, greeted));
         self.dialling = None;
     }
@@ -194,11 +210,12 @@ impl Peer {
     fn lose_link(&mut self, failure: &Failure) {
         let Some(link) = self.link.take() else { return };
         failure.close(&link.connection);
+        self.carrier = None;
         *lock(&self.contact.connection) = None;
         if link.since.elapsed() > STEADY_AFTER {
             self.pause = Duration::ZERO;
         } else {
-            self.lengthen_pause(failure.is_refusal());
+            self.lengthen_pause(Some(failure));
         }
         // The engine logs an ordinary loss.
         if failure.is_refusal() {
@@ -206,7 +223,17 @@ impl Peer {
         }
     }
 
-    /// Makes our hello and the sessions follow from the roster and the peer's hello.
+    fn update_carrier(&mut self) {
+        let Some(link) = &mut self.link else { return };
+        let carrier = self.carrier.get_or_insert_with(|| {
+            Carrier::start(self.context.clone(), self.contact.clone(), &link.connection)
+        });
+        if let Some(stream) = link.messages.take() {
+            carrier.read(self.key, stream);
+        }
+    }
+
+    /// Makes our hello and the sessions follow from the registry and the peer's hello.
     /// Returns why shards were refused.
     fn update_sessions(&mut self) -> Vec<Failure> {
         let mut earlier = std::mem::take(&mut self.sessions);
@@ -215,31 +242,36 @@ impl Peer {
             let (tasks, key) = (&self.context.tasks, self.key);
             let seats = self.shards.values().filter(|one| one.seats.contains_key(&key)).count();
             link.connection.set_max_concurrent_uni_streams(stream_count(seats).into());
-            link.say(&Hello::new(self.instance, &self.shards, &key, Some(&link.theirs)));
 
             for (&shard, ours) in &self.shards {
                 let Some(offer) = link.theirs.offers.get(&shard) else { continue };
-                let seated = ours.seats.contains_key(&key);
-                if offer.conflicts_with(&ours.committee) {
+                let (committee, seat) = (&ours.roster.committee, ours.seats.get(&key));
+                if offer.conflicts_with(committee) {
                     // Its terms come once it has seen our hello.
-                    let difference = offer.terms.as_ref().map(|it| it.difference(&ours.committee));
+                    let difference = offer.terms.as_ref().map(|it| it.difference(committee));
                     refusals.extend(difference.map(|text| Failure::Mismatch(shard, text)));
-                } else if seated && !offer.admits {
+                    // The peer may move on without seeing the conflict, and keep dead streams.
+                    if let Some(seat) = seat.filter(|_| earlier.contains_key(&shard)) {
+                        seat.renew(self.context.next_serial());
+                    }
+                } else if seat.is_some() && !offer.admits {
                     refusals.push(Failure::NotAdmitted(shard));
-                } else if seated {
+                } else if let Some(seat) = seat {
                     let connection = &link.connection;
                     let session = earlier
                         .remove(&shard)
-                        .filter(|session| session.is_for(connection, ours, offer.serial))
+                        .filter(|session| session.is_for(connection, seat, offer.serial))
                         .unwrap_or_else(|| {
-                            Session::start(tasks, connection, ours.clone(), key, offer.serial)
+                            Session::start(tasks, connection, ours, seat.clone(), offer.serial)
                         });
                     self.sessions.insert(shard, session);
                 }
             }
+            link.say(&Hello::new(self.instance, &self.shards, &key, Some(&link.theirs)));
 
             for ((shard, lane), (label, stream)) in std::mem::take(&mut link.waiting) {
-                if self.shards.get(&shard).is_none_or(|ours| ours.serial != label.receiver_serial) {
+                let seat = self.shards.get(&shard).and_then(|ours| ours.seats.get(&key));
+                if seat.is_none_or(|seat| seat.serial() != label.receiver_serial) {
                     continue;
                 }
                 match self.sessions.get_mut(&shard) {
@@ -255,9 +287,6 @@ impl Peer {
     }
 
     fn report(&mut self, failure: &Failure) {
-        let seat = self.seats().next().cloned();
-        if let Some(seat) = seat {
-            self.log.report(Some(&seat.name), &seat.address, failure);
-        }
+        self.log.report(Some(&self.name), self.addresses.first().map(String::as_str), failure);
     }
 }

@@ -3,40 +3,39 @@
 use std::sync::Arc;
 
 use quinn::{Connection, RecvStream};
-use rota_engine::{Lane, PublicKey};
+use rota_engine::Lane;
 
 use crate::frames::{self, Label, Reader};
-use crate::lock;
 use crate::outbox::Outbox;
-use crate::shard::{Lanes, Membership, Seat};
+use crate::seat::Seat;
+use crate::shard::{Lanes, Membership};
 use crate::tasks::{Task, Tasks};
 
 pub(crate) struct Session {
     connection: Connection,
-    membership: Arc<Membership>,
+    our_serial: u64,
     pub their_serial: u64,
-    peer: PublicKey,
     seat: Arc<Seat>,
     _writers: Lanes<Task>,
     readers: Lanes<Option<Task>>,
 }
 
 impl Session {
-    /// Starts to send, and tells the engine. `peer` must have a seat in `membership`.
+    /// Starts to send, and tells the engine.
     pub fn start(
         tasks: &Tasks,
         connection: &Connection,
-        membership: Arc<Membership>,
-        peer: PublicKey,
+        membership: &Membership,
+        seat: Arc<Seat>,
         their_serial: u64,
     ) -> Self {
-        let seat = membership.seats[&peer].clone();
-        let outboxes = membership.limits.map(|limits| Arc::new(Outbox::new(limits.queued)));
+        let our_serial = seat.serial();
+        let outboxes = Lanes::<Arc<Outbox>>::default();
         let writers = Lane::ALL.map(|lane| {
             let label = Label {
-                shard: membership.committee.spec().shard,
+                shard: membership.shard(),
                 lane: lane as u8,
-                sender_serial: membership.serial,
+                sender_serial: our_serial,
                 receiver_serial: their_serial,
             };
             let (connection, outbox) = (connection.clone(), outboxes[lane as usize].clone());
@@ -46,40 +45,41 @@ impl Session {
                 let _ = frames::write(&connection, label, &outbox, in_flight).await;
             })
         });
-        *lock(&seat.outboxes) = Some(outboxes);
-        membership.announce(peer, true);
+        seat.connect(outboxes);
         Self {
             connection: connection.clone(),
-            membership,
+            our_serial,
             their_serial,
-            peer,
             seat,
             _writers: writers,
             readers: [None, None, None],
         }
     }
 
-    /// Whether the link is still the same, and neither side has joined the shard anew.
-    pub fn is_for(&self, connection: &Connection, ours: &Membership, their_serial: u64) -> bool {
+    /// Whether the link is still the same, and neither side has seated the other anew.
+    pub fn is_for(&self, connection: &Connection, seat: &Seat, their_serial: u64) -> bool {
         self.connection.stable_id() == connection.stable_id()
-            && self.membership.serial == ours.serial
+            && self.our_serial == seat.serial()
             && self.their_serial == their_serial
     }
 
     /// Reads `lane` from `stream`, in place of any earlier stream.
     pub fn read(&mut self, tasks: &Tasks, lane: Lane, stream: RecvStream) {
-        let (membership, seat, peer) = (self.membership.clone(), self.seat.clone(), self.peer);
-        let lane = lane as usize;
+        let (seat, lane) = (self.seat.clone(), lane as usize);
         self.readers[lane] = Some(tasks.scoped(async move {
-            let max_frame = membership.limits[lane].max_frame;
-            let (budget, inbox) = (&seat.unread[lane], &membership.inboxes[lane]);
-            Reader { peer, max_frame, budget, inbox }.run(stream).await;
+            let reader = Reader {
+                peer: seat.key,
+                max_frame: &seat.intake.max_frame[lane],
+                budget: &seat.unread[lane],
+                inbox: &seat.intake.inboxes[lane],
+                follower: Some((&seat.follows, &seat.intake.follower_places[lane])),
+            };
+            reader.run(stream).await;
         }));
     }
 
     /// Stops, and tells the engine. A session that another replaces is dropped instead.
     pub fn end(self) {
-        *lock(&self.seat.outboxes) = None;
-        self.membership.announce(self.peer, false);
+        self.seat.disconnect();
     }
 }

@@ -2,121 +2,138 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use rota_engine::{Committee, Incoming, Lane, Network, PublicKey};
+use rota_engine::{Incoming, Lane, Network, PublicKey, Roster, Shard};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::fold::Fold;
 use crate::inbox::Inbox;
-use crate::limits::{Budget, LaneLimits};
-use crate::outbox::Outbox;
+use crate::limits::{LaneLimits, UNREAD_FRAMES};
+use crate::seat::Seat;
 use crate::{Transport, lock};
 
 /// One for each of `Lane::ALL`.
 pub(crate) type Lanes<T> = [T; Lane::ALL.len()];
 
-/// This node's part in one shard.
+/// This node's part in one shard, under one roster.
 pub(crate) struct Membership {
-    pub committee: Committee,
-    pub serial: u64,
+    pub roster: Roster,
     /// The peers admitted to this shard.
     pub seats: BTreeMap<PublicKey, Arc<Seat>>,
     pub limits: Lanes<LaneLimits>,
-    pub inboxes: Lanes<Inbox>,
+    pub intake: Arc<Intake>,
 }
 
-/// One peer's place in one shard.
-pub(crate) struct Seat {
-    pub name: String,
-    pub address: String,
-    /// `None` while there is no link.
-    pub outboxes: Mutex<Option<Lanes<Arc<Outbox>>>>,
-    /// It outlasts links, so that connecting again gains a peer no room.
-    pub unread: Lanes<Budget>,
+/// Where a shard's frames arrive. It outlasts rosters.
+pub(crate) struct Intake {
+    pub inboxes: Lanes<Inbox>,
+    pub max_frame: Lanes<AtomicUsize>,
+    /// All followers together get as many places in an inbox as one member.
+    pub follower_places: Lanes<Arc<Semaphore>>,
 }
 
 impl Membership {
-    pub fn new(
-        committee: &Committee,
-        serial: u64,
-        own_key: PublicKey,
-        addresses: &BTreeMap<PublicKey, String>,
-    ) -> Self {
-        let limits = Lane::ALL.map(|lane| LaneLimits::new(committee, lane));
-        let peers = committee.spec().validators.iter().filter(|one| one.key != own_key);
-        let seats = peers.map(|peer| {
-            let seat = Seat {
-                name: peer.name.clone(),
-                address: addresses.get(&peer.key).unwrap_or(&peer.address).clone(),
-                outboxes: Mutex::new(None),
-                unread: limits.map(|limits| Budget::new(limits.unread)),
-            };
-            (peer.key, Arc::new(seat))
-        });
-        Self {
-            committee: committee.clone(),
-            serial,
-            seats: seats.collect(),
-            limits,
-            inboxes: Lane::ALL.map(|_| Inbox::new()),
+    /// Takes over from `earlier`: peers that stay keep their seats, and new seats get `serial`.
+    pub fn new(roster: Roster, me: PublicKey, serial: u64, earlier: Option<&Self>) -> Self {
+        let limits = Lane::ALL.map(|lane| LaneLimits::new(&roster, lane));
+        let intake = earlier.map_or_else(|| Arc::new(Intake::new()), |it| it.intake.clone());
+        for (max_frame, limits) in intake.max_frame.iter().zip(limits) {
+            max_frame.store(limits.max_frame, Ordering::Relaxed);
         }
+        let keys = roster.peers.iter().map(|peer| peer.key).filter(|key| *key != me);
+        let seats = keys.map(|key| {
+            let kept = earlier.and_then(|earlier| earlier.seats.get(&key).cloned());
+            let seat =
+                kept.unwrap_or_else(|| Arc::new(Seat::new(key, serial, &limits, intake.clone())));
+            seat.follows.store(roster.committee.index_of(&key).is_none(), Ordering::Relaxed);
+            (key, seat)
+        });
+        let seats: BTreeMap<_, _> = seats.collect();
+        let before = earlier.iter().flat_map(|earlier| earlier.seats.values());
+        before.filter(|seat| !seats.contains_key(&seat.key)).for_each(|seat| seat.remove());
+        Self { roster, seats, limits, intake }
     }
 
-    pub fn announce(&self, peer: PublicKey, up: bool) {
-        self.inboxes[Lane::Consensus as usize].announce(peer, up);
+    pub fn shard(&self) -> Shard {
+        self.roster.committee.spec().shard
     }
 
     pub fn close(&self) {
-        self.inboxes.iter().for_each(Inbox::close);
+        self.intake.inboxes.iter().for_each(Inbox::close);
     }
 }
 
-/// The links to the other members of one shard. Dropping it leaves the shard.
+impl Intake {
+    fn new() -> Self {
+        Self {
+            inboxes: Lane::ALL.map(|_| Inbox::new()),
+            max_frame: Lanes::default(),
+            follower_places: Lane::ALL.map(|_| Arc::new(Semaphore::new(UNREAD_FRAMES))),
+        }
+    }
+}
+
+/// The links to the peers of one shard. Dropping it leaves the shard.
 ///
 /// Its [`receive`](Network::receive) is cancel-safe.
 pub struct ShardNetwork {
     transport: Transport,
-    membership: Arc<Membership>,
+    shard: Shard,
+    intake: Arc<Intake>,
+    membership: Mutex<Arc<Membership>>,
     oversized: Mutex<Fold>,
 }
 
 impl ShardNetwork {
     pub(crate) fn new(transport: Transport, membership: Arc<Membership>) -> Self {
-        Self { transport, membership, oversized: Mutex::default() }
+        Self {
+            transport,
+            shard: membership.shard(),
+            intake: membership.intake.clone(),
+            membership: Mutex::new(membership),
+            oversized: Mutex::default(),
+        }
     }
 }
 
 impl Network for ShardNetwork {
     fn send(&self, peer: &PublicKey, lane: Lane, frame: Bytes) {
-        let (bytes, limit) = (frame.len(), self.membership.limits[lane as usize].max_frame);
-        if bytes > limit {
+        let membership = lock(&self.membership).clone();
+        let LaneLimits { max_frame: limit, queued, .. } = membership.limits[lane as usize];
+        if frame.len() > limit {
             if let Some(repeats) = lock(&self.oversized).pass(Instant::now()) {
-                let shard = self.membership.committee.spec().shard.0;
+                let (shard, bytes) = (self.shard.0, frame.len());
                 tracing::error!(event = "frame_too_large", shard, ?lane, bytes, limit, repeats);
             }
-        } else if let Some(seat) = self.membership.seats.get(peer)
-            && let Some(outboxes) = &*lock(&seat.outboxes)
-        {
-            outboxes[lane as usize].push(frame);
+        } else if let Some(seat) = membership.seats.get(peer) {
+            seat.send(lane, frame, queued);
         }
     }
 
     fn receive(&self, lane: Lane) -> impl Future<Output = Option<Incoming>> + Send {
-        self.membership.inboxes[lane as usize].next()
+        self.intake.inboxes[lane as usize].next()
+    }
+
+    /// # Panics
+    /// If the roster's committee is of another shard.
+    fn update(&self, roster: Roster) {
+        assert_eq!(roster.committee.spec().shard, self.shard, "a network serves one shard");
+        self.transport.update(roster, &self.membership);
     }
 }
 
 impl Drop for ShardNetwork {
     fn drop(&mut self) {
-        self.transport.leave(self.membership.committee.spec().shard);
+        self.transport.leave(self.shard);
     }
 }
 
 impl fmt::Debug for ShardNetwork {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shard = self.membership.committee.spec().shard;
-        f.debug_struct("ShardNetwork").field("shard", &shard).finish_non_exhaustive()
+        f.debug_struct("ShardNetwork").field("shard", &self.shard).finish_non_exhaustive()
     }
 }

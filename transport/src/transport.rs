@@ -1,24 +1,22 @@
 //! The handle that opens the port, joins shards and closes.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rota_engine::{Committee, PublicKey, Shard, Signer};
+use rota_engine::{Committee, PublicKey, Roster, Shard, Signer};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::failure::GOODBYE;
-use crate::peer::Peer;
-use crate::roster::{Context, Roster};
+use crate::messages::Mailbox;
+use crate::registry::{Context, Registry};
 use crate::shard::Membership;
 use crate::tasks::Tasks;
 use crate::tls::{Identity, KeyCheck};
-use crate::{MAX_SHARDS, ShardNetwork, TransportError, accept, endpoint, lock};
+use crate::{MAX_SHARDS, Messenger, ShardNetwork, TransportError, accept, endpoint, lock};
 
 /// How long closing waits for QUIC to see its goodbyes through.
 const LINGER: Duration = Duration::from_millis(500);
@@ -58,8 +56,10 @@ impl Transport {
             identity,
             local_addr,
             endpoint: Mutex::new(Some(endpoint.clone())),
-            roster: watch::Sender::default(),
+            registry: watch::Sender::default(),
             tasks,
+            mailbox: Mailbox::new(),
+            serials: 0.into(),
         });
         context.tasks.detached(accept::run(context.clone(), endpoint, server));
         Ok(Self(Arc::new(Owner { context, port_free: watch::Sender::new(false) })))
@@ -71,71 +71,58 @@ impl Transport {
     }
 
     /// Starts to serve `committee`'s shard, and dials its members at the addresses that it lists.
+    /// This node need not be one of them.
     ///
     /// # Errors
-    /// If this node is not a member, the shard is joined already, [`MAX_SHARDS`] are joined, or
-    /// the transport is closed.
+    /// If the shard is joined already, [`MAX_SHARDS`] are joined, or the transport is closed.
     pub fn join(&self, committee: &Committee) -> Result<ShardNetwork, TransportError> {
-        self.join_with_addresses(committee, &BTreeMap::new())
+        self.join_roster(Roster::of(committee, &self.0.context.key))
     }
 
-    /// Like [`join`](Self::join), but dials the members in `addresses` at the `host:port` given
-    /// there and not at the committee's.
+    /// Like [`join`](Self::join), with the peers, addresses and limits of `roster`.
     ///
     /// # Errors
-    /// As for `join`, and if `addresses` has a key that is not a member's.
-    pub fn join_with_addresses(
-        &self,
-        committee: &Committee,
-        addresses: &BTreeMap<PublicKey, String>,
-    ) -> Result<ShardNetwork, TransportError> {
-        let (context, shard) = (&self.0.context, committee.spec().shard);
-        if committee.index_of(&context.key).is_none() {
-            return Err(TransportError::NotAMember(context.key));
-        }
-        if let Some(key) = addresses.keys().find(|key| committee.index_of(key).is_none()) {
-            return Err(TransportError::UnknownPeer(*key));
-        }
-        let mut new_peers = Vec::new();
-        let membership = self.0.change_roster(|roster| {
-            if roster.closed {
-                return Err(TransportError::Closed);
-            } else if roster.shards.contains_key(&shard) {
+    /// As for `join`.
+    pub fn join_roster(&self, roster: Roster) -> Result<ShardNetwork, TransportError> {
+        let (context, shard) = (&self.0.context, roster.committee.spec().shard);
+        let joined = context.change(|registry| {
+            if registry.shards.contains_key(&shard) {
                 return Err(TransportError::AlreadyJoined(shard));
-            } else if roster.shards.len() == MAX_SHARDS {
+            } else if registry.shards.len() == MAX_SHARDS {
                 return Err(TransportError::TooManyShards);
             }
-            roster.joins += 1;
             let membership =
-                Arc::new(Membership::new(committee, roster.joins, context.key, addresses));
-            for key in membership.seats.keys() {
-                if let Entry::Vacant(entry) = roster.peers.entry(*key) {
-                    let (contact, task) = Peer::create(context.clone(), *key);
-                    entry.insert(contact);
-                    new_peers.push(task);
-                }
-            }
-            roster.shards.insert(shard, membership.clone());
+                Arc::new(Membership::new(roster, context.key, context.next_serial(), None));
+            registry.shards.insert(shard, membership.clone());
             Ok(membership)
-        })?;
-        new_peers.into_iter().for_each(|task| context.tasks.detached(task));
-        Ok(ShardNetwork::new(self.clone(), membership))
+        });
+        Ok(ShardNetwork::new(self.clone(), joined.ok_or(TransportError::Closed)??))
+    }
+
+    /// Sets `current` before any peer's task can see the roster, so that a frame sent in answer to
+    /// `Connected` finds its seat.
+    pub(crate) fn update(&self, roster: Roster, current: &Mutex<Arc<Membership>>) {
+        let context = &self.0.context;
+        context.change(|registry| {
+            let mut current = lock(current);
+            let next = Membership::new(roster, context.key, context.next_serial(), Some(&current));
+            *current = Arc::new(next);
+            registry.shards.insert(current.shard(), current.clone());
+        });
     }
 
     pub(crate) fn leave(&self, shard: Shard) {
-        // Connections are dropped outside the roster's lock, which handshakes take inside QUIC's.
-        let _gone: Vec<_> = self.0.change_roster(|Roster { shards, peers, .. }| {
-            if let Some(membership) = shards.remove(&shard) {
-                membership.close();
-            }
-            let seated = |key: &PublicKey| shards.values().any(|one| one.seats.contains_key(key));
-            peers.extract_if(.., |key, _| !seated(key)).collect()
-        });
+        self.0.context.change(|registry| registry.shards.remove(&shard).inspect(|it| it.close()));
+    }
+
+    /// The handle for the application's own messages. It does not keep the port open.
+    pub fn messenger(&self) -> Messenger {
+        Messenger(self.0.context.clone())
     }
 
     /// The smoothed round-trip time to `peer`, or `None` if there is no connection.
     pub fn round_trip(&self, peer: &PublicKey) -> Option<Duration> {
-        let contact = self.0.context.roster.borrow().peers.get(peer)?.clone();
+        let contact = self.0.context.registry.borrow().peers.get(peer)?.clone();
         let connection = lock(&contact.connection).clone()?;
         Some(connection.rtt())
     }
@@ -149,18 +136,14 @@ impl Transport {
 }
 
 impl Owner {
-    fn change_roster<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {
-        let mut result = None;
-        self.context.roster.send_modify(|roster| result = Some(change(roster)));
-        result.expect("send_modify calls its closure")
-    }
-
     fn start_closing(&self) {
         let Some(endpoint) = lock(&self.context.endpoint).take() else { return };
         endpoint.close(GOODBYE, &[]);
-        let roster = self.context.roster.send_replace(Roster { closed: true, ..Roster::default() });
-        roster.shards.values().for_each(|membership| membership.close());
-        drop(roster);
+        let registry =
+            self.context.registry.send_replace(Registry { closed: true, ..Registry::default() });
+        registry.shards.values().for_each(|membership| membership.close());
+        drop(registry);
+        self.context.mailbox.close();
         // A task of its own, so that closing ends even if nobody waits for it.
         let (tasks, port_free) = (self.context.tasks.clone(), SetOnDrop(self.port_free.clone()));
         self.context.tasks.runtime.spawn(async move {

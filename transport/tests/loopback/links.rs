@@ -1,6 +1,5 @@
 //! Connecting, closing and connecting again.
 
-use std::collections::BTreeMap;
 use std::net::UdpSocket;
 
 use bytes::Bytes;
@@ -125,17 +124,13 @@ async fn a_network_keeps_its_transport_and_the_last_drop_frees_the_port() {
 
 #[tokio::test]
 async fn misuse_gets_an_error_that_names_it() {
-    let (a, b) = Node::pair();
+    let a = Node::new();
     let taken = Transport::bind(a.transport.local_addr(), secret()).unwrap_err();
     assert!(taken.to_string().contains(&a.transport.local_addr().to_string()), "{taken}");
     let outside = std::thread::spawn(|| Transport::bind(([127, 0, 0, 1], 0).into(), secret()));
     assert!(matches!(outside.join().unwrap(), Err(TransportError::NoRuntime)));
 
     let alone = Committee::new(spec(&[&a])).unwrap();
-    assert!(matches!(b.transport.join(&alone), Err(TransportError::NotAMember(_))));
-    let addresses = BTreeMap::from([(b.key, b.validator().address)]);
-    let unknown = a.transport.join_with_addresses(&alone, &addresses);
-    assert!(matches!(unknown, Err(TransportError::UnknownPeer(_))));
     let _network = a.transport.join(&alone).unwrap();
     assert!(matches!(a.transport.join(&alone), Err(TransportError::AlreadyJoined(_))));
     a.transport.close().await;

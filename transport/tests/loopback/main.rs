@@ -2,9 +2,11 @@
 
 mod isolation;
 mod links;
+mod messages;
 mod raw;
 mod refusals;
 mod restarts;
+mod rosters;
 mod shards;
 mod support;
 #[allow(dead_code)]

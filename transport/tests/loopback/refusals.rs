@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rota_engine::{
-    BoxError, Committee, CommitteeSpec, Epoch, Incoming, Lane, PublicKey, SecretKey, Signature,
-    Signer, Weight,
+    BoxError, Committee, CommitteeSpec, Epoch, Incoming, Lane, PublicKey, Roster, SecretKey,
+    Signature, Signer, Weight,
 };
 use rota_transport::Transport;
 use tokio::net::UdpSocket;
@@ -52,9 +52,9 @@ async fn a_members_public_key_without_its_secret_is_refused_in_both_directions()
     let (node, member, spec) = Raw::with_node();
     let impostor = || Arc::new(Impostor(member.key, secret()));
     let answering = Transport::bind(([127, 0, 0, 1], 0).into(), impostor()).unwrap();
-    let (_port, nowhere) = silent_port();
-    let committee = Committee::new(spec.clone()).unwrap();
-    let _joined = answering.join_with_addresses(&committee, &[(node.key, nowhere)].into()).unwrap();
+    let mut roster = Roster::of(&Committee::new(spec.clone()).unwrap(), &member.key);
+    roster.peers[0].address = None;
+    let _joined = answering.join_roster(roster).unwrap();
     let network = node.join_via(&spec, member.key, &answering.local_addr().to_string());
     logged(&["peer_refused", &name(member.key), "BadSignature"]).await;
 

@@ -1,6 +1,5 @@
 //! Nodes, committees and waiting.
 
-use std::collections::BTreeMap;
 use std::net::UdpSocket;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once};
@@ -8,8 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rota_engine::{
-    Committee, CommitteeSpec, Incoming, Lane, Network, PublicKey, SecretKey, Signer, Validator,
-    Weight,
+    Committee, CommitteeSpec, Incoming, Lane, Network, PublicKey, Roster, SecretKey, Signer,
+    Validator, Weight,
 };
 use rota_transport::{ShardNetwork, Transport};
 
@@ -57,9 +56,13 @@ impl Node {
 
     /// Joins with `address` in place of `peer`'s own.
     pub fn join_via(&self, spec: &CommitteeSpec, peer: PublicKey, address: &str) -> ShardNetwork {
-        let (committee, addresses) =
-            (Committee::new(spec.clone()).unwrap(), BTreeMap::from([(peer, address.into())]));
-        self.transport.join_with_addresses(&committee, &addresses).unwrap()
+        let mut roster = self.roster(spec);
+        roster.peers.iter_mut().find(|one| one.key == peer).unwrap().address = Some(address.into());
+        self.transport.join_roster(roster).unwrap()
+    }
+
+    pub fn roster(&self, spec: &CommitteeSpec) -> Roster {
+        Roster::of(&Committee::new(spec.clone()).unwrap(), &self.key)
     }
 }
 

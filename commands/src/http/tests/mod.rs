@@ -35,6 +35,8 @@ struct Alone;
 impl Network for Alone {
     fn send(&self, _: &PublicKey, _: Lane, _: Bytes) {}
 
+    fn update(&self, _: rota_engine::Roster) {}
+
     async fn receive(&self, _: Lane) -> Option<Incoming> {
         std::future::pending().await
     }
