@@ -53,7 +53,7 @@ pub use error::{NodeError, SubmitError};
 pub use event::{Event, Offence, TimeoutReason};
 pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};
 pub use status::{Status, ValidatorStatus};
-pub use store::{MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
+pub use store::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
 pub use types::{
     Batch, BlockRef, Command, Digest, Epoch, Evidence, EvidenceKind, ExecutionResult, Height,
     MalformedTransactions, Members, Shard, Timestamp, Transaction, Transactions, ValidatorIndex,

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rota_engine::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
+use rota_engine::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 pub(crate) type Result<T> = std::result::Result<T, StorageError>;
 
@@ -70,6 +70,12 @@ pub enum StorageError {
         key_bytes: usize,
         /// The length of the value.
         value_bytes: usize,
+    },
+    /// A piece of a snapshot was past the limit. Nothing was changed, and the store is usable.
+    #[error("cannot store a snapshot chunk of {bytes} bytes: the limit is {MAX_CHUNK_BYTES}")]
+    InvalidChunk {
+        /// The length of the piece.
+        bytes: usize,
     },
     /// The operating system refused.
     #[error("cannot {action} {path:?}: {cause}")]

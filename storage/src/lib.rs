@@ -19,6 +19,7 @@
 //!
 //! `docs/storage.md` gives the format and the rules of recovery.
 
+mod chunks;
 mod error;
 #[doc(hidden)]
 pub mod fuzz;

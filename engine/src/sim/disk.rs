@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
 
-use crate::{BoxError, Record, Store};
+use crate::{BoxError, Height, MAX_CHUNK_BYTES, Record, Store};
 
 #[derive(Default)]
 pub(crate) struct Disk(Mutex<Contents>);
@@ -17,6 +17,7 @@ struct Contents {
     /// For each record that is not synced, its key and the value that it replaced.
     undo: VecDeque<(Vec<u8>, Option<Bytes>)>,
     synced: usize,
+    chunks: BTreeMap<(Height, u32), Bytes>,
 }
 
 impl Disk {
@@ -35,7 +36,7 @@ impl Disk {
 
     /// Cuts the power. `keep` says how many of the unsynced records survive.
     pub fn crash(&self, keep: impl FnOnce(usize) -> usize) {
-        let Contents { map, undo, synced } = &mut *self.contents();
+        let Contents { map, undo, synced, .. } = &mut *self.contents();
         let kept = keep(undo.len());
         for (key, replaced) in undo.drain(kept..).rev() {
             match replaced {
@@ -80,6 +81,33 @@ impl Store for Disk {
     fn last_key(&self, range: RangeInclusive<&[u8]>) -> Result<Option<Vec<u8>>, BoxError> {
         let contents = self.contents();
         Ok(contents.map.range::<[u8], _>(bounds(range)).next_back().map(|(key, _)| key.clone()))
+    }
+
+    fn put_chunk(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Result<(), BoxError> {
+        if bytes.len() > MAX_CHUNK_BYTES {
+            return Err(format!("a chunk of {} bytes is too long", bytes.len()).into());
+        }
+        self.contents().chunks.insert((snapshot, index), Bytes::copy_from_slice(bytes));
+        Ok(())
+    }
+
+    fn get_chunk(&self, snapshot: Height, index: u32) -> Result<Option<Bytes>, BoxError> {
+        Ok(self.contents().chunks.get(&(snapshot, index)).cloned())
+    }
+
+    fn keep_snapshots(&self, keep: &[Height]) -> Result<(), BoxError> {
+        self.contents().chunks.retain(|(snapshot, _), _| keep.contains(snapshot));
+        Ok(())
+    }
+
+    /// Drops all that it may, for good, and syncs nothing: the hardest case for the caller.
+    fn prune(&self, is_obsolete: &dyn Fn(&[u8]) -> bool) -> Result<(), BoxError> {
+        let Contents { map, undo, .. } = &mut *self.contents();
+        map.retain(|key, _| !is_obsolete(key));
+        for (_, replaced) in undo.iter_mut().filter(|(key, _)| is_obsolete(key)) {
+            *replaced = None;
+        }
+        Ok(())
     }
 }
 

@@ -11,11 +11,10 @@ use std::thread;
 use std::time::Duration;
 
 use super::Index;
+use super::ranges::{Failure, Ranges};
 use super::tree::{Digest, Progress, Tree, TreeError};
-use crate::error::{Context, Result, StorageError};
+use crate::error::{Context, Result};
 
-/// A batch holds up every sled reader in the process, so each is kept short.
-const BATCH_KEYS: usize = 64;
 /// How long closing the store waits for sled, which cannot be interrupted.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -52,16 +51,11 @@ impl Drop for Indexer {
     }
 }
 
-enum Failure {
-    Journal(StorageError),
-    Tree(TreeError),
-}
-
 struct Worker {
     index: Arc<Index>,
     stop: Arc<AtomicBool>,
     /// The tree that readers were given.
-    held: Option<(Tree, Digest)>,
+    held: Option<(Tree, Digest, Progress)>,
 }
 
 impl Worker {
@@ -108,11 +102,18 @@ impl Worker {
         let checked = tree.check(|| self.stopping())?;
         fs::remove_file(&attempt)?;
         let Some((progress, digest)) = checked else { return Ok(()) };
-        let sealed = progress.segment < self.index.read().active;
-        if !sealed || self.index.journal.seal_id(progress.segment).ok() != Some(progress.seal_id) {
+        let (first, active) = (self.index.first(), self.index.active());
+        if progress.segment < first {
+            // All that it covers has been pruned.
+            return Ok(());
+        }
+        if progress.first > first
+            || progress.segment >= active
+            || self.index.journal.seal_id(progress.segment).ok() != Some(progress.seal_id)
+        {
             return Err(TreeError::Foreign);
         }
-        self.publish(tree, digest, progress.next());
+        self.publish(tree, digest, progress);
         Ok(())
     }
 
@@ -122,48 +123,65 @@ impl Worker {
         if dir.exists() {
             fs::remove_dir_all(&dir)?;
         }
-        self.publish(Tree::open(&dir)?, Digest::default(), self.index.first);
+        self.publish(Tree::open(&dir)?, Digest::default(), Progress::default());
         Ok(())
     }
 
-    fn publish(&mut self, tree: Tree, digest: Digest, next: u64) {
+    fn publish(&mut self, tree: Tree, digest: Digest, progress: Progress) {
         let mut layers = self.index.write();
-        (layers.tree, layers.listed) = (Some(tree.clone()), next);
-        self.held = Some((tree, digest));
+        (layers.tree, layers.listed) = (Some(tree.clone()), layers.first.max(progress.segment + 1));
+        self.held = Some((tree, digest, progress));
     }
 
     fn catch_up(&mut self) -> std::result::Result<(), Failure> {
-        while !self.stopping() && self.index.backlog() > 0 {
+        while !self.stopping() {
             let layers = self.index.read();
-            let (segment, has_tree) = (layers.listed, layers.tree.is_some());
+            let (first, segment, has_tree) = (layers.first, layers.listed, layers.tree.is_some());
+            let behind = segment < layers.active;
             drop(layers);
-            if !has_tree {
-                self.start_afresh().map_err(Failure::Tree)?;
-            } else if self.add(segment)? {
-                let mut layers = self.index.write();
-                // A reader may have withdrawn the tree meanwhile.
-                if layers.tree.is_some() {
-                    layers.listed = segment + 1;
-                }
+            if has_tree {
+                self.sweep(first)?;
+            }
+            if !behind {
+                break;
+            } else if !has_tree {
+                self.start_afresh()?;
+                continue;
+            }
+            match self.add(segment, first) {
+                // Pruning took away a segment that it was reading.
+                Err(Failure::Journal(_)) if self.index.first() != first => {}
+                other => other?,
             }
         }
         Ok(())
     }
 
-    /// Returns whether the whole segment went in before the store began to close.
-    fn add(&mut self, segment: u64) -> std::result::Result<bool, Failure> {
-        let seal_id = self.index.journal.seal_id(segment).map_err(Failure::Journal)?;
-        let entries = self.index.lists.all(segment).map_err(Failure::Journal)?;
-        let (tree, digest) = self.held.as_mut().expect("a published tree is held");
-        let mut progress = Progress { segment, seal_id, whole: false };
-        for batch in entries.chunks(BATCH_KEYS) {
-            if self.stop.load(Ordering::SeqCst) {
-                return Ok(false);
-            }
-            tree.insert(batch, progress, digest).map_err(Failure::Tree)?;
+    /// Removes the ranges of pruned segments. The range before each grows over it, which is
+    /// harmless: a key there in that newer segment would have had a range of its own.
+    fn sweep(&mut self, first: u64) -> std::result::Result<(), TreeError> {
+        let (tree, digest, progress) = self.held.as_mut().expect("a published tree is held");
+        if progress.first < first {
+            progress.first = first;
+            let pruned = tree.read().older_than(first)?;
+            tree.change(pruned.into_iter().map(|key| (key, None)), *progress, digest)?;
         }
-        progress.whole = true;
-        tree.insert(&[], progress, digest).and_then(|()| tree.flush()).map_err(Failure::Tree)?;
-        Ok(true)
+        Ok(())
+    }
+
+    fn add(&mut self, segment: u64, first: u64) -> std::result::Result<(), Failure> {
+        let seal_id = self.index.journal.seal_id(segment).map_err(Failure::Journal)?;
+        let (tree, digest, progress) = self.held.as_mut().expect("a published tree is held");
+        let starts = Ranges { tree: tree.read(), lists: &self.index.lists, first }
+            .additions(segment, || self.stop.load(Ordering::SeqCst))?;
+        let Some(starts) = starts else { return Ok(()) };
+        *progress = Progress { first, segment, seal_id };
+        tree.change(starts.into_iter().map(|(key, at)| (key, Some(at))), *progress, digest)?;
+        let mut layers = self.index.write();
+        // A reader may have withdrawn the tree meanwhile.
+        if layers.tree.is_some() {
+            layers.listed = layers.first.max(segment + 1);
+        }
+        Ok(())
     }
 }

@@ -3,16 +3,18 @@
 //! A list is never synced. Each page is checked when read, and a bad list is made again from its
 //! segment.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::query::{Entry, Query};
 use crate::error::{Context, Result};
+use crate::journal::directory;
 use crate::journal::frame::{Checksum, checksum};
 use crate::journal::{Journal, Keys, Location, SealId};
 
@@ -20,22 +22,32 @@ const PAGE_BYTES: usize = 4096;
 const BODY_BYTES: usize = PAGE_BYTES - size_of::<Checksum>();
 /// Changing the layout of a page takes a new label, which makes older lists fail their check.
 const LABEL: &[u8] = b"key list 1";
+const EXTENSION: &str = ".keys";
+/// How many lists stay open. Each holds a file, and at most one key for each of its pages.
+const OPEN_LISTS: usize = 4;
 
 pub struct KeyLists {
     journal: Journal,
     dir: PathBuf,
     repairing: Mutex<()>,
+    /// The most recently used first.
+    open: Mutex<VecDeque<(u64, Arc<List>)>>,
 }
 
 impl KeyLists {
     pub fn new(journal: Journal, dir: &Path) -> Self {
-        Self { journal, dir: dir.to_owned(), repairing: Mutex::new(()) }
+        Self { journal, dir: dir.to_owned(), repairing: Mutex::new(()), open: Mutex::default() }
     }
 
     pub fn write(&self, segment: u64, list: &[u8]) -> Result<()> {
         let path = self.path(segment);
         fs::create_dir_all(&self.dir).on("create", &self.dir)?;
         fs::write(&path, list).on("write", &path)
+    }
+
+    pub fn remove_before(&self, first: u64) -> Result<()> {
+        self.open().retain(|(segment, _)| *segment >= first);
+        directory::remove_before(&self.dir, EXTENSION, first)
     }
 
     pub fn search(&self, segment: u64, query: Query) -> Result<Vec<Entry>> {
@@ -51,10 +63,22 @@ impl KeyLists {
         })
     }
 
-    fn with_list<T>(&self, segment: u64, read: impl Fn(List) -> io::Result<T>) -> Result<T> {
+    fn with_list<T>(&self, segment: u64, read: impl Fn(&List) -> io::Result<T>) -> Result<T> {
+        let cached = self.open().iter().find(|(number, _)| *number == segment).cloned();
+        let read = |list: Arc<List>| {
+            let answer = read(&list)?;
+            let mut open = self.open();
+            open.retain(|(number, _)| *number != segment);
+            open.push_front((segment, list));
+            open.truncate(OPEN_LISTS);
+            Ok(answer)
+        };
+        if let Some(Ok(answer)) = cached.map(|(_, list)| read(list)) {
+            return Ok(answer);
+        }
         let id = self.journal.seal_id(segment)?;
         let path = self.path(segment);
-        let attempt = || List::open(&path, id).and_then(&read);
+        let attempt = || List::open(&path, id).map(Arc::new).and_then(read);
         attempt().or_else(|_| {
             let _alone = self.repairing.lock().unwrap_or_else(PoisonError::into_inner);
             // Another thread may have repaired it meanwhile.
@@ -66,8 +90,12 @@ impl KeyLists {
         })
     }
 
+    fn open(&self) -> MutexGuard<'_, VecDeque<(u64, Arc<List>)>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn path(&self, segment: u64) -> PathBuf {
-        self.dir.join(format!("{segment:010}.keys"))
+        self.dir.join(format!("{segment:010}{EXTENSION}"))
     }
 }
 
@@ -101,6 +129,8 @@ struct List {
     file: File,
     id: SealId,
     pages: u64,
+    /// The first key of each page that a search has passed through.
+    starts: Vec<OnceLock<Vec<u8>>>,
 }
 
 impl List {
@@ -108,7 +138,20 @@ impl List {
         let file = File::open(path)?;
         // Every list has a page, so an empty file must fail to be read and not pass for no keys.
         let pages = (file.metadata()?.len() / PAGE_BYTES as u64).max(1);
-        Ok(Self { file, id, pages })
+        let mut list = Self { file, id, pages, starts: Vec::new() };
+        // Any page vouches for their number, which must not size an allocation until then.
+        list.page(0)?;
+        list.starts.resize(pages as usize, OnceLock::new());
+        Ok(list)
+    }
+
+    fn start(&self, number: u64) -> io::Result<&[u8]> {
+        let start = &self.starts[number as usize];
+        if let Some(key) = start.get() {
+            return Ok(key);
+        }
+        let (key, _) = self.page(number)?.into_iter().next().ok_or(ErrorKind::InvalidData)?;
+        Ok(start.get_or_init(|| key))
     }
 
     fn page(&self, number: u64) -> io::Result<Vec<Entry>> {
@@ -127,7 +170,7 @@ impl List {
         let (mut start, mut after) = (0, self.pages);
         while after - start > 1 {
             let middle = start.midpoint(after);
-            if self.page(middle)?.first().is_some_and(|(key, _)| &key[..] <= from) {
+            if self.start(middle)? <= from {
                 start = middle;
             } else {
                 after = middle;

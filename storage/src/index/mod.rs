@@ -1,9 +1,11 @@
 //! Finds the latest record under a key, in three layers from newest to oldest: a map in memory for
-//! the segment being written, the key lists of segments that sled does not cover yet, and sled.
+//! the segment being written, the key lists of segments that sled does not cover yet, and sled,
+//! which says which one of the other key lists to search.
 
 pub mod indexer;
 mod key_list;
 mod query;
+mod ranges;
 mod tree;
 
 use std::ops::Bound::Included;
@@ -14,7 +16,8 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rota_engine::Record;
 
 use self::key_list::KeyLists;
-pub use self::query::Query;
+pub use self::query::{Entry, Query};
+use self::ranges::{Failure, Ranges};
 use self::tree::{Tree, TreeError};
 use crate::error::Result;
 use crate::journal::manifest::Manifest;
@@ -23,7 +26,6 @@ use crate::journal::{Journal, Keys, Location, SealId};
 pub struct Index {
     journal: Journal,
     dir: PathBuf,
-    first: u64,
     lists: KeyLists,
     /// Never held across I/O.
     layers: RwLock<Layers>,
@@ -31,6 +33,8 @@ pub struct Index {
 }
 
 struct Layers {
+    /// The oldest segment that was not pruned.
+    first: u64,
     /// The segment being written, and its keys.
     active: u64,
     recent: Keys,
@@ -44,16 +48,47 @@ impl Index {
     pub fn new(journal: &Journal, manifest: &Manifest, recent: Keys) -> (Self, Receiver<()>) {
         let dir = journal.dir.join("index");
         let (wake, woken) = sync_channel(1);
-        let layers = Layers { active: manifest.last, recent, listed: manifest.first, tree: None };
+        let layers = Layers {
+            first: manifest.first,
+            active: manifest.last,
+            recent,
+            listed: manifest.first,
+            tree: None,
+        };
         let index = Self {
             journal: journal.clone(),
             lists: KeyLists::new(journal.clone(), &dir),
             dir,
-            first: manifest.first,
             layers: RwLock::new(layers),
             wake,
         };
         (index, woken)
+    }
+
+    pub fn first(&self) -> u64 {
+        self.read().first
+    }
+
+    pub fn active(&self) -> u64 {
+        self.read().active
+    }
+
+    pub fn is_recent(&self, key: &[u8]) -> bool {
+        self.read().recent.contains_key(key)
+    }
+
+    /// The latest record under each key of a sealed segment.
+    pub fn entries(&self, segment: u64) -> Result<Vec<Entry>> {
+        self.lists.all(segment)
+    }
+
+    /// Forgets pruned segments. Their files may be removed once this returns.
+    pub fn drop_before(&self, first: u64) -> Result<()> {
+        let mut layers = self.write();
+        (layers.first, layers.listed) = (first, layers.listed.max(first));
+        drop(layers);
+        self.wake();
+        self.lists.remove_before(first)
     }
 
     pub fn recent_keys(&self) -> usize {
@@ -90,26 +125,14 @@ impl Index {
         if query.is_empty() {
             return Ok(Keys::new());
         }
-        let answered = |found: &Keys| query.low == query.high && !found.is_empty();
         loop {
-            let layers = self.read();
-            let range = layers.recent.range::<[u8], _>((Included(query.low), Included(query.high)));
-            let mut found: Keys = query.pick(range.map(|(key, at)| (key.clone(), *at)));
-            let (listed, tree) = (layers.listed..layers.active, layers.tree.clone());
-            drop(layers);
-            for segment in listed.rev() {
-                if answered(&found) {
-                    break;
-                }
-                query.merge(&mut found, self.lists.search(segment, query)?);
-            }
-            let Some(tree) = tree.filter(|_| !answered(&found)) else { return Ok(found) };
-            match tree.search(query) {
-                Ok(older) => {
-                    query.merge(&mut found, older);
-                    return Ok(found);
-                }
-                Err(error) => {
+            let first = self.first();
+            match self.search_layers(query, first) {
+                // Pruning took a segment away meanwhile, perhaps with a key whose copy was missed.
+                _ if self.first() != first => {}
+                Ok(found) => return Ok(found),
+                Err(Failure::Journal(error)) => return Err(error),
+                Err(Failure::Tree(error)) => {
                     self.withdraw_tree(&error);
                     self.wake();
                 }
@@ -117,11 +140,31 @@ impl Index {
         }
     }
 
+    fn search_layers(&self, query: Query, first: u64) -> std::result::Result<Keys, Failure> {
+        let answered = |found: &Keys| query.low == query.high && !found.is_empty();
+        let layers = self.read();
+        let range = layers.recent.range::<[u8], _>((Included(query.low), Included(query.high)));
+        let mut found: Keys = query.pick(range.map(|(key, at)| (key.clone(), *at)));
+        let (listed, tree) = (layers.listed..layers.active, layers.tree.clone());
+        drop(layers);
+        for segment in listed.rev() {
+            if answered(&found) {
+                break;
+            }
+            query.merge(&mut found, self.lists.search(segment, query).map_err(Failure::Journal)?);
+        }
+        if let Some(tree) = tree.filter(|_| !answered(&found)) {
+            let ranges = Ranges { tree: tree.read(), lists: &self.lists, first };
+            query.merge(&mut found, ranges.search(query)?);
+        }
+        Ok(found)
+    }
+
     /// Leaves all reads to the key lists until the indexer has built another tree.
     fn withdraw_tree(&self, error: &TreeError) {
         tracing::warn!(event = "index_failed", dir = ?self.dir, error = ?error.to_string());
         let mut layers = self.write();
-        layers.listed = self.first;
+        layers.listed = layers.first;
         let _closed_outside_the_lock = layers.tree.take();
         drop(layers);
     }

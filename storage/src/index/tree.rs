@@ -1,23 +1,29 @@
-//! The keys of all sealed segments in one sled tree, which carries a proof that it is complete.
+//! A sled tree from keys to segment numbers, which carries a proof that it is complete.
 //!
 //! sled does not really sync, so after a power cut it may have lost any of its writes and still
 //! open. Every change therefore goes in together with a digest of the tree's whole contents, and a
 //! tree that is opened answers nothing until its contents have been seen to match.
 
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::query::{Entry, Query};
-use crate::journal::{Location, SealId};
+use crate::journal::SealId;
 
 /// No record has the empty key.
 const PROGRESS_KEY: &[u8] = &[];
 /// Changing the tree's layout takes a new label, which makes older trees fail their check.
-const LABEL: &[u8] = b"tree 1";
+const LABEL: &[u8] = b"tree 2";
 /// sled's nodes take several times more memory than it counts. The system caches the file anyway.
-const CACHE_BYTES: u64 = 512 << 10;
+const CACHE_BYTES: u64 = 256 << 10;
+/// sled's buffers and the steps by which its file grows have this size, 512 KiB by default.
+const LOG_SEGMENT_BYTES: usize = 64 << 10;
+
+/// A key and a segment.
+pub type Start = (Vec<u8>, u64);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TreeError {
@@ -38,18 +44,11 @@ pub enum TreeError {
 /// How far the tree has come.
 #[derive(Clone, Copy, Default, BorshSerialize, BorshDeserialize)]
 pub struct Progress {
-    /// The newest segment with keys in the tree. All older ones are in it whole.
+    /// The ranges of older segments have been removed.
+    pub first: u64,
+    /// The newest segment in the tree.
     pub segment: u64,
     pub seal_id: SealId,
-    /// Whether `segment` too is in it whole.
-    pub whole: bool,
-}
-
-impl Progress {
-    /// The oldest segment that the tree does not cover.
-    pub fn next(&self) -> u64 {
-        self.segment + u64::from(self.whole)
-    }
 }
 
 /// The XOR of the hashes of all entries.
@@ -72,22 +71,28 @@ impl Digest {
 }
 
 #[derive(Clone)]
-pub struct Tree(sled::Db);
+pub struct Tree(Arc<RwLock<sled::Db>>);
 
 impl Tree {
     pub fn open(dir: &Path) -> Result<Self, TreeError> {
         // Without the periodic flush, sled has no thread that wakes while the store is idle.
         let config = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        guarded(|| Ok(Self(config.open()?)))
+        guarded(|| Ok(Self(Arc::new(RwLock::new(config.segment_size(LOG_SEGMENT_BYTES).open()?)))))
+    }
+
+    /// No change is made while the reader lives.
+    pub fn read(&self) -> Reader<'_> {
+        Reader(self.0.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Reads the whole tree to see that nothing was lost. Returns `None` if told to stop first.
     pub fn check(&self, stop: impl Fn() -> bool) -> Result<Option<(Progress, Digest)>, TreeError> {
         guarded(|| {
-            let stated = self.0.get(PROGRESS_KEY)?.ok_or(TreeError::Incomplete)?;
+            let Reader(db) = self.read();
+            let stated = db.get(PROGRESS_KEY)?.ok_or(TreeError::Incomplete)?;
             let progress = Progress::deserialize(&mut &stated[..])?;
             let mut digest = Digest::default();
-            for entry in self.0.iter().skip(1) {
+            for entry in db.iter().skip(1) {
                 if stop() {
                     return Ok(None);
                 }
@@ -101,50 +106,65 @@ impl Tree {
         })
     }
 
-    /// Adds `entries` atomically, so that a killed process leaves a tree that passes its check.
-    pub fn insert(
+    /// Sets or removes entries atomically, so that a killed process leaves a tree that passes its
+    /// check. They then outlive the process, but not a power cut.
+    pub fn change(
         &self,
-        entries: &[Entry],
+        changes: impl Iterator<Item = (Vec<u8>, Option<u64>)>,
         progress: Progress,
         digest: &mut Digest,
     ) -> Result<(), TreeError> {
         guarded(|| {
             let mut batch = sled::Batch::default();
-            for (key, location) in entries {
-                if let Some(old) = self.0.get(key)? {
-                    digest.toggle(key, &old);
+            for (key, segment) in changes {
+                let (old, new) = (self.read().0.get(&key)?, segment.map(u64::to_le_bytes));
+                let (old, new) = (old.as_deref(), new.as_ref().map(|new| &new[..]));
+                if old != new {
+                    old.iter().chain(&new).for_each(|value| digest.toggle(&key, value));
+                    match new {
+                        Some(value) => batch.insert(key, value),
+                        None => batch.remove(key),
+                    }
                 }
-                let value = borsh::to_vec(location)?;
-                digest.toggle(key, &value);
-                batch.insert(&key[..], value);
             }
             batch.insert(PROGRESS_KEY, digest.with(progress));
-            Ok(self.0.apply_batch(batch)?)
+            self.0.write().unwrap_or_else(PoisonError::into_inner).apply_batch(batch)?;
+            Ok(self.read().0.flush().map(drop)?)
         })
     }
+}
 
-    /// Hands sled's buffers to the system, where they outlive the process but not a power cut.
-    pub fn flush(&self) -> Result<(), TreeError> {
-        guarded(|| Ok(self.0.flush().map(drop)?))
+pub struct Reader<'a>(RwLockReadGuard<'a, sled::Db>);
+
+impl Reader<'_> {
+    pub fn at_or_before(&self, key: &[u8]) -> Result<Option<Start>, TreeError> {
+        guarded(|| start(self.0.range::<&[u8], _>((Unbounded, Included(key))).next_back()))
     }
 
-    pub fn search(&self, query: Query) -> Result<Vec<Entry>, TreeError> {
-        let entry = |key: &[u8], value: &[u8]| Ok((key.to_vec(), Location::try_from_slice(value)?));
-        // `[0]` is the lowest key that a record can have.
-        let query = Query { low: query.low.max(&[0]), ..query };
+    pub fn before(&self, key: &[u8]) -> Result<Option<Start>, TreeError> {
+        guarded(|| start(self.0.range(..key).next_back()))
+    }
+
+    pub fn after(&self, key: &[u8]) -> Result<Option<Start>, TreeError> {
+        guarded(|| start(self.0.range::<&[u8], _>((Excluded(key), Unbounded)).next()))
+    }
+
+    /// The keys whose segments are older than `first`.
+    pub fn older_than(&self, first: u64) -> Result<Vec<Vec<u8>>, TreeError> {
         guarded(|| {
-            if query.is_empty() {
-                Ok(Vec::new())
-            } else if query.low == query.high {
-                self.0.get(query.low)?.iter().map(|value| entry(query.low, value)).collect()
-            } else {
-                let range = self.0.range(query.low..=query.high);
-                query.pick(range.map(|item| {
-                    item.map_err(TreeError::from).and_then(|(key, value)| entry(&key, &value))
-                }))
+            let mut keys = Vec::new();
+            for item in self.0.iter() {
+                let older = start(Some(item))?.filter(|(_, segment)| *segment < first);
+                keys.extend(older.map(|(key, _)| key));
             }
+            Ok(keys)
         })
     }
+}
+
+fn start(item: Option<sled::Result<(sled::IVec, sled::IVec)>>) -> Result<Option<Start>, TreeError> {
+    let item = item.transpose()?.filter(|(key, _)| key != PROGRESS_KEY);
+    item.map(|(key, value)| Ok((key.to_vec(), u64::try_from_slice(&value)?))).transpose()
 }
 
 /// sled panics on some damaged files. A tree that did is thrown away, so no broken state is seen.

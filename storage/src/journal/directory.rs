@@ -10,7 +10,7 @@ use super::writer::Segment;
 use super::{Journal, random, sync_dir};
 use crate::error::{Context, Result, StorageError};
 
-const EXTENSION: &str = ".journal";
+pub const EXTENSION: &str = ".journal";
 
 pub fn segment_path(dir: &Path, segment: u64) -> PathBuf {
     dir.join(format!("{segment:010}{EXTENSION}"))
@@ -80,7 +80,7 @@ pub fn initialise(dir: &Path) -> Result<()> {
 /// Reads the manifest and sees that the directory agrees with it. Changes nothing.
 pub fn check(dir: &Path) -> Result<Manifest> {
     let manifest = Manifest::read(dir)?;
-    let present = segments(dir)?;
+    let present = numbered(dir, EXTENSION)?;
     // A crash may leave the next segment made but not yet named, and so still without records.
     let last = manifest.map_or(0, |manifest| manifest.last);
     for &segment in present.iter().filter(|&&segment| segment > last) {
@@ -101,13 +101,29 @@ pub fn check(dir: &Path) -> Result<Manifest> {
     }
 }
 
-fn segments(dir: &Path) -> Result<Vec<u64>> {
-    let mut segments = Vec::new();
-    for entry in fs::read_dir(dir).on("list", dir)? {
-        let name = entry.on("list", dir)?.file_name();
-        let number = name.to_str().and_then(|name| name.strip_suffix(EXTENSION));
-        segments.extend(number.and_then(|number| number.parse::<u64>().ok()));
+/// Removes the files numbered below `first`. If a crash brings any back, they are still below it.
+pub fn remove_before(dir: &Path, extension: &str, first: u64) -> Result<()> {
+    for number in numbered(dir, extension)?.into_iter().take_while(|&number| number < first) {
+        let path = dir.join(format!("{number:010}{extension}"));
+        fs::remove_file(&path).on("remove", &path)?;
     }
-    segments.sort_unstable();
-    Ok(segments)
+    Ok(())
+}
+
+/// In order, the numbers of the entries of `dir` whose names the store could have given.
+pub fn numbered(dir: &Path, extension: &str) -> Result<Vec<u64>> {
+    let entries = match fs::read_dir(dir) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other.on("list", dir)?,
+    };
+    let mut numbers = Vec::new();
+    for entry in entries {
+        let name = entry.on("list", dir)?.file_name();
+        let Some(stem) = name.to_str().and_then(|name| name.strip_suffix(extension)) else {
+            continue;
+        };
+        numbers.extend(stem.parse::<u64>().ok().filter(|number| format!("{number:010}") == stem));
+    }
+    numbers.sort_unstable();
+    Ok(numbers)
 }

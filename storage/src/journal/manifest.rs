@@ -20,7 +20,7 @@ const MAX_BYTES: u64 = 4096;
 pub struct Manifest {
     /// Keys every checksum in the journal, so that no value can imitate a frame.
     pub salt: [u8; 32],
-    /// The oldest segment.
+    /// The oldest segment. Those before it were pruned, and any other that is absent was lost.
     pub first: u64,
     /// The segment being written. Those before it are sealed.
     pub last: u64,

@@ -54,6 +54,10 @@ impl Journal {
         self.frame(&self.open(at.segment)?, Kind::Record, key, at)
     }
 
+    pub fn len(&self, segment: u64) -> Result<u64> {
+        Ok(self.open(segment)?.metadata().on("read", &self.path(segment))?.len())
+    }
+
     pub fn seal_id(&self, segment: u64) -> Result<SealId> {
         let file = self.open(segment)?;
         let len = file.metadata().on("read", &self.path(segment))?.len();
@@ -114,7 +118,7 @@ impl Journal {
     }
 }
 
-fn sync_dir(dir: &Path) -> Result<()> {
+pub fn sync_dir(dir: &Path) -> Result<()> {
     File::open(dir).and_then(|dir| dir.sync_all()).on("sync", dir)
 }
 

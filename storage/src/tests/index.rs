@@ -55,8 +55,8 @@ fn a_tree_that_opens_but_has_lost_a_write_is_not_believed() {
     let (whole, model) = filled(60);
     let dir = copy(whole.path());
     let edited = copy(&dir.path().join("index/sled"));
-    let db = sled::open(edited.path()).unwrap();
-    assert!(db.remove(5u32.to_be_bytes()).unwrap().is_some());
+    let db = sled::Config::new().path(edited.path()).segment_size(64 << 10).open().unwrap();
+    assert!(db.pop_max().unwrap().is_some());
     db.flush().unwrap();
     copy_into(edited.path(), &dir.path().join("index/sled"));
     assert_heals(dir.path(), &model);
@@ -84,15 +84,16 @@ fn an_index_that_is_behind_ahead_or_from_another_history_is_not_believed() {
 }
 
 #[test]
-fn an_intact_tree_is_used_again_and_needs_no_key_list() {
+fn an_intact_tree_is_used_again_and_a_read_needs_only_one_key_list() {
     let (whole, model) = filled(60);
     let dir = copy(whole.path());
-    let list = dir.path().join("index/0000000001.keys");
+    let list = dir.path().join("index/0000000003.keys");
     fs::remove_file(&list).unwrap();
     let store = DiskStore::open(dir.path()).unwrap();
     wait_for_index(&store);
-    assert_eq!(contents(&store), model);
+    assert_eq!(store.get(&[0; 4]).unwrap().unwrap(), "value 0");
     assert!(!list.exists());
+    assert_eq!(contents(&store), model);
 }
 
 #[test]

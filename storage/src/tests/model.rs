@@ -9,6 +9,8 @@ use super::*;
 enum Step {
     Append(Vec<Record>),
     Sync,
+    /// Keys from the first to the second are obsolete.
+    Prune(Vec<u8>, Vec<u8>),
     Reopen,
     Kill,
     WaitForIndex,
@@ -26,6 +28,7 @@ fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
         6 => vec(one, 0..20).prop_map(Step::Append),
         2 => Just(Step::Sync),
+        3 => (key(0), key(0)).prop_map(|(a, b)| Step::Prune(a.clone().min(b.clone()), a.max(b))),
         1 => Just(Step::Reopen),
         1 => Just(Step::Kill),
         2 => Just(Step::WaitForIndex),
@@ -52,6 +55,12 @@ proptest! {
             match step {
                 Step::Append(records) => append(&store, &mut model, &records),
                 Step::Sync => store.sync().unwrap(),
+                Step::Prune(low, high) => {
+                    let is_obsolete = |key: &[u8]| (&low[..]..=&high[..]).contains(&key);
+                    store.prune(&is_obsolete).unwrap();
+                    model.retain(|key, _| !is_obsolete(key) || store.get(key).unwrap().is_some());
+                    prop_assert_eq!(&contents(&store), &model);
+                }
                 Step::Reopen | Step::Kill => {
                     let image = matches!(step, Step::Kill).then(|| copy(dir.path()));
                     drop(store);

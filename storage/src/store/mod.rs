@@ -1,20 +1,23 @@
 //! Joins the journal and the index into a [`Store`].
 
+mod prune;
+
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
-use rota_engine::{BoxError, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
+use rota_engine::{BoxError, Height, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
 
+use crate::chunks::Chunks;
 use crate::error::{Context, Result, StorageError};
 use crate::index::indexer::Indexer;
 use crate::index::{Index, Query};
 use crate::journal::directory::{self, Lock};
 use crate::journal::manifest::Manifest;
 use crate::journal::writer::{Segment, frame_len};
-use crate::journal::{Journal, Keys};
+use crate::journal::{Journal, Keys, Location};
 
 /// A segment is sealed once it reaches either limit.
 #[derive(Clone, Copy)]
@@ -33,17 +36,16 @@ const LIMITS: Limits = Limits { bytes: 64 << 20, keys: 16 << 10 };
 pub struct DiskStore {
     journal: Journal,
     limits: Limits,
-    writer: Mutex<Writer>,
+    writer: Mutex<Segment>,
+    /// Apart from `writer`, so that syncs go on while pruning replaces it.
+    manifest: Mutex<Manifest>,
+    pruning: Mutex<()>,
+    chunks: Chunks,
     failure: OnceLock<String>,
     index: Arc<Index>,
     // Fields are dropped in order: the indexer must stop before the lock is released.
     _indexer: Indexer,
     _lock: Lock,
-}
-
-struct Writer {
-    manifest: Manifest,
-    segment: Segment,
 }
 
 impl DiskStore {
@@ -66,16 +68,24 @@ impl DiskStore {
         Self::load(dir, Lock::take(dir)?)
     }
 
+    /// Seals segments at `bytes` from now on, in place of 64 MiB, so that a test sees pruning at
+    /// work on little data. It is brought within 1 KiB to 64 MiB, and is not stored.
+    #[must_use]
+    pub fn with_segment_bytes(mut self, bytes: usize) -> Self {
+        self.limits.bytes = bytes.clamp(1 << 10, LIMITS.bytes);
+        self
+    }
+
     /// Reads the whole journal and checks every record, which [`open`](Self::open) does only for
     /// the last segment. Writers wait while the last segment is read.
     pub fn verify(&self) -> Result<()> {
-        let manifest = self.write(|writer| Ok(writer.manifest))?;
+        let _no_pruning = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
+        let manifest = *self.manifest.lock().unwrap_or_else(PoisonError::into_inner);
         for segment in manifest.first..manifest.last {
             self.journal.scan_sealed(segment)?;
         }
-        let (scan, end) = self.write(|writer| {
-            Ok((self.journal.scan(manifest.last), (writer.segment.number, writer.segment.end)))
-        })?;
+        let (scan, end) = self
+            .write(|writer| Ok((self.journal.scan(manifest.last), (writer.number, writer.end))))?;
         let scan = scan?;
         if scan.sealed || end == (manifest.last, scan.end) {
             Ok(())
@@ -103,12 +113,17 @@ impl DiskStore {
         let manifest = directory::check(dir)?;
         let journal = Journal::new(dir, manifest.salt);
         let (segment, recent) = Segment::recover(&journal, manifest.last)?;
+        // A crash may have come between pruning a segment and removing its file.
+        directory::remove_before(dir, directory::EXTENSION, manifest.first)?;
         let (index, woken) = Index::new(&journal, &manifest, recent);
         let index = Arc::new(index);
         Ok(Self {
             journal,
             limits: LIMITS,
-            writer: Mutex::new(Writer { manifest, segment }),
+            writer: Mutex::new(segment),
+            manifest: Mutex::new(manifest),
+            pruning: Mutex::new(()),
+            chunks: Chunks::open(dir, manifest.salt)?,
             failure: OnceLock::new(),
             _indexer: Indexer::start(index.clone(), woken)?,
             index,
@@ -117,7 +132,7 @@ impl DiskStore {
     }
 
     /// A sync that is tried again can succeed although the data is lost, so one failure is final.
-    fn write<T>(&self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+    fn write<T>(&self, work: impl FnOnce(&mut Segment) -> Result<T>) -> Result<T> {
         let poisoned = |_| StorageError::Failed { cause: "a write panicked".into() };
         let mut writer = self.writer.lock().map_err(poisoned)?;
         self.usable()?;
@@ -132,9 +147,9 @@ impl DiskStore {
             .map_or(Ok(()), |cause| Err(StorageError::Failed { cause: cause.clone() }))
     }
 
-    fn append_to(&self, writer: &mut Writer, mut records: &[Record]) -> Result<()> {
+    fn append_to(&self, writer: &mut Segment, mut records: &[Record]) -> Result<()> {
         while !records.is_empty() {
-            let mut end = writer.segment.end as usize;
+            let mut end = writer.end as usize;
             let fitting = records
                 .iter()
                 .take(self.limits.keys.saturating_sub(self.index.recent_keys()))
@@ -149,7 +164,7 @@ impl DiskStore {
                 continue;
             }
             let (now, later) = records.split_at(fitting);
-            self.index.insert(now, writer.segment.append(now)?);
+            self.index.insert(now, writer.append(now)?);
             records = later;
         }
         Ok(())
@@ -157,12 +172,24 @@ impl DiskStore {
 
     /// Each step is durable before the next, so only the last segment can have a torn tail, and
     /// the manifest names every segment that holds a record.
-    fn roll(&self, writer: &mut Writer) -> Result<()> {
-        let id = writer.segment.seal()?;
-        writer.manifest.last += 1;
-        writer.segment = Segment::create(&self.journal, writer.manifest.last)?;
-        writer.manifest.write(&self.journal.dir)?;
+    fn roll(&self, writer: &mut Segment) -> Result<()> {
+        let id = writer.seal()?;
+        *writer = Segment::create(&self.journal, writer.number + 1)?;
+        self.change_manifest(|manifest| manifest.last = writer.number)?;
         self.index.seal(&id)
+    }
+
+    fn change_manifest(&self, change: impl FnOnce(&mut Manifest)) -> Result<()> {
+        let mut manifest = self.manifest.lock().unwrap_or_else(PoisonError::into_inner);
+        self.usable()?;
+        change(&mut manifest);
+        manifest.write(&self.journal.dir).inspect_err(|error| {
+            self.failure.get_or_init(|| error.to_string());
+        })
+    }
+
+    fn locate(&self, key: &[u8]) -> Result<Option<Location>> {
+        Ok(self.search(key..=key, 1, false)?.into_values().next())
     }
 
     fn search(&self, range: RangeInclusive<&[u8]>, limit: usize, reverse: bool) -> Result<Keys> {
@@ -185,12 +212,18 @@ impl Store for DiskStore {
     }
 
     fn sync(&self) -> Answer<()> {
-        Ok(self.write(|writer| writer.segment.sync())?)
+        Ok(self.write(Segment::sync)?)
     }
 
     fn get(&self, key: &[u8]) -> Answer<Option<Bytes>> {
-        let location = self.search(key..=key, 1, false)?.into_values().next();
-        Ok(location.map(|at| self.journal.value(key, at)).transpose()?)
+        loop {
+            let Some(at) = self.locate(key)? else { return Ok(None) };
+            match self.journal.value(key, at) {
+                // It was pruned meanwhile, and may have been copied forward.
+                Err(_) if at.segment < self.index.first() => {}
+                other => return Ok(Some(other?)),
+            }
+        }
     }
 
     fn keys(&self, range: RangeInclusive<&[u8]>, limit: usize) -> Answer<Vec<Vec<u8>>> {
@@ -200,12 +233,31 @@ impl Store for DiskStore {
     fn last_key(&self, range: RangeInclusive<&[u8]>) -> Answer<Option<Vec<u8>>> {
         Ok(self.search(range, 1, true)?.into_keys().next())
     }
+
+    fn put_chunk(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Answer<()> {
+        self.usable()?;
+        Ok(self.chunks.put(snapshot, index, bytes)?)
+    }
+
+    fn get_chunk(&self, snapshot: Height, index: u32) -> Answer<Option<Bytes>> {
+        self.usable()?;
+        Ok(self.chunks.get(snapshot, index)?)
+    }
+
+    fn keep_snapshots(&self, keep: &[Height]) -> Answer<()> {
+        self.usable()?;
+        Ok(self.chunks.keep(keep)?)
+    }
+
+    fn prune(&self, is_obsolete: &dyn Fn(&[u8]) -> bool) -> Answer<()> {
+        Ok(self.drop_obsolete(is_obsolete)?)
+    }
 }
 
 impl Drop for DiskStore {
     fn drop(&mut self) {
         if self.usable().is_ok()
-            && let Err(error) = self.write(|writer| writer.segment.close())
+            && let Err(error) = self.write(Segment::close)
         {
             tracing::warn!(event = "store_close_failed", %error);
         }

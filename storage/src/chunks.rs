@@ -1,0 +1,94 @@
+//! The pieces of snapshots: a directory for each snapshot, and a checksummed file for each piece.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use bytes::Bytes;
+use rota_engine::{Height, MAX_CHUNK_BYTES};
+
+use crate::error::{Context, Result, StorageError};
+use crate::journal::directory::numbered;
+use crate::journal::frame::{Checksum, checksum};
+use crate::journal::sync_dir;
+
+pub struct Chunks {
+    store: PathBuf,
+    dir: PathBuf,
+    salt: [u8; 32],
+    /// Neither readers nor the journal's writer take it.
+    changing: Mutex<()>,
+}
+
+impl Chunks {
+    pub fn open(store: &Path, salt: [u8; 32]) -> Result<Self> {
+        let dir = store.join("snapshots");
+        let chunks = Self { store: store.into(), dir, salt, changing: Mutex::new(()) };
+        // The last process may have died between renaming a chunk and syncing that.
+        for height in numbered(&chunks.dir, "")? {
+            sync_dir(&chunks.snapshot(Height(height)))?;
+        }
+        Ok(chunks)
+    }
+
+    pub fn put(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Result<()> {
+        if bytes.len() > MAX_CHUNK_BYTES {
+            return Err(StorageError::InvalidChunk { bytes: bytes.len() });
+        }
+        let _alone = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        let dir = self.snapshot(snapshot);
+        fs::create_dir_all(&dir).on("create", &dir)?;
+        // An interrupted call may have made the directories without syncing them.
+        sync_dir(&self.store)?;
+        sync_dir(&self.dir)?;
+        let draft = dir.join("draft");
+        let mut file = File::create(&draft).on("create", &draft)?;
+        file.write_all(&self.checksum(snapshot, index, bytes)).on("write", &draft)?;
+        file.write_all(bytes).on("write", &draft)?;
+        file.sync_all().on("sync", &draft)?;
+        fs::rename(&draft, self.path(snapshot, index)).on("rename", &draft)?;
+        sync_dir(&dir)
+    }
+
+    pub fn get(&self, snapshot: Height, index: u32) -> Result<Option<Bytes>> {
+        let file = self.path(snapshot, index);
+        let limit = (size_of::<Checksum>() + MAX_CHUNK_BYTES) as u64;
+        let mut bytes = Vec::new();
+        match File::open(&file).and_then(|file| file.take(limit).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => other.on("read", &file)?,
+        };
+        match bytes.split_first_chunk() {
+            Some((stated, chunk)) if *stated == self.checksum(snapshot, index, chunk) => {
+                Ok(Some(Bytes::from(bytes).slice(size_of::<Checksum>()..)))
+            }
+            _ => Err(StorageError::Damaged { file, offset: 0 }),
+        }
+    }
+
+    pub fn keep(&self, keep: &[Height]) -> Result<()> {
+        let _alone = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
+        for snapshot in numbered(&self.dir, "")?.into_iter().map(Height) {
+            if !keep.contains(&snapshot) {
+                let dir = self.snapshot(snapshot);
+                fs::remove_dir_all(&dir).on("remove", &dir)?;
+                sync_dir(&self.dir)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Covers the chunk's name too, so that one file cannot pass for another.
+    fn checksum(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Checksum {
+        checksum(&self.salt, &[bytes, &snapshot.0.to_le_bytes(), &index.to_le_bytes()])
+    }
+
+    fn snapshot(&self, snapshot: Height) -> PathBuf {
+        self.dir.join(format!("{:010}", snapshot.0))
+    }
+
+    fn path(&self, snapshot: Height, index: u32) -> PathBuf {
+        self.snapshot(snapshot).join(format!("{index:010}.chunk"))
+    }
+}
