@@ -1,3 +1,4 @@
 //! Tests of whole committees, which reach into the crate to forge and to watch messages.
 
 mod random;
+mod scenarios;

@@ -1,0 +1,36 @@
+//! Scripted runs, each the story of one rule or of one fault that consensus engines have shipped.
+//!
+//! A [`Run`] is a whole committee, and a [`Stage`] is one validator among puppets. The simulator's
+//! monitors watch both, so every scenario also checks safety, and that nobody honest is accused.
+
+mod block_rules;
+mod committees;
+mod figures;
+mod fork;
+mod run;
+mod stage;
+mod validation;
+
+use std::time::Duration;
+
+use run::{DELAY, Run};
+use stage::Stage;
+
+use crate::{Members, Transactions, ValidatorIndex};
+
+const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+fn index(host: usize) -> ValidatorIndex {
+    ValidatorIndex(host as u16)
+}
+
+fn members(hosts: impl IntoIterator<Item = usize>) -> Members {
+    hosts.into_iter().map(index).collect()
+}
+
+/// `count` transactions of `bytes` each.
+fn transactions(count: usize, bytes: usize) -> Transactions {
+    Transactions::new(std::iter::repeat_n(&vec![7; bytes][..], count)).unwrap()
+}
