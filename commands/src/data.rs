@@ -1,4 +1,4 @@
-//! A node's data directory. Creating one and opening one are separate acts (S6).
+//! One shard's data directory. Creating one and opening one are separate acts (S6).
 
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ pub enum DataError {
 }
 
 impl DataDir {
-    /// Makes the first voting record, for a key that has never signed.
+    /// Makes the first voting record, for a key that has never signed in this shard.
     ///
     /// Never fall back on this when [`open`](Self::open) fails: with a blank record, a validator
     /// may vote again in a view that it has voted in.

@@ -1,90 +1,112 @@
-//! A node wired to its disk and its UDP port.
+//! One process's key and UDP port, and the shards that run on them.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rota_engine::{Application, Committee, Node, NodeError, Parts, Signer};
-use rota_transport::{Transport, TransportError};
+use rota_engine::{Application, Committee, Node, NodeError, Parts, Shard, Signer};
+use rota_transport::{Messenger, Transport, TransportError};
+use tokio::task::JoinSet;
 
-use crate::DataDir;
-use crate::config::{NodeConfig, default_listen};
+use crate::{DataDir, Nodes, ShardError};
 
-/// Which validator a [`Host`] is, and where.
-#[derive(Clone)]
-pub struct Identity {
-    /// The committee that it serves in.
-    pub committee: Committee,
-    /// What it signs with. The committee must list this key.
-    pub signer: Arc<dyn Signer>,
-    /// Its UDP address. By default that is its address in the committee if that is loopback, and
-    /// otherwise that address's port on every interface.
-    pub listen: Option<SocketAddr>,
-}
-
-impl Identity {
-    /// The member of `committee` that `signer` signs for, listening at the default address.
-    pub fn new(committee: Committee, signer: Arc<dyn Signer>) -> Self {
-        Self { committee, signer, listen: None }
-    }
-}
-
-impl From<&NodeConfig> for Identity {
-    fn from(config: &NodeConfig) -> Self {
-        let signer = Arc::new(config.key.clone());
-        Self { committee: config.committee.clone(), signer, listen: Some(config.listen) }
-    }
-}
-
-/// Why a [`Host`] did not start.
+/// Why a [`Host`] or one of its shards did not start, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum HostError {
-    /// The key is not a member's, and no address was given to listen on.
-    #[error("this node's key {0} is not in the committee, so it needs an address to listen on")]
-    NoAddress(rota_engine::PublicKey),
-    /// The port cannot be opened.
+    /// The port cannot be opened, or the shard is running already.
     #[error(transparent)]
     Transport(#[from] TransportError),
-    /// The engine cannot start from what the store and the application hold.
+    /// One shard's node failed. The others are not affected.
+    #[error("shard {shard}: {error}")]
+    Node {
+        /// The shard.
+        shard: Shard,
+        /// The failure.
+        error: NodeError,
+    },
+    /// The shard was never added, or has been removed.
     #[error(transparent)]
-    Node(#[from] NodeError),
+    Shard(#[from] ShardError),
 }
 
-/// A running validator: the engine's [`Node`], with its store on disk and QUIC to its peers.
+/// One key and one UDP port, with one connection to each peer and a [`Node`] for each shard.
+///
+/// Shards come and go while the others run. One that fails stops alone, and its
+/// [`Node::stopped`] gives the cause.
 pub struct Host {
-    node: Node,
+    signer: Arc<dyn Signer>,
     transport: Transport,
+    nodes: Nodes,
 }
 
 impl Host {
-    /// Starts the validator on the current tokio runtime, which needs its I/O and time drivers.
+    /// Listens on `listen`, with no shard yet. Everything runs on the current tokio runtime, which
+    /// needs its I/O and time drivers.
     ///
     /// # Errors
-    /// See [`HostError`]. The port and the directory are then free again.
-    pub async fn start(
-        identity: Identity,
-        data: DataDir,
-        application: impl Application,
-    ) -> Result<Self, HostError> {
-        let Identity { committee, signer, listen } = identity;
-        let key = signer.public_key();
-        let listed = committee.index_of(&key).map(|index| default_listen(&committee, index));
-        let listen = listen.or(listed).ok_or(HostError::NoAddress(key))?;
+    /// If there is no runtime, the signer fails or the port cannot be opened.
+    pub fn bind(listen: SocketAddr, signer: Arc<dyn Signer>) -> Result<Self, HostError> {
         let transport = Transport::bind(listen, signer.clone())?;
-        let network = transport.join(&committee)?;
-        let parts = Parts { committee, signer, store: data.store, network, application };
-        match Node::start(parts).await {
-            Ok(node) => Ok(Self { node, transport }),
-            Err(error) => {
-                transport.close().await;
-                Err(error.into())
-            }
-        }
+        Ok(Self { signer, transport, nodes: Nodes::default() })
     }
 
-    /// The handle that submits transactions, reads status and streams events. It can be cloned.
-    pub fn node(&self) -> &Node {
-        &self.node
+    /// Starts to serve `committee`'s shard, in place of any node of that shard that has stopped.
+    /// The handle submits transactions, reads status and streams events.
+    ///
+    /// # Errors
+    /// If the shard is running already, or its node cannot start. `data` is then free again.
+    pub async fn add_shard(
+        &self,
+        committee: Committee,
+        data: DataDir,
+        application: impl Application,
+    ) -> Result<Node, HostError> {
+        let (shard, signer) = (committee.spec().shard, self.signer.clone());
+        let network = self.transport.join(&committee)?;
+        let parts = Parts { committee, signer, store: data.store, network, application };
+        let node = Node::start(parts).await.map_err(|error| HostError::Node { shard, error })?;
+        self.nodes.insert(node.clone());
+        Ok(node)
+    }
+
+    /// Stops one shard, and returns once its directory is free.
+    ///
+    /// # Errors
+    /// If there is no such shard. Also if it had failed or fails while it stops, but then it is
+    /// removed all the same.
+    pub async fn remove_shard(&self, shard: Shard) -> Result<(), HostError> {
+        stop(shard, self.nodes.remove(shard)?).await
+    }
+
+    /// The node of each shard, now and as shards come and go.
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes
+    }
+
+    /// Carries the application's own messages to validators of any shard.
+    ///
+    /// ```
+    /// # use rota::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), BoxError> {
+    /// # let secret = std::sync::Arc::new(SecretKey::from_seed([7; 32]));
+    /// # let host = Host::bind("127.0.0.1:0".parse()?, secret.clone())?;
+    /// # let (key, address) = (secret.public_key(), host.transport().local_addr().to_string());
+    /// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
+    /// # let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
+    /// let messenger = host.messenger();
+    /// // Needed only for a shard that this host does not serve.
+    /// messenger.add_contacts(&committee);
+    /// messenger.broadcast(committee.spec().shard, "hello")?;
+    ///
+    /// // At each of its validators:
+    /// let message = messenger.receive().await.ok_or("the host has shut down")?;
+    /// assert_eq!((message.from, message.bytes), (key, "hello".into()));
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn messenger(&self) -> Messenger {
+        self.transport.messenger()
     }
 
     /// The links to its peers.
@@ -92,13 +114,18 @@ impl Host {
         &self.transport
     }
 
-    /// Stops the validator, and returns once its port and its directory are free.
+    /// Stops all shards, and returns once the port and their directories are free.
     ///
     /// # Errors
-    /// If it had failed, or fails while it stops.
-    pub async fn shutdown(self) -> Result<(), NodeError> {
-        let outcome = self.node.shutdown().await;
+    /// If a shard had failed, or fails while it stops. The others are stopped all the same.
+    pub async fn shutdown(self) -> Result<(), HostError> {
+        let stops = self.nodes.all().into_iter().map(|(shard, node)| stop(shard, node));
+        let outcomes = stops.collect::<JoinSet<_>>().join_all().await;
         self.transport.close().await;
-        outcome
+        outcomes.into_iter().collect()
     }
+}
+
+async fn stop(shard: Shard, node: Node) -> Result<(), HostError> {
+    node.shutdown().await.map_err(|error| HostError::Node { shard, error })
 }

@@ -1,8 +1,9 @@
 //! Byzantine fault tolerant consensus that suspends leaders who miss their turns.
 //!
-//! Implement [`Application`], and give [`Host::start`] a committee, a key and a [`DataDir`]. The
-//! [`config`] module reads the first two from files. With `default-features = false` the crate
-//! leaves out the `rota` binary, its HTTP API and its key-value store.
+//! Implement [`Application`], [bind](Host::bind) a [`Host`] with a key, and [add](Host::add_shard) a
+//! shard with its committee and its [`DataDir`]. The [`config`] module reads keys and committees
+//! from files. With `default-features = false` the crate leaves out the `rota` binary, its
+//! HTTP API and its key-value store.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -40,11 +41,13 @@
 //! let address = "127.0.0.1:7000".to_owned();
 //! let only = Validator { name: "solo".into(), key: key.public_key(), address, weight: Weight(1) };
 //! let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
-//! let identity = Identity::new(committee, Arc::new(key));
-//! # let identity = Identity { listen: Some("127.0.0.1:0".parse()?), ..identity };
-//! let host = Host::start(identity, DataDir::open(home.join("data"))?, Counter::default()).await?;
+//! let listen = "127.0.0.1:7000".parse()?;
+//! # let listen = std::net::SocketAddr::new(std::net::SocketAddr::ip(&listen), 0);
+//! let host = Host::bind(listen, Arc::new(key))?;
+//! let data = DataDir::open(home.join("data"))?;
+//! let node = host.add_shard(committee, data, Counter::default()).await?;
 //!
-//! let receipt = host.node().submit(Transactions::new([&b"hello"[..]])?).await?;
+//! let receipt = node.submit(Transactions::new([&b"hello"[..]])?).await?;
 //! assert!(receipt.height >= Height(1));
 //! host.shutdown().await?;
 //! # Ok(())
@@ -58,9 +61,14 @@ mod host;
 pub mod http;
 #[cfg(feature = "cli")]
 pub mod kv;
+mod shards;
 
 pub use data::{DataDir, DataError};
-pub use host::{Host, HostError, Identity};
+pub use host::{Host, HostError};
 pub use rota_engine::*;
 pub use rota_storage::{DiskStore, StorageError};
-pub use rota_transport::{ShardNetwork, Transport, TransportError};
+pub use rota_transport::{
+    MAX_MESSAGE_BYTES, MAX_SHARDS, Message, MessageError, Messenger, ShardNetwork, Transport,
+    TransportError,
+};
+pub use shards::{Nodes, ShardError};

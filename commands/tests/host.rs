@@ -18,6 +18,9 @@ impl Application for Counter {
     }
 
     fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+        if block.transactions().any(|transaction| transaction.bytes == b"poison") {
+            return Err("poisoned".into());
+        }
         self.height = block.summary.height;
         let replies = block.transactions().enumerate().map(|(position, _)| {
             self.count += 1;
@@ -27,15 +30,27 @@ impl Application for Counter {
     }
 }
 
-fn identity(seed: u8) -> Identity {
-    let key = SecretKey::from_seed([1; 32]).public_key();
-    let only =
-        Validator { name: "a".into(), key, address: "127.0.0.1:1".into(), weight: Weight(1) };
-    Identity {
-        committee: Committee::new(CommitteeSpec::new("test", vec![only])).unwrap(),
-        signer: Arc::new(SecretKey::from_seed([seed; 32])),
-        listen: Some("127.0.0.1:0".parse().unwrap()),
-    }
+fn host(seed: u8) -> Host {
+    Host::bind("127.0.0.1:0".parse().unwrap(), Arc::new(SecretKey::from_seed([seed; 32]))).unwrap()
+}
+
+/// Adds a shard whose only member has the key of seed 1.
+async fn add(host: &Host, shard: u32, dir: &TempDir) -> Result<Node, HostError> {
+    let (key, address) = (SecretKey::from_seed([1; 32]).public_key(), "127.0.0.1:1".into());
+    let only = Validator { name: "a".into(), key, address, weight: Weight(1) };
+    let spec = CommitteeSpec { shard: Shard(shard), ..CommitteeSpec::new("test", vec![only]) };
+    let data = DataDir::open(dir).unwrap();
+    host.add_shard(Committee::new(spec).unwrap(), data, Counter::default()).await
+}
+
+fn data() -> TempDir {
+    let dir = TempDir::new().unwrap();
+    DataDir::create(&dir).unwrap();
+    dir
+}
+
+async fn count(node: &Node) -> u8 {
+    node.submit(Transactions::new([&b"x"[..]]).unwrap()).await.unwrap().replies[&0][0]
 }
 
 #[test]
@@ -50,15 +65,33 @@ fn creating_and_opening_are_separate_acts() {
 
 #[tokio::test]
 async fn the_directory_is_free_after_a_refusal_or_a_shutdown_and_keeps_the_chain() {
-    let dir = TempDir::new().unwrap();
-    DataDir::create(&dir).unwrap();
-    let start =
-        |seed| Host::start(identity(seed), DataDir::open(&dir).unwrap(), Counter::default());
-    assert!(matches!(start(2).await, Err(HostError::Node(_))));
-    for count in 1..=2 {
-        let host = start(1).await.unwrap();
-        let receipt = host.node().submit(Transactions::new([&b"x"[..]]).unwrap()).await.unwrap();
-        assert_eq!(receipt.replies[&0], [count][..]);
+    let dir = data();
+    for expected in 1..=2 {
+        let host = host(1);
+        assert_eq!(count(&add(&host, 0, &dir).await.unwrap()).await, expected);
+        host.remove_shard(Shard(0)).await.unwrap();
+        let foreign = add(&host, 1, &dir).await;
+        assert!(matches!(foreign, Err(HostError::Node { shard: Shard(1), .. })));
+        add(&host, 0, &dir).await.unwrap();
         host.shutdown().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_failing_shard_stops_alone_with_its_error() {
+    let (host, dirs) = (host(1), [data(), data(), data()]);
+    let steady = add(&host, 0, &dirs[0]).await.unwrap();
+    let failing = add(&host, 1, &dirs[1]).await.unwrap();
+    let twice = add(&host, 0, &dirs[2]).await;
+    assert!(matches!(twice, Err(HostError::Transport(TransportError::AlreadyJoined(_)))));
+    assert_eq!([count(&steady).await, count(&failing).await], [1, 1]);
+
+    failing.submit(Transactions::new([&b"poison"[..]]).unwrap()).await.unwrap_err();
+    assert!(matches!(failing.stopped().await, Err(NodeError::Application { .. })));
+    assert_eq!(count(&host.nodes().get(Shard(0)).unwrap()).await, 2);
+    let error = host.remove_shard(Shard(1)).await.unwrap_err().to_string();
+    assert!(error.starts_with("shard 1: ") && error.contains("poisoned"), "{error}");
+    assert!(matches!(host.remove_shard(Shard(1)).await, Err(HostError::Shard(_))));
+    assert_eq!(count(&host.nodes().get(None).unwrap()).await, 3);
+    host.shutdown().await.unwrap();
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use rota::config::NodeConfig;
+use rota::config::{NodeConfig, ShardConfig};
 use serde_json::Value;
 
 use crate::{Client, wait_for, wait_until};
@@ -35,6 +35,11 @@ impl Node {
     /// What its files say.
     pub fn config(&self) -> NodeConfig {
         NodeConfig::load(&self.home).unwrap()
+    }
+
+    /// The config of its only shard.
+    pub fn shard(&self) -> ShardConfig {
+        self.config().shard(None).unwrap().clone()
     }
 
     /// A new client of its HTTP API.

@@ -21,7 +21,8 @@ impl Peer {
         let (config, runtime) = (node.config(), Runtime::new().unwrap());
         let _context = runtime.enter();
         let transport = Transport::bind(config.listen, Arc::new(config.key)).unwrap();
-        let network = Arc::new(transport.join(&config.committee).unwrap());
+        let committee = node.shard().committee;
+        let network = Arc::new(transport.join(&committee).unwrap());
         let listener = Arc::new(listener);
         for lane in Lane::ALL {
             let (network, listener) = (network.clone(), listener.clone());
@@ -31,7 +32,7 @@ impl Peer {
                 }
             });
         }
-        Self { committee: config.committee, network, _transport: transport, _runtime: runtime }
+        Self { committee, network, _transport: transport, _runtime: runtime }
     }
 
     /// Sends `frame` to a validator, if there is a link to it.

@@ -60,7 +60,7 @@ impl CommitteeFile {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [timing] table")]
 pub(super) struct TimingTable {
     view_timeout: Option<Time>,

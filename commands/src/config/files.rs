@@ -1,6 +1,6 @@
 //! Reading small text files, and creating them without overwriting.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -42,6 +42,21 @@ pub(super) fn create(path: &Path, mode: u32, text: &str) -> Result<(), ConfigErr
         file.sync_all()?;
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+    };
+    write().map_err(|error| ConfigError::Create { path: path.into(), error })
+}
+
+/// Gives `path` new text in one step. It keeps its mode, and a link to it stays a link.
+pub(super) fn replace(path: &Path, text: &str) -> Result<(), ConfigError> {
+    let write = || {
+        let target = fs::canonicalize(path)?;
+        let draft = target.with_extension("new");
+        let mut file = File::create(&draft)?;
+        file.set_permissions(fs::metadata(&target)?.permissions())?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, &target)?;
+        File::open(target.parent().unwrap_or(&target))?.sync_all()
     };
     write().map_err(|error| ConfigError::Create { path: path.into(), error })
 }

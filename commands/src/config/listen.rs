@@ -8,7 +8,7 @@ use rota_engine::{Committee, ValidatorIndex};
 ///
 /// A loopback address is taken as it is. Any other may be a name or lie in front of a NAT, so the
 /// node listens on its port on every interface.
-pub(crate) fn default_listen(committee: &Committee, index: ValidatorIndex) -> SocketAddr {
+pub(super) fn default_listen(committee: &Committee, index: ValidatorIndex) -> SocketAddr {
     let address = &committee.validator(index).address;
     let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
     let is_ipv4 = |address: &str| matches!(address.parse(), Ok(SocketAddr::V4(_)));

@@ -4,19 +4,22 @@
 
 mod committee;
 mod document;
+mod editor;
 mod error;
 mod files;
 mod listen;
 mod node;
 mod secrets;
+mod shard;
 mod values;
 mod write;
 
 pub use committee::read_committee;
+pub use editor::NodeEditor;
 pub use error::ConfigError;
-pub(crate) use listen::default_listen;
-pub use node::{DATA_DIR, DEFAULT_MAX_BODY_BYTES, HttpConfig, NODE_FILE, NodeConfig};
+pub use node::{DEFAULT_MAX_BODY_BYTES, HttpConfig, NODE_FILE, NodeConfig};
 pub use secrets::{Token, create_key, read_key};
+pub use shard::{ShardConfig, data_path};
 pub use values::Value;
 pub use write::{KEY_FILE, NodeTemplate, Setting, settings, validator_entry, write_committee};
 

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use rota_engine::{Committee, Place, SecretKey, Signer, Validator, ValidatorIndex};
+use rota_engine::{Committee, SecretKey, Shard, Signer};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::committee::TimingTable;
 use super::document::Document;
 use super::listen::{default_listen, loopback_ip};
+use super::shard::overridden;
 use super::values::{Listen, Size};
-use super::{ConfigError, KEY_FILE, Token, read_committee, read_key};
+use super::{ConfigError, KEY_FILE, ShardConfig, Token, data_path, read_committee, read_key};
+use crate::{MAX_SHARDS, ShardError, shards};
 
 /// The name of a node's config file in its home.
 pub const NODE_FILE: &str = "node.toml";
-/// The name of a node's data directory in its home.
-pub const DATA_DIR: &str = "data";
 /// The default of `http.max_body_bytes`.
 pub const DEFAULT_MAX_BODY_BYTES: usize = 4 << 20;
 /// A body is held in memory, and no block can hold more than this.
@@ -27,12 +27,8 @@ const MAX_BODY_BYTES: u64 = 256 << 20;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NodeConfig {
-    /// The committee, with this node's overrides of timeouts and addresses.
-    pub committee: Committee,
-    /// The file that it was read from.
-    pub committee_file: PathBuf,
-    /// This node's place in it.
-    pub index: ValidatorIndex,
+    /// The shards that it serves: at least one.
+    pub shards: BTreeMap<Shard, ShardConfig>,
     /// What this node signs with.
     pub key: SecretKey,
     /// The file that the key was read from.
@@ -41,8 +37,6 @@ pub struct NodeConfig {
     pub listen: SocketAddr,
     /// The settings of the HTTP API.
     pub http: HttpConfig,
-    /// The data directory. Loading a config does not touch it.
-    pub data: PathBuf,
 }
 
 /// The `[http]` table of `node.toml`.
@@ -67,49 +61,60 @@ impl NodeConfig {
         let document = Document::read(&home.join(NODE_FILE))?;
         let file: NodeFile = document.parse()?;
 
-        let [committee_file] = &file.committees[..] else {
-            let cause = format!("committees must list one file, not {}", file.committees.len());
+        if !(1..=MAX_SHARDS).contains(&file.committees.len()) {
+            let count = file.committees.len();
+            let cause = format!("committees must list 1 to {MAX_SHARDS} files, not {count}");
             return Err(document.refuse("committees", cause));
-        };
-        let committee_file = home.join(committee_file);
-        let committee = read_committee(&committee_file).map_err(|error| match error {
-            ConfigError::Read { .. } => {
-                document.refuse("committees", format!("committees: {error}"))
+        }
+        let committees =
+            file.committees.iter().map(|path| file.committee(home.join(path), &document));
+        let committees = committees.collect::<Result<Vec<_>, _>>()?;
+        let (key_file, key) = load_key(home, file.key_file.as_deref(), &document)?;
+
+        let mut shards = BTreeMap::new();
+        for (committee, committee_file) in committees {
+            let index = committee.index_of(&key.public_key()).ok_or_else(|| {
+                let cause = format!(
+                    "this node is not in the committee: no validator in {} has its public key, {}",
+                    committee_file.display(),
+                    key.public_key()
+                );
+                document.refuse("key_file", cause)
+            })?;
+            let (shard, second) = (committee.spec().shard, committee_file.clone());
+            let config =
+                ShardConfig { committee, committee_file, index, data: data_path(home, shard) };
+            if let Some(ShardConfig { committee_file, .. }) = shards.insert(shard, config) {
+                let (first, second) = (committee_file.display(), second.display());
+                let cause = format!("committees: {first} and {second} are both for shard {shard}");
+                return Err(document.refuse("committees", cause));
             }
-            other => other,
-        })?;
-        let committee = overridden(&committee, file.timing, file.addresses, &document)?;
+        }
+        let validators = || shards.values().flat_map(|one| &one.committee.spec().validators);
+        let is_unknown = |name: &&String| validators().all(|one| one.name != **name);
+        if let Some(name) = file.addresses.keys().find(is_unknown) {
+            let cause = format!("addresses: no committee has a validator named {name:?}");
+            return Err(document.refuse(&format!("addresses.{name}"), cause));
+        }
 
-        let key_file = home.join(file.key_file.as_deref().unwrap_or(KEY_FILE));
-        let key = read_key(&key_file).map_err(|error| {
-            let is_pasted_key = file.key_file.is_some_and(|text| text.parse::<SecretKey>().is_ok());
-            if is_pasted_key { without_path(error, "key_file", &document) } else { error }
-        })?;
-        let index = committee.index_of(&key.public_key()).ok_or_else(|| {
-            let cause = format!(
-                "this node is not in the committee: no validator in {} has its public key, {}",
-                committee_file.display(),
-                key.public_key()
-            );
-            document.refuse("key_file", cause)
-        })?;
-
-        let usual = default_listen(&committee, index);
+        let usual = usual_listen(&shards, file.listen.is_some(), &document)?;
         let listen = file.listen.map_or(usual, |listen| listen.0);
         let http = file.http.resolve(usual, home, &document)?;
-        let data = home.join(DATA_DIR);
-        Ok(Self { committee, committee_file, index, key, key_file, listen, http, data })
+        Ok(Self { shards, key, key_file, listen, http })
     }
 
-    /// This node's entry in the committee.
-    pub fn validator(&self) -> &Validator {
-        self.committee.validator(self.index)
+    /// The config of `shard` or, given `None`, of the only one.
+    ///
+    /// # Errors
+    /// If there is no such shard.
+    pub fn shard(&self, shard: impl Into<Option<Shard>>) -> Result<&ShardConfig, ShardError> {
+        shards::choose(&self.shards, shard.into())
     }
 
     /// What is allowed but probably a mistake.
     pub fn warnings(&self) -> Vec<String> {
-        let validators = &self.committee.spec().validators;
-        let remote = validators.iter().find(|one| loopback_ip(&one.address).is_none());
+        let mut validators = self.shards.values().flat_map(|one| &one.committee.spec().validators);
+        let remote = validators.find(|one| loopback_ip(&one.address).is_none());
         let cut_off = remote.filter(|_| self.listen.ip().is_loopback()).map(|remote| {
             format!(
                 "this node listens on {}, which no other host can reach, but validator {:?} is \
@@ -135,6 +140,62 @@ struct NodeFile {
     timing: TimingTable,
     #[serde(default)]
     addresses: BTreeMap<String, String>,
+}
+
+impl NodeFile {
+    fn committee(
+        &self,
+        path: PathBuf,
+        document: &Document,
+    ) -> Result<(Committee, PathBuf), ConfigError> {
+        let committee = read_committee(&path).map_err(|error| match error {
+            ConfigError::Read { .. } => {
+                document.refuse("committees", format!("committees: {error}"))
+            }
+            other => other,
+        })?;
+        Ok((overridden(&committee, self.timing, &self.addresses, document)?, path))
+    }
+}
+
+pub(super) fn load_key(
+    home: &Path,
+    setting: Option<&str>,
+    document: &Document,
+) -> Result<(PathBuf, SecretKey), ConfigError> {
+    let path = home.join(setting.unwrap_or(KEY_FILE));
+    let key = read_key(&path).map_err(|error| {
+        let is_pasted_key = setting.is_some_and(|text| text.parse::<SecretKey>().is_ok());
+        if is_pasted_key { without_path(error, "key_file", document) } else { error }
+    })?;
+    Ok((path, key))
+}
+
+/// The one address that receives for all `shards`. If `listen` is set, they need not agree.
+fn usual_listen(
+    shards: &BTreeMap<Shard, ShardConfig>,
+    is_set: bool,
+    document: &Document,
+) -> Result<SocketAddr, ConfigError> {
+    let mut each = shards.values().map(|one| (one, default_listen(&one.committee, one.index)));
+    let (first, mut usual) = each.next().expect("a node has a shard");
+    for (other, listen) in each {
+        let everywhere = usual.ip().is_unspecified() && listen.ip().is_unspecified();
+        if everywhere && usual.port() == listen.port() {
+            // `[::]` sorts last, and takes both IP versions.
+            usual = usual.max(listen);
+        } else if usual != listen && !is_set {
+            let [first, other] = [first, other].map(|one| {
+                format!("{} in {}", one.validator().address, one.committee_file.display())
+            });
+            let cause = format!(
+                "committees: this node has one port, but its address is {first} and {other}: \
+                 make them agree, or set listen"
+            );
+            return Err(document.refuse("committees", cause));
+        }
+    }
+    Ok(usual)
 }
 
 #[derive(Default, Deserialize)]
@@ -176,33 +237,4 @@ impl HttpTable {
 fn without_path(error: ConfigError, setting: &str, document: &Document) -> ConfigError {
     let ConfigError::Read { error, .. } = error else { return error };
     document.refuse(setting, format!("{setting}: cannot read the file that it names: {error}"))
-}
-
-fn overridden(
-    committee: &Committee,
-    timing: TimingTable,
-    addresses: BTreeMap<String, String>,
-    document: &Document,
-) -> Result<Committee, ConfigError> {
-    let mut spec = committee.spec().clone();
-    spec.timing = timing.over(spec.timing);
-    for (name, address) in &addresses {
-        let Some(validator) = spec.validators.iter_mut().find(|one| one.name == *name) else {
-            let cause = format!("addresses: the committee has no validator named {name:?}");
-            return Err(document.refuse(&format!("addresses.{name}"), cause));
-        };
-        validator.address = address.trim().into();
-    }
-    Committee::new(spec).map_err(|error| match error.place {
-        Place::Setting(setting) => document.refuse_setting(setting, &error.cause),
-        Place::Validator(index, _) => {
-            // Of two validators at one address, the one that this file moved may be the earlier.
-            let Validator { name, address, .. } = &committee.spec().validators[index];
-            let moved = addresses.get_key_value(name);
-            let moved = moved.or_else(|| addresses.iter().find(|(_, to)| *to == address));
-            let name = moved.map_or(name, |(name, _)| name);
-            document.refuse(&format!("addresses.{name}"), &error.cause)
-        }
-        Place::Validators => document.refuse("addresses", &error.cause),
-    })
 }

@@ -63,6 +63,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Whole<T> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Time(pub Duration);
 
 impl<'de> Deserialize<'de> for Time {

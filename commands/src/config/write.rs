@@ -103,8 +103,8 @@ pub fn write_committee(path: impl AsRef<Path>, committee: &Committee) -> Result<
 /// What a new `node.toml` says. All else is left at its default.
 #[derive(Clone, Copy, Debug)]
 pub struct NodeTemplate<'a> {
-    /// The committee file, absolute or relative to `node.toml`.
-    pub committee: &'a str,
+    /// The committee files, absolute or relative to `node.toml`.
+    pub committees: &'a [String],
     /// The public key, noted in a comment.
     pub key: PublicKey,
     /// Where the HTTP API listens, if not at its default.
@@ -117,7 +117,8 @@ impl NodeTemplate<'_> {
     /// # Errors
     /// If it exists or cannot be written.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), ConfigError> {
-        let (committee, key) = (Value::Text(self.committee.into()), self.key);
+        let committees = self.committees.iter().map(|file| Value::Text(file.clone()).to_string());
+        let (committees, key) = (committees.collect::<Vec<_>>().join(", "), self.key);
         let max_body_bytes = Value::Size(DEFAULT_MAX_BODY_BYTES as u64);
         let http_listen = match self.http_listen {
             Some(address) => format!("listen = \"{address}\""),
@@ -128,8 +129,8 @@ impl NodeTemplate<'_> {
 
 # The format of this file.
 version = {VERSION}
-# The file of the committee that it serves in.
-committees = [{committee}]
+# The committee file of each shard that it serves. Add one with rota init --shard.
+committees = [{committees}]
 # Its secret key. The public key, for the committee file, is
 # {key}
 key_file = "{KEY_FILE}"

@@ -5,15 +5,18 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
+use axum::http::Uri;
 use rota_engine::{Height, Transactions};
 
 use super::error::ApiError;
 use super::json;
 use super::request::{IDEMPOTENCY_KEY, bad};
 use super::routes::Api;
+use super::shard::{Target, named};
 
 pub(super) async fn transactions(
     State(api): State<Arc<Api>>,
+    Target(node): Target,
     request: Request,
 ) -> Result<Json<json::Committed>, ApiError> {
     // Ignoring it would let the client believe that a retry is safe.
@@ -23,30 +26,48 @@ pub(super) async fn transactions(
     let (body, _share) = api.bodies.read(request.into_body()).await?;
     let transactions = Transactions::from_borsh(body)
         .map_err(|error| bad(format!("the body must be a borsh Vec<Vec<u8>>, and is {error}")))?;
-    let receipt = api.in_time(api.node.submit(transactions)).await?;
+    let receipt = api.in_time(node.submit(transactions)).await?;
     Ok(Json(json::Committed { height: receipt.height.0 }))
 }
 
 pub(super) async fn block(
     State(api): State<Arc<Api>>,
+    Target(node): Target,
     height: Result<Path<u64>, PathRejection>,
 ) -> Result<Json<json::Block>, ApiError> {
     let Ok(Path(height @ 1..)) = height else {
         return Err(bad("a height is a whole number from 1"));
     };
-    let block = api.in_time(api.node.block(Height(height))).await?;
-    Ok(Json(json::Block::new(&block.ok_or(ApiError::NoBlock(height))?, &api.node.committee())))
+    let block = api.in_time(node.block(Height(height))).await?;
+    Ok(Json(json::Block::new(&block.ok_or(ApiError::NoBlock(height))?, &node.committee())))
 }
 
-pub(super) async fn status(State(api): State<Arc<Api>>) -> Result<Json<json::Status>, ApiError> {
-    let status = api.in_time(api.node.status()).await?;
-    Ok(Json(json::Status::new(&status, &api.node.committee())))
+pub(super) async fn status(
+    State(api): State<Arc<Api>>,
+    Target(node): Target,
+) -> Result<Json<json::Status>, ApiError> {
+    let status = api.in_time(node.status()).await?;
+    Ok(Json(json::Status::new(&status, &node.committee())))
 }
 
-pub(super) async fn health(State(api): State<Arc<Api>>) -> Result<Json<json::Health>, ApiError> {
+/// Without a shard, it answers for all.
+pub(super) async fn health(
+    State(api): State<Arc<Api>>,
+    uri: Uri,
+) -> Result<Json<json::Health>, ApiError> {
+    let (mut nodes, wanted) = (api.nodes.all(), named(&uri)?);
+    nodes.retain(|shard, _| wanted.is_none_or(|wanted| wanted == *shard));
+    let all_healthy = async {
+        for node in nodes.values() {
+            if !node.status().await?.healthy {
+                return Ok(false);
+            }
+        }
+        Ok::<_, ApiError>(!nodes.is_empty())
+    };
     // It may be read without the token, so it does not say what failed.
-    match api.in_time(api.node.status()).await {
-        Ok(status) if status.healthy => Ok(Json(json::Health { healthy: true })),
+    match api.in_time(all_healthy).await {
+        Ok(true) => Ok(Json(json::Health { healthy: true })),
         _ => Err(ApiError::Unhealthy),
     }
 }

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use rota_engine::{NodeError, SubmitError};
 
 use super::json::Failure;
+use crate::ShardError;
 use crate::kv::InvalidOperation;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,8 @@ pub(super) enum ApiError {
     BadRequest(String),
     #[error(transparent)]
     Operation(#[from] InvalidOperation),
+    #[error("{0} (as in ?shard=N)")]
+    Shard(#[from] ShardError),
     #[error("this node needs its token, as `Authorization: Bearer <token>`")]
     Token,
     #[error("requests from web pages are refused")]
@@ -66,9 +69,10 @@ impl ApiError {
             | Self::Submit(
                 SubmitError::TransactionTooLarge { .. } | SubmitError::SubmissionTooLarge { .. },
             ) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::BadRequest(_) | Self::Operation(_) | Self::Submit(SubmitError::Empty) => {
-                StatusCode::BAD_REQUEST
-            }
+            Self::BadRequest(_)
+            | Self::Shard(_)
+            | Self::Operation(_)
+            | Self::Submit(SubmitError::Empty) => StatusCode::BAD_REQUEST,
             Self::Token => StatusCode::UNAUTHORIZED,
             Self::WebPage | Self::NotLoopback => StatusCode::FORBIDDEN,
             Self::NoRoute | Self::NoValue(_) | Self::NoBlock(_) => StatusCode::NOT_FOUND,

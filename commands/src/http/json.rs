@@ -27,6 +27,13 @@ pub struct Health {
     pub healthy: bool,
 }
 
+/// The answer to `GET /v1/shards`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shards {
+    /// The shards that the node serves, in order.
+    pub shards: Vec<u32>,
+}
+
 /// The answer to `GET /v1/status`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {

@@ -6,35 +6,46 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{Uri, header};
 use axum::response::{IntoResponse, Response};
-use rota_engine::{Digest, Transactions};
+use rota_engine::{Digest, Node, Transactions};
 
 use super::error::ApiError;
 use super::json::Committed;
 use super::request;
 use super::routes::Api;
+use super::shard::Target;
 use crate::kv::{Operation, Outcome, Reply};
 
-pub(super) async fn get(State(api): State<Arc<Api>>, uri: Uri) -> Result<Response, ApiError> {
-    run(&api, Operation::Get(request::key(&uri)?).encode()?).await
+pub(super) async fn get(
+    State(api): State<Arc<Api>>,
+    Target(node): Target,
+    uri: Uri,
+) -> Result<Response, ApiError> {
+    run(&api, &node, Operation::Get(request::key(&uri)?).encode()?).await
 }
 
-pub(super) async fn put(State(api): State<Arc<Api>>, put: Request) -> Result<Response, ApiError> {
+pub(super) async fn put(
+    State(api): State<Arc<Api>>,
+    Target(node): Target,
+    put: Request,
+) -> Result<Response, ApiError> {
     let write = request::write(put.uri(), put.headers())?;
     let (value, _share) = api.bodies.read(put.into_body()).await?;
     let operation = Operation::Put(write, &value).encode()?;
     drop(value);
-    run(&api, operation).await
+    run(&api, &node, operation).await
 }
 
 pub(super) async fn delete(
     State(api): State<Arc<Api>>,
+    Target(node): Target,
     delete: Request,
 ) -> Result<Response, ApiError> {
-    run(&api, Operation::Delete(request::write(delete.uri(), delete.headers())?).encode()?).await
+    run(&api, &node, Operation::Delete(request::write(delete.uri(), delete.headers())?).encode()?)
+        .await
 }
 
-async fn run(api: &Api, operation: Transactions) -> Result<Response, ApiError> {
-    let receipt = api.in_time(api.node.submit(operation)).await?;
+async fn run(api: &Api, node: &Node, operation: Transactions) -> Result<Response, ApiError> {
+    let receipt = api.in_time(node.submit(operation)).await?;
     let reply = receipt.replies.get(&0).and_then(Reply::decode).ok_or(ApiError::NoReply)?;
     let height = reply.height.0;
     let etag = |digest: Digest| [(header::ETAG, format!("\"{digest}\""))];

@@ -10,6 +10,7 @@ mod limits;
 mod request;
 mod routes;
 mod server;
+mod shard;
 #[cfg(test)]
 mod tests;
 mod write_deadline;

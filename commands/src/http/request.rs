@@ -11,10 +11,6 @@ use crate::kv::{Condition, Write};
 pub(super) const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 pub(super) fn key(uri: &Uri) -> Result<Vec<u8>, ApiError> {
-    // Either would be taken for another key than the user meant.
-    if uri.query().is_some() {
-        return Err(bad("this path takes no query; write a `?` in a key as %3F"));
-    }
     let encoded = uri.path().strip_prefix("/v1/kv/").unwrap_or_default();
     let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     if !encoded.split('%').skip(1).all(is_escape) {

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use axum::routing::{get, post};
 use axum::{Router, middleware};
-use rota_engine::Node;
 
 use super::body::Bodies;
 use super::error::ApiError;
 use super::guard::{self, Guard};
-use super::{chain, kv};
+use super::{chain, kv, shard};
+use crate::Nodes;
 
 /// What the handlers share.
 pub(super) struct Api {
-    pub node: Node,
+    pub nodes: Nodes,
     pub bodies: Bodies,
     pub answer_time: Duration,
 }
@@ -39,6 +39,7 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         .route("/v1/transactions", post(chain::transactions))
         .route("/v1/blocks/{height}", get(chain::block))
         .route("/v1/status", get(chain::status))
+        .route("/v1/shards", get(shard::list))
         .route("/health", get(chain::health))
         .fallback(async || ApiError::NoRoute)
         .method_not_allowed_fallback(async || ApiError::Method)

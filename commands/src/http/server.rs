@@ -8,7 +8,6 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rota_engine::Node;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
@@ -22,30 +21,31 @@ use super::guard::Guard;
 use super::limits::Limits;
 use super::routes::{Api, refusal, router};
 use super::write_deadline::WriteDeadline;
+use crate::Nodes;
 
-/// Serves the API of `node`, whose application is a [`KvStore`](crate::kv::KvStore).
+/// Serves the API of `nodes`, each of whose applications is a [`KvStore`](crate::kv::KvStore).
 ///
 /// Once `shutdown` resolves, requests under way get two seconds to finish. All connections are
 /// closed when this returns.
 pub async fn serve(
     listener: TcpListener,
-    node: Node,
+    nodes: Nodes,
     options: HttpOptions,
     shutdown: impl Future<Output = ()>,
 ) {
-    serve_within(Limits::default(), listener, node, options, shutdown).await;
+    serve_within(Limits::default(), listener, nodes, options, shutdown).await;
 }
 
 pub(super) async fn serve_within(
     limits: Limits,
     listener: TcpListener,
-    node: Node,
+    nodes: Nodes,
     options: HttpOptions,
     shutdown: impl Future<Output = ()>,
 ) {
     let guard = Guard::new(options.token.as_deref());
     let bodies = Bodies::new(options.max_body_bytes, &limits);
-    let api = router(Api { node, bodies, answer_time: limits.answer_time }, guard);
+    let api = router(Api { nodes, bodies, answer_time: limits.answer_time }, guard);
     let places = Arc::new(Semaphore::new(limits.connections));
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();

@@ -3,4 +3,5 @@
 mod demo;
 mod run;
 mod setup;
+mod shards;
 mod support;

@@ -22,7 +22,7 @@ fn testnet_writes_homes_that_check_accepts() {
         assert_eq!(report["timing"]["idle_interval"], "500ms");
         assert_eq!(report["limits"]["max_block_bytes"], 8 << 20);
         assert_eq!(report["warnings"], json!([]));
-        DataDir::open(dir.path(&format!("a/net/node{node}/data"))).unwrap();
+        DataDir::open(dir.path(&format!("a/net/node{node}/data/shard-0"))).unwrap();
     }
     let text = dir.succeeds("check --home a/net/node0");
     for line in ["timing.view_timeout = \"1s\"\n", "can bear 1 failure among its 4 validators"] {

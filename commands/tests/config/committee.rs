@@ -24,7 +24,7 @@ max_execution_lag = 9
 "#;
 
 fn read(text: impl AsRef<[u8]>) -> Committee {
-    Home::new().write("committee.toml", text).load().committee
+    Home::new().write("committee.toml", text).load().shard(None).unwrap().committee.clone()
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use rota::ValidatorIndex;
+use rota::config::NodeEditor;
+use rota::{Shard, ShardError, ValidatorIndex};
 
 use crate::{Home, committee, key};
 
@@ -8,7 +9,8 @@ use crate::{Home, committee, key};
 fn only_the_committee_is_required() {
     let home = Home::new();
     let config = home.load();
-    assert_eq!((config.index, &config.data), (ValidatorIndex(0), &home.path("data")));
+    let shard = config.shard(None).unwrap();
+    assert_eq!((shard.index, &shard.data), (ValidatorIndex(0), &home.path("data/shard-0")));
     assert_eq!(config.http.max_body_bytes, 4 << 20);
     assert!(config.http.token.is_none() && config.warnings().is_empty());
 }
@@ -39,7 +41,7 @@ fn listening_follows_the_address_in_the_committee() {
 fn overrides_apply_and_leave_the_committee_id_alone() {
     let home = Home::new();
     home.write("committee.toml", committee("[timing]\nidle_interval = \"3s\""));
-    let plain = home.load().committee;
+    let plain = home.load().shard(None).unwrap().committee.clone();
     let config = home
         .node(
             "listen = \"127.0.0.2:1\"\n\
@@ -54,7 +56,8 @@ fn overrides_apply_and_leave_the_committee_id_alone() {
     let mut expected = plain.spec().clone();
     expected.timing.view_timeout = Duration::from_secs(4);
     expected.validators[1].address = "localhost:5".into();
-    assert_eq!((config.committee.spec(), config.committee.id()), (&expected, plain.id()));
+    let committee = &config.shard(None).unwrap().committee;
+    assert_eq!((committee.spec(), committee.id()), (&expected, plain.id()));
 }
 
 #[test]
@@ -71,7 +74,7 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         ("[timing]\nview_timeout = \"1h\"", "3: timing.view_timeout must be at most"),
         ("[timing]\nmax_view_timeout = \"1ms\"", "3: timing.view_timeout must be at most"),
         ("[suspension]\nenabled = false", "2: suspension: unknown field"),
-        ("[addresses]\nc = \"x:1\"", "3: addresses: the committee has no validator named \"c\""),
+        ("[addresses]\nc = \"x:1\"", "3: addresses: no committee has a validator named \"c\""),
         ("[addresses]\nb = \"x\"", "3: validator \"b\": its address must be"),
         ("[addresses]\na = \"127.0.0.1:7001\"", "3: validator \"b\": its address is also"),
         ("version = 2", "2: version is 2"),
@@ -79,12 +82,46 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         home.node(rest).assert_refused(&format!("node.toml:{expected}"));
     }
     for (list, expected) in [
-        ("[]", "committees must list one file, not 0"),
-        ("[\"a\", \"b\"]", "committees must list one file, not 2"),
+        ("[]", "committees must list 1 to 1024 files, not 0"),
+        (
+            "['committee.toml', './committee.toml']",
+            "committees: committee.toml and ./committee.toml are both for shard 0",
+        ),
         ("[\"gone.toml\"]", "committees: cannot read gone.toml: No such file"),
     ] {
         home.write("node.toml", format!("\ncommittees = {list}"));
         home.assert_refused(&format!("node.toml:2: {expected}"));
+    }
+}
+
+#[test]
+fn shards_share_one_port_and_each_takes_the_overrides_that_name_its_validators() {
+    let home = Home::new();
+    let second = format!("shard = 5\n{}", committee("").replace("\"b\"", "\"c\""));
+    let node = |rest| format!("committees = ['second.toml', 'committee.toml']\n{rest}");
+    let config =
+        home.write("second.toml", &second).write("node.toml", node("addresses.c = 'c:1'")).load();
+    let addresses = config.shards.values().map(|one| &*one.committee.spec().validators[1].address);
+    assert_eq!(addresses.collect::<Vec<_>>(), ["127.0.0.1:7001", "c:1"]);
+    assert_eq!(config.shard(Shard(5)).unwrap().data, home.path("data/shard-5"));
+    assert_eq!(config.shard(None).unwrap_err(), ShardError::NotNamed(vec![Shard(0), Shard(5)]));
+
+    home.write("second.toml", second.replace(":7000", ":9000"));
+    home.assert_refused("node.toml:1: committees: this node has one port, but its address is");
+    assert_eq!(home.write("node.toml", node("listen = '[::]:1'")).load().listen.port(), 1);
+}
+
+#[test]
+fn a_committee_is_added_to_the_list_however_that_is_laid_out() {
+    let home = Home::new();
+    for (before, after) in [
+        ("committees = []", "committees = [\"n\"]"),
+        ("# é\r\ncommittees = ['a'] # ]\r\n", "# é\r\ncommittees = ['a', \"n\"] # ]\r\n"),
+        ("committees = [\n  'a', # one\n]", "committees = [\n  'a', \"n\", # one\n]"),
+    ] {
+        home.write("node.toml", before);
+        NodeEditor::open(home.path("")).unwrap().add_committee("n").unwrap();
+        assert_eq!(std::fs::read_to_string(home.path("node.toml")).unwrap(), after);
     }
 }
 

@@ -19,7 +19,7 @@ fn a_committee_forgets_no_signature_that_it_sent_and_no_write_that_it_acknowledg
     let isolated = isolate();
     let mut cluster = ROTA.cluster(4);
     let disks = [0, 1, 2].map(|index| Disk::under(&isolated, &cluster[index], 64));
-    let committee = cluster[0].config().committee;
+    let committee = cluster[0].shard().committee;
     let heard = Arc::new(Mutex::new(BTreeMap::<_, SignedViews>::new()));
     let record = heard.clone();
     // It only listens, so its first turns make the others sign NEWVIEWs too.
@@ -59,7 +59,7 @@ fn a_committee_forgets_no_signature_that_it_sent_and_no_write_that_it_acknowledg
 
 /// Reads a copy, since opening a store mends it and the node must do that by itself.
 fn stored_views(node: &Node) -> SignedViews {
-    let (config, copy) = (node.config(), TempDir::new().unwrap());
+    let (config, copy) = (node.shard(), TempDir::new().unwrap());
     run("cp -r", &[&DataDir::store_path(&config.data), &copy.path()]);
     let store = DiskStore::open(&DataDir::store_path(copy.path())).unwrap();
     SignedViews::in_store(store, &config.committee, config.index).unwrap()
@@ -72,7 +72,7 @@ fn a_lone_node_keeps_its_writes_and_rebuilds_a_damaged_index_unaided() {
     let mut cluster = ROTA.cluster(1);
     let node = &mut cluster[0];
     let disk = Disk::under(&isolated, node, 256);
-    let data = node.config().data;
+    let data = node.shard().data;
     let sled = DataDir::store_path(&data).join("index/sled/db");
     let has_index = || fs::metadata(&sled).is_ok_and(|file| file.len() > 0);
     node.start();

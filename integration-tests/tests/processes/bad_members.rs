@@ -46,12 +46,18 @@ fn an_oversized_message_is_dropped_unread_and_counted_against_its_sender() {
 
     Runtime::new().unwrap().block_on(async {
         let dialler = Dialler::member(&cluster[3]);
-        let link = Link::greet(dialler.dial(config.listen).await.unwrap(), &config.committee).await;
+        let link = Link::greet(
+            dialler.dial(config.listen).await.unwrap(),
+            &config.shard(None).unwrap().committee,
+        )
+        .await;
         let mut count = 0;
         for lane in Lane::ALL {
             let mut stream = link.open(lane).await;
             // The short one shows that the node finds the start of the next frame.
-            for length in [lane.max_frame_bytes(&config.committee) + 1, 48 * MIB, 1] {
+            for length in
+                [lane.max_frame_bytes(&config.shard(None).unwrap().committee) + 1, 48 * MIB, 1]
+            {
                 stream.write_all(&(length as u32).to_le_bytes()).await.unwrap();
                 stream.write_all(&vec![0; length]).await.unwrap();
                 count += 1;

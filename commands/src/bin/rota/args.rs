@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
-use rota::MAX_VALIDATORS;
+use rota::{MAX_SHARDS, MAX_VALIDATORS};
 
 /// Byzantine fault tolerant consensus that suspends leaders who miss their turns
 #[derive(Parser)]
@@ -27,14 +27,16 @@ pub enum Command {
     /// Write the files of a committee that runs on this machine
     #[command(after_help = "Examples:
   rota testnet --validators 4 --dir net --base-port 7000
-  rota run --home net/node0    # and likewise node1 to node3")]
+  rota run --home net/node0    # and likewise node1 to node3
+  rota testnet --validators 6 --shards 3 --dir sharded")]
     Testnet(Testnet),
 
     /// Make one validator's key, config and voting record, and print its committee entry
     #[command(after_help = "Examples:
   rota init --home /var/lib/rota --name lisbon --address 192.0.2.1:7000
   rota init --home solo > entry.toml
-  (echo 'network = \"mine\"'; cat entry.toml) > solo/committee.toml")]
+  (echo 'network = \"mine\"'; cat entry.toml) > solo/committee.toml
+  rota init --home solo --shard 1    # one more shard for a home that exists")]
     Init(Init),
 
     /// Run a validator until SIGTERM or Ctrl-C
@@ -70,6 +72,14 @@ pub struct Testnet {
     #[arg(long, value_name = "PORT", default_value_t = 7000)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     pub base_port: u16,
+    /// How many shards. Shard s from 1 has the file committee-<s>.toml
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u16).range(1..=MAX_SHARDS as i64))]
+    pub shards: u16,
+    /// How many validators serve each shard. With as many as --validators, all serve all
+    /// [default: 4, or as many more as make neighbouring shards overlap]
+    #[arg(long, value_name = "N")]
+    pub shard_size: Option<u16>,
 }
 
 #[derive(clap::Args)]
@@ -77,18 +87,21 @@ pub struct Init {
     /// The directory for its key, node.toml and data
     #[arg(long, value_name = "DIR")]
     pub home: PathBuf,
-    /// What logs and status call it [default: the name of DIR]
+    /// What logs and status call it [default: as in its other shards, or the name of DIR]
     #[arg(long)]
     pub name: Option<String>,
-    /// Where its peers reach it over UDP
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7000")]
-    pub address: String,
+    /// Where its peers reach it over UDP [default: as in its other shards, or 127.0.0.1:7000]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub address: Option<String>,
     /// Its share of the votes and of the turns as leader
     #[arg(long, default_value_t = 1)]
     pub weight: u64,
-    /// Where the committee file will be [default: DIR/committee.toml]
+    /// Where the committee file will be [default: DIR/committee.toml, or committee-<N>.toml]
     #[arg(long, value_name = "FILE")]
     pub committee: Option<PathBuf>,
+    /// The shard that it serves, which is added if the home exists [default: 0]
+    #[arg(long, value_name = "N")]
+    pub shard: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -115,6 +128,9 @@ pub struct Report {
     /// The directory that holds its node.toml
     #[arg(long, value_name = "DIR")]
     pub home: PathBuf,
+    /// Which shard. Needed only with --json on a node that serves several [default: all]
+    #[arg(long, value_name = "N")]
+    pub shard: Option<u32>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use rota::config::{NodeConfig, Value, settings};
+use rota::config::{NodeConfig, ShardConfig, Value, settings};
 use rota::{Committee, DataDir, DataError};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::Result;
-use crate::{args, output};
+use crate::{args, home, output};
 
 /// How much of a committee may fail.
 #[derive(Debug, PartialEq, Serialize)]
@@ -36,39 +36,41 @@ impl Tolerance {
 pub fn run(args: &args::Report) -> Result {
     let config = NodeConfig::load(&args.home)?;
     let mut warnings = config.warnings();
-    let store = DataDir::store_path(&config.data);
-    if !store.exists() {
-        warnings.push(DataError::Missing(store).to_string());
-    }
+    let shards = home::reported(&config, args)?;
+    let stores = shards.iter().map(|shard| DataDir::store_path(&shard.data));
+    let missing = stores.filter(|store| !store.exists());
+    warnings.extend(missing.map(|store| DataError::Missing(store).to_string()));
     if args.json {
-        return output::print_json(&as_json(&config, &warnings));
+        return output::print_json(&as_json(&config, shards[0], &warnings));
     }
-    output::print(as_text(&config))?;
+    let texts: Vec<_> = shards.iter().map(|shard| as_text(&config, shard)).collect();
+    output::print(texts.join("\n\n"))?;
     warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     Ok(())
 }
 
-fn in_effect(config: &NodeConfig) -> Vec<(&'static str, Value)> {
+fn in_effect(config: &NodeConfig, shard: &ShardConfig) -> Vec<(&'static str, Value)> {
     let path = |path: &Path| Value::Text(path.display().to_string());
     let node = [
-        ("name", Value::Text(config.validator().name.clone())),
-        ("public_key", Value::Text(config.validator().key.to_string())),
+        ("name", Value::Text(shard.validator().name.clone())),
+        ("public_key", Value::Text(shard.validator().key.to_string())),
         ("key_file", path(&config.key_file)),
-        ("data", path(&config.data)),
+        ("data", path(&shard.data)),
         ("listen", Value::Text(config.listen.to_string())),
         ("http.listen", Value::Text(config.http.listen.to_string())),
         ("http.max_body_bytes", Value::Size(config.http.max_body_bytes as u64)),
         ("http.token_required", Value::Switch(config.http.token.is_some())),
-        ("committee_file", path(&config.committee_file)),
-        ("committee_id", Value::Text(config.committee.id().to_string())),
+        ("committee_file", path(&shard.committee_file)),
+        ("committee_id", Value::Text(shard.committee.id().to_string())),
     ];
-    let shared = settings(config.committee.spec());
+    let shared = settings(shard.committee.spec());
     node.into_iter().chain(shared.into_iter().map(|one| (one.path, one.value))).collect()
 }
 
-fn as_text(config: &NodeConfig) -> String {
-    let committee = &config.committee;
-    let settings = in_effect(config).into_iter().map(|(path, value)| format!("{path} = {value}\n"));
+fn as_text(config: &NodeConfig, shard: &ShardConfig) -> String {
+    let committee = &shard.committee;
+    let settings =
+        in_effect(config, shard).into_iter().map(|(path, value)| format!("{path} = {value}\n"));
     let header = ["VALIDATOR", "WEIGHT", "ADDRESS", "KEY"].map(String::from);
     let rows = committee.spec().validators.iter().map(|one| {
         [one.name.clone(), one.weight.to_string(), one.address.clone(), one.key.to_string()]
@@ -89,8 +91,8 @@ fn as_text(config: &NodeConfig) -> String {
     )
 }
 
-fn as_json(config: &NodeConfig, warnings: &[String]) -> serde_json::Value {
-    let committee = &config.committee;
+fn as_json(config: &NodeConfig, shard: &ShardConfig, warnings: &[String]) -> serde_json::Value {
+    let committee = &shard.committee;
     let validators = committee.spec().validators.iter().map(|one| {
         let (key, weight) = (one.key.to_string(), one.weight.0);
         json!({"name": one.name, "key": key, "address": one.address, "weight": weight})
@@ -102,7 +104,7 @@ fn as_json(config: &NodeConfig, warnings: &[String]) -> serde_json::Value {
         "tolerates": Tolerance::of(committee),
         "warnings": warnings,
     });
-    for (path, value) in in_effect(config) {
+    for (path, value) in in_effect(config, shard) {
         *path.split('.').fold(&mut report, |table, name| &mut table[name]) = json!(value);
     }
     report

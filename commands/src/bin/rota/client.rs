@@ -27,6 +27,7 @@ pub struct Client {
     agent: Agent,
     address: SocketAddr,
     token: Option<Token>,
+    query: String,
 }
 
 impl Client {
@@ -40,7 +41,12 @@ impl Client {
         // Neither a proxy from the environment nor a redirect may take the token elsewhere.
         let config = Agent::config_builder().proxy(None).max_redirects(0);
         let config = config.http_status_as_error(false).timeout_global(Some(TIMEOUT));
-        Self { agent: config.build().into(), address, token }
+        Self { agent: config.build().into(), address, token, query: String::new() }
+    }
+
+    /// Names `shard` in every request, which a node with several needs.
+    pub fn for_shard(self, shard: rota::Shard) -> Self {
+        Self { query: format!("?shard={shard}"), ..self }
     }
 
     pub fn status(&self) -> Result<Status, ClientError> {
@@ -64,8 +70,9 @@ impl Client {
     /// The body of a 200 answer to a request for `/v1/{path}`.
     pub fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ClientError> {
         let address = self.address;
-        let mut request =
-            Request::builder().method(method).uri(format!("http://{address}/v1/{path}"));
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("http://{address}/v1/{path}{}", self.query));
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {}", token.reveal()));
         }

@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 
 use rota::config::ConfigError;
 use rota::kv::KvError;
-use rota::{CommitteeError, DataError, HostError, NodeError};
+use rota::{CommitteeError, DataError, HostError, Shard, ShardError};
 
 use crate::client::ClientError;
 
@@ -25,8 +25,21 @@ pub enum Failure {
     Kv(#[from] KvError),
     #[error(transparent)]
     Start(#[from] HostError),
-    #[error(transparent)]
-    Node(#[from] NodeError),
+    #[error("{0} (as in --shard N)")]
+    ShardOption(ShardError),
+    #[error(
+        "this key has already been set up for shard {0}, and a second voting record could make it \
+         sign twice"
+    )]
+    ShardKnown(Shard),
+    #[error("{} is for shard {found}, not for shard {wanted}", .file.display())]
+    OtherShard { file: PathBuf, found: Shard, wanted: Shard },
+    #[error("node.toml lists {} already", .0.display())]
+    Listed(PathBuf),
+    #[error("--shard-size must be from {least} to {most}, so that every validator serves a shard")]
+    ShardSize { least: u16, most: u16 },
+    #[error("node.toml names another key than the one in use")]
+    OtherKey,
     #[error(transparent)]
     Client(#[from] ClientError),
     #[error("cannot {action}: {error}")]

@@ -11,6 +11,7 @@ mod init;
 mod logging;
 mod output;
 mod run;
+mod shards;
 mod signals;
 mod status;
 mod testnet;

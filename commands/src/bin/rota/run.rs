@@ -1,22 +1,24 @@
 //! `rota run`.
 
 use std::io;
+use std::pin::pin;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use rota::config::NodeConfig;
 use rota::http::{self, HttpOptions};
-use rota::kv::KvStore;
-use rota::{DataDir, Host};
+use rota::{Host, Signer};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use crate::failure::{Attempt, Result};
-use crate::home::KV_DIR;
 use crate::logging::Log;
+use crate::shards::{Opened, Shards};
 use crate::{args, signals};
 
 /// How long the answers to open requests get to leave, once the node has stopped.
@@ -47,17 +49,25 @@ fn run_node(args: &args::Run) -> Result {
 }
 
 async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
+    let mut hangup = signal(SignalKind::hangup()).to("catch SIGHUP")?;
     let config = NodeConfig::load(&args.home)?;
     for warning in config.warnings() {
         warn!(event = "config_warning", "{warning}");
     }
     // Before the ports, so that a second node on this home is told what is really wrong.
-    let data = DataDir::open(&config.data)?;
-    let application = KvStore::open(&config.data.join(KV_DIR))?;
+    let opened: Vec<_> = config.shards.values().map(Opened::new).collect::<Result<_>>()?;
     let address = config.http.listen;
     let listener =
         TcpListener::bind(address).await.to(format!("listen for HTTP on TCP {address}"))?;
-    let host = Host::start((&config).into(), data, application).await?;
+    let key = config.key.public_key();
+    let mut shards = Shards::new(Host::bind(config.listen, Arc::new(config.key))?, key);
+    for shard in opened {
+        if let Err(failure) = shards.start(shard).await {
+            // The first failure is the one to tell.
+            let _ = shards.host.shutdown().await;
+            return Err(failure);
+        }
+    }
     info!(event = "listening", peers = %config.listen, http = %address, "listening");
 
     let options = HttpOptions {
@@ -66,17 +76,21 @@ async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
     };
     let (close_http, closing) = oneshot::channel::<()>();
     let closing = async { closing.await.unwrap_or_default() };
-    let server = tokio::spawn(http::serve(listener, host.node().clone(), options, closing));
+    let server = tokio::spawn(http::serve(listener, shards.host.nodes().clone(), options, closing));
 
-    let outcome = tokio::select! {
-        cause = stop => {
-            info!(event = "stopping", cause, "stopping");
-            Ok(())
+    let mut stop = pin!(stop);
+    let outcome = loop {
+        tokio::select! {
+            cause = &mut stop => {
+                info!(event = "stopping", cause, "stopping");
+                break Ok(());
+            }
+            failure = shards.last_failure() => break Err(failure),
+            _ = hangup.recv() => shards.reload(&args.home).await,
         }
-        outcome = host.node().stopped() => outcome,
     };
     drop(close_http);
-    let outcome = outcome.and(host.shutdown().await);
+    let outcome = outcome.and(shards.host.shutdown().await.map_err(Into::into));
     let _ = tokio::time::timeout(HTTP_GRACE, server).await;
     outcome?;
     info!(event = "stopped", "stopped cleanly");

@@ -1,21 +1,38 @@
 //! `rota status`.
 
-use rota::config::NodeConfig;
+use rota::config::{NodeConfig, ShardConfig};
 use rota::http::json::{Status, Validator};
 
 use crate::client::Client;
 use crate::failure::{Failure, Result};
-use crate::{args, output};
+use crate::{args, home, output};
 
 pub fn run(args: &args::Report) -> Result {
     let config = NodeConfig::load(&args.home)?;
-    let status = Client::new(config.http.listen, config.http.token.clone()).status()?;
-    let expected = &config.validator().name;
-    if status.name != *expected || status.network != config.committee.spec().network {
+    let (mut texts, mut outcome) = (Vec::new(), Ok(()));
+    for shard in home::reported(&config, args)? {
+        match fetch(&config, shard) {
+            Ok(status) if args.json => return output::print_json(&status),
+            Ok(status) => texts.push(as_text(&status)),
+            // One shard that has failed must not hide the others.
+            Err(failure) => outcome = outcome.and(Err(failure)),
+        }
+    }
+    if !texts.is_empty() {
+        output::print(texts.join("\n\n"))?;
+    }
+    outcome
+}
+
+fn fetch(config: &NodeConfig, shard: &ShardConfig) -> Result<Status> {
+    let (spec, expected) = (shard.committee.spec(), &shard.validator().name);
+    let client = Client::new(config.http.listen, config.http.token.clone());
+    let status = client.for_shard(spec.shard).status()?;
+    if status.name != *expected || status.network != spec.network {
         let (address, expected) = (config.http.listen, expected.clone());
         return Err(Failure::OtherNode { address, expected, found: status.name });
     }
-    if args.json { output::print_json(&status) } else { output::print(as_text(&status)) }
+    Ok(status)
 }
 
 fn as_text(status: &Status) -> String {

@@ -84,7 +84,8 @@ impl Setup {
         let address = listener.local_addr().unwrap();
         let (stop, stopped) = oneshot::channel();
         let shutdown = async { stopped.await.unwrap_or(()) };
-        let serving = serve_within(self.limits, listener, node.clone(), self.options, shutdown);
+        let serving =
+            serve_within(self.limits, listener, node.clone().into(), self.options, shutdown);
         Server { address, node, stop, task: tokio::spawn(serving), home }
     }
 }
