@@ -15,6 +15,8 @@ mod archive;
 mod batching;
 mod chain;
 mod committee;
+#[cfg(any(test, feature = "conformance"))]
+pub mod conformance;
 mod crypto;
 #[cfg(feature = "driver")]
 mod driver;

@@ -1,5 +1,6 @@
 //! Real transports on loopback.
 
+mod conformance;
 mod isolation;
 mod links;
 mod messages;
