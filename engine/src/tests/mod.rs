@@ -1,4 +1,5 @@
 //! Tests of whole committees, which reach into the crate to forge and to watch messages.
 
+mod model;
 mod random;
 mod scenarios;

@@ -1,0 +1,74 @@
+//! Exhaustive checking of the shipped voting and commit rules, S1 to S4, with stateright.
+//!
+//! Of four validators one is Byzantine: it signs anything and leads every view, so a certificate
+//! takes two honest signers. It may offer any view on any certified parent, with any TC that exists
+//! or with none, which covers every way to skip. Steps come in any order, not view by view.
+//!
+//! What keeps the search small:
+//! - The honest are interchangeable, so their records are kept sorted.
+//! - A certified block is named by its view. That no view has two is checked too.
+//! - The two honest signatures of a certificate are made in one step. That loses no run: a
+//!   validator votes in rising views, and a NEWVIEW that counts towards TC(t) follows its votes up
+//!   to t (S3), so the certificates of any run can be made one by one in the order of their views.
+//! - Of several TCs for a view, only the one that names the lowest QC is kept.
+//! - A stray signature, which joins no certificate of any use, can only bind its signer further.
+//!   The shallowest search does not take that on trust, and has them.
+
+mod state;
+mod steps;
+
+use stateright::{Checker, HasDiscoveries, Model};
+
+use self::steps::{NO_FORK, Rules};
+use crate::mutant::Mutant;
+
+fn holds(rules: Rules) {
+    let (views, strays) = (rules.views, rules.strays);
+    let checker = rules.checker().spawn_dfs().join();
+    println!("{views} views, strays {strays}: {} states", checker.unique_state_count());
+    checker.assert_properties();
+}
+
+#[test]
+fn no_fork_in_4_views_with_stray_signatures() {
+    holds(Rules::new(4, true, None));
+}
+
+#[test]
+fn no_fork_in_6_views() {
+    holds(Rules::new(6, false, None));
+}
+
+#[test]
+#[ignore = "takes a minute or two"]
+fn no_fork_in_7_views() {
+    holds(Rules::new(7, false, None));
+}
+
+fn forks(mutant: Mutant) {
+    let search = Rules::new(4, false, Some(mutant)).checker();
+    let checker = search.finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
+    let steps = checker.discovery(NO_FORK).expect("no run forks").into_actions();
+    println!("{mutant:?} forks after {} states:", checker.unique_state_count());
+    steps.iter().for_each(|step| println!("  {step:?}"));
+}
+
+#[test]
+fn breaking_s1_forks() {
+    forks(Mutant::S1);
+}
+
+#[test]
+fn breaking_s2_forks() {
+    forks(Mutant::S2);
+}
+
+#[test]
+fn breaking_s3_forks() {
+    forks(Mutant::S3);
+}
+
+#[test]
+fn breaking_s4_forks() {
+    forks(Mutant::S4);
+}
