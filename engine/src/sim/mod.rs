@@ -20,6 +20,8 @@ mod adversary;
 mod agenda;
 mod disk;
 mod forge;
+#[doc(hidden)]
+pub mod fuzz;
 mod hasher;
 mod host;
 mod monitor;

@@ -1,0 +1,86 @@
+//! Makes one member's own signatures in a spoilt message valid again.
+
+use std::sync::Arc;
+
+use crate::crypto::Statement;
+use crate::message::Message;
+use crate::sim::forge::Forge;
+use crate::types::{Block, BlockContent, Certificates, Promise, Qc, Signed};
+use crate::{Batch, Evidence, EvidenceKind, Signature, ValidatorIndex};
+
+/// Uses the key of `me` and no other, so that the run stays within what one faulty member can do.
+pub(super) struct Resigner<'a> {
+    pub forge: &'a Forge,
+    pub me: ValidatorIndex,
+}
+
+impl Resigner<'_> {
+    pub fn message(&self, message: &mut Message) {
+        match message {
+            Message::Proposal(proposal) => {
+                self.block(&mut proposal.block);
+                proposal.signature = self.sign(Statement::Proposal(proposal.block.reference()));
+            }
+            Message::Vote(vote) => self.vote(vote),
+            Message::NewView(newview) => {
+                self.promise(&mut newview.promise);
+                self.certificates(&mut newview.highest);
+                newview.last_vote.iter_mut().for_each(|vote| self.vote(vote));
+            }
+            Message::Certificates { highest, .. } => self.certificates(highest),
+            Message::Batch(batch) => self.batch(batch),
+            Message::Batches { batches, .. } => batches.iter_mut().for_each(|one| self.batch(one)),
+            Message::Evidence(evidence) => self.evidence(evidence),
+            // Any other kind goes out as the edits left it.
+            _ => {}
+        }
+    }
+
+    fn block(&self, block: &mut Arc<Block>) {
+        let mut content = BlockContent::clone(block);
+        self.certificates(&mut content.certificates);
+        let own = content.attendance.iter_mut().filter(|(voter, _)| *voter == self.me);
+        own.for_each(|(_, vote)| self.vote(vote));
+        content.evidence.iter_mut().for_each(|evidence| self.evidence(evidence));
+        *block = Arc::new(Block::new(content));
+    }
+
+    fn certificates(&self, certificates: &mut Certificates) {
+        let Qc { block, signers, signatures } = Arc::make_mut(&mut certificates.qc);
+        if let Some((_, own)) = signers.iter().zip(signatures).find(|(by, _)| *by == self.me) {
+            *own = self.sign(Statement::Vote(*block));
+        }
+        if let Some(tc) = certificates.tc.as_mut().map(Arc::make_mut) {
+            let own = tc.signers.iter().zip(&mut tc.promises).filter(|(by, _)| *by == self.me);
+            own.for_each(|(_, promise)| self.promise(promise));
+        }
+    }
+
+    fn vote(&self, vote: &mut Signed) {
+        *vote = self.forge.vote(self.me, vote.block);
+    }
+
+    fn promise(&self, promise: &mut Promise) {
+        *promise = self.forge.promise(self.me, promise.view, promise.qc_view);
+    }
+
+    fn batch(&self, batch: &mut Arc<Batch>) {
+        if batch.author() == self.me {
+            Arc::make_mut(batch).signature = self.sign(Statement::Batch(batch.reference));
+        }
+    }
+
+    fn evidence(&self, evidence: &mut Evidence) {
+        for signed in evidence.signed.iter_mut().filter(|_| evidence.offender == self.me) {
+            signed.signature = self.sign(match evidence.kind {
+                EvidenceKind::Proposals => Statement::Proposal(signed.block),
+                EvidenceKind::Votes => Statement::Vote(signed.block),
+            });
+        }
+    }
+
+    fn sign(&self, statement: Statement) -> Signature {
+        let message = statement.message(&self.forge.committee);
+        self.forge.signers[self.me.get()].sign(&message).expect("simulated keys always sign")
+    }
+}

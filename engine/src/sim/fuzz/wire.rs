@@ -1,0 +1,61 @@
+//! The wire decoder.
+
+use std::time::Duration;
+
+use super::script::Script;
+use super::tap::Tap;
+use crate::message::Message;
+use crate::sim::{Setup, Simulation, Tactic};
+use crate::{Committee, Lane, Transactions};
+
+/// Feeds frames to the decoder.
+pub struct Decoder {
+    committee: Committee,
+    /// Real messages to spoil.
+    pub(super) samples: Tap,
+}
+
+impl Default for Decoder {
+    /// Takes the samples from a run with a liar, and a host that has to catch up.
+    fn default() -> Self {
+        let mut simulation = Simulation::new(Setup::equal(4)).expect("the committee is valid");
+        let tap = Tap::install(&mut simulation);
+        simulation.corrupt(0, &[Tactic::DoubleProposals]);
+        simulation.crash(3);
+        for second in 0..16 {
+            simulation.submit(1, Transactions::new([&[second; 5][..]]).expect("it is short"));
+            if second == 14 {
+                simulation.start(3);
+            }
+            simulation.run_for(Duration::from_secs(1)).expect("one liar does no harm");
+        }
+        Self { committee: simulation.committee().clone(), samples: tap.take() }
+    }
+}
+
+impl Decoder {
+    /// Reads `input` as a frame, and then as edits to a real frame. Tells how many of the two
+    /// were messages.
+    ///
+    /// # Panics
+    /// If the decoder does, or if a message does not encode to the frame that it came from.
+    pub fn check(&self, input: &[u8]) -> usize {
+        let mut script = Script(input);
+        let [mut frame, donor] = [(); 2].map(|()| {
+            let sample = self.samples.pick(&mut script).expect("the run sent messages");
+            sample.to_frame(&self.committee).to_vec()
+        });
+        script.mutate(&mut frame, &donor);
+        self.read(input) + self.read(&frame)
+    }
+
+    fn read(&self, frame: &[u8]) -> usize {
+        let decode = |lane| Message::from_frame(&self.committee, lane, frame).ok().flatten();
+        let messages: Vec<_> = Lane::ALL.into_iter().filter_map(decode).collect();
+        assert!(messages.len() <= 1, "a frame is valid on several lanes");
+        for message in &messages {
+            assert_eq!(message.to_frame(&self.committee), frame, "{message:?}");
+        }
+        messages.len()
+    }
+}
