@@ -31,7 +31,8 @@ pub struct Record {
 /// Snapshots and pruning are the work of a further thread, whose calls must not hold up the
 /// writer's syncs for long.
 ///
-/// Any error stops the node, so its message should name the file and the cause.
+/// Any error stops the node, so its message should name the file and the cause. Test an
+/// implementation with `conformance::check_store`, behind the `conformance` feature.
 pub trait Store: Send + Sync + 'static {
     /// Adds `records` in order. Reads see them once this returns.
     fn append(&self, records: &[Record]) -> Result<(), BoxError>;

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "conformance")]
 mod network;
+mod store;
 
 #[cfg(feature = "conformance")]
 pub use network::{NetworkHarness, check_network};
+pub use store::{StoreHarness, check_store};

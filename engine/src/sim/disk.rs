@@ -114,3 +114,31 @@ impl Store for Disk {
 fn bounds(range: RangeInclusive<&[u8]>) -> (Bound<&[u8]>, Bound<&[u8]>) {
     (Bound::Included(*range.start()), Bound::Included(*range.end()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conformance::{StoreHarness, check_store};
+
+    /// Says how many of the unsynced records survive.
+    struct PowerCut(fn(usize) -> usize);
+
+    impl StoreHarness for PowerCut {
+        type Store = Disk;
+
+        fn create(&mut self) -> Disk {
+            Disk::default()
+        }
+
+        fn crash(&mut self, disk: Disk) -> Disk {
+            disk.crash(self.0);
+            disk
+        }
+    }
+
+    #[test]
+    fn conforms() {
+        check_store(&mut PowerCut(|_| 0));
+        check_store(&mut PowerCut(|unsynced| unsynced / 2));
+    }
+}

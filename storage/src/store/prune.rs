@@ -135,20 +135,33 @@ impl DiskStore {
                     break;
                 }
             }
-            // The writer may have replaced any of them meanwhile, and a copy must not undo that.
-            // The keys in memory tell, unless a segment was sealed: then the batch is read again.
-            self.write(|writer| {
-                if writer.number == active {
-                    batch.retain(|record| !self.index.is_recent(&record.key));
-                    self.append_to(writer, &batch)?;
-                    if !batch.is_empty() {
-                        writer.sync()?;
-                    }
-                    (rest, copied) = (&rest[seen..], copied + batch.len());
-                }
-                Ok(())
-            })?;
+            if let Some(count) = self.append_copies(active, batch)? {
+                (rest, copied) = (&rest[seen..], copied + count);
+            }
         }
         Ok(copied)
+    }
+
+    /// Appends those of `copies` that the writer has not replaced since they were read, and says
+    /// how many. Only the keys of segment `active` can tell, so once it is sealed this gives `None`
+    /// and they must be read again.
+    pub(crate) fn append_copies(
+        &self,
+        active: u64,
+        mut copies: Vec<Record>,
+    ) -> Result<Option<usize>> {
+        if copies.is_empty() {
+            return Ok(Some(0));
+        }
+        self.write(|writer| {
+            if writer.number != active {
+                return Ok(None);
+            }
+            copies.retain(|record| !self.index.is_recent(&record.key));
+            self.append_to(writer, &copies)?;
+            // Left unsynced, the batches would add up to one long sync for the writer.
+            writer.sync()?;
+            Ok(Some(copies.len()))
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use super::*;
 
 /// Right at once, right once sled has caught up, and right on the next start.
-fn assert_heals(dir: &Path, model: &Model) {
+pub fn assert_heals(dir: &Path, model: &Model) {
     for _ in 0..2 {
         let store = DiskStore::open(dir).unwrap();
         assert_eq!(&contents(&store), model);
@@ -55,7 +55,7 @@ fn a_tree_that_opens_but_has_lost_a_write_is_not_believed() {
     let (whole, model) = filled(60);
     let dir = copy(whole.path());
     let edited = copy(&dir.path().join("index/sled"));
-    let db = sled::Config::new().path(edited.path()).segment_size(64 << 10).open().unwrap();
+    let db = open_sled(edited.path());
     assert!(db.pop_max().unwrap().is_some());
     db.flush().unwrap();
     copy_into(edited.path(), &dir.path().join("index/sled"));
@@ -94,6 +94,22 @@ fn an_intact_tree_is_used_again_and_a_read_needs_only_one_key_list() {
     assert_eq!(store.get(&[0; 4]).unwrap().unwrap(), "value 0");
     assert!(!list.exists());
     assert_eq!(contents(&store), model);
+}
+
+#[test]
+fn keys_that_grow_take_one_entry_in_sled_for_each_prefix_and_segment() {
+    let dir = TempDir::new().unwrap();
+    let limits = Limits { bytes: 1 << 20, keys: 300 };
+    let store = DiskStore::create(dir.path()).unwrap().with_limits(limits);
+    let key = |n: u32| [&[n as u8 % 2][..], &n.to_be_bytes()].concat();
+    let mut model = Model::new();
+    for n in 0..1000 {
+        append(&store, &mut model, &[record(key(n), n.to_string()), record("vote", n.to_string())]);
+    }
+    wait_for_index(&store);
+    assert_eq!(contents(&store), model);
+    drop(store);
+    assert_eq!(tree_entries(dir.path()).len(), 3 * 2 + 1);
 }
 
 #[test]

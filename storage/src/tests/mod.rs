@@ -1,8 +1,10 @@
 //! Tests on real files, with segments small enough that every layer of the index takes part.
 
+mod conformance;
 mod directory;
 mod index;
 mod model;
+mod prune;
 mod recovery;
 
 use std::collections::BTreeMap;
@@ -82,6 +84,17 @@ fn extend(dir: &Path, model: &mut Model, numbers: std::ops::Range<u32>) {
         append(&store, model, &[record(n.to_be_bytes(), &value), record(overwritten, &value)]);
     }
     wait_for_index(&store);
+}
+
+/// The keys that sled has written out for the store in `dir`, each with its segment.
+fn tree_entries(dir: &Path) -> BTreeMap<Vec<u8>, sled::IVec> {
+    let image = copy(&dir.join("index/sled"));
+    let db = open_sled(image.path());
+    db.iter().skip(1).map(Result::unwrap).map(|(key, segment)| (key.to_vec(), segment)).collect()
+}
+
+fn open_sled(dir: &Path) -> sled::Db {
+    sled::Config::new().path(dir).segment_size(64 << 10).open().unwrap()
 }
 
 fn segment(dir: &Path, number: u64) -> PathBuf {
