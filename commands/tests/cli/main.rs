@@ -1,5 +1,6 @@
 //! The `rota` binary, driven as a user drives it.
 
+mod bench;
 mod demo;
 mod run;
 mod setup;

@@ -24,6 +24,10 @@ pub enum Command {
   TMPDIR=/var/tmp rota demo    # keep its files on another disk while it runs")]
     Demo,
 
+    /// Measure a committee's rate, latency and cost, with or without dead validators
+    #[command(after_help = crate::bench::EXAMPLES)]
+    Bench(crate::bench::Args),
+
     /// Write the files of a committee that runs on this machine
     #[command(after_help = "Examples:
   rota testnet --validators 4 --dir net --base-port 7000

@@ -48,8 +48,13 @@ impl Cluster {
     /// Writes the files of `count` validators, and starts none. From here on, SIGTERM and Ctrl-C
     /// fail the next wait instead of ending this process, so that it can clean up.
     pub fn create(count: u16) -> Result<Self> {
+        Self::create_in(&env::temp_dir(), count)
+    }
+
+    /// As [`create`](Self::create), with the temporary directory under `parent`.
+    pub fn create_in(parent: &Path, count: u16) -> Result<Self> {
         let interrupted = watch_signals()?;
-        let dir = TempDir::with_prefix("rota-").to("create a temporary directory")?;
+        let dir = TempDir::with_prefix_in("rota-", parent).to("create a temporary directory")?;
         let members = testnet::write(dir.path(), count, free_ports(count)?)?;
         let processes = members.iter().map(|_| None).collect();
         Ok(Self { members, processes, dir, interrupted })
@@ -124,7 +129,8 @@ impl Cluster {
         self.dir.close().to("remove the temporary directory")
     }
 
-    fn check_running(&mut self) -> Result {
+    /// Fails if a validator has stopped by itself, or this process was interrupted.
+    pub fn check_running(&mut self) -> Result {
         if self.interrupted.load(Ordering::Relaxed) {
             return Err(Failure::Interrupted);
         }
@@ -145,7 +151,8 @@ impl Cluster {
     }
 }
 
-fn watch_signals() -> Result<Arc<AtomicBool>> {
+/// Catches SIGTERM and Ctrl-C from now on, and gives a flag that the first of them sets.
+pub fn watch_signals() -> Result<Arc<AtomicBool>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
     let runtime = runtime.to("start the runtime")?;
     let signal = signals::catch(&runtime)?;

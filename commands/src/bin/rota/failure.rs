@@ -42,6 +42,8 @@ pub enum Failure {
     OtherKey,
     #[error(transparent)]
     Client(#[from] ClientError),
+    #[error(transparent)]
+    Bench(#[from] crate::bench::BenchError),
     #[error("cannot {action}: {error}")]
     Io { action: String, error: io::Error },
     #[error("{} already exists, and nothing is overwritten: choose another directory", .0.display())]

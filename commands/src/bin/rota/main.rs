@@ -1,6 +1,7 @@
 //! The `rota` command.
 
 mod args;
+mod bench;
 mod check;
 mod client;
 mod cluster;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
         // It reports its own failure, through its log.
         Command::Run(args) => return run::run(&args),
         Command::Demo => demo::run(),
+        Command::Bench(args) => bench::run(&args),
         Command::Testnet(args) => testnet::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),

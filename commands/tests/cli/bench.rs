@@ -1,0 +1,91 @@
+//! `bench`. Nothing here depends on how fast the machine is.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::support::{Dir, wait_for};
+
+fn with_scratch() -> Dir {
+    let dir = Dir::new();
+    fs::create_dir(dir.path("scratch")).unwrap();
+    dir
+}
+
+fn leftovers(dir: &Dir) -> usize {
+    fs::read_dir(dir.path("scratch")).unwrap().count()
+}
+
+fn count(report: &Value, name: &str) -> u64 {
+    report[name].as_u64().unwrap_or_else(|| panic!("no {name} in {report}"))
+}
+
+#[test]
+fn a_kill_is_run_with_and_without_suspension_and_drawn() {
+    let dir = with_scratch();
+    let report = dir
+        .json("bench --dir scratch --rate 100 --seconds 3 --kill 1 --restart 2 --svg a.svg --json");
+    for run in [&report, &report["without_suspension"]] {
+        assert!(count(run, "committed") > 0);
+        assert_eq!(count(run, "committed") + count(run, "unanswered"), 300);
+        let events = run["events"].as_array().unwrap();
+        for event in ["kill", "restart"] {
+            assert!(events.iter().any(|one| one["event"] == event && one["validator"] == 3));
+        }
+        if cfg!(target_os = "linux") {
+            assert!(count(run, "peak_memory_bytes") > 1 << 20);
+        }
+    }
+    assert_eq!(report["without_suspension"]["suspensions"], 0);
+    assert!(dir.read("a.svg").contains("With suspension off"));
+    assert_eq!(leftovers(&dir), 0);
+}
+
+#[test]
+fn a_running_committee_holds_what_was_reported_as_committed() {
+    let (dir, port) = Dir::solo();
+    let _node = dir.run();
+    let report = dir.json("bench --home node0 --rate 3000 --warmup 0 --seconds 1 --json");
+    let get = |path: &str| -> Value {
+        serde_json::from_str(&crate::support::http(port, "GET", path, "", "").1).unwrap()
+    };
+    let blocks = (1..=count(&get("/v1/status"), "height")).map(|n| get(&format!("/v1/blocks/{n}")));
+    let ordered: u64 = blocks.map(|block| count(&block, "transactions")).sum();
+    assert!(ordered > 0);
+    assert_eq!(count(&report, "committed"), ordered);
+    assert!(report["cpu_us_per_transaction"].is_null());
+
+    let idle =
+        dir.json(&format!("bench --node 127.0.0.1:{port} --rate 0 --warmup 0 --seconds 1 --json"));
+    assert_eq!(idle["committed"], 0);
+    assert!(idle["latency_ms"].is_null());
+}
+
+#[test]
+fn ctrl_c_cleans_up() {
+    let dir = with_scratch();
+    let mut bench = dir.spawn(&mut dir.command("bench --dir scratch --rate 10 --seconds 3600"));
+    let net = wait_for(|| fs::read_dir(dir.path("scratch")).unwrap().next()).unwrap().path();
+    wait_for(|| net.join("node3/log.json").exists().then_some(()));
+    assert_eq!(bench.stop(Signal::INT).code(), Some(1));
+    assert!(bench.stderr().ends_with("error: interrupted\n"));
+    assert_eq!(leftovers(&dir), 0);
+}
+
+#[test]
+fn a_run_that_cannot_work_is_refused() {
+    let dir = with_scratch();
+    for (args, cause) in [
+        ("--rate 100000000 --size 1000000", "lower --rate or --seconds"),
+        ("--kill 15", "must alternate"),
+        ("--kill 2,4", "must alternate"),
+        ("--kill 5 --restart 3", "must alternate"),
+        ("--kill 5 --victims 2", "more than 1 down"),
+        ("--home node0", "cannot be used with"),
+    ] {
+        dir.fails(&format!("bench --dir scratch {args}"), cause);
+    }
+    dir.fails("bench --dir absent", "cannot use absent");
+    assert_eq!(leftovers(&dir), 0);
+}
