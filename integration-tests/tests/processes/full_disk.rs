@@ -4,8 +4,8 @@ use rota_integration_tests::{Load, wait_until};
 
 use crate::ROTA;
 
-/// With SIGXFSZ ignored, a write past 8 MiB fails as one to a full disk does.
-const LIMITED: [&str; 4] = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 16384; exec "$@""#, "sh"];
+/// A write past 8 MiB fails, as one to a full disk does.
+const LIMITED: [&str; 4] = ["sh", "-c", r#"ulimit -f 16384; exec "$@""#, "sh"];
 
 #[test]
 fn a_journal_that_cannot_grow_stops_its_node_alone_which_later_rejoins() {

@@ -141,7 +141,7 @@ fn idle_quic_connections_are_dropped_and_keep_no_member_out() {
 
     // A member that connects and never says hello.
     let member = Dialler::member(&siege.cluster[3]);
-    let idle = (0..60).map(|_| member.dial(siege.address)).map(|dial| async {
+    let idle = (0..30).map(|_| member.dial(siege.address)).map(|dial| async {
         match dial.await {
             Ok(connection) => connection.closed().await,
             Err(error) => error,

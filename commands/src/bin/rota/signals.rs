@@ -10,6 +10,8 @@ pub fn catch(runtime: &Runtime) -> Result<impl Future<Output = &'static str> + u
     let _context = runtime.enter();
     let mut terminate = signal(SignalKind::terminate()).to("catch SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).to("catch SIGINT")?;
+    // By default it kills without a word. Once caught, the write fails and its error is logged.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ)).to("catch SIGXFSZ")?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => "SIGTERM",
