@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{DELAY, Run, index, ms};
-use crate::sim::{Link, Setup, Tactic};
+use crate::sim::{Link, RandomRun, Setup, Tactic};
 use crate::{Command, Height};
 
 /// A whole rotation and more takes two delays for each block, and no NEWVIEW.
@@ -141,4 +141,15 @@ fn a_delay_as_long_as_the_timeout_still_commits_at_the_pace_of_the_network() {
         assert!((250..=310).contains(&blocks), "{blocks}");
         assert!(timeouts.iter().all(|count| (1..=40).contains(count)), "{timeouts:?}");
     }
+}
+
+/// Each run also checks that the dead end up suspended and the live resumed.
+#[test]
+fn the_first_commit_comes_soon_after_a_storm() {
+    let run = |seed| RandomRun { seed, validators: Some(4 + seed as usize % 4) }.run().unwrap();
+    let mut recoveries: Vec<_> = (0..1000).map(|seed| run(seed).recovery).collect();
+    recoveries.sort();
+    let (median, worst) = (recoveries[500], recoveries[999]);
+    println!("median {median:?}, worst {worst:?}");
+    assert!(median < ms(4000) && worst < ms(60_000), "{median:?}, {worst:?}");
 }

@@ -5,14 +5,25 @@
 
 mod block_rules;
 mod committees;
+mod evidence;
+mod extremes;
 mod figures;
 mod fork;
+mod keeping_in_step;
+mod ledger;
+mod payload;
+mod reasons;
+mod restarts;
 mod run;
+mod settings;
 mod stage;
+mod standings;
+mod suspension;
 mod validation;
 
 use std::time::Duration;
 
+use ledger::Ledger;
 use run::{DELAY, Run};
 use stage::Stage;
 

@@ -1,0 +1,28 @@
+//! An application that remembers what it was given.
+
+use super::Run;
+use crate::sim::{Hasher, Setup, Simulation};
+use crate::{Application, Applied, BoxError, CommittedBlock, Digest, Height};
+
+#[derive(Default)]
+pub struct Ledger {
+    hasher: Hasher,
+    pub blocks: Vec<CommittedBlock>,
+}
+
+impl Ledger {
+    pub fn run(setup: Setup) -> Run<Self> {
+        Run::of(Simulation::with_application(setup, Self::default).unwrap())
+    }
+}
+
+impl Application for Ledger {
+    fn last_applied(&self) -> (Height, Digest) {
+        self.hasher.last_applied()
+    }
+
+    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+        self.blocks.push(block.clone());
+        self.hasher.apply(block)
+    }
+}
