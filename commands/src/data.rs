@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use rota_engine::{BoxError, Store, first_record};
 use rota_storage::{DiskStore, StorageError};
 
 /// An open data directory, which no other process can open meanwhile.
@@ -28,6 +29,9 @@ pub enum DataError {
     /// The store exists already, is in use, or cannot be read or written.
     #[error(transparent)]
     Storage(StorageError),
+    /// The first voting record cannot be written.
+    #[error(transparent)]
+    Record(BoxError),
 }
 
 impl DataDir {
@@ -39,7 +43,8 @@ impl DataDir {
     /// # Errors
     /// If there is a store already, or it cannot be written.
     pub fn create(path: impl AsRef<Path>) -> Result<(), DataError> {
-        DiskStore::create(&Self::store_path(path)).map(drop).map_err(DataError::Storage)
+        let store = DiskStore::create(&Self::store_path(path)).map_err(DataError::Storage)?;
+        store.append(&[first_record()]).and_then(|()| store.sync()).map_err(DataError::Record)
     }
 
     /// Opens a directory that [`create`](Self::create) made.

@@ -63,7 +63,14 @@ impl Host {
     ) -> Result<Node, HostError> {
         let (shard, signer) = (committee.spec().shard, self.signer.clone());
         let network = self.transport.join(&committee)?;
-        let parts = Parts { committee, signer, store: data.store, network, application };
+        let parts = Parts {
+            committee,
+            signer,
+            store: data.store,
+            network,
+            application,
+            options: rota_engine::Options::default(),
+        };
         let node = Node::start(parts).await.map_err(|error| HostError::Node { shard, error })?;
         self.nodes.insert(node.clone());
         Ok(node)

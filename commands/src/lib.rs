@@ -22,7 +22,7 @@
 //!         (self.height, Digest::of("counter", &self.count))
 //!     }
 //!
-//!     fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+//!     fn apply(&mut self, block: &CommittedBlock, _: &mut Context<'_>) -> Result<Applied, BoxError> {
 //!         self.height = block.summary.height;
 //!         self.count += block.summary.transactions;
 //!         Ok(Applied { root: self.last_applied().1, replies: Default::default() })

@@ -17,7 +17,11 @@ impl Application for Counter {
         (self.height, Digest::of("counter", &self.count))
     }
 
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        _: &mut rota::Context<'_>,
+    ) -> Result<Applied, BoxError> {
         if block.transactions().any(|transaction| transaction.bytes == b"poison") {
             return Err("poisoned".into());
         }

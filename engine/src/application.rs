@@ -1,14 +1,15 @@
 //! What the engine needs of an application, and what it gives it.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::{
-    Batch, BoxError, Command, Digest, Dummy, Epoch, Evidence, ExecutionResult, Height, Timestamp,
-    Transaction, ValidatorIndex, View,
+    Batch, BoxError, Command, Context, Digest, Dummy, Epoch, Evidence, ExecutionResult, Height,
+    Timestamp, Transaction, ValidatorIndex, View,
 };
 
 /// The replicated state machine. It runs on a thread of its own, so it never delays a vote.
@@ -25,7 +26,11 @@ pub trait Application: Send + 'static {
     ///
     /// # Errors
     /// Only for a failure of this machine. The node stops, and gives the block again next time.
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError>;
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut Context<'_>,
+    ) -> Result<Applied, BoxError>;
 
     /// Called when the node stops cleanly, to spare the next start a replay.
     ///
@@ -34,6 +39,43 @@ pub trait Application: Send + 'static {
     fn flush(&mut self) -> Result<(), BoxError> {
         Ok(())
     }
+
+    /// A check of each transaction that is submitted to this node. The engine asks for it once.
+    /// It only spares the chain work: a faulty validator can get anything ordered all the same.
+    fn gate(&self) -> Option<Gate> {
+        None
+    }
+
+    /// An application that can take snapshots answers `Some(self)`. Then nodes can join without
+    /// replaying the chain, and can prune it.
+    fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {
+        None
+    }
+}
+
+/// Lets a transaction in, or gives the submitter a reason. It runs on the submitter's task.
+pub type Gate = Arc<dyn Fn(Transaction<'_>) -> Result<(), String> + Send + Sync>;
+
+/// Writes out a frozen state. It runs on another thread, while later blocks are applied.
+pub type Export = Box<dyn FnOnce(&mut dyn io::Write) -> Result<(), BoxError> + Send>;
+
+/// An application's state as a stream of at most 32 GiB. The engine stores, certifies and
+/// transfers the stream.
+pub trait Snapshots {
+    /// Freezes the state after the last block. It should return quickly, and leave the work to
+    /// the [`Export`], which must write the same bytes on every node.
+    ///
+    /// # Errors
+    /// They stop the node, as do the export's.
+    fn export(&mut self) -> Result<Export, BoxError>;
+
+    /// Replaces the state by the one at `height` that `bytes` hold. Afterwards
+    /// [`last_applied`](Application::last_applied) must give that height, and a root computed from
+    /// what was read. After a crash meanwhile it must give the old height or 0.
+    ///
+    /// # Errors
+    /// They stop the node.
+    fn import(&mut self, height: Height, bytes: &mut dyn io::Read) -> Result<(), BoxError>;
 }
 
 /// What applying a block gave.
@@ -83,7 +125,7 @@ pub struct BlockSummary {
     pub transactions: u64,
     /// The views between its parent and it.
     pub dummies: Vec<Dummy>,
-    /// Whom it resumes and suspends.
+    /// Whom it resumes and suspends, and whether it ends the epoch.
     pub commands: Vec<Command>,
     /// Verified proofs of double signing, at most one against each validator in an epoch.
     pub evidence: Vec<Evidence>,

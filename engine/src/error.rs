@@ -3,10 +3,10 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use crate::{BoxError, Digest, Height, PublicKey};
+use crate::{BoxError, Digest, Height};
 
 /// Why a submission has no receipt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SubmitError {
     /// Nothing was ordered.
     #[error("a submission needs at least one transaction")]
@@ -30,6 +30,25 @@ pub enum SubmitError {
     /// Nothing was ordered. It may succeed later.
     #[error("the queue of transactions is full")]
     QueueFull,
+    /// Nothing was ordered.
+    #[error("transaction {place} was refused: {reason}")]
+    Refused {
+        /// Its place in the submission.
+        place: usize,
+        /// What the application's gate said.
+        reason: String,
+    },
+    /// Nothing was ordered.
+    #[error("this node only follows the chain: submit to a validator")]
+    NotAValidator,
+    /// Some or all of it was not ordered, and never will be (E5).
+    #[error(
+        "the epoch ended first, and this node has left the committee or the limits have fallen"
+    )]
+    NotOrdered,
+    /// It may have been ordered, or may still be.
+    #[error("the node caught up from a snapshot, so the outcome is not known")]
+    Skipped,
     /// Some or all of it was not ordered, and never will be.
     #[error("another process with this validator's key took the place of the submission")]
     Displaced,
@@ -38,15 +57,24 @@ pub enum SubmitError {
     Stopped,
 }
 
-/// Why a node did not start, or stopped by itself.
+/// Why a node did not start, stopped by itself, or cannot answer.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum NodeError {
-    /// The signer's key is not a member's.
-    #[error("the key {0} is not in the committee")]
-    NotAMember(PublicKey),
-    /// The store was written for another committee, or under another key.
-    #[error("the stored data belongs to {stored}, not to {given}")]
+    /// [`Options::retain`](crate::Options::retain) is set, but nothing could ever be pruned.
+    #[error("retain needs an application that can take snapshots")]
+    RetainWithoutSnapshots,
+    /// The block that was asked for is no longer held. The node runs on.
+    #[error("the block is pruned: this node holds those from height {oldest} on")]
+    Pruned {
+        /// The first block that it holds.
+        oldest: Height,
+    },
+    /// Too many wait at barriers already. The node runs on.
+    #[error("too many reads are waiting for the committee")]
+    Busy,
+    /// The store was written under another key, or the chain has another committee than the one given.
+    #[error("the chain belongs to {stored}, not to {given}")]
     ForeignData {
         /// What the store says.
         stored: String,

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use crate::{Evidence, Height, InvalidBlock, Members, ValidatorIndex, View, Weight};
+use crate::{
+    Committee, Evidence, Height, InvalidBlock, Members, PublicKey, ValidatorIndex, View, Weight,
+};
 
-/// Something that happened on one node.
+/// Something that happened on one node. Indexes refer to the committee of the last
+/// [`EpochStarted`](Event::EpochStarted), or else to the one with which the node started.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
@@ -64,11 +67,78 @@ pub enum Event {
     PeerConnected(ValidatorIndex),
     /// A link went down.
     PeerLost(ValidatorIndex),
+    /// A link to a node outside the committee came up or went down.
+    Guest {
+        /// What the roster calls it.
+        name: String,
+        /// Which of the two.
+        connected: bool,
+    },
+    /// The node's chain has entered a new epoch.
+    EpochStarted {
+        /// Its committee.
+        committee: Committee,
+        /// The last block before it that the node has.
+        height: Height,
+    },
+    /// This node has left the committee, and the new one no longer needs it (E5).
+    Retired,
+    /// The validator signs nothing, since its voting record is gone or is an old copy (S6). It
+    /// comes again every ten seconds while that lasts.
+    WaitingToSign {
+        /// The view above which it needs a QC. `None` until a quorum without it has answered.
+        bound: Option<View>,
+        /// Whether the others lack a quorum, so that only the override can end the wait.
+        is_needed: bool,
+    },
+    /// Peers have shown a signature of this validator's that its record does not know.
+    UnknownSignature,
+    /// The validator signs again.
+    SigningResumed,
+    /// A snapshot is on disk and certified.
+    SnapshotTaken {
+        /// The last block in it.
+        height: Height,
+        /// Its size in chunks of 1 MiB.
+        chunks: usize,
+    },
+    /// The application's state is too large for a snapshot, so nothing can be pruned.
+    SnapshotTooLarge,
+    /// A snapshot is being fetched. It comes at the start, and then about once a second.
+    SnapshotProgress {
+        /// The last block in it.
+        height: Height,
+        /// How many of its chunks are here.
+        fetched: usize,
+        /// How many it has.
+        chunks: usize,
+    },
+    /// The application has been restored from a snapshot.
+    SnapshotRestored {
+        /// The last block in it.
+        height: Height,
+    },
+    /// Old blocks were dropped.
+    Pruned {
+        /// The first block that is still held.
+        oldest: Height,
+    },
     /// A peer's message was dropped. A peer's repeats are folded: this comes when its count
     /// reaches a power of two.
     BadMessage {
         /// The sender.
         peer: ValidatorIndex,
+        /// What was wrong with the latest.
+        offence: Offence,
+        /// How many it has sent since this node started.
+        count: u64,
+    },
+    /// The same for a node outside the committee.
+    BadGuestMessage {
+        /// What the roster calls it.
+        name: String,
+        /// Its key.
+        key: PublicKey,
         /// What was wrong with the latest.
         offence: Offence,
         /// How many it has sent since this node started.

@@ -26,7 +26,7 @@ impl SignedViews {
         committee: &Committee,
         owner: ValidatorIndex,
     ) -> Result<Self, NodeError> {
-        let record = Archive { store, committee: committee.clone() }.load(owner)?.voting;
+        let record = Archive::new(store).load(committee.validator(owner).key, committee)?.voting;
         Ok(Self {
             vote: record.last_voted,
             newview: record.last_newview,
@@ -38,12 +38,12 @@ impl SignedViews {
     ///
     /// # Errors
     /// If the frame is malformed.
-    pub fn in_frame(committee: &Committee, lane: Lane, frame: &[u8]) -> Result<Self, Offence> {
+    pub fn in_frame(lane: Lane, frame: &[u8]) -> Result<Self, Offence> {
         let mut views = Self::default();
-        match Message::from_frame(committee, lane, frame)? {
-            Some(Message::Vote(vote)) => views.vote = vote.block.view,
-            Some(Message::Proposal(proposal)) => views.proposal = proposal.block.view,
-            Some(Message::NewView(newview)) => {
+        match Message::from_frame(lane, frame)?.1 {
+            Message::Vote(vote) => views.vote = vote.block.view,
+            Message::Proposal(proposal) => views.proposal = proposal.block.view,
+            Message::NewView(newview) => {
                 views.newview = newview.promise.view;
                 views.vote = newview.last_vote.map(|vote| vote.block.view).unwrap_or_default();
             }

@@ -17,6 +17,7 @@ mod chain;
 mod committee;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
+mod context;
 mod crypto;
 #[cfg(feature = "driver")]
 mod driver;
@@ -25,15 +26,19 @@ mod error;
 mod event;
 mod execution;
 pub mod inspect;
+mod lineage;
 mod message;
 #[cfg(test)]
 mod mutant;
 mod network;
+mod options;
 mod outbox;
+mod proof;
 mod replica;
 mod safety;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
+mod snapshot;
 mod status;
 mod store;
 mod tally;
@@ -42,24 +47,30 @@ mod tests;
 mod time;
 mod types;
 
-pub use application::{Application, Applied, BlockSummary, CommittedBlock, Receipt};
+pub use application::{
+    Application, Applied, BlockSummary, CommittedBlock, Export, Gate, Receipt, Snapshots,
+};
+pub use archive::{Incident, first_record};
 pub use chain::{Dummy, DummyReason, InvalidBlock, Standing};
 pub use committee::{
     Committee, CommitteeError, CommitteeSpec, Limits, MAX_VALIDATORS, Place, Suspension, Timing,
     Validator,
 };
+pub use context::{Context, NamingError};
 pub use crypto::{MalformedKey, PublicKey, SecretKey, Signature, Signer};
 #[cfg(feature = "driver")]
 pub use driver::{Node, Parts};
 pub use error::{NodeError, SubmitError};
 pub use event::{Event, Offence, TimeoutReason};
 pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};
+pub use options::Options;
+pub use proof::{Fact, Proof, ProofError, Proven};
 pub use status::{Status, ValidatorStatus};
 pub use store::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
 pub use types::{
-    Batch, BlockRef, Command, Digest, Epoch, Evidence, EvidenceKind, ExecutionResult, Height,
-    MalformedTransactions, Members, Shard, Timestamp, Transaction, Transactions, ValidatorIndex,
-    View, Weight,
+    Batch, BlockRef, Command, Digest, Epoch, Evidence, EvidenceKind, ExecutionResult, Header,
+    Height, MalformedTransactions, Members, Shard, Timestamp, Transaction, Transactions,
+    ValidatorIndex, View, Weight,
 };
 
 /// An error from a store, a signer or an application.

@@ -6,9 +6,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 
 use crate::encoding::encode;
+use crate::proof::CommitProof;
+use crate::snapshot::{Manifest, SnapshotId};
 use crate::types::{BatchRef, Block, Certificates, Position, Promise, Qc, Signed};
 use crate::{
-    Batch, Committee, Digest, Epoch, Evidence, Height, Lane, Offence, Signature, Timestamp,
+    Batch, CommitteeSpec, Digest, Epoch, Evidence, Height, Lane, Offence, Signature, Timestamp,
     ValidatorIndex, View, WIRE_VERSION,
 };
 
@@ -19,7 +21,8 @@ pub(crate) const MAX_ANSWERED_BLOCKS: usize = 128;
 /// An answer takes no further item that would bring it past this.
 pub(crate) const ANSWER_BYTES: usize = 1 << 20;
 
-/// Votes, NEWVIEWs, proposals and streamed batches count only from their signer's own link.
+/// Each travels with an epoch. Votes, NEWVIEWs, proposals and streamed batches count only from
+/// their signer's own link.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) enum Message {
     Proposal(Proposal),
@@ -33,6 +36,7 @@ pub(crate) enum Message {
     Batch(Arc<Batch>),
     Report(Report),
     Evidence(Box<Evidence>),
+
     /// Asks for the chain that leads to the block that `tip` certifies, from a height on.
     GetBlocks {
         request: RequestId,
@@ -52,6 +56,37 @@ pub(crate) enum Message {
     Batches {
         request: RequestId,
         batches: Vec<Arc<Batch>>,
+    },
+
+    /// Asks for the receiver's highest certificates as they are now (S6).
+    Poll(RequestId),
+    PollAnswer(RequestId, Certificates),
+    /// The receiver's own last vote, in case its record has forgotten it.
+    YourVote(Signed),
+
+    /// The sender has just entered the epoch, and dropped what it was sent in it before.
+    Entered,
+    /// Asks for the proof that the epoch ended (E4).
+    GetEnd,
+    End(Arc<CommitProof>),
+    /// Asks for the committee of epoch 0.
+    GetOrigin,
+    Origin(Box<CommitteeSpec>),
+
+    GetOffers,
+    /// The snapshots that the sender holds.
+    Offers(Vec<SnapshotId>),
+    GetManifest(SnapshotId),
+    Manifest(Arc<Manifest>),
+    GetChunk {
+        snapshot: SnapshotId,
+        index: u32,
+    },
+    /// It is empty if the sender does not have it.
+    Chunk {
+        snapshot: SnapshotId,
+        index: u32,
+        bytes: Vec<u8>,
     },
 }
 
@@ -91,32 +126,21 @@ impl Message {
     pub fn lane(&self) -> Lane {
         match self {
             Self::Batch(_) => Lane::Batches,
-            Self::Blocks { .. } | Self::Batches { .. } => Lane::CatchUp,
+            Self::Blocks { .. } | Self::Batches { .. } | Self::Manifest(_) | Self::Chunk { .. } => {
+                Lane::CatchUp
+            }
             _ => Lane::Consensus,
         }
     }
 
-    pub fn to_frame(&self, committee: &Committee) -> Bytes {
-        encode(&(WIRE_VERSION, committee.spec().epoch, self)).into()
+    pub fn to_frame(&self, epoch: Epoch) -> Bytes {
+        encode(&(WIRE_VERSION, epoch, self)).into()
     }
 
-    /// Reads a frame that came on `lane`. One of another epoch gives `None`.
-    pub fn from_frame(
-        committee: &Committee,
-        lane: Lane,
-        mut frame: &[u8],
-    ) -> Result<Option<Self>, Offence> {
-        if frame.len() > lane.max_frame_bytes(committee) {
-            return Err(Offence::Malformed);
-        }
-        let Ok((WIRE_VERSION, epoch)) = <(u16, Epoch)>::deserialize(&mut frame) else {
-            return Err(Offence::Malformed);
-        };
-        if epoch != committee.spec().epoch {
-            return Ok(None);
-        }
-        match borsh::from_slice::<Self>(frame) {
-            Ok(message) if message.lane() == lane => Ok(Some(message)),
+    /// Reads a frame that came on `lane`, whose length the network has checked.
+    pub fn from_frame(lane: Lane, frame: &[u8]) -> Result<(Epoch, Self), Offence> {
+        match borsh::from_slice::<(u16, Epoch, Self)>(frame) {
+            Ok((WIRE_VERSION, epoch, message)) if message.lane() == lane => Ok((epoch, message)),
             _ => Err(Offence::Malformed),
         }
     }

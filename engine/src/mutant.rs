@@ -3,6 +3,9 @@
 
 use std::cell::Cell;
 
+use crate::types::Signed;
+use crate::{Committee, Members};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mutant {
     /// A TC may name a higher QC than the justify.
@@ -30,6 +33,17 @@ thread_local!(static ACTIVE: Cell<Option<Mutant>> = const { Cell::new(None) });
 impl Mutant {
     pub fn is_active(self) -> bool {
         ACTIVE.get() == Some(self)
+    }
+
+    /// Those of `everyone` who get a vote: all, or under this mutant only the next leader.
+    pub fn voters_audience(
+        self,
+        committee: &Committee,
+        vote: &Signed,
+        everyone: Members,
+    ) -> Members {
+        let next = committee.leader(vote.block.view.next());
+        everyone.iter().filter(|member| !self.is_active() || *member == next).collect()
     }
 
     /// Runs `test` on this thread with the rule broken.

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::archive::{Committed, Entry, Query};
+use crate::archive::{Chore, Committed, Entry, Query};
 use crate::batching::Ticket;
 use crate::execution::Job;
 use crate::message::{Message, NewView, Proposal};
+use crate::snapshot::Manifest;
 use crate::types::Signed;
-use crate::{Batch, Event, Members, Receipt, SubmitError, ValidatorIndex};
+use crate::{Batch, Committee, Epoch, Event, Members, PublicKey, Receipt, Roster, SubmitError};
 
 /// Names a sync, and with it all earlier ones.
 pub(crate) type SyncId = u64;
@@ -16,15 +17,19 @@ pub(crate) type SyncId = u64;
 /// Work for whoever drives the replica.
 #[derive(Debug)]
 pub(crate) enum Output {
-    Send(Members, Message),
+    Send(Vec<PublicKey>, Epoch, Message),
     /// Append the entries. If there is an id, then sync, and report it with `Input::Synced`.
-    Write(Vec<Entry>, Option<SyncId>),
+    Write(Vec<(Epoch, Entry)>, Option<SyncId>),
     /// Answer a peer from the store, once the earlier writes are appended. It may be dropped.
-    Serve(ValidatorIndex, Query),
-    /// Apply a block, and report it with `Input::Executed`.
+    Serve(PublicKey, Epoch, Query),
+    /// Give the application a job, and report it with `Input::Executed`.
     Execute(Job),
-    /// Tell a submitter.
+    /// Do a chore, and report it with `Input::ChoreDone`.
+    Chore(Chore),
+    /// Tell a submitter, or someone who waits at a barrier.
     Answer(Ticket, Result<Receipt, SubmitError>),
+    /// Link with these peers from now on.
+    Roster(Roster),
     Event(Event),
 }
 
@@ -37,6 +42,8 @@ pub(crate) enum Held {
     Batch(Arc<Batch>),
     /// The application must never be ahead of the store.
     Commit(Committed, Vec<Arc<Batch>>),
+    /// The same for a snapshot that takes the place of blocks.
+    Snapshot(Arc<Manifest>),
 }
 
 impl Held {
@@ -48,10 +55,11 @@ impl Held {
     }
 }
 
-#[derive(Default)]
 pub(crate) struct Outbox {
+    /// Gives members their keys, and messages and entries their epoch.
+    pub committee: Committee,
     ready: Vec<Output>,
-    entries: Vec<Entry>,
+    entries: Vec<(Epoch, Entry)>,
     queries: Vec<Output>,
     held: VecDeque<(SyncId, Held)>,
     held_bytes: usize,
@@ -60,14 +68,28 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
+    pub fn new(committee: Committee) -> Self {
+        let (ready, entries, queries, held) = Default::default();
+        Self { committee, ready, entries, queries, held, held_bytes: 0, next_sync: 0 }
+    }
+
     pub fn push(&mut self, output: Output) {
         self.ready.push(output);
     }
 
     pub fn send(&mut self, to: impl Into<Members>, message: Message) {
-        let to = to.into();
+        let keys = to.into().iter().map(|member| self.committee.validator(member).key).collect();
+        self.send_to(keys, message);
+    }
+
+    /// Sends to peers that need not be members.
+    pub fn send_to(&mut self, to: Vec<PublicKey>, message: Message) {
+        self.send_in(self.committee.epoch(), to, message);
+    }
+
+    pub fn send_in(&mut self, epoch: Epoch, to: Vec<PublicKey>, message: Message) {
         if !to.is_empty() {
-            self.push(Output::Send(to, message));
+            self.push(Output::Send(to, epoch, message));
         }
     }
 
@@ -76,11 +98,15 @@ impl Outbox {
     }
 
     pub fn write(&mut self, entry: Entry) {
-        self.entries.push(entry);
+        self.write_in(self.committee.epoch(), entry);
     }
 
-    pub fn serve(&mut self, peer: ValidatorIndex, query: Query) {
-        self.queries.push(Output::Serve(peer, query));
+    pub fn write_in(&mut self, epoch: Epoch, entry: Entry) {
+        self.entries.push((epoch, entry));
+    }
+
+    pub fn serve(&mut self, peer: PublicKey, epoch: Epoch, query: Query) {
+        self.queries.push(Output::Serve(peer, epoch, query));
     }
 
     /// Keeps `held` until a sync that follows everything written so far.
@@ -98,8 +124,14 @@ impl Outbox {
 
     #[cfg(test)]
     pub fn release_signed(&mut self) -> Option<Held> {
-        let place = self.held.iter().position(|(_, held)| !matches!(held, Held::Commit(..)))?;
+        let is_signed = |held: &Held| !matches!(held, Held::Commit(..) | Held::Snapshot(_));
+        let place = self.held.iter().position(|(_, held)| is_signed(held))?;
         self.held.remove(place).map(|(_, held)| held)
+    }
+
+    /// Whether anything waits for a sync.
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
     }
 
     /// How much memory waits for the disk.
@@ -108,11 +140,11 @@ impl Outbox {
     }
 
     /// Everything to do now. All writes of one step share one sync.
-    pub fn drain(&mut self) -> impl Iterator<Item = Output> {
+    pub fn drain(&mut self) -> Vec<Output> {
         let sync = self.held.back().map(|(sync, _)| *sync).filter(|sync| *sync == self.next_sync);
         self.next_sync += SyncId::from(sync.is_some());
         let write = (sync.is_some() || !self.entries.is_empty())
             .then(|| Output::Write(std::mem::take(&mut self.entries), sync));
-        write.into_iter().chain(self.ready.drain(..)).chain(self.queries.drain(..))
+        write.into_iter().chain(self.ready.drain(..)).chain(self.queries.drain(..)).collect()
     }
 }

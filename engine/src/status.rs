@@ -2,13 +2,19 @@
 
 use std::time::Duration;
 
-use crate::{Height, Standing, ValidatorIndex, View};
+use crate::{Committee, Height, Standing, ValidatorIndex, View};
 
 /// A node's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
-    /// Its own place in the committee.
-    pub index: ValidatorIndex,
+    /// The committee of the epoch that its chain is in.
+    pub committee: Committee,
+    /// Its own place in that committee. A follower has none.
+    pub index: Option<ValidatorIndex>,
+    /// Whether it is a member and its voting record lets it sign (S6).
+    pub signing: bool,
+    /// The first block that it still holds.
+    pub oldest: Height,
     /// The view that it is in.
     pub view: View,
     /// Its last committed block that is safe on its disk.

@@ -67,6 +67,7 @@ pub(super) struct TimingTable {
     max_view_timeout: Option<Time>,
     idle_interval: Option<Time>,
     max_clock_drift: Option<Time>,
+    snapshot_interval: Option<Time>,
 }
 
 impl TimingTable {
@@ -76,6 +77,7 @@ impl TimingTable {
             max_view_timeout: self.max_view_timeout.map_or(base.max_view_timeout, |set| set.0),
             idle_interval: self.idle_interval.map_or(base.idle_interval, |set| set.0),
             max_clock_drift: self.max_clock_drift.map_or(base.max_clock_drift, |set| set.0),
+            snapshot_interval: self.snapshot_interval.map_or(base.snapshot_interval, |set| set.0),
         }
     }
 }

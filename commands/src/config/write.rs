@@ -26,7 +26,13 @@ pub fn settings(spec: &CommitteeSpec) -> Vec<Setting> {
     use Value::{Duration, Number, Size, Switch, Text};
     // No `..` in these patterns, so that a new setting cannot be left out.
     let CommitteeSpec { network, shard, epoch, timing, suspension, limits, validators: _ } = spec;
-    let Timing { view_timeout, max_view_timeout, idle_interval, max_clock_drift } = *timing;
+    let Timing {
+        view_timeout,
+        max_view_timeout,
+        idle_interval,
+        max_clock_drift,
+        snapshot_interval,
+    } = *timing;
     let Suspension { enabled, suspend_after, resume_votes, max_resume_votes, forgive_after } =
         *suspension;
     let Limits { max_transaction_bytes, max_block_bytes, max_execution_lag } = *limits;
@@ -46,6 +52,8 @@ pub fn settings(spec: &CommitteeSpec) -> Vec<Setting> {
             "How long a leader with nothing to order waits before it proposes an empty block."),
         ("timing.max_clock_drift", Duration(max_clock_drift),
             "How far ahead of a validator's clock a block's timestamp may be."),
+        ("timing.snapshot_interval", Duration(snapshot_interval),
+            "How often the state is written out, for nodes that join and for pruning."),
         ("suspension.enabled", Switch(enabled),
             "If false, leaders keep their turns whatever they miss."),
         ("suspension.suspend_after", Number(suspend_after.into()),

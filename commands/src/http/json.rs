@@ -40,7 +40,7 @@ pub struct Status {
     /// This validator.
     pub name: String,
     /// Its place in `validators`.
-    pub index: u16,
+    pub index: Option<u16>,
     /// The network's name.
     pub network: String,
     /// Which of the network's chains this is.
@@ -150,6 +150,8 @@ pub enum Command {
         /// Which one.
         validator: String,
     },
+    /// The block is the last of its epoch.
+    EndEpoch,
 }
 
 impl Status {
@@ -168,8 +170,8 @@ impl Status {
                 bad_messages: seen.bad_messages,
             });
         Self {
-            name: name(committee, status.index),
-            index: status.index.0,
+            name: status.index.map_or("follower".into(), |index| name(committee, index)),
+            index: status.index.map(|index| index.0),
             network: spec.network.clone(),
             shard: spec.shard.0,
             epoch: spec.epoch.0,
@@ -201,6 +203,7 @@ impl Block {
             rota_engine::Command::Suspend(index) => {
                 Command::Suspend { validator: name(committee, index) }
             }
+            rota_engine::Command::EndEpoch(_) => Command::EndEpoch,
             rota_engine::Command::Resume(index) => {
                 Command::Resume { validator: name(committee, index) }
             }

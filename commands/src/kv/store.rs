@@ -181,7 +181,11 @@ impl Application for KvStore {
         (self.height, self.root)
     }
 
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        _: &mut rota_engine::Context<'_>,
+    ) -> Result<Applied, BoxError> {
         let transactions = block.transactions().zip((0..).map(|at| block.local.contains(&at)));
         Ok(self.apply_block(block.summary.height, block.summary.timestamp, transactions)?)
     }

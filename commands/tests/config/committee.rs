@@ -51,6 +51,7 @@ fn every_setting_is_read() {
         max_view_timeout: Duration::from_secs(90),
         idle_interval: Duration::from_millis(250),
         max_clock_drift: Duration::from_secs(7200),
+        ..Timing::default()
     };
     let suspension = Suspension {
         enabled: false,

@@ -1,43 +1,47 @@
-//! The records that the engine stores, and their keys.
+//! The records that the engine stores.
 
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::Key;
 use crate::chain::ChainState;
 use crate::encoding::encode;
+use crate::proof::CommitProof;
 use crate::safety::VotingRecord;
-use crate::types::{BatchRef, Block, Certificates, Position, Qc};
+use crate::snapshot::Manifest;
+use crate::types::{Block, Certificates, Qc};
 use crate::{
-    Batch, BlockRef, Committee, Digest, Dummy, Epoch, Evidence, Height, PublicKey, Record,
-    ValidatorIndex,
+    Batch, Command, CommitteeSpec, Dummy, Epoch, Evidence, Height, PublicKey, Record, Timestamp,
 };
 
-/// The version of the keys and values in this file.
+/// The version of the engine's keys and values.
 pub(super) const FORMAT_VERSION: u16 = 1;
 
-/// Something to store.
+/// Something to store. It is stored under an epoch.
 #[derive(Clone, Debug)]
 pub(crate) enum Entry {
-    /// The version and the [`Owner`].
-    Owner(Owner),
+    /// Whose store it is, behind the format version. A voting record protects only one key.
+    Owner(PublicKey),
+    /// The committee of epoch 0.
+    Origin(Arc<CommitteeSpec>),
+    /// The proof that the epoch ended.
+    End(Arc<CommitProof>),
     Voting(VotingRecord),
     Certificates(Certificates),
     Block(Arc<Block>),
     Batch(Arc<Batch>),
     Commit(Arc<Commit>),
     Evidence(Box<Evidence>),
-}
-
-/// Whose store it is. A voting record protects only the key and the committee that it was kept for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Owner {
-    pub key: PublicKey,
-    pub committee: Digest,
+    Incident(Box<Incident>),
+    Naming(Arc<Naming>),
+    Snapshot(Arc<Manifest>),
+    /// The first block that is still held.
+    Oldest(Height),
 }
 
 /// Marks a stored block as committed. Its batches are stored before it.
-#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Commit {
     pub epoch: Epoch,
     pub qc: Arc<Qc>,
@@ -45,61 +49,53 @@ pub(crate) struct Commit {
     pub dummies: Vec<Dummy>,
 }
 
+/// The next committee, and the block whose execution named it (E1).
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Naming {
+    pub height: Height,
+    pub spec: CommitteeSpec,
+}
+
+/// A committed block that shows a missed turn or carries a command. These are never pruned.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Incident {
+    /// The block's height.
+    pub height: Height,
+    /// Its epoch, to whose committee the indexes refer.
+    pub epoch: Epoch,
+    /// Its timestamp.
+    pub timestamp: Timestamp,
+    /// The turns missed just before it.
+    pub missed: Vec<Dummy>,
+    /// Its commands.
+    pub commands: Vec<Command>,
+}
+
+/// A validator's first voting record, which says that its key has signed nothing yet.
+///
+/// Append it to a new store and sync, once in the validator's life. A node whose store has no
+/// voting record takes it for lost, and waits until it is safe to sign (S6).
+pub fn first_record() -> Record {
+    Entry::Voting(VotingRecord::new(Epoch(0))).record(Epoch(0))
+}
+
 impl Entry {
-    pub fn record(&self, committee: &Committee) -> Record {
-        let epoch = committee.spec().epoch;
+    pub fn record(&self, epoch: Epoch) -> Record {
         let (key, value) = match self {
-            Self::Owner(owner) => (Key::Owner, encode(&(FORMAT_VERSION, owner))),
+            Self::Owner(key) => (Key::Owner, encode(&(FORMAT_VERSION, key))),
+            Self::Origin(spec) => (Key::Origin, encode(spec)),
+            Self::End(proof) => (Key::End(epoch), encode(proof)),
             Self::Voting(record) => (Key::Voting, encode(record)),
             Self::Certificates(highest) => (Key::Certificates(epoch), encode(highest)),
             Self::Block(block) => (Key::block(epoch, &block.reference()), encode(block)),
             Self::Batch(batch) => (Key::batch(epoch, &batch.reference), encode(batch)),
             Self::Commit(commit) => (Key::Commit(commit.state.block.height), encode(commit)),
             Self::Evidence(evidence) => (Key::Evidence(epoch, evidence.offender), encode(evidence)),
+            Self::Incident(incident) => (Key::Incident(incident.height), encode(incident)),
+            Self::Naming(naming) => (Key::Naming(epoch), encode(naming)),
+            Self::Snapshot(manifest) => (Key::Snapshot(manifest.height()), encode(manifest)),
+            Self::Oldest(height) => (Key::Oldest, encode(height)),
         };
         Record { key: key.bytes(), value: value.into() }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Key {
-    Owner,
-    Voting,
-    Certificates(Epoch),
-    Block(Epoch, Height, Digest),
-    Batch(Epoch, ValidatorIndex, Position, Digest),
-    Commit(Height),
-    Evidence(Epoch, ValidatorIndex),
-}
-
-impl Key {
-    pub fn block(epoch: Epoch, block: &BlockRef) -> Self {
-        Self::Block(epoch, block.height, block.id)
-    }
-
-    pub fn batch(epoch: Epoch, batch: &BatchRef) -> Self {
-        Self::Batch(epoch, batch.author, batch.position, batch.digest)
-    }
-
-    /// Numbers are big-endian, so that keys sort as their numbers do.
-    pub fn bytes(self) -> Vec<u8> {
-        let key = |table: u8, numbers: &[u64], digest: &[u8]| {
-            let mut key = Vec::with_capacity(1 + 8 * numbers.len() + digest.len());
-            key.push(table);
-            key.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
-            key.extend_from_slice(digest);
-            key
-        };
-        match self {
-            Self::Owner => key(b'o', &[], &[]),
-            Self::Voting => key(b'v', &[], &[]),
-            Self::Certificates(epoch) => key(b'q', &[epoch.0], &[]),
-            Self::Block(epoch, height, id) => key(b'b', &[epoch.0, height.0], &id.0),
-            Self::Batch(epoch, author, Position { incarnation, sequence }, digest) => {
-                key(b't', &[epoch.0, author.0.into(), incarnation, sequence], &digest.0)
-            }
-            Self::Commit(height) => key(b'c', &[height.0], &[]),
-            Self::Evidence(epoch, offender) => key(b'e', &[epoch.0, offender.0.into()], &[]),
-        }
     }
 }

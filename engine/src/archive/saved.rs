@@ -2,47 +2,73 @@
 
 use std::sync::Arc;
 
-use super::entry::{FORMAT_VERSION, Key};
-use super::{Archive, Commit, Owner};
+use super::entry::FORMAT_VERSION;
+use super::{Archive, Commit, Entry, Key, Naming};
 use crate::batching::Pool;
 use crate::chain::{ChainState, Tree};
+use crate::lineage::{Footing, Lineage};
+use crate::proof::CommitProof;
 use crate::safety::VotingRecord;
-use crate::types::{Block, Certificates, Position, Qc};
-use crate::{Batch, Digest, Evidence, Height, NodeError, Store, ValidatorIndex};
+use crate::snapshot::Manifest;
+use crate::types::{Block, Certificates, Position};
+use crate::{
+    Batch, Committee, CommitteeSpec, Digest, Epoch, Evidence, Height, NodeError, PublicKey, Store,
+    ValidatorIndex,
+};
 
 const LOWEST: Digest = Digest([0; 32]);
 const HIGHEST: Digest = Digest([0xff; 32]);
 
-/// All that a replica had stored and not yet finished with. An empty store gives the genesis.
+/// All that a replica had stored and not yet finished with.
 pub(crate) struct Saved {
-    /// Whether the store has no [`Owner`] yet.
-    pub is_new: bool,
+    pub lineage: Lineage,
+    /// The committee in whose epoch the stored chain is.
+    pub committee: Committee,
     pub voting: VotingRecord,
     pub highest: Certificates,
     pub tree: Tree,
     pub pool: Pool,
     pub evidence: Vec<Evidence>,
+    pub naming: Option<Arc<Naming>>,
+    /// The newest two, oldest first.
+    pub snapshots: Vec<Arc<Manifest>>,
+    pub oldest: Height,
 }
 
 impl<S: Store> Archive<S> {
-    pub fn load(&self, me: ValidatorIndex) -> Result<Saved, NodeError> {
-        let epoch = self.committee.spec().epoch;
-        let is_new = !self.is_owned_by(me)?;
-        let voting = self.get(Key::Voting)?.unwrap_or(VotingRecord::new(epoch));
-        let (tree, qc) = self.load_tree()?;
+    /// Reads the store for the node with `key` and the committee `file`, and claims it if it is new.
+    pub fn load(&self, key: PublicKey, file: &Committee) -> Result<Saved, NodeError> {
+        self.claim(key, file)?;
+        let lineage = self.lineage(file)?;
+        let Footing { committee, root, qc } = self.footing(&lineage)?;
+        let epoch = committee.epoch();
+        let voting = self
+            .get(Key::Voting)?
+            .unwrap_or(VotingRecord { lost: true, ..VotingRecord::new(epoch) });
         // The tree can be ahead of the stored certificates, which only signing brings up to date.
-        let mut highest = self
-            .get(Key::Certificates(epoch))?
-            .unwrap_or_else(|| Certificates { qc: qc.clone(), tc: None });
-        highest.raise_qc(&qc);
-        let mut evidence = Vec::new();
-        let [first, last] = [0, u16::MAX].map(|index| Key::Evidence(epoch, ValidatorIndex(index)));
-        self.scan(first, last, |one| evidence.push(one))?;
-        Ok(Saved { is_new, voting, highest, pool: self.load_pool(me, &tree)?, tree, evidence })
+        let mut highest = Certificates { qc, tc: None };
+        let tree = self.load_tree(&committee, root, &mut highest)?;
+        if let Some(mut stored) = self.get::<Certificates>(Key::Certificates(epoch))? {
+            stored.raise_qc(&highest.qc);
+            highest = stored;
+        }
+        let offenders = [0, u16::MAX].map(|index| Key::Evidence(epoch, ValidatorIndex(index)));
+        Ok(Saved {
+            voting: voting.in_epoch(epoch),
+            highest,
+            pool: self.load_pool(&committee, committee.index_of(&key), &tree)?,
+            tree,
+            evidence: self.scan(offenders, usize::MAX)?.collect::<Result<_, _>>()?,
+            naming: self.naming(epoch)?,
+            snapshots: self.load_snapshots()?,
+            oldest: self.oldest(),
+            lineage,
+            committee,
+        })
     }
 
-    /// False for a store without an owner, and an error for another's.
-    fn is_owned_by(&self, me: ValidatorIndex) -> Result<bool, NodeError> {
+    /// The key that the store was kept for, unless it is new. Refuses a format that is not ours.
+    pub fn owner(&self) -> Result<Option<PublicKey>, NodeError> {
         let stored = self.store.get(&Key::Owner.bytes()).map_err(NodeError::store)?;
         let version = stored.as_deref().and_then(<[u8]>::first_chunk).copied();
         if let Some(version) = version.map(u16::from_le_bytes).filter(|v| *v != FORMAT_VERSION) {
@@ -50,63 +76,118 @@ impl<S: Store> Archive<S> {
                 "the records have format {version}, and this release reads only {FORMAT_VERSION}"
             )));
         }
-        let Some((_, owner)) = self.get::<(u16, Owner)>(Key::Owner)? else {
-            return Ok(false);
-        };
-        let (key, id) = (self.committee.validator(me).key, self.committee.id());
-        let (stored, given) = if owner.key != key {
-            (format!("the key {}", owner.key), key.to_string())
-        } else if owner.committee != id {
-            let cause = "the network, shard, epoch, members, suspension settings or limits differ";
-            (format!("the committee {}", owner.committee), format!("{id} ({cause})"))
-        } else {
-            return Ok(true);
-        };
-        Err(NodeError::ForeignData { stored, given })
+        Ok(self.get::<(u16, PublicKey)>(Key::Owner)?.map(|(_, key)| key))
     }
 
-    /// The tree, and the highest QC in it.
-    fn load_tree(&self) -> Result<(Tree, Arc<Qc>), NodeError> {
-        let [first, last] = [0, u64::MAX].map(|height| Key::Commit(Height(height)).bytes());
-        let newest = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
-        let commit = newest.map(|key| self.read::<Commit>(&key)).transpose()?.flatten();
-        let (root, mut qc) = commit.map(|commit| (commit.state, commit.qc)).unwrap_or_else(|| {
-            let genesis = ChainState::genesis(&self.committee);
-            let qc = Qc::genesis(genesis.block);
-            (Arc::new(genesis), Arc::new(qc))
-        });
-
-        let epoch = self.committee.spec().epoch;
-        let first = Key::Block(epoch, root.block.height.next(), LOWEST);
-        let mut tree = Tree::new(root);
-        let mut verdict = Ok(());
-        self.scan(first, Key::Block(epoch, Height(u64::MAX), HIGHEST), |block: Arc<Block>| {
-            if tree.state(&block.parent()).is_some() {
-                if block.parent().view > qc.view() {
-                    qc = block.certificates.qc.clone();
-                }
-                verdict = verdict.and(tree.insert(&self.committee, block, None));
+    fn claim(&self, key: PublicKey, file: &Committee) -> Result<(), NodeError> {
+        match self.owner()? {
+            Some(owner) if owner != key => {
+                return Err(NodeError::ForeignData {
+                    stored: format!("the key {owner}"),
+                    given: key.to_string(),
+                });
             }
-        })?;
-        verdict
-            .map_err(|rule| NodeError::store(format!("a stored block breaks a rule: {rule}")))?;
-        Ok((tree, qc))
+            Some(_) => {}
+            None => self.append(&[(Epoch(0), Entry::Owner(key))])?,
+        }
+        if file.epoch() == Epoch(0) && self.get::<CommitteeSpec>(Key::Origin)?.is_none() {
+            self.append(&[(Epoch(0), Entry::Origin(Arc::new(file.spec().clone())))])?;
+        }
+        Ok(())
     }
 
-    fn load_pool(&self, me: ValidatorIndex, tree: &Tree) -> Result<Pool, NodeError> {
-        let epoch = self.committee.spec().epoch;
+    pub fn lineage(&self, file: &Committee) -> Result<Lineage, NodeError> {
+        let mut lineage = Lineage::new(file.clone());
+        if let Some(origin) = self.get(Key::Origin)? {
+            lineage.set_origin(Committee::new(origin).map_err(NodeError::store)?)?;
+            while let Some(end) =
+                self.get::<Arc<CommitProof>>(Key::End(lineage.latest().epoch()))?
+            {
+                let next = end.successor(lineage.latest()).map_err(NodeError::store)?;
+                lineage.extend(end, next)?;
+            }
+        }
+        Ok(lineage)
+    }
+
+    /// The last commit. It also reads how far back the blocks reach.
+    pub fn last_commit(&self) -> Result<Option<Arc<Commit>>, NodeError> {
+        let oldest = self.get::<Height>(Key::Oldest)?.unwrap_or(Height(1));
+        self.oldest.store(oldest.0, super::Ordering::SeqCst);
+        self.last([0, u64::MAX].map(|height| Key::Commit(Height(height))))
+    }
+
+    fn footing(&self, lineage: &Lineage) -> Result<Footing, NodeError> {
+        let Some(commit) = self.last_commit()? else {
+            let first = &lineage.all()[0];
+            return Ok(Footing::at_genesis(first, ChainState::genesis(first)));
+        };
+        let block = commit.state.block;
+        if block.height >= self.oldest()
+            && self.get::<Block>(Key::block(commit.epoch, &block))?.is_none()
+        {
+            // The commit came with a snapshot, and a crash cut off the record that says so.
+            self.require::<Manifest>(Key::Snapshot(block.height))?;
+            self.append(&[(commit.epoch, Entry::Oldest(block.height.next()))])?;
+        }
+        let unknown =
+            || NodeError::store(format!("the committee of epoch {} is missing", commit.epoch));
+        let committee = lineage.get(commit.epoch).ok_or_else(unknown)?;
+        Ok(lineage.footing(committee, commit.state.clone(), commit.qc.clone()))
+    }
+
+    fn load_tree(
+        &self,
+        committee: &Committee,
+        root: Arc<ChainState>,
+        highest: &mut Certificates,
+    ) -> Result<Tree, NodeError> {
+        let epoch = committee.epoch();
+        let above = [
+            Key::Block(epoch, root.block.height.next(), LOWEST),
+            Key::Block(epoch, Height(u64::MAX), HIGHEST),
+        ];
+        let mut tree = Tree::new(root);
+        for block in self.scan::<Arc<Block>>(above, usize::MAX)? {
+            let block = block?;
+            if tree.state(&block.parent()).is_some() {
+                highest.raise_qc(&block.certificates.qc);
+                let broken =
+                    |rule| NodeError::store(format!("a stored block breaks a rule: {rule}"));
+                tree.insert(committee, block, None).map_err(broken)?;
+            }
+        }
+        Ok(tree)
+    }
+
+    fn load_pool(
+        &self,
+        committee: &Committee,
+        me: Option<ValidatorIndex>,
+        tree: &Tree,
+    ) -> Result<Pool, NodeError> {
         let next = &tree.root().next_batches;
-        let mut pool = Pool::new(self.committee.clone(), me, next);
-        for author in self.committee.indexes() {
-            let first = Key::Batch(epoch, author, next[author.get()], LOWEST);
+        let mut pool = Pool::new(committee.clone(), me, next);
+        for author in committee.indexes() {
             let end = Position { incarnation: u64::MAX, sequence: u64::MAX };
-            self.scan(first, Key::Batch(epoch, author, end, HIGHEST), |batch: Arc<Batch>| {
+            let unordered = [(next[author.get()], LOWEST), (end, HIGHEST)]
+                .map(|(position, digest)| Key::Batch(committee.epoch(), author, position, digest));
+            for batch in self.scan::<Arc<Batch>>(unordered, usize::MAX)? {
+                let batch = batch?;
                 let reference = &batch.reference;
-                if author == me || pool.has_room_for(reference) || tree.names(reference) {
+                if Some(author) == me || pool.has_room_for(reference) || tree.names(reference) {
                     pool.insert(batch);
                 }
-            })?;
+            }
         }
         Ok(pool)
+    }
+
+    fn load_snapshots(&self) -> Result<Vec<Arc<Manifest>>, NodeError> {
+        let up_to =
+            |height| self.last::<Arc<Manifest>>([0, height].map(|h| Key::Snapshot(Height(h))));
+        let Some(newest) = up_to(u64::MAX)? else { return Ok(Vec::new()) };
+        let before = up_to(newest.height().0.saturating_sub(1))?;
+        Ok(before.into_iter().chain([newest]).collect())
     }
 }

@@ -1,13 +1,12 @@
 //! This node's submissions, from their arrival to their receipts.
 
-use std::collections::{BTreeMap, VecDeque};
-
-use bytes::Bytes;
+use std::collections::VecDeque;
+use std::ops::Range;
 
 use crate::execution::Executed;
 use crate::outbox::{Outbox, Output};
-use crate::types::{BatchRef, MAX_BATCH_TRANSACTIONS};
-use crate::{Committee, Receipt, SubmitError, Transactions};
+use crate::types::{BatchRef, MAX_BATCH_TRANSACTIONS, Position};
+use crate::{Committee, Epoch, Receipt, SubmitError, Transactions};
 
 /// The bytes that may await their receipts, besides one full batch.
 const QUEUE_BYTES: usize = 16 << 20;
@@ -23,10 +22,16 @@ pub(crate) struct Intake {
     committee: Committee,
     unsealed: VecDeque<Transactions>,
     unsealed_bytes: usize,
-    /// Batches that are signed and not applied yet.
-    sealed: VecDeque<BatchRef>,
+    sealed: VecDeque<Sealed>,
     waiting: VecDeque<Submission>,
     waiting_bytes: usize,
+}
+
+/// Transactions that have left the queue and have no answer yet.
+struct Sealed {
+    transactions: Transactions,
+    /// Their batch and its epoch, or why they will get no receipt.
+    fate: Result<(Epoch, BatchRef), SubmitError>,
 }
 
 struct Submission {
@@ -40,14 +45,8 @@ struct Submission {
 
 impl Intake {
     pub fn new(committee: Committee) -> Self {
-        Self {
-            committee,
-            unsealed: VecDeque::new(),
-            unsealed_bytes: 0,
-            sealed: VecDeque::new(),
-            waiting: VecDeque::new(),
-            waiting_bytes: 0,
-        }
+        let (unsealed, sealed, waiting) = Default::default();
+        Self { committee, unsealed, unsealed_bytes: 0, sealed, waiting, waiting_bytes: 0 }
     }
 
     /// Takes all of `transactions` or none.
@@ -100,46 +99,98 @@ impl Intake {
         Transactions::concat(&parts)
     }
 
-    pub fn note_sealed(&mut self, batch: BatchRef) {
-        self.sealed.push_back(batch);
+    pub fn note_sealed(&mut self, batch: BatchRef, transactions: Transactions) {
+        self.sealed.push_back(Sealed { transactions, fate: Ok((self.committee.epoch(), batch)) });
     }
 
-    /// The batches that are signed and not applied yet, newest first.
-    pub fn sealed(&self) -> impl Iterator<Item = &BatchRef> {
-        self.sealed.iter().rev()
+    /// How many of this epoch's batches at `position` or later have no answer yet.
+    pub fn sealed_from(&self, position: Position) -> usize {
+        let from = (self.committee.epoch(), position);
+        self.sealed
+            .iter()
+            .rev()
+            .take_while(|sealed| sealed.place().is_some_and(|at| at >= from))
+            .count()
+    }
+
+    /// E5: takes back the batches from `unordered` on, to sign them again for `next`. If this node
+    /// leaves, or they break the new limits, their submitters are told that they were not ordered.
+    pub fn begin_epoch(
+        &mut self,
+        next: Committee,
+        unordered: Position,
+        stays: bool,
+        outbox: &mut Outbox,
+    ) {
+        for _ in 0..self.sealed_from(unordered) {
+            let transactions =
+                self.sealed.pop_back().map(|sealed| sealed.transactions).unwrap_or_default();
+            self.unsealed_bytes += transactions.bytes();
+            self.unsealed.push_front(transactions);
+        }
+        let limit = next.spec().limits.max_transaction_bytes as usize;
+        if !stays || self.unsealed.iter().any(|one| one.longest() > Some(limit)) {
+            let failed = |transactions| Sealed { transactions, fate: Err(SubmitError::NotOrdered) };
+            self.sealed.extend(self.unsealed.drain(..).map(failed));
+            self.unsealed_bytes = 0;
+        }
+        self.committee = next;
+        self.settle_failed(outbox);
+    }
+
+    /// A snapshot takes the place of the blocks that may have ordered the batches before `next`.
+    pub fn skip_to(&mut self, next: (Epoch, Position), outbox: &mut Outbox) {
+        for sealed in self.sealed.iter_mut().filter(|one| one.place().is_some_and(|at| at < next)) {
+            sealed.fate = Err(SubmitError::Skipped);
+        }
+        self.settle_failed(outbox);
     }
 
     /// Answers the submissions that an applied block completes.
     pub fn settle(&mut self, executed: &Executed, outbox: &mut Outbox) {
-        let mut place = 0;
+        let mut start = 0;
         for ordered in &executed.own_batches {
             // A batch from before the last restart has nobody waiting for it, and matches nothing.
-            while let Some(own) = self.sealed.pop_front_if(|own| own.position <= ordered.position) {
-                let replies = (own == *ordered).then_some(&executed.replies);
-                self.settle_batch(executed, place..place + own.count as usize, replies, outbox);
+            let is_due = |own: &mut Sealed| own.place() <= Some((executed.epoch, ordered.position));
+            while let Some(own) = self.sealed.pop_front_if(is_due) {
+                let is_ordered = |batch| batch == (executed.epoch, *ordered);
+                let fate = own.fate.and_then(|batch| {
+                    is_ordered(batch).then_some(executed).ok_or(SubmitError::Displaced)
+                });
+                self.settle_oldest(start..start + own.transactions.len(), fate, outbox);
             }
-            place += ordered.count as usize;
+            start += ordered.count as usize;
+        }
+        self.settle_failed(outbox);
+    }
+
+    fn settle_failed(&mut self, outbox: &mut Outbox) {
+        while let Some(Sealed { transactions, fate: Err(error) }) =
+            self.sealed.pop_front_if(|one| one.fate.is_err())
+        {
+            self.settle_oldest(0..transactions.len(), Err(error), outbox);
         }
     }
 
-    /// Settles the oldest transactions, which lie at `places`. Without `replies`, they were lost.
-    fn settle_batch(
+    /// Settles the oldest transactions, which lie at `places` among those that were executed.
+    fn settle_oldest(
         &mut self,
-        executed: &Executed,
-        mut places: std::ops::Range<usize>,
-        replies: Option<&BTreeMap<usize, Bytes>>,
+        mut places: Range<usize>,
+        fate: Result<&Executed, SubmitError>,
         outbox: &mut Outbox,
     ) {
         while let Some(first) = self.waiting.front_mut().filter(|_| !places.is_empty()) {
             let count = places.len().min(first.count - first.settled);
-            match (&mut first.outcome, replies) {
-                (Ok(receipt), Some(replies)) => {
+            match (&mut first.outcome, &fate) {
+                (Ok(receipt), Ok(executed)) => {
                     receipt.height = executed.result.height;
-                    for (place, reply) in replies.range(places.start..places.start + count) {
+                    for (place, reply) in executed.replies.range(places.start..places.start + count)
+                    {
                         receipt.replies.insert(place - places.start + first.settled, reply.clone());
                     }
                 }
-                (outcome, _) => *outcome = Err(SubmitError::Displaced),
+                (outcome @ Ok(_), Err(error)) => *outcome = Err(error.clone()),
+                (Err(_), _) => {}
             }
             first.settled += count;
             places.start += count;
@@ -148,5 +199,11 @@ impl Intake {
                 outbox.push(Output::Answer(done.ticket, done.outcome));
             }
         }
+    }
+}
+
+impl Sealed {
+    fn place(&self) -> Option<(Epoch, Position)> {
+        self.fate.as_ref().ok().map(|(epoch, batch)| (*epoch, batch.position))
     }
 }

@@ -16,7 +16,7 @@ const SLACK: u64 = 2;
 
 pub(crate) struct Pool {
     committee: Committee,
-    me: ValidatorIndex,
+    me: Option<ValidatorIndex>,
     streams: Vec<Stream>,
     /// Batches that their author's stream had no place for, kept because a block names them.
     extra: BTreeMap<BatchRef, Arc<Batch>>,
@@ -34,7 +34,7 @@ struct Stream {
 }
 
 impl Pool {
-    pub fn new(committee: Committee, me: ValidatorIndex, next: &[Position]) -> Self {
+    pub fn new(committee: Committee, me: Option<ValidatorIndex>, next: &[Position]) -> Self {
         let streams = next.iter().map(|&next| Stream { next, ..Stream::default() }).collect();
         Self { committee, me, streams, extra: BTreeMap::new() }
     }
@@ -53,17 +53,22 @@ impl Pool {
         self.streams[author.get()].batches.values()
     }
 
-    /// The position after the last of one's own batches.
-    pub fn own_end(&self) -> Position {
-        let last = self.stream(self.me).next_back();
-        last.map_or(self.streams[self.me.get()].next, |batch| batch.reference.position.next())
+    /// One's own batches, in order.
+    pub fn own(&self) -> impl DoubleEndedIterator<Item = &Arc<Batch>> {
+        self.me.into_iter().flat_map(|me| self.stream(me))
     }
 
-    /// Whether this author may sign a batch at `position`, with `unsynced` bytes still to come.
-    pub fn may_author(&self, position: Position, unsynced: usize) -> bool {
-        let stream = &self.streams[self.me.get()];
-        position.distance_from(stream.next).unwrap_or(0) < AUTHOR_BATCHES
-            && stream.bytes + unsynced < self.share()
+    /// The position after the last of one's own batches.
+    pub fn own_end(&self) -> Position {
+        let last = self.own().next_back().map(|batch| batch.reference.position.next());
+        last.or(self.me.map(|me| self.streams[me.get()].next)).unwrap_or_default()
+    }
+
+    /// Whether `me` may sign a batch at `position`, with `unsynced` bytes still to come.
+    pub fn may_author(&self, me: ValidatorIndex, position: Position, unsynced: usize) -> bool {
+        let stream = &self.streams[me.get()];
+        let ahead = position.distance_from(stream.next).unwrap_or(0);
+        ahead == 0 || (ahead < AUTHOR_BATCHES && stream.bytes + unsynced < self.share())
     }
 
     /// Whether a member's batch has a place in its author's stream.
@@ -85,7 +90,7 @@ impl Pool {
         if position < stream.next {
             return false;
         }
-        let own = author == self.me && !stream.batches.contains_key(&position);
+        let own = Some(author) == self.me && !stream.batches.contains_key(&position);
         if !own && !self.has_room_for(&reference) {
             self.extra.insert(reference, batch);
             return false;
@@ -93,8 +98,9 @@ impl Pool {
         let stream = &mut self.streams[author.get()];
         stream.bytes += reference.footprint();
         stream.batches.insert(position, batch);
-        self.note_report(self.me, author, position, digest);
-        self.note_report(author, author, position, digest);
+        for holder in self.me.into_iter().chain([author]) {
+            self.note_report(holder, author, position, digest);
+        }
         true
     }
 
@@ -166,27 +172,22 @@ impl Pool {
         let later = self.streams[author.get()].batches.range(next..);
         later.map(|(_, batch)| batch.reference).find(|batch| {
             batch.position.distance_from(next) == Some(0)
-                && (author == self.me
+                && (Some(author) == self.me
                     || self.committee.weight_of(self.reporters(batch)) >= self.committee.quorum())
         })
     }
 
-    /// Drops all that the commit of `payload` settles.
-    pub fn commit(&mut self, payload: &[BatchRef]) {
-        for batch in payload {
-            let stream = &mut self.streams[batch.author.get()];
-            let next = batch.position.next();
-            stream.next = next;
-            while let Some(settled) = stream.batches.first_entry().filter(|one| *one.key() < next) {
-                stream.bytes -= settled.remove().reference.footprint();
-            }
-            while let Some(settled) = stream.reports.first_entry().filter(|one| *one.key() < next) {
-                settled.remove();
-            }
-            let (digest, count, bytes) = Default::default();
-            let at = |position| BatchRef { position, digest, count, bytes, ..*batch };
-            self.extra.extract_if(at(Position::default())..at(next), |_, _| true).for_each(drop);
+    /// Drops what is settled once all of `author`'s batches before `next` are committed.
+    pub fn advance(&mut self, author: ValidatorIndex, next: Position) {
+        let stream = &mut self.streams[author.get()];
+        stream.next = next;
+        for (_, settled) in stream.batches.extract_if(..next, |_, _| true) {
+            stream.bytes -= settled.reference.footprint();
         }
+        stream.reports.extract_if(..next, |_, _| true).for_each(drop);
+        let (digest, count, bytes) = Default::default();
+        let at = |position| BatchRef { author, position, digest, count, bytes };
+        self.extra.extract_if(at(Position::default())..at(next), |_, _| true).for_each(drop);
     }
 
     /// How many batches and how many groups of reports it holds.

@@ -6,17 +6,18 @@ use super::{ChainState, Standing};
 use crate::{Command, Committee};
 
 impl ChainState {
-    /// The commands due in a child of this block.
+    /// The Resumes and Suspends due in a child of this block.
     pub fn due_commands(&self, committee: &Committee) -> Vec<Command> {
         let settings = &committee.spec().suspension;
-        if !settings.enabled {
+        if !settings.enabled || self.end.is_some() {
             return Vec::new();
         }
         self.commands_resuming(committee, |row| row.missed == 0).unwrap_or_else(|_| {
             // A live validator that is paying off a long debt must not hold the place that a
-            // dead one needs.
-            let paid_enough =
-                |row: &Standing| row.debt.saturating_sub(row.missed) >= settings.resume_votes;
+            // dead one needs. A debt from an earlier epoch can be below `resume_votes`.
+            let paid_enough = |row: &Standing| {
+                row.missed == 0 || row.debt.saturating_sub(row.missed) >= settings.resume_votes
+            };
             self.commands_resuming(committee, paid_enough).unwrap_or_else(|commands| commands)
         })
     }

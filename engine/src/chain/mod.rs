@@ -1,6 +1,7 @@
 //! What blocks mean: pure functions of the chain, the same on every replica.
 
 mod commands;
+mod epoch;
 mod standings;
 mod state;
 mod timeout;
@@ -10,6 +11,6 @@ mod validity;
 pub(crate) use standings::Standings;
 pub use standings::{Dummy, DummyReason, Standing};
 pub(crate) use state::ChainState;
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Node, Tree};
 pub(crate) use validity::BlockRoom;
 pub use validity::InvalidBlock;

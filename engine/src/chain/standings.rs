@@ -102,8 +102,15 @@ impl Standings {
         for (voter, vote) in &block.attendance {
             self.0[voter.get()].count_attendance(vote.block.view);
         }
+        // L4.
         for command in &block.commands {
-            self.0[command.validator().get()].obey(command, block.view, settings);
+            match command {
+                Command::Resume(validator) => self.0[validator.get()].resume(),
+                Command::Suspend(validator) => {
+                    self.0[validator.get()].suspend(block.view, settings)
+                }
+                Command::EndEpoch(_) => {}
+            }
         }
         dummies
     }
@@ -144,16 +151,14 @@ impl Standing {
         self.credited = view;
     }
 
-    /// L4.
-    fn obey(&mut self, command: &Command, view: View, settings: &Suspension) {
-        *self = match command {
-            Command::Resume(_) => Self { suspended: false, missed: 0, clean: 0, ..*self },
-            Command::Suspend(_) => {
-                let Suspension { resume_votes, max_resume_votes, .. } = *settings;
-                let debt = self.debt.saturating_mul(4).clamp(resume_votes, max_resume_votes);
-                Self { suspended: true, debt, missed: debt, clean: 0, credited: view }
-            }
-        };
+    pub(super) fn resume(&mut self) {
+        *self = Self { suspended: false, missed: 0, clean: 0, ..*self };
+    }
+
+    fn suspend(&mut self, view: View, settings: &Suspension) {
+        let Suspension { resume_votes, max_resume_votes, .. } = *settings;
+        let debt = self.debt.saturating_mul(4).clamp(resume_votes, max_resume_votes);
+        *self = Self { suspended: true, debt, missed: debt, clean: 0, credited: view };
     }
 
     /// How many misses get it suspended.

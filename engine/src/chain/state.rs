@@ -8,7 +8,7 @@ use super::{Dummy, DummyReason, Standings};
 use crate::types::{Block, Position};
 use crate::{
     BlockRef, Command, Committee, Digest, ExecutionResult, Height, Members, Timestamp,
-    ValidatorIndex, View,
+    ValidatorIndex,
 };
 
 /// How far below the anchor a timeout still lengthens the view timer (P3).
@@ -23,6 +23,10 @@ pub(crate) struct ChainState {
     pub block: BlockRef,
     /// The last block that a QC for `block` proves committed.
     pub anchor: BlockRef,
+    /// The height of the epoch's genesis.
+    pub start: Height,
+    /// The block that ends the epoch, if that is this one or an ancestor.
+    pub end: Option<BlockRef>,
     pub timestamp: Timestamp,
     pub result: ExecutionResult,
     /// `after(block)`.
@@ -42,25 +46,6 @@ pub(crate) struct ChainState {
 }
 
 impl ChainState {
-    pub fn genesis(committee: &Committee) -> Self {
-        let id = Digest::of("rota genesis", &committee.id());
-        let block = BlockRef { height: Height(0), view: View(0), id };
-        let standings = Arc::new(Standings::new(committee));
-        Self {
-            block,
-            anchor: block,
-            timestamp: Timestamp(0),
-            result: ExecutionResult::default(),
-            after: standings.clone(),
-            in_force: standings,
-            next_batches: vec![Position::default(); committee.size()],
-            named: Members::default(),
-            busy: false,
-            convicted: Members::default(),
-            timeouts: Vec::new(),
-        }
-    }
-
     /// The state after a child that has passed [`check_child`](Self::check_child), and its dummies.
     pub fn child(&self, committee: &Committee, block: &Block) -> (Self, Vec<Dummy>) {
         let mut state = self.clone();
@@ -82,7 +67,10 @@ impl ChainState {
         for batch in &block.payload {
             state.next_batches[batch.author.get()] = batch.position.next();
         }
-        state.named.extend(block.commands.iter().map(Command::validator));
+        state.named.extend(block.commands.iter().filter_map(Command::validator));
+        if block.commands.last().and_then(Command::next_committee).is_some() {
+            state.end = Some(state.block);
+        }
         state.busy |= !block.payload.is_empty() || !block.commands.is_empty();
         state.convicted.extend(block.evidence.iter().map(|evidence| evidence.offender));
 
@@ -99,9 +87,10 @@ impl ChainState {
         !self.busy && self.due_commands(committee).is_empty()
     }
 
-    /// X4: whether a child that carries `result` may have payload.
+    /// X4 and E1: whether a child that carries `result` may have payload.
     pub fn allows_payload(&self, committee: &Committee, result: &ExecutionResult) -> bool {
-        self.block.height.next().above(result.height) <= committee.spec().limits.max_execution_lag
+        let lag = self.block.height.next().above(result.height);
+        self.end.is_none() && lag <= committee.spec().limits.max_execution_lag
     }
 
     pub fn digest(&self) -> Digest {

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use super::ChainState;
 use super::state::MAX_REMEMBERED_TIMEOUTS;
-use crate::{Committee, View, Weight};
+use crate::{Committee, Timing, View, Weight};
 
 impl ChainState {
     /// T for a replica whose highest QC is this block's, and whose entry is `entry`.
     ///
     /// The timeouts of as many leaders as may be faulty are left out, so that a slow network
     /// raises T and crashes do not.
-    pub fn view_timeout(&self, committee: &Committee, entry: View) -> Duration {
-        let timing = &committee.spec().timing;
+    pub fn view_timeout(&self, committee: &Committee, timing: &Timing, entry: View) -> Duration {
         if self.timeouts.is_empty() && entry == self.block.view {
             return timing.view_timeout;
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ChainState, Dummy, InvalidBlock};
+use crate::proof::CommitProof;
 use crate::types::{BatchRef, Block, Qc};
 use crate::{BlockRef, Committee, Height};
 
@@ -29,11 +30,13 @@ pub(crate) struct Tree {
     decided: VecDeque<BlockRef>,
     /// Two decided blocks of which neither descends from the other.
     fork: Option<Height>,
+    /// The epoch's last block, once a proof has shown it committed.
+    end: Option<BlockRef>,
 }
 
 impl Tree {
     pub fn new(root: Arc<ChainState>) -> Self {
-        Self { root, nodes: BTreeMap::new(), decided: VecDeque::new(), fork: None }
+        Self { root, nodes: BTreeMap::new(), decided: VecDeque::new(), fork: None, end: None }
     }
 
     pub fn root(&self) -> &Arc<ChainState> {
@@ -116,7 +119,37 @@ impl Tree {
             return;
         };
         node.qc = Some(qc.clone());
-        let (anchor, last) = (node.state.anchor, self.last_decided());
+        let ChainState { block, anchor, end, .. } = *node.state;
+        // E2: commit stops at the end of the epoch.
+        let anchor = end.map_or(anchor, |end| end.min(anchor));
+        self.decide(if self.end == Some(block) { block } else { anchor });
+    }
+
+    /// Takes a proof's word that `end` is committed. It is decided once it is here with its QC.
+    pub fn close(&mut self, end: BlockRef) {
+        self.end = Some(end);
+        if self.node(&end).is_some_and(|node| node.qc.is_some()) {
+            self.decide(end);
+        }
+    }
+
+    /// The blocks above `block` that prove it committed, if they are here.
+    pub fn proof_above(&self, block: &BlockRef) -> Option<CommitProof> {
+        let direct = self
+            .nodes()
+            .filter(|node| node.block.is_direct() && node.block.height() > block.height);
+        direct.filter_map(|node| Some((node, node.qc.clone()?))).find_map(|(node, qc)| {
+            let path = self
+                .ancestry(&node.state.block)
+                .take_while(|one| one.block.height() > block.height);
+            let mut headers: Vec<_> = path.map(|one| one.block.header()).collect();
+            headers.reverse();
+            (headers[0].parent == *block).then_some(CommitProof { headers, qc })
+        })
+    }
+
+    fn decide(&mut self, anchor: BlockRef) {
+        let last = self.last_decided();
         if anchor.height <= last.height {
             return;
         }
@@ -132,13 +165,17 @@ impl Tree {
     /// Makes the lowest decided block the root. Gives it, and the blocks that it rules out.
     pub fn advance_root(&mut self) -> Option<(Node, Vec<Node>)> {
         let node = self.nodes.remove(&self.decided.pop_front()?)?;
-        self.root = node.state.clone();
+        let abandoned = self.set_root(node.state.clone());
+        Some((node, abandoned))
+    }
+
+    /// Moves the root up to a committed block, and gives the blocks that do not descend from it.
+    pub fn set_root(&mut self, root: Arc<ChainState>) -> Vec<Node> {
+        let height = root.block.height;
+        self.root = root;
         let mut abandoned = Vec::new();
-        let has_rival = self
-            .nodes
-            .first_key_value()
-            .is_some_and(|(low, _)| low.height <= self.root.block.height);
-        if has_rival {
+        if self.nodes.first_key_value().is_some_and(|(lowest, _)| lowest.height <= height) {
+            self.decided.retain(|block| block.height > height);
             // Parents come before their children, so one pass finds every descendant of a rival.
             for (block, node) in std::mem::take(&mut self.nodes) {
                 if self.state(&node.block.parent()).is_some() {
@@ -147,7 +184,11 @@ impl Tree {
                     abandoned.push(node);
                 }
             }
+            if self.decided.front().is_some_and(|block| !self.nodes.contains_key(block)) {
+                self.decided.clear();
+                self.fork = Some(height);
+            }
         }
-        Some((node, abandoned))
+        abandoned
     }
 }

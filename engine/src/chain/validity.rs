@@ -2,7 +2,7 @@
 
 use super::ChainState;
 use crate::types::{BatchRef, BlockContent, MAX_BATCH_TRANSACTIONS};
-use crate::{Committee, ValidatorIndex};
+use crate::{Command, Committee, CommitteeSpec, ValidatorIndex};
 
 /// The most batches in a block, which keeps a proposal within its frame.
 const MAX_BLOCK_BATCHES: usize = 1024;
@@ -38,8 +38,11 @@ pub enum InvalidBlock {
     #[error("X3: its execution result is for a height that it may not name")]
     Result,
     /// X4.
-    #[error("X4: it has payload although execution lags too far")]
+    #[error("X4: it has payload although execution lags too far, or the epoch has ended")]
     Lag,
+    /// E1.
+    #[error("E1: it does not end the epoch where that is due")]
+    End,
     /// Its evidence is false, or is against a validator that the chain has convicted already.
     #[error("its evidence is false or repeated")]
     Evidence,
@@ -56,7 +59,11 @@ impl ChainState {
         let view = self.in_force.next_view(committee, block.entry());
         require(block.view == view, InvalidBlock::View)?;
         require(block.standings == self.in_force.digest(), InvalidBlock::Standings)?;
-        require(block.commands == self.due_commands(committee), InvalidBlock::Commands)?;
+        let next = block.commands.last().and_then(Command::next_committee);
+        let standings = &block.commands[..block.commands.len() - usize::from(next.is_some())];
+        require(standings == self.due_commands(committee), InvalidBlock::Commands)?;
+        let ends_as_due = next.map(CommitteeSpec::digest) == self.due_end(&block.result);
+        require(ends_as_due && block.past_end == self.end.is_some(), InvalidBlock::End)?;
         require(self.attendance_counts(committee, block), InvalidBlock::Attendance)?;
         require(self.evidence_is_new(committee, block), InvalidBlock::Evidence)?;
         require(block.timestamp >= self.timestamp, InvalidBlock::Timestamp)?;

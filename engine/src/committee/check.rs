@@ -1,15 +1,14 @@
 //! What makes a committee unusable.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use super::{CommitteeSpec, Validator};
+use super::{CommitteeSpec, Timing, Validator};
 
 /// The most validators in one committee.
 pub const MAX_VALIDATORS: usize = 256;
 
 const MAX_TEXT_BYTES: usize = 255;
-const MAX_DURATION: Duration = Duration::from_secs(24 * 3600);
+
 const MAX_TRANSACTION_BYTES: u64 = 16 << 20;
 const MAX_BLOCK_BYTES: u64 = 256 << 20;
 /// A block's result is at least two blocks below it, and reports of it take one more.
@@ -61,8 +60,9 @@ fn check_settings(spec: &CommitteeSpec) -> Result<(), CommitteeError> {
         ("timing.max_view_timeout", timing.max_view_timeout),
         ("timing.idle_interval", timing.idle_interval),
         ("timing.max_clock_drift", timing.max_clock_drift),
+        ("timing.snapshot_interval", timing.snapshot_interval),
     ] {
-        let sane = (Duration::from_millis(1)..=MAX_DURATION).contains(&value);
+        let sane = (Timing::SHORTEST..=Timing::LONGEST).contains(&value);
         require(sane, setting, "from 1ms to 24h")?;
     }
     require(
@@ -151,12 +151,15 @@ fn is_label(text: &str) -> bool {
 
 /// One spelling for each address, or `None` if nobody could dial it.
 fn normal_address(address: &str) -> Option<String> {
+    if address.len() > MAX_TEXT_BYTES {
+        return None;
+    }
     if let Ok(socket) = address.parse::<SocketAddr>() {
         return (socket.port() != 0 && !socket.ip().is_unspecified()).then(|| socket.to_string());
     }
     let (host, port) = address.rsplit_once(':')?;
     let port = port.parse::<u16>().ok().filter(|port| *port != 0)?;
-    let is_name = (1..=MAX_TEXT_BYTES).contains(&host.len())
+    let is_name = !host.is_empty()
         && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         && !host.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     is_name.then(|| format!("{}:{port}", host.to_ascii_lowercase()))

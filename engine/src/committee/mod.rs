@@ -3,6 +3,7 @@
 mod check;
 mod schedule;
 mod spec;
+mod terms;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,13 +12,27 @@ pub use check::{CommitteeError, MAX_VALIDATORS, Place};
 use schedule::Schedule;
 pub use spec::{CommitteeSpec, Limits, Suspension, Timing, Validator};
 
-use crate::{Digest, Members, PublicKey, ValidatorIndex, View, Weight};
+pub(crate) use terms::Terms;
+
+use crate::{Digest, Epoch, Members, PublicKey, ValidatorIndex, View, Weight};
 
 /// A checked committee. Cloning it is cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Committee(Arc<Inner>);
 
-#[derive(Debug)]
+impl PartialEq for Committee {
+    fn eq(&self, other: &Self) -> bool {
+        self.spec() == other.spec()
+    }
+}
+
+impl Eq for Committee {}
+
+impl std::fmt::Debug for Committee {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the {} validators of epoch {} ({:?})", self.size(), self.epoch(), self.id())
+    }
+}
 struct Inner {
     spec: CommitteeSpec,
     id: Digest,
@@ -33,21 +48,40 @@ impl Committee {
     /// The first fault found, with its place.
     pub fn new(spec: CommitteeSpec) -> Result<Self, CommitteeError> {
         check::check(&spec)?;
-        let members: Vec<_> = spec.validators.iter().map(|one| (one.key, one.weight)).collect();
-        let weights: Vec<_> = members.iter().map(|(_, weight)| *weight).collect();
-        let identity =
-            (&spec.network, spec.shard, spec.epoch, &members, spec.suspension, spec.limits);
+        let weights: Vec<_> = spec.validators.iter().map(|one| one.weight).collect();
+        let keys = spec.validators.iter().map(|one| one.key);
         Ok(Self(Arc::new(Inner {
-            id: Digest::of("rota committee", &identity),
+            id: Terms::of(&spec).id(),
             total: weights.iter().copied().sum(),
             schedule: Schedule::new(&weights),
-            by_key: members
-                .iter()
-                .zip(0..)
-                .map(|((key, _), i)| (*key, ValidatorIndex(i)))
-                .collect(),
+            by_key: keys.zip((0..).map(ValidatorIndex)).collect(),
             spec,
         })))
+    }
+
+    /// Checks `spec` as the committee that follows this one.
+    ///
+    /// # Errors
+    /// If it is invalid, or is not of the next epoch of the same network and shard.
+    pub fn successor(&self, spec: CommitteeSpec) -> Result<Self, CommitteeError> {
+        let ours = self.spec();
+        let next = ours.epoch.0.checked_add(1).map(Epoch);
+        let (setting, must_be) = if spec.network != ours.network {
+            ("network", format!("{:?}", ours.network))
+        } else if spec.shard != ours.shard {
+            ("shard", ours.shard.to_string())
+        } else if Some(spec.epoch) != next {
+            ("epoch", format!("the one after {}", ours.epoch))
+        } else {
+            return Self::new(spec);
+        };
+        let cause = format!("{setting} must be {must_be} in the next committee");
+        Err(CommitteeError { place: Place::Setting(setting), cause })
+    }
+
+    /// Its term.
+    pub fn epoch(&self) -> Epoch {
+        self.0.spec.epoch
     }
 
     /// The members and settings.
@@ -114,12 +148,23 @@ impl Committee {
         u128::from(weight.0) * 3 < u128::from(self.0.total.0)
     }
 
+    /// Whether the members that `agree` hold more than a third, so that one of them is honest.
+    pub(crate) fn vouches(&self, agree: impl Fn(&PublicKey) -> bool) -> bool {
+        let members = self.spec().validators.iter().filter(|member| agree(&member.key));
+        self.exceeds_third(members.map(|member| member.weight).sum())
+    }
+
     pub(crate) fn weight(&self, index: ValidatorIndex) -> Weight {
         self.validator(index).weight
     }
 
     pub(crate) fn weight_of(&self, members: Members) -> Weight {
         members.iter().map(|index| self.weight(index)).sum()
+    }
+
+    /// The most views in a row that can be skipped, whoever is suspended.
+    pub(crate) fn longest_skip(&self) -> u64 {
+        self.0.schedule.longest_minority_run()
     }
 
     /// The most transaction bytes in one batch: enough for any transaction, and few enough that

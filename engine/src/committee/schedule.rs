@@ -19,6 +19,14 @@ impl Schedule {
         Self { below, equal: weights.iter().all(|weight| *weight == weights[0]) }
     }
 
+    /// A bound on the turns in a row that validators with under a third of the weight can have.
+    /// Of `run` turns they get under `run / 3`, plus what each of them is off its exact share.
+    pub(super) fn longest_minority_run(&self) -> u64 {
+        let validators = self.below.len() as u64 - 1;
+        let halvings = u64::from(validators.next_power_of_two().ilog2());
+        if self.equal { validators / 3 } else { validators * halvings * 3 / 2 }
+    }
+
     /// With unequal weights, the turns are dealt between the two halves of the list as evenly as
     /// their weights allow, and so on within each half. That needs no table however large the
     /// weights, and each halving puts a validator less than one turn off its exact share.

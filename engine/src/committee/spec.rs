@@ -1,13 +1,14 @@
 //! A committee as its operators describe it, before it is checked.
 
+use std::io;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Epoch, PublicKey, Shard, Weight};
+use crate::{Digest, Epoch, PublicKey, Shard, Weight};
 
 /// Everything that a committee file says. [`Committee::new`](crate::Committee::new) checks it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct CommitteeSpec {
     /// The network's name. Nothing signed for one network counts in another.
     pub network: String,
@@ -38,10 +39,15 @@ impl CommitteeSpec {
             validators,
         }
     }
+
+    /// The hash of all of it, names, addresses and timeouts too.
+    pub fn digest(&self) -> Digest {
+        Digest::of("rota committee spec", self)
+    }
 }
 
 /// One member of a committee.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Validator {
     /// What logs and status call it.
     pub name: String,
@@ -64,6 +70,44 @@ pub struct Timing {
     pub idle_interval: Duration,
     /// How far ahead of a replica's clock a block's timestamp may be (P9).
     pub max_clock_drift: Duration,
+    /// How much of the chain's time lies between snapshots. Members should agree on it, since a
+    /// snapshot is of use only if several hold it.
+    pub snapshot_interval: Duration,
+}
+
+impl Timing {
+    pub(crate) const SHORTEST: Duration = Duration::from_millis(1);
+    pub(crate) const LONGEST: Duration = Duration::from_secs(24 * 3600);
+}
+
+/// Each as nanoseconds.
+impl BorshSerialize for Timing {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        let Self {
+            view_timeout,
+            max_view_timeout,
+            idle_interval,
+            max_clock_drift,
+            snapshot_interval,
+        } = *self;
+        [view_timeout, max_view_timeout, idle_interval, max_clock_drift, snapshot_interval]
+            .map(|duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX))
+            .serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Timing {
+    fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
+        let [view_timeout, max_view_timeout, idle_interval, max_clock_drift, snapshot_interval] =
+            <[u64; 5]>::deserialize_reader(reader)?.map(Duration::from_nanos);
+        Ok(Self {
+            view_timeout,
+            max_view_timeout,
+            idle_interval,
+            max_clock_drift,
+            snapshot_interval,
+        })
+    }
 }
 
 impl Default for Timing {
@@ -77,6 +121,8 @@ impl Default for Timing {
             idle_interval: Duration::from_millis(500),
             // Far above what a synchronised clock is off by.
             max_clock_drift: Duration::from_secs(10),
+            // Each one writes the whole state.
+            snapshot_interval: Duration::from_secs(3600),
         }
     }
 }

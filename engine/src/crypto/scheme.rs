@@ -12,23 +12,35 @@ use crate::encoding::encode;
 /// Below this many signatures, checking each against its prepared key is faster.
 const WORTH_A_BATCH: usize = 3;
 
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Scheme {
-    Ed25519(Vec<VerificationKey>),
+    Ed25519,
     /// Forgeable and fast. Only the simulator can choose it.
     #[cfg(any(test, feature = "sim"))]
     StandIn,
 }
 
-impl Scheme {
-    pub fn ed25519(committee: &Committee) -> Self {
+/// A committee's keys, made ready for a scheme.
+pub(super) enum Keys {
+    Ed25519(Vec<VerificationKey>),
+    #[cfg(any(test, feature = "sim"))]
+    StandIn,
+}
+
+impl Keys {
+    pub fn new(committee: &Committee, scheme: Scheme) -> Self {
         let keys = committee.spec().validators.iter().map(|validator| {
             VerificationKey::try_from(validator.key.0).expect("the committee checked its keys")
         });
-        Self::Ed25519(keys.collect())
+        match scheme {
+            Scheme::Ed25519 => Self::Ed25519(keys.collect()),
+            #[cfg(any(test, feature = "sim"))]
+            Scheme::StandIn => Self::StandIn,
+        }
     }
 
     /// Whether all of `claims` hold. Their signers must be members.
-    pub fn verifies(&self, committee: &Committee, claims: &[Claim]) -> bool {
+    pub fn verify(&self, committee: &Committee, claims: &[Claim]) -> bool {
         let message = |claim: &Claim| claim.statement.message(committee);
         match self {
             Self::Ed25519(keys) if claims.len() < WORTH_A_BATCH => claims.iter().all(|claim| {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::scheme::Keys;
 use super::{Claim, Scheme, Statement};
 use crate::types::{Qc, Signed, Tc};
 use crate::{Batch, BlockRef, Committee, Evidence, Members};
@@ -11,15 +12,17 @@ const REMEMBERED_PER_SIGNER: usize = 6;
 
 pub(crate) struct Verifier {
     committee: Committee,
-    scheme: Scheme,
-    genesis: BlockRef,
+    keys: Keys,
+    /// The block whose QC needs no signatures, where one may occur.
+    genesis: Option<BlockRef>,
     /// Each member's latest signatures that held, newest first.
     remembered: Vec<VecDeque<Claim>>,
 }
 
 impl Verifier {
-    pub fn new(committee: Committee, scheme: Scheme, genesis: BlockRef) -> Self {
-        Self { remembered: vec![VecDeque::new(); committee.size()], committee, scheme, genesis }
+    pub fn new(committee: Committee, scheme: Scheme, genesis: Option<BlockRef>) -> Self {
+        let keys = Keys::new(&committee, scheme);
+        Self { remembered: vec![VecDeque::new(); committee.size()], committee, keys, genesis }
     }
 
     /// Takes `claim` as true from now on.
@@ -42,7 +45,7 @@ impl Verifier {
                 Some(_) => new.push(claim),
             }
         }
-        let hold = self.scheme.verifies(&self.committee, &new);
+        let hold = self.keys.verify(&self.committee, &new);
         if hold {
             new.into_iter().for_each(|claim| self.remember(claim));
         }
@@ -50,8 +53,8 @@ impl Verifier {
     }
 
     pub fn qc(&mut self, qc: &Qc) -> bool {
-        if qc.block == self.genesis {
-            return *qc == Qc::genesis(self.genesis);
+        if Some(qc.block) == self.genesis {
+            return *qc == Qc::genesis(qc.block);
         }
         let votes = qc.signatures.iter().map(|&signature| Signed { block: qc.block, signature });
         self.is_quorum(qc.signers, qc.signatures.len())
@@ -78,7 +81,7 @@ impl Verifier {
         };
         let claims: Vec<_> = batches.into_iter().map(claim).collect();
         claims.iter().all(|claim| self.committee.has(claim.signer))
-            && self.scheme.verifies(&self.committee, &claims)
+            && self.keys.verify(&self.committee, &claims)
     }
 
     fn is_quorum(&self, signers: Members, signatures: usize) -> bool {

@@ -5,9 +5,10 @@ use tracing::Level;
 use crate::{Committee, Event, EvidenceKind, Members, TimeoutReason, ValidatorIndex, View};
 
 /// Logs `event`, which happened to `me` while it was in `view`.
-pub(super) fn write(committee: &Committee, me: ValidatorIndex, view: View, event: &Event) {
+pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: View, event: &Event) {
     let name = |validator: &ValidatorIndex| committee.validator(*validator).name.as_str();
     let names = |set: &Members| set.iter().map(|one| name(&one)).collect::<Vec<_>>().join(", ");
+    let own_name = me.as_ref().map_or("a follower", name);
     let spec = committee.spec();
     let (shard, epoch) = (spec.shard.0, spec.epoch.0);
     // tracing wants each line's level and field names at compile time.
@@ -20,9 +21,9 @@ pub(super) fn write(committee: &Committee, me: ValidatorIndex, view: View, event
     match event {
         Event::Started { height } => line!(
             INFO, "started", view,
-            name = name(&me), height = height.0, validators = committee.size(),
+            name = own_name, height = height.0, validators = committee.size(),
             committee = %committee.id(),
-            "started as {} at height {height}", name(&me)
+            "started as {} at height {height}", own_name
         ),
         Event::Progress { height, blocks, transactions, interval } => line!(
             INFO,
@@ -87,7 +88,7 @@ pub(super) fn write(committee: &Committee, me: ValidatorIndex, view: View, event
             validator = name(validator),
             height = height.0,
             votes_owed,
-            this_node = *validator == me,
+            this_node = Some(*validator) == me,
             "{} is suspended as leader until {votes_owed} of its votes are seen",
             name(validator)
         ),
@@ -97,7 +98,7 @@ pub(super) fn write(committee: &Committee, me: ValidatorIndex, view: View, event
             view,
             validator = name(validator),
             height = height.0,
-            this_node = *validator == me,
+            this_node = Some(*validator) == me,
             "{} leads again",
             name(validator)
         ),
@@ -115,6 +116,110 @@ pub(super) fn write(committee: &Committee, me: ValidatorIndex, view: View, event
             count,
             "dropped a message from {}: {offence}",
             name(peer)
+        ),
+        Event::BadGuestMessage { name, offence, count, .. } => line!(
+            WARN,
+            "bad_message",
+            view,
+            peer = name,
+            count,
+            "dropped a message from {name}: {offence}"
+        ),
+        Event::Guest { name, connected: true } => line!(
+            INFO,
+            "peer_connected",
+            view,
+            peer = name,
+            member = false,
+            "connected to {name}, which is not in the committee"
+        ),
+        Event::Guest { name, connected: false } => line!(
+            INFO,
+            "peer_lost",
+            view,
+            peer = name,
+            member = false,
+            "lost the link to {name}, which is not in the committee"
+        ),
+        Event::EpochStarted { committee, height } => line!(
+            INFO, "epoch_started", view,
+            height = height.0, validators = committee.size(), committee = %committee.id(), member = me.is_some(),
+            "epoch {epoch} has {} validators; this node is {own_name}", committee.size()
+        ),
+        Event::Retired => line!(
+            INFO,
+            "retired",
+            view,
+            "this node has left the committee, which no longer needs it; it may be stopped"
+        ),
+        Event::WaitingToSign { is_needed: true, .. } => line!(
+            ERROR,
+            "waiting_to_sign",
+            view,
+            needed = true,
+            "the voting record is lost, and the committee cannot move without this validator; start the \
+             other validators, or else override with sign_without_record (rota run --sign-without-record), \
+             which risks signing twice"
+        ),
+        Event::WaitingToSign { bound, .. } => {
+            let until = bound.map_or("a quorum of the others has answered".into(), |bound| {
+                format!("a QC above view {bound}")
+            });
+            line!(
+                WARN,
+                "waiting_to_sign",
+                view,
+                needed = false,
+                bound = bound.map(|bound| bound.0),
+                "the voting record is lost, so this node signs nothing until {until}"
+            );
+        }
+        Event::UnknownSignature => line!(
+            ERROR,
+            "unknown_signature",
+            view,
+            "peers hold a signature of this validator's that its record does not know: the data is an \
+             old copy, or the key is running twice"
+        ),
+        Event::SigningResumed => {
+            line!(INFO, "signing_resumed", view, "the voting record is whole again")
+        }
+        Event::SnapshotTaken { height, chunks } => line!(
+            INFO,
+            "snapshot_taken",
+            view,
+            height = height.0,
+            chunks,
+            "took a snapshot of at most {chunks} MiB at height {height}"
+        ),
+        Event::SnapshotTooLarge => line!(
+            WARN,
+            "snapshot_too_large",
+            view,
+            "the state is over 32 GiB, so no snapshot is taken and nothing more is pruned"
+        ),
+        Event::SnapshotProgress { height, fetched, chunks } => line!(
+            INFO,
+            "snapshot_progress",
+            view,
+            height = height.0,
+            fetched,
+            chunks,
+            "fetching the snapshot at height {height}: {fetched} of {chunks} chunks"
+        ),
+        Event::SnapshotRestored { height } => line!(
+            INFO,
+            "snapshot_restored",
+            view,
+            height = height.0,
+            "the application goes on from the snapshot at height {height}"
+        ),
+        Event::Pruned { oldest } => line!(
+            INFO,
+            "pruned",
+            view,
+            oldest = oldest.0,
+            "dropped the blocks below height {oldest}"
         ),
         Event::CatchingUp { height, target } => line!(
             INFO,

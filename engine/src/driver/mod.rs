@@ -1,5 +1,5 @@
 //! Runs a replica on tokio: one task for the protocol, one for each lane, and a thread each for
-//! writing, reading and applying, so that none of those delays a vote.
+//! writing, reading, applying and chores, so that none of those delays a vote.
 
 mod lanes;
 mod log;
@@ -8,12 +8,13 @@ mod workers;
 
 use std::sync::Arc;
 
-use pump::{Pump, Request};
+use pump::{Committees, Pump, Request};
 use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
+use workers::{Lookup, Reply};
 
 use crate::{
-    Application, BlockSummary, Committee, Event, Height, Network, NodeError, Receipt, Signer,
-    Status, Store, SubmitError, Transactions,
+    Application, BlockSummary, Committee, Epoch, Event, Gate, Height, Incident, Network, NodeError,
+    Options, Proof, Receipt, Signer, Status, Store, SubmitError, Transactions,
 };
 
 /// How many events a subscriber may fall behind before it starts to miss some.
@@ -23,52 +24,66 @@ const CONCURRENT_READS: usize = 16;
 
 /// What a node is made of.
 pub struct Parts<S, N, A> {
-    /// The committee in which it serves.
+    /// The chain's committee of any epoch that has begun. A chain begins at epoch 0.
     pub committee: Committee,
-    /// Signs with a member's key.
+    /// The node's key. While that is not a member's, the node follows the chain and never votes.
     pub signer: Arc<dyn Signer>,
-    /// Holds all that this key has ever signed in this committee. Giving a validator that has run
-    /// an empty store, or an old copy, can make it sign twice.
+    /// Holds all that this key has ever signed in this shard, beginning with its
+    /// [`first_record`](crate::first_record). An old copy of it can make a validator sign twice.
     pub store: S,
-    /// Links to the other members.
+    /// Links to the other nodes.
     pub network: N,
     /// Gets the committed blocks.
     pub application: A,
+    /// The node's own settings.
+    pub options: Options,
 }
 
-/// A running validator. Clones are handles to the same node, which stops when the last is dropped.
-#[derive(Clone, Debug)]
+/// A running node. Clones are handles to the same node, which stops when the last is dropped.
+#[derive(Clone)]
 pub struct Node {
-    committee: Committee,
+    committees: watch::Receiver<Committees>,
+    gate: Option<Gate>,
     requests: mpsc::Sender<Request>,
     events: broadcast::WeakSender<Event>,
     reads: Arc<Semaphore>,
     end: watch::Receiver<Option<Result<(), NodeError>>>,
 }
 
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a node among {:?}", self.committee())
+    }
+}
+
 impl Node {
     /// Reads the store and starts the node on the current tokio runtime.
     ///
     /// # Errors
-    /// If the key is not a member's, the store fails or belongs to another key or committee, or
-    /// the application is ahead of it.
+    /// If the store fails or belongs to another key or chain, or the application is ahead of it.
     pub async fn start(
         parts: Parts<impl Store, impl Network, impl Application>,
     ) -> Result<Self, NodeError> {
-        let committee = parts.committee.clone();
+        let gate = parts.application.gate();
         let (requests, incoming) = mpsc::channel(QUEUED_REQUESTS);
-        let events = broadcast::Sender::new(EVENT_BACKLOG);
+        let sender = broadcast::Sender::new(EVENT_BACKLOG);
+        let events = sender.downgrade();
+        let pump = Pump::start(parts, incoming, sender).await?;
+        let committees = pump.committees.subscribe();
         let (ended, end) = watch::channel(None);
-        let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
-        let node = Self { committee, requests, events: events.downgrade(), reads, end };
-        let pump = Pump::start(parts, incoming, events).await?;
         tokio::spawn(async move { ended.send_replace(Some(pump.run().await)) });
-        Ok(node)
+        let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
+        Ok(Self { committees, gate, requests, events, reads, end })
     }
 
-    /// The committee in which it serves.
+    /// The committee of the epoch that its chain is in.
     pub fn committee(&self) -> Committee {
-        self.committee.clone()
+        self.committees.borrow().0.clone()
+    }
+
+    /// The committee of `epoch`, if it knows it. It does for every block that it has committed.
+    pub fn committee_of(&self, epoch: Epoch) -> Option<Committee> {
+        self.committees.borrow().1.get(epoch).cloned()
     }
 
     /// Orders `transactions`, one after the other, and waits until this node has applied them all.
@@ -77,6 +92,11 @@ impl Node {
     /// # Errors
     /// Each [`SubmitError`] says whether anything was ordered.
     pub async fn submit(&self, transactions: Transactions) -> Result<Receipt, SubmitError> {
+        if let Some(gate) = &self.gate {
+            for (place, transaction) in transactions.iter().enumerate() {
+                gate(transaction).map_err(|reason| SubmitError::Refused { place, reason })?;
+            }
+        }
         let answer = self.ask(|reply| Request::Submit(transactions, reply)).await;
         answer.unwrap_or(Err(SubmitError::Stopped))
     }
@@ -89,13 +109,52 @@ impl Node {
         self.ask(Request::Status).await
     }
 
+    /// Waits until this node has applied all that was committed anywhere before the call, and
+    /// gives the height that it has applied. A read of the application's state that follows is
+    /// linearizable, on a follower too. It takes a round trip to a quorum, and the next commit.
+    ///
+    /// # Errors
+    /// If it has stopped, or too many are waiting.
+    pub async fn barrier(&self) -> Result<Height, NodeError> {
+        self.ask(Request::Barrier).await?.map(|receipt| receipt.height).map_err(|_| NodeError::Busy)
+    }
+
     /// The block at `height`, if this node has committed it.
     ///
     /// # Errors
-    /// If it has stopped.
+    /// If it has stopped, or has pruned the block.
     pub async fn block(&self, height: Height) -> Result<Option<BlockSummary>, NodeError> {
-        let permit = self.reads.clone().acquire_owned().await.map_err(|_| NodeError::Stopped)?;
-        self.ask(|reply| Request::Block(height, reply, permit)).await
+        self.look_up(|reply| Lookup::Block(height, reply)).await
+    }
+
+    /// A proof that the block at `height` is committed, if this node has committed it, for those
+    /// who trust the committee of `since` or of a later epoch.
+    ///
+    /// # Errors
+    /// If it has stopped, or has pruned the block.
+    pub async fn proof(&self, height: Height, since: Epoch) -> Result<Option<Proof>, NodeError> {
+        self.look_up(|reply| Lookup::CommitProof(height, since, reply)).await
+    }
+
+    /// As [`proof`](Self::proof), of the first execution result for `height` or above that a block
+    /// held here certifies. Not every height's result is certified, and none before a few blocks.
+    ///
+    /// # Errors
+    /// If it has stopped.
+    pub async fn result_proof(
+        &self,
+        height: Height,
+        since: Epoch,
+    ) -> Result<Option<Proof>, NodeError> {
+        self.look_up(|reply| Lookup::ResultProof(height, since, reply)).await
+    }
+
+    /// The first `limit` blocks at `from` or above that show a miss or carry a command.
+    ///
+    /// # Errors
+    /// If it has stopped.
+    pub async fn history(&self, from: Height, limit: usize) -> Result<Vec<Incident>, NodeError> {
+        self.look_up(|reply| Lookup::History(from, limit, reply)).await
     }
 
     /// The events from now on. A subscriber never holds up the node: one that falls far behind is
@@ -122,6 +181,11 @@ impl Node {
         // This fails only if it has stopped already.
         self.requests.send(Request::Stop).await.ok();
         self.stopped().await
+    }
+
+    async fn look_up<T>(&self, lookup: impl FnOnce(Reply<T>) -> Lookup) -> Result<T, NodeError> {
+        let permit = self.reads.clone().acquire_owned().await.map_err(|_| NodeError::Stopped)?;
+        self.ask(|reply| Request::Lookup(lookup(reply), permit)).await?
     }
 
     async fn ask<T>(

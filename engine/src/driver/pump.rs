@@ -1,25 +1,26 @@
 //! The task that feeds the replica and carries out what it asks for.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
-use super::lanes::Links;
-use super::workers::{Done, Read, Workers, Write};
-use super::{Parts, log};
+use super::workers::{Done, Lookup, Read, Workers, Write};
+use super::{Parts, lanes, log};
 use crate::archive::Archive;
 use crate::batching::Ticket;
 use crate::crypto::Scheme;
 use crate::execution::Executor;
+use crate::lineage::Lineage;
 use crate::outbox::Output;
 use crate::replica::{Identity, Input, Replica};
 use crate::time::Now;
 use crate::{
-    Application, BlockSummary, Event, Height, Lane, Network, NodeError, Receipt, Status, Store,
+    Application, Committee, Event, Lane, Network, NodeError, PublicKey, Receipt, Status, Store,
     SubmitError, Timestamp, Transactions,
 };
 
@@ -28,20 +29,28 @@ const QUEUED_URGENT: usize = 64;
 const QUEUED_BULK: usize = 8;
 /// How many of a handle's requests are taken before the next step.
 const REQUESTS_PER_STEP: usize = 256;
-/// An honest peer has one request for blocks and one for batches open, and a retry of each.
-const QUERIES_PER_PEER: usize = 4;
+/// An honest peer asks for blocks, batches, two chunks and a proof at a time, and may retry.
+const QUERIES_PER_PEER: usize = 6;
+
+pub(super) type Submitter = oneshot::Sender<Result<Receipt, SubmitError>>;
 
 pub(super) enum Request {
-    Submit(Transactions, oneshot::Sender<Result<Receipt, SubmitError>>),
+    Submit(Transactions, Submitter),
+    Barrier(Submitter),
     Status(oneshot::Sender<Status>),
-    Block(Height, oneshot::Sender<Option<BlockSummary>>, OwnedSemaphorePermit),
+    Lookup(Lookup, OwnedSemaphorePermit),
     Stop,
 }
+
+/// The committee that the chain is in, and all that are known.
+pub(super) type Committees = (Committee, Arc<Lineage>);
 
 pub(super) struct Pump<N> {
     replica: Replica,
     origin: Instant,
-    links: Arc<Links<N>>,
+    key: PublicKey,
+    network: Arc<N>,
+    pub committees: watch::Sender<Committees>,
     lanes: JoinSet<()>,
     workers: Workers,
     done: mpsc::UnboundedReceiver<Done>,
@@ -49,9 +58,10 @@ pub(super) struct Pump<N> {
     bulk: mpsc::Receiver<Input>,
     requests: mpsc::Receiver<Request>,
     events: broadcast::Sender<Event>,
-    query_permits: Vec<Arc<Semaphore>>,
-    submitters: HashMap<Ticket, oneshot::Sender<Result<Receipt, SubmitError>>>,
+    query_permits: HashMap<PublicKey, Arc<Semaphore>>,
+    submitters: HashMap<Ticket, Submitter>,
     last_ticket: Ticket,
+    lookups: Vec<(Lookup, OwnedSemaphorePermit)>,
     stopping: bool,
 }
 
@@ -61,37 +71,38 @@ impl<N: Network> Pump<N> {
         requests: mpsc::Receiver<Request>,
         events: broadcast::Sender<Event>,
     ) -> Result<Self, NodeError> {
-        let Parts { committee, signer, store, network, application } = parts;
-        let key = signer.public_key();
-        let me = committee.index_of(&key).ok_or(NodeError::NotAMember(key))?;
-        let archive = Archive { store, committee: committee.clone() };
-        let executor = Executor { application, me };
+        let Parts { committee, signer, store, network, mut application, options } = parts;
+        let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
+        let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
         let loading = spawn_blocking(move || {
-            let saved = archive.load(me)?;
-            let applied = executor.resume(&archive, saved.tree.root().block.height)?;
+            let saved = archive.load(key, &committee)?;
+            let applied = executor.resume(&archive, &saved)?;
             Ok((archive, executor, saved, applied))
         });
         let (archive, executor, saved, applied) =
             loading.await.map_err(|panic| NodeError::Internal(panic.to_string()))??;
 
         let origin = Instant::now();
-        let scheme = Scheme::ed25519(&committee);
-        let identity = Identity { committee: committee.clone(), me, signer, scheme };
+        let nonce = std::hash::RandomState::new().hash_one(origin);
+        let identity = Identity { signer, scheme: Scheme::Ed25519, options, has_snapshots, nonce };
         let replica = Replica::new(identity, saved, applied, now(origin))?;
-        let permits = || Arc::new(Semaphore::new(QUERIES_PER_PEER));
-        let query_permits = committee.indexes().map(|_| permits()).collect();
-        let links = Arc::new(Links { network, committee, me });
+        let network = Arc::new(network);
         let (finished, done) = mpsc::unbounded_channel();
-        let workers = Workers::start(archive, executor, links.clone(), &finished)?;
+        let workers = Workers::start(archive, executor, network.clone(), &finished)?;
 
         let (to_urgent, urgent) = mpsc::channel(QUEUED_URGENT);
         let (to_bulk, bulk) = mpsc::channel(QUEUED_BULK);
         let queue = |lane| if lane == Lane::Consensus { &to_urgent } else { &to_bulk };
-        let lanes = Lane::ALL.map(|lane| links.clone().read(lane, queue(lane).clone()));
+        let lanes = Lane::ALL.map(|lane| lanes::read(network.clone(), lane, queue(lane).clone()));
         Ok(Self {
+            committees: watch::Sender::new((
+                replica.committee().clone(),
+                replica.lineage().clone(),
+            )),
             replica,
             origin,
-            links,
+            key,
+            network,
             lanes: lanes.into_iter().collect(),
             workers,
             done,
@@ -99,9 +110,10 @@ impl<N: Network> Pump<N> {
             bulk,
             requests,
             events,
-            query_permits,
+            query_permits: HashMap::new(),
             submitters: HashMap::new(),
             last_ticket: 0,
+            lookups: Vec::new(),
             stopping: false,
         })
     }
@@ -118,6 +130,8 @@ impl<N: Network> Pump<N> {
     }
 
     async fn pump(&mut self) -> Result<(), NodeError> {
+        // The first step gives the network its roster, before anything is heard from it.
+        self.step()?;
         let timer = sleep_until(self.origin);
         tokio::pin!(timer);
         while !self.stopping {
@@ -167,45 +181,71 @@ impl<N: Network> Pump<N> {
 
     fn on_request(&mut self, request: Request) -> Result<(), NodeError> {
         match request {
-            Request::Submit(transactions, reply) => {
-                self.last_ticket += 1;
-                self.submitters.insert(self.last_ticket, reply);
-                self.handle(Input::Submit(self.last_ticket, transactions))?;
+            Request::Submit(transactions, submitter) => {
+                let ticket = self.ticket(submitter);
+                self.handle(Input::Submit(ticket, transactions))?;
+            }
+            Request::Barrier(submitter) => {
+                let ticket = self.ticket(submitter);
+                self.handle(Input::Barrier(ticket))?;
             }
             Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
-            Request::Block(height, reply, permit) => {
-                if (Height(1)..=self.replica.height()).contains(&height) {
-                    self.workers.write(Write::ThenRead(Read::Block(height, reply, permit)));
-                } else {
-                    reply.send(None).ok();
-                }
-            }
+            Request::Lookup(lookup, permit) => self.lookups.push((lookup, permit)),
             Request::Stop => self.stopping = true,
         }
         Ok(())
     }
 
+    fn ticket(&mut self, submitter: Submitter) -> Ticket {
+        self.last_ticket += 1;
+        self.submitters.insert(self.last_ticket, submitter);
+        self.last_ticket
+    }
+
     fn step(&mut self) -> Result<(), NodeError> {
         for output in self.replica.step(now(self.origin))? {
-            match output {
-                Output::Send(to, message) => self.links.send(to, &message),
-                Output::Write(entries, sync) => self.workers.write(Write::Entries(entries, sync)),
-                Output::Serve(peer, query) => {
-                    if let Ok(permit) = self.query_permits[peer.get()].clone().try_acquire_owned() {
-                        self.workers.write(Write::ThenRead(Read::Query(peer, query, permit)));
-                    }
-                }
-                Output::Execute(job) => self.workers.execute(job),
-                Output::Answer(ticket, outcome) => {
-                    self.submitters.remove(&ticket).map(|submitter| submitter.send(outcome));
-                }
-                Output::Event(event) => {
-                    log::write(&self.links.committee, self.links.me, self.replica.view(), &event);
-                    self.events.send(event).ok();
-                }
-            }
+            self.carry_out(output);
+        }
+        // After the step, so that the store has been given all that the prover speaks of.
+        for (lookup, permit) in self.lookups.drain(..) {
+            self.workers
+                .write(Write::ThenRead(Read::Lookup(self.replica.prover(), lookup), permit));
         }
         Ok(())
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Send(to, epoch, message) => lanes::send(&*self.network, &to, epoch, &message),
+            Output::Write(entries, sync) => self.workers.write(Write::Entries(entries, sync)),
+            Output::Serve(peer, epoch, query) => {
+                let permits = self.query_permits.get(&peer).cloned();
+                if let Some(permit) = permits.and_then(|permits| permits.try_acquire_owned().ok()) {
+                    self.workers.write(Write::ThenRead(Read::Query(peer, epoch, query), permit));
+                }
+            }
+            Output::Execute(job) => self.workers.execute(job),
+            Output::Chore(chore) => self.workers.assign(chore),
+            Output::Answer(ticket, outcome) => {
+                self.submitters.remove(&ticket).map(|submitter| submitter.send(outcome));
+            }
+            Output::Roster(roster) => {
+                let permits = |key| (key, Arc::new(Semaphore::new(QUERIES_PER_PEER)));
+                self.query_permits = roster.peers.iter().map(|peer| permits(peer.key)).collect();
+                self.committees
+                    .send_modify(|(_, lineage)| *lineage = self.replica.lineage().clone());
+                self.network.update(roster);
+            }
+            Output::Event(event) => {
+                if let Event::EpochStarted { committee, .. } = &event {
+                    self.committees
+                        .send_replace((committee.clone(), self.replica.lineage().clone()));
+                }
+                let committee = self.committees.borrow().0.clone();
+                log::write(&committee, committee.index_of(&self.key), self.replica.view(), &event);
+                self.events.send(event).ok();
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The threads that block on the disk and on the application.
 //!
-//! Their queues are bounded by their senders: the replica limits its unsynced commits and its jobs,
-//! and every read carries a permit.
+//! Their queues are bounded by their senders: the replica limits its unsynced commits, its jobs and
+//! its chores, and every read carries a permit.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -11,30 +11,42 @@ use std::thread::JoinHandle;
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::lanes::Links;
-use crate::archive::{Archive, Entry, Query};
+use super::lanes;
+use crate::archive::{Archive, Chore, Entry, Prover, Query};
 use crate::execution::{Executor, Job};
 use crate::outbox::SyncId;
 use crate::replica::Input;
-use crate::{Application, BlockSummary, Height, Network, NodeError, Store, ValidatorIndex};
+use crate::{
+    Application, BlockSummary, Epoch, Height, Incident, Network, NodeError, Proof, PublicKey, Store,
+};
 
 /// What the workers have finished, or why one of them failed.
 pub(super) type Done = Result<Input, NodeError>;
+pub(super) type Reply<T> = oneshot::Sender<Result<T, NodeError>>;
 
 pub(super) enum Write {
-    Entries(Vec<Entry>, Option<SyncId>),
+    Entries(Vec<(Epoch, Entry)>, Option<SyncId>),
     /// Passes through the writer so that it sees the earlier entries.
-    ThenRead(Read),
+    ThenRead(Read, OwnedSemaphorePermit),
 }
 
 pub(super) enum Read {
-    Query(ValidatorIndex, Query, OwnedSemaphorePermit),
-    Block(Height, oneshot::Sender<Option<BlockSummary>>, OwnedSemaphorePermit),
+    Query(PublicKey, Epoch, Query),
+    Lookup(Prover, Lookup),
+}
+
+/// What a handle can ask of the store. The epochs are those from which a proof is to start.
+pub(super) enum Lookup {
+    Block(Height, Reply<Option<BlockSummary>>),
+    CommitProof(Height, Epoch, Reply<Option<Proof>>),
+    ResultProof(Height, Epoch, Reply<Option<Proof>>),
+    History(Height, usize, Reply<Vec<Incident>>),
 }
 
 pub(super) struct Workers {
     writes: Sender<Write>,
     jobs: Sender<Job>,
+    chores: Sender<Chore>,
     stopping: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -42,14 +54,18 @@ pub(super) struct Workers {
 impl Workers {
     pub fn start(
         archive: Archive<impl Store>,
-        executor: Executor<impl Application>,
-        links: Arc<Links<impl Network>>,
+        mut executor: Executor<impl Application>,
+        network: Arc<impl Network>,
         done: &mpsc::UnboundedSender<Done>,
     ) -> Result<Self, NodeError> {
-        let ((writes, to_write), (reads, to_read), (jobs, to_run)) =
-            (channel(), channel(), channel());
+        let ((writes, to_write), (reads, to_read)) = (channel(), channel());
+        let ((jobs, to_run), (chores, to_do)) = (channel(), channel());
         let stopping = Arc::new(AtomicBool::new(false));
         let archive = Arc::new(archive);
+        let shared = || {
+            let stopping = stopping.clone();
+            (archive.clone(), move || stopping.load(Ordering::Relaxed))
+        };
         let threads = vec![
             spawn("rota-write", done, NodeError::store, {
                 let archive = archive.clone();
@@ -57,19 +73,30 @@ impl Workers {
             })?,
             spawn("rota-read", done, NodeError::store, {
                 let archive = archive.clone();
-                move |_| to_read.iter().try_for_each(|job| read(&archive, &links, job))
+                move |_| {
+                    to_read.iter().try_for_each(|(job, _permit)| read(&archive, &*network, job))
+                }
             })?,
             spawn("rota-apply", done, NodeError::application, {
-                let (mut executor, stopping) = (executor, stopping.clone());
+                let (archive, is_stopping) = shared();
                 move |finish| {
-                    for job in to_run.iter().take_while(|_| !stopping.load(Ordering::Relaxed)) {
-                        finish(Input::Executed(executor.run(&archive, job)?));
+                    for job in to_run.iter().take_while(|_| !is_stopping()) {
+                        finish(Input::Executed(Box::new(executor.run(&archive, job)?)));
                     }
                     executor.application.flush().map_err(NodeError::application)
                 }
             })?,
+            spawn("rota-chores", done, NodeError::application, {
+                let (archive, is_stopping) = shared();
+                move |finish| {
+                    for chore in to_do.iter().take_while(|_| !is_stopping()) {
+                        finish(Input::ChoreDone(archive.do_chore(chore, &is_stopping)?));
+                    }
+                    Ok(())
+                }
+            })?,
         ];
-        Ok(Self { writes, jobs, stopping, threads })
+        Ok(Self { writes, jobs, chores, stopping, threads })
     }
 
     /// A worker that is gone has reported why, and the node stops on that.
@@ -81,10 +108,14 @@ impl Workers {
         self.jobs.send(job).ok();
     }
 
-    /// Blocks until all three have ended.
+    pub fn assign(&self, chore: Chore) {
+        self.chores.send(chore).ok();
+    }
+
+    /// Blocks until they have all ended.
     pub fn stop(self) {
         self.stopping.store(true, Ordering::Relaxed);
-        drop((self.writes, self.jobs));
+        drop((self.writes, self.jobs, self.chores));
         self.threads.into_iter().for_each(|thread| _ = thread.join());
     }
 }
@@ -115,7 +146,7 @@ fn spawn(
 fn write(
     archive: &Archive<impl Store>,
     writes: &Receiver<Write>,
-    reads: &Sender<Read>,
+    reads: &Sender<(Read, OwnedSemaphorePermit)>,
     finish: &dyn Fn(Input),
 ) -> Result<(), NodeError> {
     for first in writes {
@@ -126,7 +157,7 @@ fn write(
                     entries.extend(more);
                     sync = sync.max(id);
                 }
-                Write::ThenRead(query) => queries.push(query),
+                Write::ThenRead(query, permit) => queries.push((query, permit)),
             }
         }
         if !entries.is_empty() {
@@ -143,15 +174,40 @@ fn write(
 
 fn read(
     archive: &Archive<impl Store>,
-    links: &Links<impl Network>,
+    network: &impl Network,
     read: Read,
 ) -> Result<(), NodeError> {
-    match read {
-        Read::Query(peer, query, _permit) => links.send(peer.into(), &archive.answer(query)?),
-        Read::Block(height, reply, _permit) => {
-            let summary = archive.require_committed(height)?.summary(&archive.committee);
-            reply.send(Some(summary)).ok();
+    let (prover, lookup) = match read {
+        Read::Query(peer, epoch, query) => {
+            lanes::send(network, &[peer], epoch, &archive.answer(epoch, query)?);
+            return Ok(());
         }
+        Read::Lookup(prover, lookup) => (prover, lookup),
+    };
+    match lookup {
+        Lookup::Block(height, reply) => {
+            let block =
+                (Height(1)..=prover.height).contains(&height).then(|| archive.committed(height));
+            let committee = prover.lineage.committee_at(height);
+            answer(
+                reply,
+                block.transpose().map(|block| block.map(|block| block.summary(committee))),
+            )
+        }
+        Lookup::CommitProof(height, since, reply) => {
+            answer(reply, archive.commit_proof(&prover, height, since))
+        }
+        Lookup::ResultProof(height, since, reply) => {
+            answer(reply, archive.result_proof(&prover, height, since))
+        }
+        Lookup::History(from, limit, reply) => answer(reply, archive.history(from, limit)),
     }
-    Ok(())
+}
+
+/// A block that is pruned is the asker's concern. Any other error is the node's too.
+fn answer<T>(reply: Reply<T>, outcome: Result<T, NodeError>) -> Result<(), NodeError> {
+    let failure =
+        outcome.as_ref().err().filter(|error| !matches!(error, NodeError::Pruned { .. })).cloned();
+    reply.send(outcome).ok();
+    failure.map_or(Ok(()), Err)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Replica;
 use crate::archive::{Commit, Committed, Entry};
-use crate::chain::{ChainState, Standings};
+use crate::chain::{ChainState, Node, Standings};
 use crate::execution::{Executed, Job};
 use crate::outbox::{Held, Output};
 use crate::{Batch, Command, DummyReason, Event, Height, NodeError};
@@ -15,26 +15,33 @@ const MAX_DISK_BACKLOG: usize = 32 << 20;
 /// What may wait for the application in memory. The rest waits on disk.
 const MAX_JOB_BYTES: usize = 32 << 20;
 const MAX_JOBS: usize = 64;
+/// A snapshot that is due this many blocks behind the committee is not taken.
+const SNAPSHOT_LAG: u64 = 4096;
 
 /// Where the committed chain and the application stand.
 pub(super) struct Execution {
     /// The state after the last commit that is synced.
     pub durable: Arc<ChainState>,
     pub applied: Height,
-    /// The size of each job that the application has yet to finish.
+    /// The height that the application reaches with the jobs that it has, and the size of each.
+    dispatched: Height,
     jobs: VecDeque<usize>,
 }
 
 impl Execution {
     pub fn new(durable: Arc<ChainState>, applied: Height) -> Self {
-        Self { durable, applied, jobs: VecDeque::new() }
+        Self { durable, applied, dispatched: applied, jobs: VecDeque::new() }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.jobs.is_empty()
     }
 
     /// The height of the next job, if there is room for one.
     fn next_job(&self) -> Option<Height> {
         let has_room =
             self.jobs.len() < MAX_JOBS && self.jobs.iter().sum::<usize>() < MAX_JOB_BYTES;
-        has_room.then(|| Height(self.applied.0 + self.jobs.len() as u64).next())
+        has_room.then(|| self.dispatched.next())
     }
 }
 
@@ -46,36 +53,49 @@ impl Replica {
         }
         let was_full = self.tree.is_full();
         while self.outbox.backlog() < MAX_DISK_BACKLOG
+            && !self.is_installing()
             && let Some(batches) = self.next_decided_batches()
             && let Some((node, abandoned)) = self.tree.advance_root()
         {
-            self.pool.commit(&node.block.payload);
-            for batch in abandoned.iter().flat_map(|node| &node.block.payload) {
-                if !self.tree.names(batch) {
-                    self.pool.forget_extra(batch);
-                }
+            self.look_for_own_batch(&node.block.payload);
+            for batch in &node.block.payload {
+                self.pool.advance(batch.author, batch.position.next());
             }
-            self.proposals.forget_up_to(node.block.view);
-            self.results.raise_floor(node.block.result.height);
+            self.let_go_below_root(&abandoned);
             for evidence in &node.block.evidence {
                 self.keep_evidence(evidence);
             }
 
             let commit = Arc::new(Commit {
-                epoch: self.committee.spec().epoch,
+                epoch: self.committee.epoch(),
                 qc: node.qc.expect("a decided block has a child, whose justify certifies it"),
                 state: node.state,
                 dummies: node.dummies,
             });
             self.notary.write_certificates(&self.highest, &mut self.outbox);
-            self.outbox.write(Entry::Commit(commit.clone()));
-            self.outbox.hold(Held::Commit(Committed { commit, block: node.block }, batches));
+            let committed = Committed { commit, block: node.block };
+            if let Some(incident) = committed.incident() {
+                self.outbox.write(Entry::Incident(Box::new(incident)));
+            }
+            self.outbox.write(Entry::Commit(committed.commit.clone()));
+            self.outbox.hold(Held::Commit(committed, batches));
         }
         if was_full && !self.tree.is_full() {
             // Proposals may have waited for the room.
             self.clock.wake_at(self.clock.elapsed());
         }
         Ok(())
+    }
+
+    /// Drops what a new root has made useless.
+    pub(super) fn let_go_below_root(&mut self, abandoned: &[Node]) {
+        for batch in abandoned.iter().flat_map(|node| &node.block.payload) {
+            if !self.tree.names(batch) {
+                self.pool.forget_extra(batch);
+            }
+        }
+        self.proposals.forget_up_to(self.tree.root().block.view);
+        self.results.raise_floor(self.tree.root().result.height);
     }
 
     fn next_decided_batches(&self) -> Option<Vec<Arc<Batch>>> {
@@ -89,32 +109,61 @@ impl Replica {
         let before = std::mem::replace(&mut self.execution.durable, state);
         self.announce_standings(&committed, &before.after);
         self.health.note_commit(&committed, self.clock.elapsed());
-        if self.execution.next_job() == Some(committed.height()) {
-            self.execution.jobs.push_back(committed.block.payload_footprint());
-            self.outbox.push(Output::Execute(Job::Held(committed, batches)));
+        let durable = &self.execution.durable;
+        if durable.result.height >= durable.start && std::mem::take(&mut self.health.is_leaving) {
+            self.outbox.event(Event::Retired);
+        }
+        if self.execution.next_job() == Some(committed.height()) && !self.is_installing() {
+            self.apply(committed.height(), Some((committed, batches)));
         }
     }
 
-    /// Lets an application that is behind work through the stored blocks.
+    /// Lets an application that is behind work through the stored blocks, or skip the pruned ones.
     pub(super) fn execute_stored(&mut self) {
-        let execution = &mut self.execution;
-        while let Some(height) =
-            execution.next_job().filter(|next| *next <= execution.durable.block.height)
+        while let Some(height) = self.execution.next_job()
+            && height <= self.execution.durable.block.height
+            && !self.is_installing()
         {
-            execution.jobs.push_back(0);
-            self.outbox.push(Output::Execute(Job::Stored(height)));
+            match self.snapshots.newest().filter(|_| height < self.snapshots.oldest).cloned() {
+                Some(snapshot) => self.dispatch(snapshot.height(), 0, Job::Restore(snapshot)),
+                None => self.apply(height, None),
+            }
         }
     }
 
-    pub(super) fn on_executed(&mut self, executed: &Executed) -> Result<(), NodeError> {
+    fn apply(&mut self, height: Height, held: Option<(Committed, Vec<Arc<Batch>>)>) {
+        let bytes = held.as_ref().map_or(0, |(committed, _)| committed.block.payload_footprint());
+        let committee = self.lineage.committee_at(height).clone();
+        // Far behind, the others have moved on to later snapshots.
+        let may_snapshot = self.highest.qc.block.height.above(height) < SNAPSHOT_LAG;
+        self.dispatch(height, bytes, Job::Apply { committee, height, held, may_snapshot });
+    }
+
+    fn dispatch(&mut self, height: Height, bytes: usize, job: Job) {
+        self.execution.dispatched = height;
+        self.execution.jobs.push_back(bytes);
+        self.outbox.push(Output::Execute(job));
+    }
+
+    pub(super) fn on_executed(&mut self, mut executed: Executed) -> Result<(), NodeError> {
+        let height = executed.result.height;
         self.execution.jobs.pop_front();
-        self.execution.applied = executed.result.height;
+        self.execution.applied = height;
         self.results.compare(&executed.certified)?;
         self.results.forget_own_below(executed.certified.height);
         self.spreading.news.results.extend(self.results.reach(executed.result));
         // A lagging application must not answer from a state that the committee has contradicted.
         self.results.compare(&self.tree.root().result)?;
-        self.intake.settle(executed, &mut self.outbox);
+        self.intake.settle(&executed, &mut self.outbox);
+        if executed.epoch == self.committee.epoch() && executed.naming.is_some() {
+            self.naming = executed.naming;
+        }
+        if executed.is_restored {
+            self.outbox.event(Event::SnapshotRestored { height });
+        }
+        if let Some(draft) = executed.snapshot.take() {
+            self.on_draft(draft);
+        }
         Ok(())
     }
 
@@ -138,6 +187,7 @@ impl Replica {
                     let votes_owed = commit.state.after.of(validator).debt;
                     Event::Suspended { validator, height, votes_owed }
                 }
+                Command::EndEpoch(_) => continue,
             });
         }
     }

@@ -9,7 +9,7 @@ impl Replica {
     /// Keeps evidence that this replica found, and shows it to the others, who may lead sooner.
     pub(super) fn convict(&mut self, evidence: Evidence) {
         if self.keep_evidence(&evidence) {
-            self.outbox.send(self.peers.all(), Message::Evidence(Box::new(evidence)));
+            self.outbox.send(self.peers.members(), Message::Evidence(Box::new(evidence)));
         }
     }
 

@@ -32,8 +32,7 @@ impl Replica {
         let proposed =
             self.proposal_of_round().is_some_and(|seen| seen.block.entry() == round.entry);
         let timeouts = if proposed { 2 } else { 1 };
-        let idle =
-            if round.idle { self.committee.spec().timing.idle_interval } else { Duration::ZERO };
+        let idle = if round.idle { self.timing.idle_interval } else { Duration::ZERO };
         round.entered + idle + round.timeout * timeouts
     }
 
@@ -84,7 +83,7 @@ impl Replica {
     pub(super) fn send_newview(&mut self, to: Members) {
         let entry = self.highest.entry();
         if let Some(newview) = self.sent.newview.as_ref().filter(|own| own.promise.view > entry) {
-            self.health.newviews_sent += u64::from(to == self.peers.all());
+            self.health.newviews_sent += u64::from(to == self.peers.members());
             let newview = NewView { last_vote: self.sent.vote, ..newview.clone() };
             self.outbox.send(to, Message::NewView(newview));
         }
@@ -103,7 +102,7 @@ impl Replica {
         if let Some(vote) = last_vote {
             self.on_vote(from, vote)?;
         }
-        self.on_certificates(from, &highest, true)?;
+        self.on_certificates(self.key_of(from), &highest, true)?;
         if promise.view > self.highest.entry() && self.promises.is_news(from, &promise) {
             if !self.verifier.one(Claim::promise(from, &promise)) {
                 return Err(Offence::Signature);

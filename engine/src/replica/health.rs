@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Replica;
 use crate::archive::Committed;
-use crate::{Event, Height, Members, Status, ValidatorStatus, View, Weight};
+use crate::{Committee, Event, Height, Members, Status, ValidatorStatus, View, Weight};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 /// A node is catching up from this many blocks behind the highest QC,
@@ -19,6 +19,8 @@ pub(super) struct Health {
     pub timeouts: u64,
     pub newviews_sent: u64,
     pub catching_up: bool,
+    /// Whether it has left the committee, and the new one may still need its blocks (E5).
+    pub is_leaving: bool,
     started: Duration,
     last_commit: Option<Duration>,
     last_report: Duration,
@@ -32,6 +34,7 @@ impl Health {
             timeouts: 0,
             newviews_sent: 0,
             catching_up: false,
+            is_leaving: false,
             started: now,
             last_commit: None,
             last_report: now,
@@ -71,8 +74,13 @@ impl Replica {
         let blocks = std::mem::take(&mut self.health.blocks);
         let transactions = std::mem::take(&mut self.health.transactions);
         let since = now - self.health.last_commit.unwrap_or(self.health.started);
+        if let Some(waiting) =
+            self.waiting_to_sign(since >= self.healthy_interval() && !self.health.catching_up)
+        {
+            self.outbox.event(waiting);
+        }
         if since >= self.healthy_interval() {
-            let unreachable = self.peers.all().without(self.peers.connected());
+            let unreachable = self.peers.members().without(self.peers.connected());
             let reachable = self.committee.total_weight() - self.committee.weight_of(unreachable);
             let lacking = Weight(self.committee.quorum().0.saturating_sub(reachable.0));
             self.outbox.event(Event::Stalled { since, unreachable, lacking });
@@ -84,7 +92,7 @@ impl Replica {
     }
 
     fn healthy_interval(&self) -> Duration {
-        REPORT_INTERVAL.max(self.committee.spec().timing.idle_interval * 3)
+        REPORT_INTERVAL.max(self.timing.idle_interval * 3)
     }
 
     /// The state as of the last step, `now` on the monotonic clock.
@@ -93,14 +101,17 @@ impl Replica {
         let since_commit = self.health.last_commit.map(|at| now.saturating_sub(at));
         let next_view = |view: &_| Some(durable.after.next_view(&self.committee, *view));
         let views = std::iter::successors(Some(self.round.view), next_view);
-        let unreachable: Members = self.peers.all().without(self.peers.connected());
+        let unreachable: Members = self.peers.members().without(self.peers.connected());
         let validator = |index| ValidatorStatus {
             standing: *durable.after.of(index),
             connected: !unreachable.contains(index),
-            bad_messages: self.peers.offences(index),
+            bad_messages: self.peers.offences(&self.key_of(index)),
         };
         Status {
+            committee: self.committee.clone(),
             index: self.me,
+            signing: self.signer().is_some(),
+            oldest: self.snapshots.oldest,
             view: self.round.view,
             height: durable.block.height,
             applied: self.execution.applied,
@@ -115,6 +126,10 @@ impl Replica {
                 .collect(),
             validators: self.committee.indexes().map(validator).collect(),
         }
+    }
+
+    pub fn committee(&self) -> &Committee {
+        &self.committee
     }
 
     pub fn view(&self) -> View {

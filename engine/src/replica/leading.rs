@@ -5,27 +5,30 @@ use std::sync::Arc;
 use super::Replica;
 use crate::chain::ChainState;
 use crate::types::{Block, BlockContent, Signed};
-use crate::{NodeError, ValidatorIndex, View};
+use crate::{Command, NodeError, ValidatorIndex, View};
 
 impl Replica {
-    pub(super) fn lead(&mut self) -> Result<(), NodeError> {
+    pub(super) fn lead(&mut self, me: ValidatorIndex) -> Result<(), NodeError> {
         let view = self.round.view;
-        let is_due =
-            self.committee.leader(view) == self.me && view > self.notary.record().last_proposed;
+        let is_due = self.committee.leader(view) == me && view > self.notary.record().last_proposed;
         let parent = self.round.parent.filter(|_| is_due);
         let Some(parent) = parent.and_then(|parent| self.tree.state(&parent)).cloned() else {
             return Ok(());
         };
 
-        let result = self.results.choose(&parent);
+        let result = self.results.choose(&parent, self.snapshots.due);
+        // E1. The result is one that this node reached, so it knows the committee that it names.
+        let next = parent.due_end(&result).and(self.naming.as_ref());
+        let end = next.map(|naming| Command::EndEpoch(Box::new(naming.spec.clone())));
         let payload = if parent.allows_payload(&self.committee, &result) {
             self.pool.choose(&parent.next_batches, parent.block.height.0)
         } else {
             Vec::new()
         };
         // P8.
-        let idle_until = self.round.entered + self.committee.spec().timing.idle_interval;
-        if self.round.idle && payload.is_empty() && !self.clock.is_due(idle_until) {
+        let idle_until = self.round.entered + self.timing.idle_interval;
+        if self.round.idle && payload.is_empty() && end.is_none() && !self.clock.is_due(idle_until)
+        {
             return Ok(());
         }
 
@@ -34,17 +37,21 @@ impl Replica {
         let block = Arc::new(Block::new(BlockContent {
             view,
             certificates: self.highest.clone(),
-            commands: parent.due_commands(&self.committee),
+            past_end: parent.end.is_some(),
+            commands: parent.due_commands(&self.committee).into_iter().chain(end).collect(),
             evidence: evidence.cloned().collect(),
             attendance: self.attendance(&parent, view),
             standings: parent.in_force.digest(),
             result,
-            timestamp: self.clocks.acceptable_time(self.clock.now).max(parent.timestamp),
+            timestamp: self
+                .clocks
+                .acceptable_time(me, self.clock.now, self.timing.max_clock_drift)
+                .max(parent.timestamp),
             payload,
         }));
         self.add_block(&block, Some(self.clock.elapsed())).expect("a leader follows the rules");
         self.notary.propose(&block, &self.highest, &mut self.outbox)?;
-        self.note_own_proposal(block);
+        self.note_own_proposal(me, block);
         Ok(())
     }
 

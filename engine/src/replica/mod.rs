@@ -1,20 +1,26 @@
-//! One validator's part in the protocol, as a state machine with no clock, socket or disk.
+//! One node's part in the protocol, as a state machine with no clock, socket or disk.
 //!
 //! [`Replica::handle`] only takes note of an input. [`Replica::step`] then does all that has become
 //! possible, so that a burst of inputs shares one sync, one report and one round of requests.
 
+mod barrier;
 #[cfg(any(test, feature = "sim"))]
 mod bounds;
 mod catch_up;
 mod commit;
+mod epochs;
 mod evidence;
 mod giving_up;
 mod health;
 mod leading;
+mod lost_record;
 mod peers;
+mod poll;
 mod proposals;
 mod round;
+mod routing;
 mod serving;
+mod snapshots;
 mod spreading;
 mod voting;
 
@@ -22,59 +28,79 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use barrier::Barriers;
 use catch_up::CatchUp;
 use commit::Execution;
 use health::Health;
+use lost_record::Guard;
 use peers::Peers;
 use round::Round;
+use snapshots::Snapshots;
 use spreading::Spreading;
 
-use crate::archive::{Entry, Owner, Saved};
+use crate::archive::{ChoreDone, Naming, Saved};
 use crate::batching::{Intake, Pool, Ticket};
-use crate::chain::{ChainState, Tree};
+use crate::chain::Tree;
 use crate::crypto::{Claim, Scheme, Verifier};
 use crate::execution::Executed;
-use crate::message::{Message, NewView, Proposal};
+use crate::lineage::Lineage;
+use crate::message::{Message, NewView, Proposal, RequestId};
 use crate::outbox::{Held, Outbox, Output, SyncId};
 use crate::safety::Notary;
 use crate::tally::{Clocks, Promises, Proposals, Results, Votes};
 use crate::time::{Clock, Now};
 use crate::types::{Certificates, Signed};
 use crate::{
-    Committee, Event, Evidence, ExecutionResult, NodeError, Offence, Signer, Transactions,
-    ValidatorIndex,
+    Committee, Epoch, Event, Evidence, ExecutionResult, NodeError, Offence, Options, PublicKey,
+    Signer, Timing, Transactions, ValidatorIndex,
 };
 
 /// Something that happened to a replica.
 #[derive(Debug)]
 pub(crate) enum Input {
-    Message(ValidatorIndex, Message),
+    Message(PublicKey, Epoch, Message),
     /// A peer sent something that never became a message.
-    Offence(ValidatorIndex, Offence),
-    Connected(ValidatorIndex),
-    Disconnected(ValidatorIndex),
+    Offence(PublicKey, Offence),
+    Connected(PublicKey),
+    Disconnected(PublicKey),
     Submit(Ticket, Transactions),
+    /// Someone waits until all that is committed anywhere by now has been applied here.
+    Barrier(Ticket),
     Synced(SyncId),
-    Executed(Executed),
+    Executed(Box<Executed>),
+    ChoreDone(ChoreDone),
 }
 
 /// Who a replica is.
 pub(crate) struct Identity {
-    pub committee: Committee,
-    pub me: ValidatorIndex,
     pub signer: Arc<dyn Signer>,
     pub scheme: Scheme,
+    pub options: Options,
+    /// Whether its application can take and import snapshots.
+    pub has_snapshots: bool,
+    /// Differs from every earlier start's by far, so that no old answer passes for a fresh one.
+    pub nonce: RequestId,
 }
 
 pub(crate) struct Replica {
-    committee: Committee,
-    me: ValidatorIndex,
+    key: PublicKey,
+    scheme: Scheme,
+    options: Options,
+    nonce: RequestId,
     clock: Clock,
     outbox: Outbox,
     notary: Notary,
-    verifier: Verifier,
     peers: Peers,
+    lineage: Arc<Lineage>,
+    /// A reason to stop that came up while a message was handled.
+    failure: Option<NodeError>,
 
+    // These start afresh in each epoch.
+    committee: Committee,
+    /// `None` for a follower.
+    me: Option<ValidatorIndex>,
+    timing: Timing,
+    verifier: Verifier,
     highest: Certificates,
     round: Round,
     tree: Tree,
@@ -83,14 +109,18 @@ pub(crate) struct Replica {
     promises: Promises,
     sent: Sent,
     evidence: BTreeMap<ValidatorIndex, Evidence>,
-
-    intake: Intake,
+    naming: Option<Arc<Naming>>,
+    guard: Guard,
     pool: Pool,
     spreading: Spreading,
-    results: Results,
     clocks: Clocks,
-    execution: Execution,
     catch_up: CatchUp,
+
+    intake: Intake,
+    results: Results,
+    execution: Execution,
+    barriers: Barriers,
+    snapshots: Snapshots,
     health: Health,
 }
 
@@ -110,21 +140,39 @@ impl Replica {
         applied: ExecutionResult,
         now: Now,
     ) -> Result<Self, NodeError> {
-        let Identity { committee, me, signer, scheme } = identity;
-        let Saved { is_new, voting, highest, tree, pool, evidence } = saved;
-        let root = tree.root().clone();
+        let Identity { signer, scheme, options, has_snapshots, nonce } = identity;
+        let Saved {
+            lineage,
+            committee,
+            voting,
+            highest,
+            tree,
+            pool,
+            evidence,
+            naming,
+            snapshots,
+            oldest,
+        } = saved;
+        if options.retain.is_some() && !has_snapshots {
+            return Err(NodeError::RetainWithoutSnapshots);
+        }
+        let (key, root) = (signer.public_key(), tree.root().clone());
+        let (me, timing) = (committee.index_of(&key), options.timing(&committee.spec().timing));
         let mut replica = Self {
-            me,
+            key,
+            scheme,
+            options,
+            nonce,
             clock: Clock::new(now),
-            outbox: Outbox::default(),
-            notary: Notary::new(committee.clone(), me, signer, voting, pool.own_end()),
-            verifier: Verifier::new(
-                committee.clone(),
-                scheme,
-                ChainState::genesis(&committee).block,
-            ),
-            peers: Peers::new(committee.clone(), me),
-            round: Round::new(&committee, highest.entry(), now.elapsed),
+            outbox: Outbox::new(committee.clone()),
+            notary: Notary::new(committee.clone(), signer, voting, pool.own_end()),
+            peers: Peers::new(&committee, me),
+            failure: None,
+            me,
+            timing,
+            verifier: Verifier::new(committee.clone(), scheme, Some(lineage.genesis(&committee))),
+            lineage: Arc::new(lineage),
+            round: Round::new(highest.entry(), now.elapsed, timing.view_timeout),
             highest,
             tree,
             proposals: Proposals::default(),
@@ -132,24 +180,27 @@ impl Replica {
             promises: Promises::new(committee.clone()),
             sent: Sent::default(),
             evidence: evidence.into_iter().map(|one| (one.offender, one)).collect(),
-            intake: Intake::new(committee.clone()),
+            naming,
+            guard: Guard::default(),
             pool,
-            spreading: Spreading::new(now.elapsed),
+            spreading: Spreading::default(),
+            clocks: Clocks::new(committee.clone()),
+            catch_up: CatchUp::default(),
+            intake: Intake::new(committee.clone()),
             results: Results::new(committee.clone(), me, root.result.height),
-            clocks: Clocks::new(committee.clone(), me),
             execution: Execution::new(root.clone(), applied.height),
-            catch_up: CatchUp::new(&committee, me),
+            barriers: Barriers::default(),
+            snapshots: Snapshots::new(has_snapshots, snapshots, oldest),
             health: Health::new(now.elapsed),
             committee,
         };
-        if is_new {
-            let (key, committee) = (replica.committee.validator(me).key, replica.committee.id());
-            replica.outbox.write(Entry::Owner(Owner { key, committee }));
-        }
         replica.results.reach(applied);
-        replica.notary.restore(&replica.tree, &replica.highest, &mut replica.outbox)?;
-        if let Some(own) = voting.proposed.and_then(|block| replica.tree.node(&block)) {
-            replica.note_own_proposal(own.block.clone());
+        replica.follow_lineage();
+        if let Some(me) = replica.signer() {
+            replica.notary.restore(&replica.tree, &replica.highest, &mut replica.outbox)?;
+            if let Some(own) = voting.proposed.and_then(|block| replica.tree.node(&block)) {
+                replica.note_own_proposal(me, own.block.clone());
+            }
         }
         replica.outbox.event(Event::Started { height: root.block.height });
         Ok(replica)
@@ -159,46 +210,53 @@ impl Replica {
     pub fn handle(&mut self, now: Now, input: Input) -> Result<(), NodeError> {
         self.clock.now = now;
         match input {
-            Input::Message(from, message) => {
-                if !self.peers.is_muted(from)
-                    && let Err(offence) = self.on_message(from, message)
+            Input::Message(from, epoch, message) => {
+                if self.peers.listens_to(&from)
+                    && let Err(offence) = self.on_message(from, epoch, message)
                 {
-                    self.blame(from, offence);
+                    self.blame(&from, offence);
                 }
             }
-            Input::Offence(from, offence) => self.blame(from, offence),
+            Input::Offence(from, offence) => self.blame(&from, offence),
             Input::Connected(peer) => self.on_connected(peer),
             Input::Disconnected(peer) => self.on_disconnected(peer),
-            Input::Submit(ticket, transactions) => {
-                if let Err(refusal) = self.intake.admit(ticket, transactions) {
-                    self.outbox.push(Output::Answer(ticket, Err(refusal)));
-                }
-            }
+            Input::Submit(ticket, transactions) => self.on_submit(ticket, transactions),
+            Input::Barrier(ticket) => self.on_barrier(ticket),
             Input::Synced(sync) => {
                 while let Some(held) = self.outbox.release(sync) {
                     self.on_durable(held);
                 }
             }
-            Input::Executed(executed) => self.on_executed(&executed)?,
+            Input::Executed(executed) => self.on_executed(*executed)?,
+            Input::ChoreDone(done) => self.on_chore_done(done),
         }
-        Ok(())
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     /// Does all that the inputs so far and the time allow. Call it after any number of inputs, and
     /// at [`next_wake`](Self::next_wake). An error is final.
     pub fn step(&mut self, now: Now) -> Result<Vec<Output>, NodeError> {
         self.clock.begin_step(now);
+        self.transfer_snapshot();
+        self.cross_epoch();
         self.adopt_orphans();
         self.follow_certificates()?;
+        self.notice_end()?;
         self.commit()?;
-        self.lead()?;
-        self.vote()?;
-        self.seal_batches()?;
-        self.watch_deadline()?;
+        self.guard_record();
+        if let Some(me) = self.signer() {
+            self.lead(me)?;
+            self.vote()?;
+            self.seal_batches(me)?;
+            self.watch_deadline()?;
+        }
         self.keep_in_step();
         self.fetch();
         self.execute_stored();
-        self.spread();
+        self.tick();
+        self.report_news();
+        self.pass_barriers();
+        self.tend_snapshots();
         self.watch_health();
         #[cfg(test)]
         while let Some(held) =
@@ -207,7 +265,7 @@ impl Replica {
             self.on_durable(held);
             self.clock.wake_at(now.elapsed + Duration::from_millis(1));
         }
-        Ok(self.outbox.drain().collect())
+        Ok(self.outbox.drain())
     }
 
     /// When the next step is due if no input comes, on the monotonic clock.
@@ -215,57 +273,50 @@ impl Replica {
         self.clock.next_wake()
     }
 
-    fn on_message(&mut self, from: ValidatorIndex, message: Message) -> Result<(), Offence> {
-        match message {
-            Message::Proposal(proposal) => self.on_proposal(from, proposal),
-            Message::Vote(vote) => self.on_vote(from, vote),
-            Message::NewView(newview) => self.on_newview(from, newview),
-            Message::Certificates { highest, ask } => self.on_certificates(from, &highest, ask),
-            Message::Batch(batch) => self.on_batch(from, batch),
-            Message::Report(report) => self.on_report(from, report),
-            Message::Evidence(evidence) => self.on_evidence(*evidence),
-            Message::GetBlocks { request, tip, from: height } => {
-                self.serve_blocks(from, request, &tip, height)
-            }
-            Message::Blocks { request, run } => self.on_blocks(from, request, run),
-            Message::GetBatches { request, batches } => self.serve_batches(from, request, batches),
-            Message::Batches { request, batches } => self.on_batches(from, request, batches),
-        }
+    /// Whether the epoch that its chain is in is, as far as it knows, the present one.
+    fn is_open(&self) -> bool {
+        self.lineage.origin().is_some() && self.lineage.latest().epoch() == self.committee.epoch()
+    }
+
+    /// Its index, if it is a member of the present epoch and its record lets it sign.
+    fn signer(&self) -> Option<ValidatorIndex> {
+        let record = self.notary.record();
+        self.me.filter(|_| self.is_open() && !record.lost && record.epoch == self.committee.epoch())
     }
 
     /// Only here does anything that this validator signed leave it, or enter its own tallies.
     fn on_durable(&mut self, held: Held) {
-        let everyone = self.peers.all();
+        let everyone = self.peers.members();
+        let me =
+            || self.me.expect("only a member signs, and no epoch begins while anything is held");
         match held {
             Held::Proposal(proposal) => {
                 self.outbox.send(everyone, Message::Proposal(proposal.clone()));
                 self.sent.proposal = Some(proposal);
             }
             Held::Vote(vote) => {
-                // P1: sent only to the next leader, votes would die with it.
+                let me = me();
                 #[cfg(test)]
-                let everyone = if crate::mutant::Mutant::P1.is_active() {
-                    crate::Members::from(self.committee.leader(vote.block.view.next()))
-                        .without(self.me)
-                } else {
-                    everyone
-                };
+                let everyone =
+                    crate::mutant::Mutant::P1.voters_audience(&self.committee, &vote, everyone);
+                // P1: sent only to the next leader, votes would die with it.
                 self.outbox.send(everyone, Message::Vote(vote));
                 self.sent.vote = Some(vote);
                 #[cfg(test)]
                 self.sent.vote.take_if(|_| crate::mutant::Mutant::P1.is_active());
-                self.verifier.remember(Claim::vote(self.me, &vote));
-                self.count_vote(self.me, vote);
+                self.verifier.remember(Claim::vote(me, &vote));
+                self.count_vote(me, vote);
             }
             Held::NewView(newview) => {
-                self.verifier.remember(Claim::promise(self.me, &newview.promise));
-                let promise = newview.promise;
+                let (me, promise) = (me(), newview.promise);
+                self.verifier.remember(Claim::promise(me, &promise));
                 self.sent.newview = Some(newview);
                 self.send_newview(everyone);
-                self.count_promise(self.me, promise);
+                self.count_promise(me, promise);
             }
             Held::Batch(batch) => self.on_own_batch(batch),
             Held::Commit(committed, batches) => self.on_committed(committed, batches),
+            Held::Snapshot(manifest) => self.on_snapshot_installed(manifest),
         }
     }
 }

@@ -73,7 +73,7 @@ impl Replica {
             self.proposals
                 .set_stage(block.view, verdict.map_or_else(Stage::Invalid, |()| Stage::Valid));
             if let Err(rule) = verdict {
-                self.blame(self.committee.leader(block.view), rule.into());
+                self.blame(&self.key_of(self.committee.leader(block.view)), rule.into());
             }
         }
     }
@@ -91,12 +91,7 @@ impl Replica {
         Ok(())
     }
 
-    pub(super) fn note_own_proposal(&mut self, block: Arc<Block>) {
-        self.proposals.insert(Seen {
-            leader: self.me,
-            block,
-            signature: None,
-            stage: Stage::Valid,
-        });
+    pub(super) fn note_own_proposal(&mut self, me: ValidatorIndex, block: Arc<Block>) {
+        self.proposals.insert(Seen { leader: me, block, signature: None, stage: Stage::Valid });
     }
 }

@@ -7,7 +7,7 @@ use super::Replica;
 use crate::message::Message;
 use crate::safety::is_valid_entry;
 use crate::types::{Certificates, Qc};
-use crate::{BlockRef, Committee, Members, NodeError, Offence, ValidatorIndex, View};
+use crate::{BlockRef, Members, NodeError, Offence, PublicKey, ValidatorIndex, View};
 
 /// The time from one entry to the next.
 pub(super) struct Round {
@@ -36,13 +36,13 @@ pub(super) struct Round {
 }
 
 impl Round {
-    pub fn new(committee: &Committee, entry: View, now: Duration) -> Self {
+    pub fn new(entry: View, now: Duration, timeout: Duration) -> Self {
         Self {
             entry,
             entered: now,
             parent: None,
             view: entry.next(),
-            timeout: committee.spec().timing.view_timeout,
+            timeout,
             idle: true,
             expired: false,
             others_gave_up: true,
@@ -57,7 +57,7 @@ impl Round {
 impl Replica {
     pub(super) fn on_certificates(
         &mut self,
-        from: ValidatorIndex,
+        from: PublicKey,
         theirs: &Certificates,
         ask: bool,
     ) -> Result<(), Offence> {
@@ -83,6 +83,7 @@ impl Replica {
         self.take_qc(&theirs.qc);
         if let Some(tc) = &theirs.tc {
             self.highest.raise_tc(tc);
+            self.look_for_own_promise(tc);
         }
         Ok(())
     }
@@ -105,12 +106,16 @@ impl Replica {
     fn take_qc(&mut self, qc: &Arc<Qc>) {
         self.highest.raise_qc(qc);
         self.tree.certify(qc);
+        self.look_for_own_vote(qc);
     }
 
     /// P5: a higher QC matters under the same entry too, since it can change the leader.
-    pub(super) fn help_if_behind(&mut self, peer: ValidatorIndex, theirs: &Certificates) {
+    fn help_if_behind(&mut self, peer: PublicKey, theirs: &Certificates) {
         if theirs.entry() < self.highest.entry() || theirs.qc.view() < self.highest.qc.view() {
-            self.send_certificates(peer.into(), false);
+            self.outbox.send_to(
+                vec![peer],
+                Message::Certificates { highest: self.highest.clone(), ask: false },
+            );
         }
     }
 
@@ -125,8 +130,7 @@ impl Replica {
         let (entry, certified) = (self.highest.entry(), self.highest.qc.block);
         let entered = entry > self.round.entry;
         if entered {
-            let fresh = Round::new(&self.committee, entry, self.clock.elapsed());
-            self.round = Round { timeout: self.round.timeout, ..fresh };
+            self.round = Round::new(entry, self.clock.elapsed(), self.round.timeout);
         }
 
         if self.round.parent != Some(certified) {
@@ -136,26 +140,34 @@ impl Replica {
                 self.results.compare(&state.result)?;
                 round.parent = Some(certified);
                 round.view = state.in_force.next_view(&self.committee, entry);
-                round.timeout = state.view_timeout(&self.committee, entry);
+                round.timeout = state.view_timeout(&self.committee, &self.timing, entry);
                 round.idle = state.is_idle(&self.committee);
             } else {
                 (round.parent, round.view, round.idle) = (None, entry.next(), true);
             }
         }
 
-        if self.round.passed_qc.replace(certified.view) != Some(certified.view) {
+        if self.round.passed_qc.replace(certified.view) != Some(certified.view)
+            && let Some(me) = self.me.filter(|_| self.is_open())
+        {
             if self.round.parent.is_none() || (entered && self.highest.tc.is_some()) {
-                self.send_certificates(self.peers.all(), self.highest.tc.is_some());
+                self.send_certificates(self.peers.members(), self.highest.tc.is_some());
             } else if self.proposals.get(self.round.view).is_none() {
                 let leader = Members::from(self.committee.leader(self.round.view));
-                self.send_certificates(leader.without(self.me), false);
+                self.send_certificates(leader.without(me), false);
             }
+            // Followers get nothing else unasked. They fetch what a certificate shows them to lack.
+            let news = Message::Certificates { highest: self.highest.clone(), ask: false };
+            self.outbox.send_to(self.peers.guests().to_vec(), news);
         }
         Ok(())
     }
 
     /// P5 and P6.
     pub(super) fn keep_in_step(&mut self) {
+        if !self.is_open() {
+            return;
+        }
         if self.clock.is_due(self.round.last_broadcast + self.round.timeout) {
             self.round.last_broadcast = self.clock.elapsed();
             self.clock.wake_at(self.round.last_broadcast + self.round.timeout);
@@ -163,7 +175,9 @@ impl Replica {
             if crate::mutant::Mutant::P5.is_active() {
                 return;
             }
-            self.rebroadcast(self.peers.all());
+            self.rebroadcast(self.peers.members());
+            let ask = Message::Certificates { highest: self.highest.clone(), ask: true };
+            self.outbox.send_to(self.peers.guests().to_vec(), ask);
         }
         if std::mem::take(&mut self.round.outrun) {
             let ahead = self.peers.seen_after(self.round.view);

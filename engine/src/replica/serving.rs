@@ -1,40 +1,49 @@
-//! Taking the requests of peers that are catching up.
+//! Taking the requests of peers that are catching up, in this epoch or an earlier one.
 
 use std::sync::Arc;
 
 use super::Replica;
-use crate::archive::Query;
+use crate::archive::{Prover, Query};
+use crate::lineage::Lineage;
 use crate::message::{MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, RequestId};
 use crate::types::{BatchRef, Qc};
-use crate::{Height, Offence, ValidatorIndex};
+use crate::{Epoch, Height, Offence, PublicKey};
 
 impl Replica {
     pub(super) fn serve_blocks(
         &mut self,
-        peer: ValidatorIndex,
+        peer: PublicKey,
+        epoch: Epoch,
         request: RequestId,
         tip: &Arc<Qc>,
         from: Height,
     ) -> Result<(), Offence> {
-        self.learn_qc_if_useful(tip)?;
         let (from, to) = (from.max(Height(1)), tip.block.height);
-        // Without the block that is wanted, what is decided still leads towards it.
-        let top =
-            if self.tree.node(&tip.block).is_some() { tip.block } else { self.tree.last_decided() };
-        let mut recent: Vec<_> = (self.tree.ancestry(&top))
-            .filter(|node| (from..=to).contains(&node.block.height()))
-            .filter_map(|node| Some((node.block.clone(), node.qc.clone()?)))
-            .collect();
-        recent.reverse();
-        recent.truncate(MAX_ANSWERED_BLOCKS);
-        let stored = from.0..=to.min(self.tree.root().block.height).0;
-        self.outbox.serve(peer, Query::Blocks { request, stored, recent });
+        let mut recent = Vec::new();
+        if epoch == self.committee.epoch() && self.lineage.origin().is_some() {
+            self.learn_qc_if_useful(tip)?;
+            // Without the block that is wanted, what is decided still leads towards it.
+            let top = if self.tree.node(&tip.block).is_some() {
+                tip.block
+            } else {
+                self.tree.last_decided()
+            };
+            let wanted =
+                self.tree.ancestry(&top).filter(|node| (from..=to).contains(&node.block.height()));
+            recent.extend(wanted.filter_map(|node| Some((node.block.clone(), node.qc.clone()?))));
+            recent.reverse();
+            recent.truncate(MAX_ANSWERED_BLOCKS);
+        }
+        let end = self.lineage.last_block(epoch).map_or(to, |end| end.height.min(to));
+        let stored = from.0..=end.min(self.tree.root().block.height).0;
+        self.outbox.serve(peer, epoch, Query::Blocks { request, stored, recent });
         Ok(())
     }
 
     pub(super) fn serve_batches(
         &mut self,
-        peer: ValidatorIndex,
+        peer: PublicKey,
+        epoch: Epoch,
         request: RequestId,
         wanted: Vec<BatchRef>,
     ) -> Result<(), Offence> {
@@ -42,16 +51,31 @@ impl Replica {
             return Err(Offence::Malformed);
         }
         // The store may hold a batch of one's own that is not synced yet, and so must not be seen
-        // (S5). Only committed positions are looked up there.
-        let next = &self.tree.root().next_batches;
-        let is_committed = |batch: &BatchRef| {
-            next.get(batch.author.get()).is_some_and(|next| batch.position < *next)
+        // (S5). Only positions that are settled are looked up there.
+        let (ours, next) = (self.committee.epoch(), &self.tree.root().next_batches);
+        let is_settled = |batch: &BatchRef| {
+            next.get(batch.author.get())
+                .map_or(epoch < ours, |next| (epoch, batch.position) < (ours, *next))
         };
         let batches = (wanted.into_iter())
-            .map(|batch| (batch, self.pool.get(&batch).cloned()))
-            .filter(|(batch, held)| held.is_some() || is_committed(batch))
+            .map(|batch| (batch, self.pool.get(&batch).filter(|_| epoch == ours).cloned()))
+            .filter(|(batch, held)| held.is_some() || is_settled(batch))
             .collect();
-        self.outbox.serve(peer, Query::Batches { request, batches });
+        self.outbox.serve(peer, epoch, Query::Batches { request, batches });
         Ok(())
+    }
+
+    /// What it takes, besides a store that has every write so far, to prove its commits.
+    pub fn prover(&self) -> Prover {
+        let root = self.tree.root().block;
+        Prover {
+            lineage: self.lineage.clone(),
+            height: root.height,
+            tail: self.tree.proof_above(&root),
+        }
+    }
+
+    pub fn lineage(&self) -> &Arc<Lineage> {
+        &self.lineage
     }
 }

@@ -1,64 +1,67 @@
 //! Sealing and streaming one's own batches, taking the others', and reporting progress (X1, X2).
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Replica;
 use crate::archive::Entry;
+use crate::batching::Ticket;
 use crate::message::{MAX_LISTED_BATCHES, Message, Report};
+use crate::outbox::Output;
 use crate::types::{BatchRef, Position};
-use crate::{Batch, Members, NodeError, Offence, ValidatorIndex};
+use crate::{Batch, Members, NodeError, Offence, SubmitError, Transactions, ValidatorIndex};
 
 /// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
 /// block to name them. So a lone transaction leaves at once, and batches grow with the load.
 const UNNAMED_BATCHES: usize = 2;
 
+#[derive(Default)]
 pub(super) struct Spreading {
     /// What the next report will say.
     pub news: Report,
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
-    last_tick: Duration,
+
     /// One's own batches below this were sent before the last tick.
     stale_below: Position,
 }
 
-impl Spreading {
-    pub fn new(now: Duration) -> Self {
-        Self {
-            news: Report::default(),
-            unsynced_bytes: 0,
-            last_tick: now,
-            stale_below: Position::default(),
+impl Replica {
+    pub(super) fn on_submit(&mut self, ticket: Ticket, transactions: Transactions) {
+        let is_validator = self.takes_submissions(&self.committee);
+        let admitted = if is_validator {
+            self.intake.admit(ticket, transactions)
+        } else {
+            Err(SubmitError::NotAValidator)
+        };
+        if let Err(refusal) = admitted {
+            self.outbox.push(Output::Answer(ticket, Err(refusal)));
         }
     }
-}
 
-impl Replica {
-    pub(super) fn seal_batches(&mut self) -> Result<(), NodeError> {
+    pub(super) fn seal_batches(&mut self, me: ValidatorIndex) -> Result<(), NodeError> {
         while self.intake.has_unsealed()
-            && self.pool.may_author(self.notary.next_batch(), self.spreading.unsynced_bytes)
-            && (self.intake.has_full_batch() || self.leaders_want_more())
+            && self.pool.may_author(me, self.notary.next_batch(), self.spreading.unsynced_bytes)
+            && (self.intake.has_full_batch() || self.leaders_want_more(me))
         {
-            let first_unordered = self.tree.root().next_batches[self.me.get()];
+            let first_unordered = self.tree.root().next_batches[me.get()];
+            let transactions = self.intake.next_batch();
             let batch =
-                self.notary.seal(self.intake.next_batch(), first_unordered, &mut self.outbox)?;
+                self.notary.seal(me, transactions.clone(), first_unordered, &mut self.outbox)?;
             self.spreading.unsynced_bytes += batch.footprint();
-            self.intake.note_sealed(batch);
+            self.intake.note_sealed(batch, transactions);
         }
         Ok(())
     }
 
-    fn leaders_want_more(&self) -> bool {
-        let first_unnamed = self.tree.top().next_batches[self.me.get()];
-        let unnamed = self.intake.sealed().take_while(|batch| batch.position >= first_unnamed);
-        self.spreading.unsynced_bytes == 0 && unnamed.count() < UNNAMED_BATCHES
+    fn leaders_want_more(&self, me: ValidatorIndex) -> bool {
+        let unnamed = self.intake.sealed_from(self.tree.top().next_batches[me.get()]);
+        self.spreading.unsynced_bytes == 0 && unnamed < UNNAMED_BATCHES
     }
 
     /// One's own batch is safe on disk.
     pub(super) fn on_own_batch(&mut self, batch: Arc<Batch>) {
         self.spreading.unsynced_bytes -= batch.reference.footprint();
-        self.outbox.send(self.peers.all(), Message::Batch(batch.clone()));
+        self.outbox.send(self.peers.members(), Message::Batch(batch.clone()));
         self.pool.insert(batch);
     }
 
@@ -128,21 +131,19 @@ impl Replica {
         Ok(())
     }
 
-    /// Reports what is new. Once every `view_timeout`, it also makes up for lost messages.
-    pub(super) fn spread(&mut self) {
+    pub(super) fn report_news(&mut self) {
         let news = std::mem::take(&mut self.spreading.news);
-        let period = self.committee.spec().timing.view_timeout;
-        if self.clock.is_due(self.spreading.last_tick + period) {
-            self.spreading.last_tick = self.clock.elapsed();
-            self.clock.wake_at(self.spreading.last_tick + period);
-            self.peers.unmute_all();
-            self.send_report(self.peers.all(), self.full_report());
-            let stale_below =
-                std::mem::replace(&mut self.spreading.stale_below, self.pool.own_end());
-            self.resend_batches(self.peers.connected(), stale_below);
-        } else if !news.batches.is_empty() || !news.results.is_empty() {
-            self.send_report(self.peers.all(), news);
+        if !news.batches.is_empty() || !news.results.is_empty() {
+            self.send_report(self.peers.members(), news);
         }
+    }
+
+    /// Makes up for lost reports and batches.
+    pub(super) fn spread_again(&mut self) {
+        self.spreading.news = Report::default();
+        self.send_report(self.peers.members(), self.full_report());
+        let stale_below = std::mem::replace(&mut self.spreading.stale_below, self.pool.own_end());
+        self.resend_batches(self.peers.connected(), stale_below);
     }
 
     pub(super) fn spread_again_to(&mut self, peer: ValidatorIndex) {
@@ -152,7 +153,7 @@ impl Replica {
 
     /// Sends one's own batches below `end` to those of `peers` that have not reported them.
     fn resend_batches(&mut self, peers: Members, end: Position) {
-        for batch in self.pool.stream(self.me).take_while(|batch| batch.reference.position < end) {
+        for batch in self.pool.own().take_while(|batch| batch.reference.position < end) {
             let lacking = peers.without(self.pool.reporters(&batch.reference));
             self.outbox.send(lacking, Message::Batch(batch.clone()));
         }
@@ -162,10 +163,13 @@ impl Replica {
         let held = self.committee.indexes().flat_map(|author| self.pool.stream(author));
         let held = held.map(|batch| batch.reference);
         let batches = held.map(|batch| (batch.author, batch.position, batch.digest)).collect();
-        Report { batches, results: self.results.own_reports(), ..Report::default() }
+        Report { batches, results: self.results.own_reports().collect(), ..Report::default() }
     }
 
     fn send_report(&mut self, to: Members, mut report: Report) {
+        if self.me.is_none() || !self.is_open() {
+            return;
+        }
         (report.entry, report.clock) = (self.highest.entry(), self.clock.now.wall);
         while report.batches.len() > MAX_LISTED_BATCHES {
             let batches = report.batches.drain(..MAX_LISTED_BATCHES).collect();

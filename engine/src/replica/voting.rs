@@ -45,7 +45,7 @@ impl Replica {
         }
         // P9.
         let ahead = Duration::from_millis(block.timestamp.0.saturating_sub(self.clock.now.wall.0));
-        let wait = ahead.saturating_sub(self.committee.spec().timing.max_clock_drift);
+        let wait = ahead.saturating_sub(self.timing.max_clock_drift);
         if block.timestamp > parent.timestamp && !wait.is_zero() {
             self.clock.wake_at(self.clock.elapsed().saturating_add(wait));
             return Some(TimeoutReason::TimestampAhead);
@@ -96,7 +96,7 @@ impl Replica {
         let is_false = !self.verifier.one(Claim::vote(voter, &vote));
         if is_false {
             self.votes.remove(voter, &vote.block);
-            self.blame(voter, Offence::Signature);
+            self.blame(&self.key_of(voter), Offence::Signature);
         }
         is_false
     }

@@ -18,7 +18,6 @@ use crate::{
 /// tallies, from which a certificate could carry it away, see one early.
 pub(crate) struct Notary {
     committee: Committee,
-    me: ValidatorIndex,
     signer: Arc<dyn Signer>,
     record: VotingRecord,
     next_batch: Position,
@@ -30,12 +29,31 @@ impl Notary {
     /// `next_batch` is past every batch that this validator has stored.
     pub fn new(
         committee: Committee,
-        me: ValidatorIndex,
         signer: Arc<dyn Signer>,
         record: VotingRecord,
         next_batch: Position,
     ) -> Self {
-        Self { committee, me, signer, record, next_batch, stored: None }
+        let next_batch = next_batch.max(Position { incarnation: record.incarnation, sequence: 0 });
+        Self { committee, signer, record, next_batch, stored: None }
+    }
+
+    pub fn begin_epoch(&mut self, committee: Committee) {
+        let record = self.record.in_epoch(committee.epoch());
+        *self = Self::new(committee, self.signer.clone(), record, Position::default());
+    }
+
+    /// Peers have shown a signature that the record does not know.
+    pub fn distrust_record(&mut self, highest: &Certificates, outbox: &mut Outbox) {
+        self.record.lost = true;
+        self.write_record(highest, outbox);
+    }
+
+    /// S6: signs again, in the views above `view` and in a new incarnation.
+    pub fn recover(&mut self, view: View, highest: &Certificates, outbox: &mut Outbox) {
+        self.record.recover(view, highest.qc.view());
+        self.next_batch =
+            self.next_batch.max(Position { incarnation: self.record.incarnation, sequence: 0 });
+        self.write_record(highest, outbox);
     }
 
     pub fn record(&self) -> &VotingRecord {
@@ -85,17 +103,18 @@ impl Notary {
         self.hold_proposal(block, outbox)
     }
 
-    /// Signs the next batch. `first_unordered` is what the chain expects of this author, which is
+    /// Signs the next batch. `first_unordered` is what the chain expects of the author, which is
     /// further on only if another process has used its key.
     pub fn seal(
         &mut self,
+        author: ValidatorIndex,
         transactions: Transactions,
         first_unordered: Position,
         outbox: &mut Outbox,
     ) -> Result<BatchRef, NodeError> {
         let position = self.next_batch.max(first_unordered);
         self.next_batch = position.next();
-        let reference = BatchRef::new(self.me, position, &transactions);
+        let reference = BatchRef::new(author, position, &transactions);
         let signature = self.sign(Statement::Batch(reference))?;
         let batch = Arc::new(Batch { reference, transactions, signature });
         outbox.write(Entry::Batch(batch.clone()));
@@ -147,6 +166,8 @@ impl Notary {
     }
 
     fn sign(&self, statement: Statement) -> Result<Signature, NodeError> {
+        let is_current = self.record.epoch == self.committee.epoch();
+        assert!(is_current && !self.record.lost, "S5, S6: nothing is signed without its record");
         let message = statement.message(&self.committee);
         self.signer.sign(&message).map_err(|error| NodeError::Signer(error.into()))
     }

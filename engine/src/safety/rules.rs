@@ -27,6 +27,10 @@ pub(crate) struct VotingRecord {
     /// The block of the last vote, and of the last proposal, to send them again after a restart.
     pub voted_for: Option<BlockRef>,
     pub proposed: Option<BlockRef>,
+    /// That of the batches that it signs.
+    pub incarnation: u64,
+    /// Whether it may have signed things that this record does not know. It then signs nothing (S6).
+    pub lost: bool,
 }
 
 impl VotingRecord {
@@ -39,7 +43,25 @@ impl VotingRecord {
             locked: View(0),
             voted_for: None,
             proposed: None,
+            incarnation: 0,
+            lost: false,
         }
+    }
+
+    /// The record for `epoch`, in which views start again unless it is this one's.
+    pub fn in_epoch(self, epoch: Epoch) -> Self {
+        if epoch <= self.epoch { self } else { Self { lost: self.lost, ..Self::new(epoch) } }
+    }
+
+    /// S6: takes every view up to `view` as spent, and the record as whole again.
+    pub fn recover(&mut self, view: View, locked: View) {
+        self.last_voted = self.last_voted.max(view);
+        self.last_newview = self.last_newview.max(view);
+        self.last_proposed = self.last_proposed.max(view);
+        self.locked = self.locked.max(locked);
+        // Views only rise, so this is above every incarnation that the lost record can have had.
+        self.incarnation = self.incarnation.max(view.0).saturating_add(1);
+        (self.voted_for, self.proposed, self.lost) = (None, None, false);
     }
 
     /// Whether the validator may vote for `block`, whose certificates are verified.

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use crate::archive::Chore;
 use crate::execution::Job;
 use crate::outbox::SyncId;
 use crate::replica::Input;
 
 /// Something that will happen to one host, unless it crashes first.
-#[expect(clippy::large_enum_variant, reason = "the agenda boxes it")]
+
 pub(super) enum Happening {
     Input(Input),
     Step,
     /// A sync ends, which covers this many of the disk's records.
     Synced(SyncId, usize),
     Apply(Job),
+    Chore(Chore),
 }
 
 pub(super) struct Due {

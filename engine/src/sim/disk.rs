@@ -11,7 +11,7 @@ use crate::{BoxError, Height, MAX_CHUNK_BYTES, Record, Store};
 #[derive(Default)]
 pub(crate) struct Disk(Mutex<Contents>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Contents {
     map: BTreeMap<Vec<u8>, Bytes>,
     /// For each record that is not synced, its key and the value that it replaced.
@@ -21,6 +21,10 @@ struct Contents {
 }
 
 impl Disk {
+    pub fn copy(&self) -> Self {
+        Self(Mutex::new(self.contents().clone()))
+    }
+
     /// How many records it has taken.
     pub fn position(&self) -> usize {
         let contents = self.contents();

@@ -11,29 +11,73 @@ use crate::types::{
     BatchRef, Block, BlockContent, Certificates, Position, Promise, Qc, Signed, Tc,
 };
 use crate::{
-    Batch, BlockRef, Committee, Members, Signature, Signer, Transactions, ValidatorIndex, View,
+    Batch, BlockRef, Command, Committee, Epoch, Members, PublicKey, Signature, Signer,
+    Transactions, ValidatorIndex, View,
 };
 
-/// Holds every key, and knows every valid block that anyone has made.
+/// Holds every key, and knows every valid block that anyone has made. It works in one epoch at a
+/// time, and its indexes are that committee's. Keys have numbers, which are epoch 0's indexes.
 pub(crate) struct Forge {
+    pub epoch: Epoch,
     pub committee: Committee,
+    /// By number.
     pub signers: Vec<Arc<dyn Signer>>,
+    numbers: BTreeMap<PublicKey, ValidatorIndex>,
+    /// Each epoch's committee and genesis.
+    epochs: Vec<(Committee, BlockRef)>,
     blocks: BTreeMap<BlockRef, Arc<Block>>,
-    states: BTreeMap<BlockRef, ChainState>,
-    genesis: BlockRef,
+    states: BTreeMap<BlockRef, (Epoch, ChainState)>,
 }
 
 impl Forge {
-    pub fn new(committee: Committee, signatures: Signatures) -> Self {
-        let signers = (0..committee.size()).map(|index| signatures.signer(&committee, index));
+    /// `spares` is the number of keys outside `committee`.
+    pub fn new(committee: Committee, spares: usize, signatures: Signatures) -> Self {
+        let signers: Vec<_> =
+            (0..committee.size() + spares).map(|number| signatures.signer(number)).collect();
         let state = ChainState::genesis(&committee);
-        let genesis = state.block;
-        let states = BTreeMap::from([(genesis, state)]);
-        Self { signers: signers.collect(), committee, blocks: BTreeMap::new(), states, genesis }
+        Self {
+            epoch: Epoch(0),
+            numbers: signers
+                .iter()
+                .map(|one| one.public_key())
+                .zip((0..).map(ValidatorIndex))
+                .collect(),
+            signers,
+            epochs: vec![(committee.clone(), state.block)],
+            committee,
+            blocks: BTreeMap::new(),
+            states: BTreeMap::from([(state.block, (Epoch(0), state))]),
+        }
+    }
+
+    pub fn select(&mut self, epoch: Epoch) {
+        if epoch != self.epoch {
+            self.epoch = epoch;
+            if let Some(committee) = self.committee_of(epoch) {
+                self.committee = committee.clone();
+            }
+        }
+    }
+
+    pub fn committee_of(&self, epoch: Epoch) -> Option<&Committee> {
+        self.epochs.get(epoch.0 as usize).map(|(committee, _)| committee)
+    }
+
+    pub fn number_of(&self, key: &PublicKey) -> ValidatorIndex {
+        self.numbers[key]
+    }
+
+    /// The members whose keys have these `numbers`.
+    pub fn members(&self, numbers: Members) -> Members {
+        let keys = numbers.iter().map(|number| self.signers[number.get()].public_key());
+        keys.filter_map(|key| self.committee.index_of(&key)).collect()
     }
 
     pub fn genesis(&self) -> Certificates {
-        Certificates { qc: Arc::new(Qc::genesis(self.genesis)), tc: None }
+        Certificates {
+            qc: Arc::new(Qc::genesis(self.epochs[self.committee.epoch().0 as usize].1)),
+            tc: None,
+        }
     }
 
     pub fn block(&self, block: &BlockRef) -> Option<&Arc<Block>> {
@@ -41,7 +85,7 @@ impl Forge {
     }
 
     pub fn state(&self, block: &BlockRef) -> Option<&ChainState> {
-        self.states.get(block)
+        self.states.get(block).filter(|(epoch, _)| *epoch == self.epoch).map(|(_, state)| state)
     }
 
     /// Remembers `block`, and the state after it if it is a valid child of a known block.
@@ -50,7 +94,18 @@ impl Forge {
             && let Some(parent) = self.state(&block.parent())
             && parent.check_child(&self.committee, block).is_ok()
         {
-            self.states.insert(block.reference(), parent.child(&self.committee, block).0);
+            let state = parent.child(&self.committee, block).0;
+            let next = block.commands.last().and_then(Command::next_committee);
+            if let Some(next) = next.and_then(|spec| self.committee.successor(spec.clone()).ok()) {
+                let genesis = state.next_genesis(&self.committee, &next);
+                // Of several blocks that would end the epoch, the last one made is the likeliest to.
+                match self.epochs.get_mut(next.epoch().0 as usize) {
+                    Some((_, block)) => *block = genesis.block,
+                    None => self.epochs.push((next.clone(), genesis.block)),
+                }
+                self.states.insert(genesis.block, (next.epoch(), genesis));
+            }
+            self.states.insert(block.reference(), (self.epoch, state));
         }
     }
 
@@ -60,6 +115,7 @@ impl Forge {
         Some(BlockContent {
             view: parent.in_force.next_view(&self.committee, certificates.entry()),
             certificates: certificates.clone(),
+            past_end: parent.end.is_some(),
             commands: parent.due_commands(&self.committee),
             attendance: Vec::new(),
             evidence: Vec::new(),
@@ -114,6 +170,7 @@ impl Forge {
 
     fn sign(&self, signer: ValidatorIndex, statement: Statement) -> Signature {
         let message = statement.message(&self.committee);
-        self.signers[signer.get()].sign(&message).expect("simulated keys always sign")
+        let number = self.number_of(&self.committee.validator(signer).key);
+        self.signers[number.get()].sign(&message).expect("simulated keys always sign")
     }
 }

@@ -1,6 +1,10 @@
 //! The simulator's own application.
 
-use crate::{Application, Applied, BoxError, CommittedBlock, Digest, Height};
+use std::io;
+
+use crate::{
+    Application, Applied, BoxError, CommittedBlock, Context, Digest, Export, Height, Snapshots,
+};
 
 /// An application whose state is the hash of every transaction so far. It replies to each
 /// transaction with that transaction's own bytes.
@@ -15,7 +19,7 @@ impl Application for Hasher {
         (self.height, self.root)
     }
 
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+    fn apply(&mut self, block: &CommittedBlock, _: &mut Context<'_>) -> Result<Applied, BoxError> {
         if block.summary.height != self.height.next() {
             return Err(format!("got block {} after {}", block.summary.height, self.height).into());
         }
@@ -26,5 +30,21 @@ impl Application for Hasher {
         }
         let replies = block.local.clone().map(|place| (place, all[place].to_vec().into()));
         Ok(Applied { root: self.root, replies: replies.collect() })
+    }
+
+    fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {
+        Some(self)
+    }
+}
+
+impl Snapshots for Hasher {
+    fn export(&mut self) -> Result<Export, BoxError> {
+        let root = self.root;
+        Ok(Box::new(move |out| Ok(out.write_all(&root.0)?)))
+    }
+
+    fn import(&mut self, height: Height, bytes: &mut dyn io::Read) -> Result<(), BoxError> {
+        self.height = height;
+        Ok(bytes.read_exact(&mut self.root.0)?)
     }
 }

@@ -1,17 +1,22 @@
 //! One machine that runs a validator: the simulator's counterpart of the tokio driver.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::agenda::{Due, Happening};
 use super::disk::Disk;
-use super::monitor::{Property, Verdict, require};
+use super::governed::Governed;
+use super::monitor::Property;
 use super::{Machine, Simulation, SubmissionId};
 use crate::archive::{Archive, Entry};
 use crate::execution::{Executor, Job};
 use crate::outbox::{Output, SyncId};
 use crate::replica::{Identity, Input, Replica};
 use crate::time::Now;
-use crate::{Application, Event, NodeError, Timestamp, ValidatorIndex, View};
+use crate::{
+    Application, Committee, Epoch, Event, NodeError, Options, PublicKey, Store, Timestamp,
+    ValidatorIndex, View, first_record,
+};
 
 /// The wall clock at the start of every run.
 const START: u64 = 1_700_000_000_000;
@@ -19,10 +24,21 @@ const START: u64 = 1_700_000_000_000;
 const STEPS_PER_MEASURE: u64 = 16;
 
 pub(super) struct Host<A> {
+    /// The number of its key.
     pub validator: ValidatorIndex,
+    pub key: PublicKey,
+    /// The committee with which it starts, and the one that its events speak of.
+    pub file: Committee,
+    pub committee: Committee,
+    pub options: Options,
+    pub is_from_backup: bool,
+    /// Whom it admits, and whether it dials them.
+    pub roster: BTreeMap<PublicKey, bool>,
+    /// By host.
+    pub linked: Vec<bool>,
     pub machine: Machine,
     pub archive: Archive<Disk>,
-    pub executor: Executor<A>,
+    pub executor: Executor<Governed<A>>,
     /// `None` while it is down.
     pub replica: Option<Box<Replica>>,
     pub boot: u32,
@@ -39,15 +55,32 @@ pub(super) struct Host<A> {
     steps: u64,
     disk_free: Duration,
     application_free: Duration,
+    chores_free: Duration,
 }
 
-impl<A> Host<A> {
-    pub fn new(archive: Archive<Disk>, executor: Executor<A>) -> Self {
+impl<A: Application> Host<A> {
+    pub fn new(
+        validator: ValidatorIndex,
+        key: PublicKey,
+        file: Committee,
+        application: Governed<A>,
+    ) -> Self {
+        let disk = Disk::default();
+        disk.append(&[first_record()])
+            .and_then(|()| disk.sync())
+            .expect("a simulated disk never fails");
         Self {
-            validator: executor.me,
+            validator,
+            key,
+            committee: file.clone(),
+            file,
+            options: Options::default(),
+            is_from_backup: false,
+            roster: BTreeMap::new(),
+            linked: Vec::new(),
             machine: Machine::default(),
-            archive,
-            executor,
+            archive: Archive::new(disk),
+            executor: Executor::new(application, key),
             replica: None,
             boot: 0,
             events: Vec::new(),
@@ -59,6 +92,7 @@ impl<A> Host<A> {
             steps: 0,
             disk_free: Duration::ZERO,
             application_free: Duration::ZERO,
+            chores_free: Duration::ZERO,
         }
     }
 
@@ -75,19 +109,23 @@ impl<A> Host<A> {
 
 impl<A: Application> Simulation<A> {
     pub(super) fn boot(&mut self, index: usize) -> Result<(), NodeError> {
-        let (committee, now) = (self.forge.committee.clone(), self.now());
+        let (now, nonce) = (self.now(), self.rng.u64(..));
         let host = &mut self.hosts[index];
-        let me = host.validator;
-        let saved = host.archive.load(me)?;
-        let applied = host.executor.resume(&host.archive, saved.tree.root().block.height)?;
-        let (signer, scheme) =
-            (self.forge.signers[me.get()].clone(), self.signatures.scheme(&committee));
-        let identity = Identity { committee, me, signer, scheme };
+        let saved = host.archive.load(host.key, &host.file)?;
+        let applied = host.executor.resume(&host.archive, &saved)?;
+        host.committee = saved.committee.clone();
+        let identity = Identity {
+            signer: self.forge.signers[host.validator.get()].clone(),
+            scheme: self.signatures.scheme(),
+            options: host.options.clone(),
+            has_snapshots: host.executor.application.snapshots().is_some(),
+            nonce,
+        };
         host.replica = Some(Box::new(Replica::new(identity, saved, applied, host.clocks(now))?));
         (host.next_step, host.wake) = (Duration::MAX, Duration::ZERO);
-        (host.disk_free, host.application_free) = (now, now);
-        self.request_step(index);
-        Ok(())
+        (host.disk_free, host.application_free, host.chores_free) = (now, now, now);
+        host.next_step = now;
+        self.step(index)
     }
 
     pub(super) fn schedule(&mut self, host: usize, at: Duration, happening: Happening) {
@@ -115,7 +153,9 @@ impl<A: Application> Simulation<A> {
                 self.feed(index, Input::Synced(sync))
             }
             Happening::Apply(job) => (host.executor.run(&host.archive, job))
-                .and_then(|executed| self.feed(index, Input::Executed(executed))),
+                .and_then(|executed| self.feed(index, Input::Executed(Box::new(executed)))),
+            Happening::Chore(chore) => (host.archive.do_chore(chore, &|| false))
+                .and_then(|done| self.feed(index, Input::ChoreDone(done))),
         };
         self.stop_on_error(index, outcome);
     }
@@ -128,8 +168,14 @@ impl<A: Application> Simulation<A> {
     }
 
     pub(super) fn feed(&mut self, index: usize, input: Input) -> Result<(), NodeError> {
-        self.note(|| format!("host {index} gets {}", super::trace::input(&input)));
-        if let Input::Message(_, message) = &input {
+        if self.is_tracing() {
+            let line = format!("host {index} gets {}", super::trace::input(&self.forge, &input));
+            self.note(|| line);
+        }
+        if let Input::Message(_, epoch, message) = &input
+            && !self.is_honest(index)
+        {
+            self.forge.select(*epoch);
             self.react_as_adversary(index, message);
         }
         let now = self.hosts[index].clocks(self.now());
@@ -169,10 +215,7 @@ impl<A: Application> Simulation<A> {
         }
         self.judge(index, excess.map_or(Ok(()), |part| Err((Property::BoundedMemory, part))));
 
-        // A refusal must be noted before the batch that follows it.
-        let (answers, rest): (Vec<_>, Vec<_>) =
-            outputs.into_iter().partition(|output| matches!(output, Output::Answer(..)));
-        for output in answers.into_iter().chain(rest) {
+        for output in outputs {
             if self.hosts[index].replica.is_none() {
                 break;
             }
@@ -184,33 +227,45 @@ impl<A: Application> Simulation<A> {
     fn carry_out(&mut self, index: usize, output: Output) -> Result<(), NodeError> {
         let now = self.now();
         match output {
-            Output::Send(to, message) => self.send(index, to, message),
-            Output::Write(entries, sync) => self.write(index, &entries, sync)?,
-            Output::Serve(peer, query) => {
-                let answer = self.hosts[index].archive.answer(query)?;
-                self.send(index, peer.into(), answer);
+            Output::Send(to, epoch, message) => self.send(index, &to, epoch, message),
+            Output::Write(entries, sync) => self.write(index, entries, sync)?,
+            Output::Serve(peer, epoch, query) => {
+                let answer = self.hosts[index].archive.answer(epoch, query)?;
+                self.send(index, &[peer], epoch, answer);
             }
             Output::Execute(job) => {
                 let host = &mut self.hosts[index];
-                let is_empty = match &job {
-                    Job::Held(_, batches) => batches.is_empty(),
-                    Job::Stored(height) => {
-                        host.archive.require_committed(*height)?.transactions() == 0
-                    }
-                };
-                let done =
-                    host.application_free.max(now) + host.machine.apply * u32::from(!is_empty);
+                let is_slow = !host.machine.apply.is_zero()
+                    && match &job {
+                        Job::Apply { height, .. } => {
+                            host.archive.committed(*height)?.transactions() > 0
+                        }
+                        Job::Restore(_) => true,
+                    };
+                let done = host.application_free.max(now) + host.machine.apply * u32::from(is_slow);
                 host.application_free = done;
                 self.schedule(index, done, Happening::Apply(job));
             }
+            Output::Chore(chore) => {
+                let host = &mut self.hosts[index];
+                let done = host.chores_free.max(now) + host.machine.sync;
+                host.chores_free = done;
+                self.schedule(index, done, Happening::Chore(chore));
+            }
             Output::Answer(ticket, answer) => {
-                let (id, is_honest) = (SubmissionId(ticket as usize), self.is_honest(index));
-                let verdict = self.submissions.note_answer(id, (now, answer), is_honest);
+                let verdict =
+                    self.submissions.note_answer(SubmissionId(ticket as usize), (now, answer));
                 self.judge(index, verdict);
+            }
+            Output::Roster(roster) => {
+                let peers = roster.peers.iter().map(|peer| (peer.key, peer.address.is_some()));
+                self.hosts[index].roster = peers.collect();
+                self.update_links(index);
             }
             Output::Event(event) => {
                 self.note(|| format!("host {index} logs {event:?}"));
-                self.judge(index, self.check_event(&event));
+                let verdict = self.observe_event(index, &event);
+                self.judge(index, verdict);
                 self.hosts[index].events.push((now, event));
             }
         }
@@ -220,16 +275,16 @@ impl<A: Application> Simulation<A> {
     fn write(
         &mut self,
         index: usize,
-        entries: &[Entry],
+        entries: Vec<(Epoch, Entry)>,
         sync: Option<SyncId>,
     ) -> Result<(), NodeError> {
-        for entry in entries {
+        for (epoch, entry) in entries {
             if self.burn_fuse(index) {
                 return Ok(());
             }
-            let verdict = self.observe_write(index, entry);
+            let verdict = self.observe_write(index, epoch, &entry);
             self.judge(index, verdict);
-            self.hosts[index].archive.append([entry])?;
+            self.hosts[index].archive.append(&[(epoch, entry)])?;
         }
         if let Some(sync) = sync {
             let now = self.now();
@@ -253,40 +308,5 @@ impl<A: Application> Simulation<A> {
             None => {}
         }
         self.hosts[index].replica.is_none()
-    }
-
-    fn observe_write(&mut self, index: usize, entry: &Entry) -> Verdict {
-        let me = self.hosts[index].validator;
-        match entry {
-            Entry::Block(block) => self.forge.learn(block),
-            _ if !self.is_honest(index) => {}
-            Entry::Voting(record) => {
-                if let Some(block) = record.voted_for {
-                    self.chain.note_vote(&self.forge, self.faulty, me, block);
-                }
-            }
-            Entry::Batch(batch) if batch.author() == me => {
-                self.submissions.note_sealed(index, batch)?
-            }
-            Entry::Commit(commit) => {
-                self.note(|| format!("host {index} commits {:?}", commit.state.block));
-                if let Some(first) = self.chain.note_commit(&self.forge, commit)? {
-                    for batch in &first.block.payload {
-                        self.submissions.note_ordered(batch, first.height())?;
-                    }
-                }
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn check_event(&self, event: &Event) -> Verdict {
-        let accused = match event {
-            Event::BadMessage { peer, .. } => *peer,
-            Event::Equivocation(evidence) => evidence.offender,
-            _ => return Ok(()),
-        };
-        require(self.faulty.contains(accused), Property::NoFalseAlarm, || format!("{event:?}"))
     }
 }

@@ -22,9 +22,11 @@ mod disk;
 mod forge;
 #[doc(hidden)]
 pub mod fuzz;
+mod governed;
 mod hasher;
 mod host;
 mod monitor;
+mod observe;
 mod random;
 mod setup;
 mod signing;
@@ -39,5 +41,5 @@ pub use random::{Failure, RandomRun, RunReport};
 pub use setup::{Link, Machine, Setup};
 pub use signing::Signatures;
 pub(crate) use signing::stand_in_signature;
-pub use simulation::Simulation;
+pub use simulation::{Backup, Simulation};
 pub use wire::Traffic;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Signatures;
-use super::signing::secret_key;
-use crate::{CommitteeSpec, Signer, Validator, ValidatorIndex, Weight};
+use super::signing::validator;
+use crate::{CommitteeSpec, Options, ValidatorIndex};
 
 /// The start of a simulation.
 #[derive(Clone, Debug)]
@@ -17,7 +17,14 @@ pub struct Setup {
     pub signatures: Signatures,
     /// Every link at the start.
     pub link: Link,
-    /// Validators whose key runs on a second host too. Those hosts are numbered after the others.
+    /// Hosts that are not in the first committee, numbered after those that are. Everyone admits the
+    /// `followers`. Nobody links with the `strangers`, who come next, until a committee lists them.
+    pub followers: usize,
+    /// See `followers`.
+    pub strangers: usize,
+    /// Every node's own settings. The simulator fills in the peers.
+    pub options: Options,
+    /// Validators whose key runs on a second host too. Those hosts are numbered last.
     pub twins: Vec<ValidatorIndex>,
     /// Whether to keep a line for everything that happens.
     pub trace: bool,
@@ -26,18 +33,16 @@ pub struct Setup {
 impl Setup {
     /// Validators of these weights with the default settings, 25 ms apart.
     pub fn weighted(weights: impl IntoIterator<Item = u64>) -> Self {
-        let validator = |(index, weight)| Validator {
-            name: format!("node{index}"),
-            key: secret_key(index).public_key(),
-            address: format!("node{index}.invalid:1"),
-            weight: Weight(weight),
-        };
-        let validators = weights.into_iter().enumerate().map(validator).collect();
+        let numbered = weights.into_iter().enumerate();
+        let validators = numbered.map(|(number, weight)| validator(number, weight)).collect();
         Self {
             seed: 0,
             spec: CommitteeSpec::new("simulation", validators),
             signatures: Signatures::default(),
             link: Link::with_delay(Duration::from_millis(25)),
+            followers: 0,
+            strangers: 0,
+            options: Options::default(),
             twins: Vec::new(),
             trace: false,
         }

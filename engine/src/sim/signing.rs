@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::crypto::Scheme;
-use crate::{BoxError, Committee, Digest, PublicKey, SecretKey, Signature, Signer};
+use crate::{BoxError, Digest, PublicKey, SecretKey, Signature, Signer, Validator, Weight};
 
 /// Which signatures a simulation uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,18 +16,28 @@ pub enum Signatures {
 }
 
 impl Signatures {
-    pub(super) fn signer(self, committee: &Committee, index: usize) -> Arc<dyn Signer> {
+    pub(super) fn signer(self, number: usize) -> Arc<dyn Signer> {
         match self {
-            Self::StandIn => Arc::new(StandIn(committee.spec().validators[index].key)),
-            Self::Real => Arc::new(secret_key(index)),
+            Self::StandIn => Arc::new(StandIn(secret_key(number).public_key())),
+            Self::Real => Arc::new(secret_key(number)),
         }
     }
 
-    pub(super) fn scheme(self, committee: &Committee) -> Scheme {
+    pub(super) fn scheme(self) -> Scheme {
         match self {
             Self::StandIn => Scheme::StandIn,
-            Self::Real => Scheme::ed25519(committee),
+            Self::Real => Scheme::Ed25519,
         }
+    }
+}
+
+/// The validator that the host of this number can be.
+pub(super) fn validator(number: usize, weight: u64) -> Validator {
+    Validator {
+        name: format!("node{number}"),
+        key: secret_key(number).public_key(),
+        address: format!("node{number}.invalid:1"),
+        weight: Weight(weight),
     }
 }
 

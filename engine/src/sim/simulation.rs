@@ -1,27 +1,29 @@
 //! A committee under the caller's control.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::adversary::Adversary;
 use super::agenda::{Agenda, Happening};
 use super::disk::Disk;
 use super::forge::Forge;
+use super::governed::{Governed, Schedule};
 use super::host::Host;
 use super::monitor::{ChainMonitor, SignatureMonitor, SubmissionMonitor, Verdict};
-use super::signing::secret_key;
+use super::signing::validator;
 use super::wire::Filter;
 use super::{Hasher, Link, Machine, Outcome, Setup, Signatures, SubmissionId, Traffic, Violation};
 use crate::archive::Archive;
-use crate::execution::Executor;
+
 use crate::replica::Input;
 use crate::{
-    Application, BlockSummary, Committee, CommitteeError, Event, Members, Signer, Status,
-    Transactions, ValidatorIndex,
+    Application, BlockSummary, Committee, CommitteeError, CommitteeSpec, Epoch, Event, Height,
+    Members, NodeError, Options, Peer, Proof, Status, Transactions, ValidatorIndex,
 };
 
 /// The shipped state machines of a whole committee, on a virtual clock, network and disk.
 ///
-/// Host `i` runs validator `i`, and twins come after those. Methods panic on a host that does not
+/// Host `i` runs validator `i` of the first committee; see [`Setup`] for the others. Methods panic on a host that does not
 /// exist. Whatever the caller does, safety is checked as the run goes.
 pub struct Simulation<A = Hasher> {
     pub(crate) forge: Forge,
@@ -37,13 +39,18 @@ pub struct Simulation<A = Hasher> {
     /// How long the votes that would put a command in force are held up.
     pub(super) ambush: Duration,
     pub(super) chain: ChainMonitor,
-    pub(super) signed: Vec<SignatureMonitor>,
+    pub(super) signed: BTreeMap<(ValidatorIndex, Epoch), SignatureMonitor>,
     pub(super) submissions: SubmissionMonitor,
+    pub(super) first: Committee,
+    pub(super) schedule: Schedule,
     links: Vec<Link>,
     new_application: Box<dyn Fn() -> A>,
     violation: Option<Violation>,
     trace: Option<Vec<String>>,
 }
+
+/// A copy of a host's disk.
+pub struct Backup(Disk);
 
 impl Simulation {
     /// Starts every host, with a [`Hasher`] as its application.
@@ -65,16 +72,34 @@ impl<A: Application> Simulation<A> {
         setup: Setup,
         new_application: impl Fn() -> A + 'static,
     ) -> Result<Self, CommitteeError> {
-        let Setup { seed, mut spec, signatures, link, twins, trace } = setup;
-        for (index, validator) in spec.validators.iter_mut().enumerate() {
-            validator.key = secret_key(index).public_key();
+        let Setup { seed, mut spec, signatures, link, followers, strangers, options, twins, trace } =
+            setup;
+        spec.epoch = Epoch(0);
+        for (number, member) in spec.validators.iter_mut().enumerate() {
+            member.key = validator(number, 1).key;
         }
         let committee = Committee::new(spec)?;
-        let host = |me| {
-            let archive = Archive { store: Disk::default(), committee: committee.clone() };
-            Host::new(archive, Executor { application: new_application(), me })
+        let forge = Forge::new(committee.clone(), followers + strangers, signatures);
+        let schedule = Schedule::default();
+        let known = committee.size() + followers;
+        let peer = |number| {
+            let crate::Validator { name, key, address, .. } = validator(number, 1);
+            Peer { name, key, address: Some(address) }
         };
-        let hosts: Vec<_> = committee.indexes().chain(twins.iter().copied()).map(host).collect();
+        let options = Options { peers: (0..known).map(peer).collect(), ..options };
+        let count = forge.signers.len() + twins.len();
+        let host = |number: ValidatorIndex| {
+            let application = Governed { inner: new_application(), schedule: schedule.clone() };
+            let key = forge.signers[number.get()].public_key();
+            let mut host = Host::new(number, key, committee.clone(), application);
+            // A twin would otherwise notice the other's signatures, and stop signing.
+            host.options =
+                Options { sign_without_record: twins.contains(&number), ..options.clone() };
+            host.linked = vec![false; count];
+            host
+        };
+        let numbers = (0..forge.signers.len() as u16).map(ValidatorIndex);
+        let hosts: Vec<_> = numbers.chain(twins.iter().copied()).map(host).collect();
         let mut simulation = Self {
             filter: None,
             faulty: twins.into_iter().collect(),
@@ -87,9 +112,11 @@ impl<A: Application> Simulation<A> {
             traffic: Traffic::default(),
             ambush: Duration::ZERO,
             chain: ChainMonitor::default(),
-            signed: vec![SignatureMonitor::default(); committee.size()],
+            signed: BTreeMap::new(),
             submissions: SubmissionMonitor::default(),
-            forge: Forge::new(committee, signatures),
+            forge,
+            first: committee,
+            schedule,
             new_application: Box::new(new_application),
             violation: None,
             trace: trace.then(Vec::new),
@@ -131,9 +158,23 @@ impl<A: Application> Simulation<A> {
 
     /// Gives `host` a submission. One to a host that is down is answered as stopped.
     pub fn submit(&mut self, host: usize, transactions: Transactions) -> SubmissionId {
-        let id = self.submissions.note_submitted(host, transactions.clone());
+        self.ask(host, Some(transactions))
+    }
+
+    /// Makes `host` wait at a barrier. The receipt has the height that it then has applied.
+    pub fn barrier(&mut self, host: usize) -> SubmissionId {
+        self.ask(host, None)
+    }
+
+    fn ask(&mut self, host: usize, transactions: Option<Transactions>) -> SubmissionId {
+        let committed = Height(self.chain().len() as u64);
+        let id = self.submissions.note_submitted(host, transactions.clone(), committed);
         if self.is_up(host) {
-            let outcome = self.feed(host, Input::Submit(id.0 as u64, transactions));
+            let ticket = id.0 as u64;
+            let outcome = self.feed(
+                host,
+                transactions.map_or(Input::Barrier(ticket), |all| Input::Submit(ticket, all)),
+            );
             self.stop_on_error(host, outcome);
         } else {
             self.submissions.note_crash(host, self.now());
@@ -155,11 +196,82 @@ impl<A: Application> Simulation<A> {
             .store
             .crash(|unsynced| if rng.bool() { 0 } else { rng.u32(..=unsynced as u32) as usize });
         if rng.bool() {
-            host.executor.application = (self.new_application)();
+            host.executor.application.inner = (self.new_application)();
         }
         self.note(|| format!("host {index} crashes"));
         self.submissions.note_crash(index, self.now());
-        self.announce_links(index, false);
+        self.update_links(index);
+    }
+
+    /// Makes the applications name the committee after the last that was named, from the next few
+    /// blocks on. `members` are hosts with their weights, and `change` may alter the settings.
+    pub fn name_committee(
+        &mut self,
+        members: &[(usize, u64)],
+        change: impl FnOnce(&mut CommitteeSpec),
+    ) {
+        self.note(|| format!("the next committee is to be {members:?}"));
+        let mut schedule = self.schedule.lock().expect("a simulation runs on one thread");
+        let mut spec = schedule.last().map_or(self.first.spec(), |(_, spec)| spec).clone();
+        spec.epoch.0 += 1;
+        spec.validators = members.iter().map(|(host, weight)| validator(*host, *weight)).collect();
+        change(&mut spec);
+        let applied = self.hosts.iter().map(|host| host.executor.application.last_applied().0);
+        schedule.push((
+            applied.chain([Height(self.chain().len() as u64)]).max().unwrap_or_default().next(),
+            spec,
+        ));
+    }
+
+    /// Stops `host` and gives it an empty disk, without a voting record.
+    pub fn wipe(&mut self, host: usize) {
+        self.note(|| format!("host {host} loses its disk"));
+        self.replace_disk(host, Disk::default());
+    }
+
+    /// Copies the disk of `host`.
+    pub fn backup(&self, host: usize) -> Backup {
+        let disk = self.hosts[host].archive.store.copy();
+        disk.crash(|_| 0);
+        Backup(disk)
+    }
+
+    /// Stops `host` and gives it an old disk. It may then sign twice, which breaks a promise.
+    pub fn restore(&mut self, host: usize, backup: Backup) {
+        self.hosts[host].is_from_backup = true;
+        self.replace_disk(host, backup.0);
+    }
+
+    fn replace_disk(&mut self, host: usize, disk: Disk) {
+        self.crash(host);
+        self.hosts[host].archive = Archive::new(disk);
+        self.hosts[host].executor.application.inner = (self.new_application)();
+    }
+
+    /// The settings of `host` from its next start on.
+    pub fn options(&mut self, host: usize) -> &mut Options {
+        &mut self.hosts[host].options
+    }
+
+    /// The committee file of `host` from its next start on.
+    pub fn set_file(&mut self, host: usize, committee: Committee) {
+        self.hosts[host].file = committee;
+    }
+
+    /// The proof that `host` gives of the commit at `height`, or with `of_result` of a result.
+    ///
+    /// # Errors
+    /// If the host is down, or has pruned the block.
+    pub fn proof(
+        &self,
+        host: usize,
+        height: Height,
+        since: Epoch,
+        of_result: bool,
+    ) -> Result<Option<Proof>, NodeError> {
+        let Host { replica, archive, .. } = &self.hosts[host];
+        let prove = if of_result { Archive::result_proof } else { Archive::commit_proof };
+        prove(archive, &replica.as_ref().ok_or(NodeError::Stopped)?.prover(), height, since)
     }
 
     /// Makes `host` crash in place of a write or a send, once it has made `actions` more of them.
@@ -174,7 +286,6 @@ impl<A: Application> Simulation<A> {
             self.note(|| format!("host {host} starts"));
             let outcome = self.boot(host);
             self.stop_on_error(host, outcome);
-            self.announce_links(host, true);
         }
     }
 
@@ -208,9 +319,11 @@ impl<A: Application> Simulation<A> {
         self.agenda.now
     }
 
-    /// The committee, with the simulator's keys.
+    /// The committee of the last committed block, or the one that it hands over to.
     pub fn committee(&self) -> &Committee {
-        &self.forge.committee
+        let epoch =
+            self.chain.last().map(|last| last.epoch.0 + u64::from(last.state.end.is_some()));
+        epoch.and_then(|epoch| self.forge.committee_of(Epoch(epoch))).unwrap_or(&self.first)
     }
 
     /// How many hosts there are.
@@ -218,7 +331,7 @@ impl<A: Application> Simulation<A> {
         self.hosts.len()
     }
 
-    /// The validator that `host` runs.
+    /// The number of the key of `host`: its index in the first committee, if it is a member.
     pub fn validator(&self, host: usize) -> ValidatorIndex {
         self.hosts[host].validator
     }
@@ -235,7 +348,7 @@ impl<A: Application> Simulation<A> {
 
     /// The application of `host`.
     pub fn application(&self, host: usize) -> &A {
-        &self.hosts[host].executor.application
+        &self.hosts[host].executor.application.inner
     }
 
     /// Every event of `host` and its time, across restarts.
@@ -265,6 +378,10 @@ impl<A: Application> Simulation<A> {
 
     pub(super) fn is_honest(&self, host: usize) -> bool {
         !self.faulty.contains(self.hosts[host].validator)
+    }
+
+    pub(super) fn is_tracing(&self) -> bool {
+        self.trace.is_some()
     }
 
     pub(super) fn note(&mut self, line: impl FnOnce() -> String) {

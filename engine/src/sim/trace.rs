@@ -1,13 +1,22 @@
 //! Short descriptions for the trace.
 
+use super::forge::Forge;
 use crate::BlockRef;
+use crate::archive::ChoreDone;
 use crate::message::Message;
 use crate::replica::Input;
 use crate::types::{BatchRef, Certificates};
 
-pub(super) fn input(input: &Input) -> String {
+pub(super) fn input(forge: &Forge, input: &Input) -> String {
     match input {
-        Input::Message(from, content) => format!("from {from}: {}", message(content)),
+        Input::Message(from, epoch, content) => {
+            format!("from {} in epoch {epoch}: {}", forge.number_of(from), message(content))
+        }
+        Input::Connected(peer) => format!("a link to {}", forge.number_of(peer)),
+        Input::Disconnected(peer) => format!("the loss of its link to {}", forge.number_of(peer)),
+        Input::ChoreDone(ChoreDone::Exported(_) | ChoreDone::Certified(Some(_))) => {
+            "a step of its snapshot done".into()
+        }
         Input::Executed(executed) => format!("the result of height {}", executed.result.height),
         other => format!("{other:?}"),
     }
@@ -32,6 +41,20 @@ fn message(message: &Message) -> String {
             let results: Vec<_> = report.results.iter().map(|(height, _)| height.0).collect();
             format!("report of {} batches and the results {results:?}", report.batches.len())
         }
+        Message::PollAnswer(_, highest) => format!("answer to a poll: {}", certificates(highest)),
+        Message::End(proof) => format!("the proof of the end at {}", block(&proof.qc.block)),
+        Message::Origin(_) => "the first committee".into(),
+        Message::Manifest(manifest) => format!("the manifest of {:?}", manifest.id()),
+        Message::Chunk { index, bytes, .. } => format!("chunk {index} of {} bytes", bytes.len()),
+        Message::Poll(_)
+        | Message::YourVote(_)
+        | Message::Entered
+        | Message::GetEnd
+        | Message::GetOrigin
+        | Message::GetOffers
+        | Message::Offers(_)
+        | Message::GetManifest(_)
+        | Message::GetChunk { .. } => format!("{message:?}"),
         Message::Evidence(evidence) => format!("evidence against {}", evidence.offender),
         Message::GetBlocks { tip, from, .. } => {
             format!("request from {from} to {}", block(&tip.block))

@@ -7,7 +7,7 @@ use super::monitor::Property;
 use super::{Signatures, Simulation};
 use crate::message::Message;
 use crate::replica::Input;
-use crate::{Application, Members};
+use crate::{Application, Epoch, Members, PublicKey};
 
 /// Decides a message's fate by its sender's host, its receiver's host and its content: `None`
 /// drops it, and a duration is added to its delay.
@@ -20,46 +20,57 @@ pub struct Traffic {
     pub messages: u64,
     /// The NEWVIEWs among them.
     pub newviews: u64,
+    /// The size of their frames. It is counted only with [`Signatures::Real`].
+    pub bytes: u64,
 }
 
 impl<A: Application> Simulation<A> {
     /// Sends what a host's replica asked to have sent, or what its faulty owner makes of that.
-    pub(super) fn send(&mut self, from: usize, to: Members, message: Message) {
+    pub(super) fn send(&mut self, from: usize, to: &[PublicKey], epoch: Epoch, message: Message) {
+        self.forge.select(epoch);
+        let to = to.iter().map(|key| self.forge.number_of(key)).collect();
         if self.is_honest(from) {
-            let monitor = &mut self.signed[self.hosts[from].validator.get()];
+            let monitor = self.signed.entry((self.hosts[from].validator, epoch)).or_default();
             let verdict = monitor.note(&self.forge, &message);
             self.judge(from, verdict);
-            self.overhear(self.hosts[from].validator, &message);
+            self.overhear(from, &message);
             self.transmit(from, to, &message);
         } else {
             self.send_as_adversary(from, to, message);
         }
     }
 
+    /// Sends in the forge's epoch. `to` holds the numbers of keys, which in epoch 0 are the indexes.
     pub(crate) fn transmit(&mut self, from: usize, to: Members, message: &Message) {
+        let (epoch, sender) = (self.forge.epoch, self.hosts[from].key);
+        let mut bytes = 0;
         if self.signatures == Signatures::Real && self.is_honest(from) {
-            let committee = &self.forge.committee;
-            let read = Message::from_frame(committee, message.lane(), &message.to_frame(committee));
-            if !matches!(&read, Ok(Some(read)) if read == message) {
+            let frame = message.to_frame(epoch);
+            let read = Message::from_frame(message.lane(), &frame);
+            bytes = frame.len();
+            let fits = bytes <= message.lane().max_frame_bytes(&self.forge.committee);
+            if !fits || !matches!(&read, Ok((_, read)) if read == message) {
                 self.judge(
                     from,
                     Err((Property::NoFalseAlarm, format!("{message:?} reads as {read:?}"))),
                 );
             }
         }
-        let (sender, ambush) = (self.hosts[from].validator, self.ambush_delay(message));
-        let twins = self.forge.committee.size()..self.hosts.len();
+        let ambush = self.ambush_delay(message);
+        let twins = self.forge.signers.len()..self.hosts.len();
         let twins: Vec<_> = twins.filter(|twin| to.contains(self.hosts[*twin].validator)).collect();
-        for receiver in to.iter().map(|validator| validator.get()).chain(twins) {
+        for receiver in to.iter().map(|number| number.get()).chain(twins) {
             if self.burn_fuse(from) {
                 return;
             }
             self.traffic.messages += 1;
             self.traffic.newviews += u64::from(matches!(message, Message::NewView(_)));
+            self.traffic.bytes += bytes as u64;
             let link = *self.link(from, receiver);
             let extra =
                 self.filter.as_mut().map_or(Some(Duration::ZERO), |f| f(from, receiver, message));
-            let Some(extra) = extra.filter(|_| self.is_up(receiver) && !self.chance(link.loss))
+            let Some(extra) =
+                extra.filter(|_| self.hosts[from].linked[receiver] && !self.chance(link.loss))
             else {
                 continue;
             };
@@ -68,7 +79,7 @@ impl<A: Application> Simulation<A> {
                 self.schedule(
                     receiver,
                     at,
-                    Happening::Input(Input::Message(sender, message.clone())),
+                    Happening::Input(Input::Message(sender, epoch, message.clone())),
                 );
             }
         }
@@ -83,20 +94,32 @@ impl<A: Application> Simulation<A> {
         self.ambush * u32::from(parent.is_some_and(|parent| !parent.commands.is_empty()))
     }
 
-    /// Tells `host` and everyone who is up that the links between them came up, or went down.
-    pub(super) fn announce_links(&mut self, host: usize, up: bool) {
-        let validator = self.hosts[host].validator;
+    /// Two hosts have a link while both are up, each is on the other's roster, and one can dial.
+    pub(super) fn update_links(&mut self, host: usize) {
         for other in 0..self.hosts.len() {
-            let peer = self.hosts[other].validator;
-            let twin_is_up =
-                self.hosts.iter().any(|one| one.validator == validator && one.replica.is_some());
-            if peer == validator || !self.is_up(other) || (!up && twin_is_up) {
+            let dials = |from: usize, to: usize| {
+                self.hosts[from]
+                    .roster
+                    .get(&self.hosts[to].key)
+                    .copied()
+                    .filter(|_| self.is_up(from))
+            };
+            let up =
+                dials(host, other).zip(dials(other, host)).is_some_and(|(one, other)| one || other);
+            if self.hosts[host].linked[other] == up {
                 continue;
             }
-            // At once on both sides, so that news of a link never overtakes older news of it.
-            let news = if up { Input::Connected } else { Input::Disconnected };
-            self.schedule(other, self.now(), Happening::Input(news(validator)));
-            self.schedule(host, self.now(), Happening::Input(news(peer)));
+            for (near, far) in [(host, other), (other, host)] {
+                self.hosts[near].linked[far] = up;
+                let key = self.hosts[far].key;
+                let twin_stays = (0..self.hosts.len())
+                    .any(|twin| self.hosts[near].linked[twin] && self.hosts[twin].key == key);
+                // At once on both sides, so that news of a link never overtakes older news of it.
+                if up || !twin_stays {
+                    let news = if up { Input::Connected } else { Input::Disconnected };
+                    self.schedule(near, self.now(), Happening::Input(news(key)));
+                }
+            }
         }
     }
 

@@ -1,19 +1,20 @@
 //! What the peers' clocks say, so that a leader with a fast clock does not lose its turns (P9).
 
+use std::time::Duration;
+
 use super::highest_reached;
 use crate::time::Now;
 use crate::{Committee, Timestamp, ValidatorIndex};
 
 pub(crate) struct Clocks {
     committee: Committee,
-    me: ValidatorIndex,
     /// What each peer's clock read, less this node's monotonic time at that moment.
     offsets: Vec<Option<i128>>,
 }
 
 impl Clocks {
-    pub fn new(committee: Committee, me: ValidatorIndex) -> Self {
-        Self { offsets: vec![None; committee.size()], committee, me }
+    pub fn new(committee: Committee) -> Self {
+        Self { offsets: vec![None; committee.size()], committee }
     }
 
     pub fn note(&mut self, peer: ValidatorIndex, clock: Timestamp, now: Now) {
@@ -21,12 +22,12 @@ impl Clocks {
     }
 
     /// One's own time, but no later than a quorum will accept with half the allowance to spare.
-    pub fn acceptable_time(&self, now: Now) -> Timestamp {
+    pub fn acceptable_time(&self, me: ValidatorIndex, now: Now, drift: Duration) -> Timestamp {
         let clocks = self.committee.indexes().filter_map(|validator| {
             let peer = self.offsets[validator.get()].map(|at| at + now.elapsed.as_millis() as i128);
-            Some((validator, if validator == self.me { now.wall.0.into() } else { peer? }))
+            Some((validator, if validator == me { now.wall.0.into() } else { peer? }))
         });
-        let allowance = self.committee.spec().timing.max_clock_drift.as_millis() as i128 / 2;
+        let allowance = drift.as_millis() as i128 / 2;
         highest_reached(&self.committee, clocks, |weight| weight >= self.committee.quorum())
             .and_then(|clock| u64::try_from(clock + allowance).ok())
             .map_or(now.wall, |latest| now.wall.min(Timestamp(latest)))

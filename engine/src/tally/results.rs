@@ -9,7 +9,7 @@ const RESULTS_PER_VALIDATOR: usize = 256;
 
 pub(crate) struct Results {
     committee: Committee,
-    me: ValidatorIndex,
+    me: Option<ValidatorIndex>,
     /// Kept until a block that certifies a later one has been applied, to be compared with it.
     own: BTreeMap<Height, ExecutionResult>,
     /// Everyone's, this node's too, above `floor`.
@@ -19,16 +19,22 @@ pub(crate) struct Results {
 }
 
 impl Results {
-    pub fn new(committee: Committee, me: ValidatorIndex, floor: Height) -> Self {
+    pub fn new(committee: Committee, me: Option<ValidatorIndex>, floor: Height) -> Self {
         let reported = vec![BTreeMap::new(); committee.size()];
         Self { committee, me, own: BTreeMap::new(), reported, floor }
+    }
+
+    /// The peers of a new epoch have reported nothing yet.
+    pub fn begin_epoch(&mut self, committee: Committee, me: Option<ValidatorIndex>, floor: Height) {
+        let own = std::mem::replace(self, Self::new(committee, me, floor)).own;
+        own.into_values().for_each(|result| _ = self.reach(result));
     }
 
     /// Notes one's own result, and gives what to report of it, if it can still be of use.
     pub fn reach(&mut self, result: ExecutionResult) -> Option<(Height, Digest)> {
         insert_bounded(&mut self.own, result.height, result);
         let digest = (result.height > self.floor).then(|| result.digest())?;
-        self.note_report(self.me, result.height, digest);
+        self.note_report(self.me?, result.height, digest);
         Some((result.height, digest))
     }
 
@@ -38,17 +44,20 @@ impl Results {
         }
     }
 
-    pub fn own_reports(&self) -> Vec<(Height, Digest)> {
-        self.reported[self.me.get()].iter().map(|(height, digest)| (*height, *digest)).collect()
+    pub fn own_reports(&self) -> impl DoubleEndedIterator<Item = (Height, Digest)> {
+        let own = self.me.into_iter().flat_map(|me| &self.reported[me.get()]);
+        own.map(|(height, digest)| (*height, *digest))
     }
 
-    /// X2: the newest result that a leader may put into a child of `parent`.
-    pub fn choose(&self, parent: &ChainState) -> ExecutionResult {
-        let reached = self.reported[self.me.get()].range(..=parent.anchor.height).rev();
-        reached
-            .take_while(|(height, _)| **height > parent.result.height)
-            .filter(|(height, digest)| self.backing(**height, digest) >= self.committee.quorum())
-            .find_map(|(height, _)| self.own.get(height).copied())
+    /// X2: the newest result that a leader may put into a child of `parent`. But it does not pass
+    /// over the result of a `snapshot`, which is of use only once that very result is certified.
+    pub fn choose(&self, parent: &ChainState, snapshot: Option<Height>) -> ExecutionResult {
+        let snapshot = self.own_reports().filter(|(height, _)| Some(*height) == snapshot);
+        snapshot
+            .chain(self.own_reports().rev())
+            .filter(|(height, _)| parent.result.height < *height && *height <= parent.anchor.height)
+            .filter(|(height, digest)| self.backing(*height, digest) >= self.committee.quorum())
+            .find_map(|(height, _)| self.own.get(&height).copied())
             .unwrap_or(parent.result)
     }
 

@@ -3,14 +3,22 @@
 use std::ops::Range;
 
 use crate::mutant::Mutant;
-use crate::sim::{Property, RandomRun, Setup, Simulation};
-use crate::{Application, Applied, BoxError, CommittedBlock, Digest, Height};
+use crate::sim::{Property, RandomRun, RunReport, Setup, Simulation};
+use crate::{Application, Applied, BoxError, CommittedBlock, Context, Digest, Height};
 
 const SEEDS: u64 = 2000;
 
 fn all_pass(seeds: Range<u64>) {
     let reports: Vec<_> = seeds.map(|seed| RandomRun::new(seed).run().unwrap()).collect();
     assert!(reports.iter().filter(|report| report.suspensions > 0).count() > reports.len() / 3);
+    let runs_with =
+        |count: fn(&RunReport) -> usize| reports.iter().filter(|one| count(one) > 0).count();
+    let mixed = [
+        runs_with(|one| one.epochs as usize),
+        runs_with(|one| one.restores),
+        runs_with(|one| one.recoveries),
+    ];
+    assert!(mixed.iter().all(|runs| *runs >= 10), "{mixed:?}");
 }
 
 #[test]
@@ -54,7 +62,7 @@ impl Application for Partial {
         (self.0, Digest([self.1; 32]))
     }
 
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+    fn apply(&mut self, block: &CommittedBlock, _: &mut Context<'_>) -> Result<Applied, BoxError> {
         *self = Self(block.summary.height, self.1.max(u8::from(block.local.len() > 2)));
         Ok(Applied { root: self.last_applied().1, ..Applied::default() })
     }

@@ -6,22 +6,30 @@ use std::ops::Deref;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{BatchRef, Certificates, Signed};
-use crate::{BlockRef, Digest, Evidence, Height, Timestamp, ValidatorIndex, View};
+use crate::{BlockRef, CommitteeSpec, Digest, Evidence, Height, Timestamp, ValidatorIndex, View};
 
-/// A change of the standings that a block must carry when it is due (L5).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+/// Something that a block must carry when it is due (L5, E1).
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Command {
     /// Gives the validator its turns back.
     Resume(ValidatorIndex),
     /// Takes away its turns as leader, never its vote.
     Suspend(ValidatorIndex),
+    /// Makes this block the last of its epoch, and hands over to this committee.
+    EndEpoch(Box<CommitteeSpec>),
 }
 
 impl Command {
     /// The validator that it names.
-    pub fn validator(&self) -> ValidatorIndex {
-        let (Self::Resume(validator) | Self::Suspend(validator)) = self;
-        *validator
+    pub fn validator(&self) -> Option<ValidatorIndex> {
+        match self {
+            Self::Resume(validator) | Self::Suspend(validator) => Some(*validator),
+            Self::EndEpoch(_) => None,
+        }
+    }
+
+    pub(crate) fn next_committee(&self) -> Option<&CommitteeSpec> {
+        if let Self::EndEpoch(spec) = self { Some(spec) } else { None }
     }
 }
 
@@ -50,6 +58,8 @@ pub(crate) struct BlockContent {
     pub view: View,
     /// The justify, which is the parent's QC, and the TC if the block follows a timeout.
     pub certificates: Certificates,
+    /// Whether it descends from the block that ends its epoch, and so is never committed (E2).
+    pub past_end: bool,
     pub commands: Vec<Command>,
     /// Votes of suspended validators, by index (L3).
     pub attendance: Vec<(ValidatorIndex, Signed)>,
@@ -85,16 +95,54 @@ impl BlockContent {
         self.payload.iter().map(BatchRef::footprint).sum()
     }
 
-    /// The bulky parts are hashed apart, so that a proof of the block can leave them out.
-    fn id(&self) -> Digest {
-        let rest = (&self.certificates, &self.attendance, &self.evidence, self.standings);
-        let header = (
-            (self.view, self.parent(), self.is_direct()),
-            (self.timestamp, self.result, &self.commands),
-            Digest::of("rota payload", &self.payload),
-            Digest::of("rota block body", &rest),
-        );
-        Digest::of("rota block", &header)
+    pub fn header(&self) -> Header {
+        let body = (&self.certificates, &self.attendance, &self.evidence, self.standings);
+        Header {
+            view: self.view,
+            parent: self.parent(),
+            direct: self.is_direct(),
+            past_end: self.past_end,
+            timestamp: self.timestamp,
+            result: self.result,
+            commands: self.commands.clone(),
+            payload: Digest::of("rota payload", &self.payload),
+            body: Digest::of("rota block body", &body),
+        }
+    }
+}
+
+/// A block with its bulky parts replaced by their hashes. Its hash is the block's id.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Header {
+    /// The view in which it was proposed.
+    pub view: View,
+    /// The block before it.
+    pub parent: BlockRef,
+    pub(crate) direct: bool,
+    pub(crate) past_end: bool,
+    /// The proposer's time.
+    pub timestamp: Timestamp,
+    /// The result of executing an earlier block.
+    pub result: ExecutionResult,
+    /// Its commands.
+    pub commands: Vec<Command>,
+    payload: Digest,
+    body: Digest,
+}
+
+impl Header {
+    /// The block's height.
+    pub fn height(&self) -> Height {
+        self.parent.height.next()
+    }
+
+    /// The block's height, view and id.
+    pub fn block(&self) -> BlockRef {
+        BlockRef { height: self.height(), view: self.view, id: Digest::of("rota block", self) }
+    }
+
+    pub(crate) fn next_committee(&self) -> Option<&CommitteeSpec> {
+        self.commands.last()?.next_committee()
     }
 }
 
@@ -107,8 +155,7 @@ pub(crate) struct Block {
 
 impl Block {
     pub fn new(content: BlockContent) -> Self {
-        let reference = BlockRef { height: content.height(), view: content.view, id: content.id() };
-        Self { content, reference }
+        Self { reference: content.header().block(), content }
     }
 
     pub fn reference(&self) -> BlockRef {

@@ -12,7 +12,7 @@ mod transactions;
 pub use batch::Batch;
 pub(crate) use batch::{BatchRef, MAX_BATCH_TRANSACTIONS, Position};
 pub(crate) use block::{Block, BlockContent};
-pub use block::{Command, ExecutionResult};
+pub use block::{Command, ExecutionResult, Header};
 pub use certificate::BlockRef;
 pub(crate) use certificate::{Certificates, Promise, Qc, Signed, Tc};
 pub use digest::Digest;

@@ -19,13 +19,12 @@ fn a_committee_forgets_no_signature_that_it_sent_and_no_write_that_it_acknowledg
     let isolated = isolate();
     let mut cluster = ROTA.cluster(4);
     let disks = [0, 1, 2].map(|index| Disk::under(&isolated, &cluster[index], 64));
-    let committee = cluster[0].shard().committee;
     let heard = Arc::new(Mutex::new(BTreeMap::<_, SignedViews>::new()));
     let record = heard.clone();
     // It only listens, so its first turns make the others sign NEWVIEWs too.
     let _listener = Peer::replace(&cluster[3], move |lane, incoming| {
         let Incoming::Frame(sender, frame) = incoming else { return };
-        let views = SignedViews::in_frame(&committee, lane, &frame).unwrap();
+        let views = SignedViews::in_frame(lane, &frame).unwrap();
         let mut record = record.lock().unwrap();
         let highest = record.entry(sender).or_default();
         *highest = highest.join(views);

@@ -77,6 +77,7 @@ impl Setup {
             signer: Arc::new(key(0)),
             store: DiskStore::open(&home.path().join("consensus")).unwrap(),
             network: Alone,
+            options: Default::default(),
             application: KvStore::open(&home.path().join("kv")).unwrap(),
         };
         let node = Node::start(parts).await.unwrap();

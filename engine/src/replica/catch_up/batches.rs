@@ -8,7 +8,7 @@ use crate::message::{ANSWER_BYTES, MAX_LISTED_BATCHES, Message, RequestId};
 use crate::replica::Replica;
 use crate::tally::Stage;
 use crate::types::BatchRef;
-use crate::{Batch, Members, Offence, ValidatorIndex};
+use crate::{Batch, Offence, PublicKey};
 
 /// How far past the last commit batches are fetched, in bytes and in number.
 const WINDOW_BYTES: usize = 32 << 20;
@@ -33,13 +33,14 @@ impl Replica {
 
         let mut due = self.missing_batches().into_iter().peekable();
         while let Some(&(_, holder)) = due.peek() {
-            let busy: Members = self.catch_up.batches.keys().copied().collect();
-            let best = self.catch_up.best(self.peers.connected(), self.clock.elapsed());
+            let sources = self.sources();
             // Only the proposer is sure to have the batches of a block that is not certified.
-            let peer = match holder.filter(|holder| self.peers.connected().contains(*holder)) {
-                Some(holder) => Some(holder).filter(|holder| !busy.contains(*holder)),
-                None => self.catch_up.next_in_rotation(best.without(busy)),
+            let mut best = match holder.filter(|holder| sources.contains(holder)) {
+                Some(holder) => vec![holder],
+                None => self.catch_up.best(sources, self.clock.elapsed()),
             };
+            best.retain(|peer| !self.catch_up.batches.contains_key(peer));
+            let peer = self.catch_up.next_in_rotation(&best);
             let (mut batches, mut bytes) = (Vec::new(), 0);
             while let Some((batch, _)) = due.next_if(|(batch, other)| {
                 let fits =
@@ -55,17 +56,18 @@ impl Replica {
         }
     }
 
-    fn ask_for_batches(&mut self, peer: ValidatorIndex, batches: Vec<BatchRef>) {
+    fn ask_for_batches(&mut self, peer: PublicKey, batches: Vec<BatchRef>) {
         let id = self.catch_up.new_request();
         let deadline = self.clock.elapsed() + self.round.timeout;
         self.clock.wake_at(deadline);
-        self.outbox.send(peer, Message::GetBatches { request: id, batches: batches.clone() });
+        self.outbox
+            .send_to(vec![peer], Message::GetBatches { request: id, batches: batches.clone() });
         self.catch_up.batches.insert(peer, BatchRequest { id, batches, deadline });
     }
 
     /// Notes which batches are wanted: the decided blocks' first, then those of proposals that
     /// await a vote. Gives those to ask for now, each with its proposer if that is whom to ask.
-    fn missing_batches(&mut self) -> Vec<(BatchRef, Option<ValidatorIndex>)> {
+    fn missing_batches(&mut self) -> Vec<(BatchRef, Option<PublicKey>)> {
         let proposed = self.proposals.at(Stage::Valid).rev();
         let proposed = proposed.filter_map(|block| self.tree.node(&block.reference()));
         let asked: BTreeSet<_> =
@@ -80,7 +82,10 @@ impl Replica {
             bytes += node.block.payload_footprint();
             count += node.block.payload.len();
             let ask_at = node.proposed_at.map(|at| at + self.round.timeout / GRACE_DIVISOR);
-            let holder = node.qc.is_none().then(|| self.committee.leader(node.block.view));
+            let holder = node
+                .qc
+                .is_none()
+                .then(|| self.committee.validator(self.committee.leader(node.block.view)).key);
             for batch in node.block.payload.iter().filter(|batch| !self.pool.holds(batch)) {
                 if wanted.insert(*batch)
                     && !asked.contains(batch)
@@ -95,7 +100,7 @@ impl Replica {
 
     pub(in crate::replica) fn on_batches(
         &mut self,
-        peer: ValidatorIndex,
+        peer: PublicKey,
         id: RequestId,
         mut batches: Vec<Arc<Batch>>,
     ) -> Result<(), Offence> {

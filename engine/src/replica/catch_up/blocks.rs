@@ -1,5 +1,6 @@
 //! Fetching runs of certified blocks, lowest first.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use crate::message::{MAX_ANSWERED_BLOCKS, Message, RequestId};
 use crate::replica::Replica;
 use crate::tally::Stage;
 use crate::types::{Block, Qc};
-use crate::{Height, Members, Offence, ValidatorIndex};
+use crate::{Height, Offence, PublicKey};
 
 /// With no more blocks than this to go, the present view may depend on the answer.
 const URGENT_BLOCKS: u64 = 2;
@@ -16,13 +17,13 @@ pub(super) struct BlockRequest {
     id: RequestId,
     from: Height,
     /// Who has yet to answer.
-    pub asked: Members,
+    pub asked: BTreeSet<PublicKey>,
     deadline: Duration,
 }
 
 impl Replica {
     pub(super) fn fetch_blocks(&mut self) {
-        let Some(tip) = self.missing_certified_block() else {
+        let Some((tip, height)) = self.missing_certified_block() else {
             (self.catch_up.blocks, self.catch_up.cursor) = (None, None);
             return;
         };
@@ -31,11 +32,11 @@ impl Replica {
                 self.catch_up.blocks = Some(request);
                 return;
             }
-            request.asked.iter().for_each(|peer| self.shun(peer));
+            request.asked.into_iter().for_each(|peer| self.shun(peer));
         }
 
         let from = self.catch_up.cursor.unwrap_or_else(|| self.tree.top_certified().height.next());
-        let from = from.max(self.tree.last_decided().height.next()).min(tip.block.height);
+        let from = from.max(self.tree.last_decided().height.next()).min(height);
         let asked = self.whom_to_ask(&tip, from);
         if asked.is_empty() {
             return;
@@ -43,53 +44,67 @@ impl Replica {
         let id = self.catch_up.new_request();
         let deadline = self.clock.elapsed() + self.round.timeout / 2;
         self.clock.wake_at(deadline);
+        self.outbox.send_to(
+            asked.iter().copied().collect(),
+            Message::GetBlocks { request: id, tip, from },
+        );
         self.catch_up.blocks = Some(BlockRequest { id, from, asked, deadline });
-        self.outbox.send(asked, Message::GetBlocks { request: id, tip, from });
     }
 
-    /// The highest QC, or the lower one on which this view's proposal builds, if its block is
-    /// missing and could still join the chain.
-    fn missing_certified_block(&self) -> Option<Arc<Qc>> {
+    /// A QC that leads to a block that is missing and could still join the chain, and the height
+    /// of that block. It is the epoch's last, or the highest, or the one that a proposal builds on.
+    fn missing_certified_block(&self) -> Option<(Arc<Qc>, Height)> {
+        let decided = self.tree.last_decided();
+        if self.tree.is_full() {
+            return None;
+        }
+        if let Some(proof) = self.lineage.end_of(self.committee.epoch()) {
+            let height = proof.headers[0].height();
+            return (decided.height < height).then(|| (proof.qc.clone(), height));
+        }
         let orphans =
             self.proposals.at(Stage::Orphan).filter(|block| block.entry() == self.round.entry);
-        let decided = self.tree.last_decided();
         std::iter::once(&self.highest.qc)
             .chain(orphans.map(|block| &block.certificates.qc))
             .filter(|qc| qc.block.height > decided.height && qc.view() > decided.view)
-            .find(|qc| !self.tree.is_full() && self.tree.node(&qc.block).is_none())
-            .cloned()
+            .find(|qc| self.tree.node(&qc.block).is_none())
+            .map(|qc| (qc.clone(), qc.block.height))
     }
 
-    /// One peer for a long way. Near the tip, enough of its signers that one is honest (P2).
-    fn whom_to_ask(&mut self, tip: &Qc, from: Height) -> Members {
-        let connected = self.peers.connected();
-        let mut asked = Members::default();
-        if tip.block.height.above(from) < URGENT_BLOCKS {
-            let signers: Members =
-                tip.signers.iter().filter(|one| connected.contains(*one)).collect();
-            while !self.committee.exceeds_third(self.committee.weight_of(asked)) {
-                let best = self.catch_up.best(signers.without(asked), self.clock.elapsed());
-                let Some(signer) = self.catch_up.next_in_rotation(best) else { break };
+    /// One peer for a long way. If a vote may depend on it, enough signers that one is honest (P2).
+    fn whom_to_ask(&mut self, tip: &Qc, from: Height) -> BTreeSet<PublicKey> {
+        let now = self.clock.elapsed();
+        let mut asked = BTreeSet::new();
+        let is_enough = |asked: &BTreeSet<_>| self.committee.vouches(|key| asked.contains(key));
+        let mut sources = self.sources();
+        if tip.block.height.above(from) < URGENT_BLOCKS && self.signer().is_some() {
+            let has_signed = |key: &PublicKey| {
+                self.committee.index_of(key).is_some_and(|one| tip.signers.contains(one))
+            };
+            while !is_enough(&asked) {
+                let signers =
+                    self.catch_up.best(sources.iter().copied().filter(has_signed).collect(), now);
+                let Some(signer) = self.catch_up.next_in_rotation(&signers) else { break };
+                sources.retain(|source| *source != signer);
                 asked.insert(signer);
             }
         }
-        if !self.committee.exceeds_third(self.committee.weight_of(asked)) {
-            let best = self.catch_up.best(connected.without(asked), self.clock.elapsed());
-            asked.extend(self.catch_up.next_in_rotation(best));
+        if !is_enough(&asked) {
+            asked.extend(self.catch_up.next_in_rotation(&self.catch_up.best(sources, now)));
         }
         asked
     }
 
     pub(in crate::replica) fn on_blocks(
         &mut self,
-        peer: ValidatorIndex,
+        peer: PublicKey,
         id: RequestId,
         run: Option<(Vec<Arc<Block>>, Arc<Qc>)>,
     ) -> Result<(), Offence> {
         let decided = self.tree.last_decided().height;
         let verdict = run.as_ref().map(|(blocks, qc)| self.take_run(blocks, qc)).transpose();
         let answered =
-            |request: &mut BlockRequest| request.id == id && request.asked.contains(peer);
+            |request: &mut BlockRequest| request.id == id && request.asked.contains(&peer);
         if let Some(mut request) = self.catch_up.blocks.take_if(answered) {
             let end = run.map(|(_, qc)| qc.block.height).filter(|end| *end >= request.from);
             match (verdict, end) {
@@ -100,7 +115,7 @@ impl Replica {
                 }
                 _ => {
                     self.shun(peer);
-                    request.asked.remove(peer);
+                    request.asked.remove(&peer);
                     if !request.asked.is_empty() || !self.has_trusted_peer() {
                         self.catch_up.blocks = Some(request);
                     }
@@ -131,6 +146,8 @@ impl Replica {
                 break;
             }
             self.add_block(block, None)?;
+            // It may have been here already, without the QC that its child brings.
+            self.tree.certify(&block.certificates.qc);
         }
         self.tree.certify(qc);
         Ok(true)

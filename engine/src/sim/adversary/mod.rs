@@ -2,6 +2,7 @@
 
 mod eavesdrop;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use eavesdrop::Overheard;
@@ -10,7 +11,7 @@ use super::Simulation;
 use crate::message::{Message, Proposal, Report};
 use crate::types::{BlockContent, Certificates, Position};
 use crate::{
-    Application, BlockRef, Command, Digest, Height, Members, Timestamp, ValidatorIndex, View,
+    Application, BlockRef, Command, Digest, Epoch, Height, Members, Timestamp, ValidatorIndex, View,
 };
 
 /// One way in which a faulty validator misbehaves. Most strike only some of the time.
@@ -67,12 +68,12 @@ impl Tactic {
 /// The faulty see every message, and share what they see.
 pub(super) struct Adversary {
     tactics: Vec<Vec<Tactic>>,
-    overheard: Overheard,
+    overheard: BTreeMap<Epoch, Overheard>,
 }
 
 impl Adversary {
     pub fn new(hosts: usize) -> Self {
-        Self { tactics: vec![Vec::new(); hosts], overheard: Overheard::default() }
+        Self { tactics: vec![Vec::new(); hosts], overheard: BTreeMap::new() }
     }
 }
 
@@ -88,17 +89,36 @@ impl<A: Application> Simulation<A> {
         self.adversary.tactics[host].contains(&tactic) && self.chance(probability)
     }
 
-    pub(super) fn overhear(&mut self, sender: ValidatorIndex, message: &Message) {
-        if !self.faulty.is_empty() {
-            self.adversary.overheard.note(&self.forge, self.faulty, sender, message);
+    pub(super) fn overhear(&mut self, host: usize, message: &Message) {
+        if !self.faulty.is_empty()
+            && matches!(message, Message::Vote(_) | Message::NewView(_))
+            && let Some(sender) = self.member(host)
+        {
+            let overheard = self.adversary.overheard.entry(self.forge.epoch).or_default();
+            overheard.note(&self.forge, self.forge.members(self.faulty), sender, message);
         }
+    }
+
+    /// The index of `host` in the forge's epoch.
+    fn member(&self, host: usize) -> Option<ValidatorIndex> {
+        let committee = self.forge.committee_of(self.forge.epoch)?;
+        committee.index_of(&self.hosts[host].key)
+    }
+
+    fn me(&self, host: usize) -> ValidatorIndex {
+        self.member(host).expect("only members sign")
+    }
+
+    fn overheard(&self) -> impl Iterator<Item = &Overheard> {
+        self.adversary.overheard.get(&self.forge.epoch).into_iter()
     }
 
     pub(super) fn react_as_adversary(&mut self, host: usize, message: &Message) {
         match message {
+            _ if self.member(host).is_none() => {}
             Message::Proposal(proposal) => {
                 if self.uses(host, Tactic::DoubleVotes, 0.9) {
-                    let vote = self.forge.vote(self.validator(host), proposal.block.reference());
+                    let vote = self.forge.vote(self.me(host), proposal.block.reference());
                     self.show(host, self.others(host), &Message::Vote(vote));
                 }
                 if self.uses(host, Tactic::StaleParents, 0.9) {
@@ -117,10 +137,14 @@ impl<A: Application> Simulation<A> {
 
     /// Proposes for a view from `lowest` on, with the oldest certificates that give it the turn.
     fn propose_on_stale_parent(&mut self, host: usize, lowest: View) {
-        let recalled = self.adversary.overheard.certificates.iter().rev();
+        let recalled = self
+            .overheard()
+            .flat_map(|overheard| overheard.certificates.iter().rev())
+            .collect::<Vec<_>>()
+            .into_iter();
         let content =
             recalled.filter_map(|certificates| self.forge.child(certificates)).find(|child| {
-                child.view >= lowest && self.committee().leader(child.view) == self.validator(host)
+                child.view >= lowest && self.forge.committee.leader(child.view) == self.me(host)
             });
         if let Some(mut content) = content {
             if !content.is_direct() && self.chance(0.3) {
@@ -132,7 +156,7 @@ impl<A: Application> Simulation<A> {
     }
 
     pub(super) fn send_as_adversary(&mut self, host: usize, to: Members, mut message: Message) {
-        let me = self.validator(host);
+        let Some(me) = self.member(host) else { return self.show(host, to, &message) };
         match &mut message {
             Message::Proposal(proposal) => return self.propose_as_adversary(host, to, proposal),
             Message::Vote(vote) => self.misuse_vote(host, to, vote.block),
@@ -151,7 +175,11 @@ impl<A: Application> Simulation<A> {
                 let some = self.some_of(to);
                 return self.transmit(host, some, &message);
             }
-            Message::Blocks { .. } | Message::Batches { .. }
+            Message::Blocks { .. }
+            | Message::Batches { .. }
+            | Message::Chunk { .. }
+            | Message::Manifest(_)
+            | Message::End(_)
                 if self.uses(host, Tactic::WrongAnswers, 0.4) =>
             {
                 return;
@@ -162,6 +190,25 @@ impl<A: Application> Simulation<A> {
                     let qc = self.forge.qc(blocks[0].reference(), me.into());
                     (blocks, qc)
                 });
+            }
+            Message::Chunk { bytes, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                bytes.push(0)
+            }
+            Message::Manifest(manifest) if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                let commit = Arc::make_mut(&mut Arc::make_mut(manifest).contents.commit);
+                Arc::make_mut(&mut Arc::make_mut(&mut commit.state).after).0[0].missed += 1;
+            }
+            Message::End(proof) if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                _ = Arc::make_mut(proof).headers.remove(0)
+            }
+            Message::Origin(spec) if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                spec.validators.reverse()
+            }
+            Message::Offers(offers) if self.uses(host, Tactic::FalseReports, 0.7) => {
+                offers.iter_mut().for_each(|offer| offer.height.0 += 1000)
+            }
+            Message::PollAnswer(_, highest) if self.uses(host, Tactic::FalseReports, 0.9) => {
+                *highest = self.forge.genesis()
             }
             Message::Batches { batches, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
                 batches.truncate(self.rng.u8(..2).into());
@@ -182,22 +229,28 @@ impl<A: Application> Simulation<A> {
             content = self.on_grandparent(content);
         }
         if self.uses(host, Tactic::FalseCommands, 0.5) && content.commands.pop().is_none() {
-            let victim = ValidatorIndex(self.rng.u16(..=self.committee().size() as u16));
+            let victim = ValidatorIndex(self.rng.u16(..=self.forge.committee.size() as u16));
             let command = if self.rng.bool() { Command::Suspend } else { Command::Resume };
             content.commands.push(command(victim));
+        }
+        if self.uses(host, Tactic::FalseCommands, 0.2) {
+            let mut spec = self.forge.committee.spec().clone();
+            spec.epoch.0 += 1;
+            content.commands.push(Command::EndEpoch(Box::new(spec)));
         }
         if self.uses(host, Tactic::ReplayedAttendance, 0.5) {
             let replayed =
                 self.forge.block(&content.parent()).map(|parent| parent.attendance.clone());
             content.attendance = replayed.unwrap_or_default();
-            content.attendance.extend(
-                self.rng.choice(&self.adversary.overheard.votes).filter(|_| self.rng.bool()),
-            );
+            let place: usize = self.rng.u8(..24).into();
+            content
+                .attendance
+                .extend(self.overheard().filter_map(|overheard| overheard.votes.get(place)));
         }
         if self.uses(host, Tactic::DoubleProposals, 0.7) {
             let timestamp = Timestamp(content.timestamp.0 + 1);
             let second = self.forge.proposal(BlockContent { timestamp, ..content.clone() });
-            let vote = self.forge.vote(self.validator(host), second.block.reference());
+            let vote = self.forge.vote(self.me(host), second.block.reference());
             let some = self.some_of(to);
             self.transmit(host, some, &Message::Proposal(second));
             self.transmit(host, some, &Message::Vote(vote));
@@ -219,9 +272,9 @@ impl<A: Application> Simulation<A> {
     fn propose_out_of_turn(&mut self, host: usize) {
         let (qc, tc) = (self.recalled_certificates().qc, self.recalled_certificates().tc);
         let Some(mut content) = self.forge.child(&Certificates { qc, tc }) else { return };
-        let views = (content.view.0..).take(2 * self.committee().size()).map(View);
+        let views = (content.view.0..).take(2 * self.forge.committee.size()).map(View);
         let own =
-            views.into_iter().find(|view| self.committee().leader(*view) == self.validator(host));
+            views.into_iter().find(|view| self.forge.committee.leader(*view) == self.me(host));
         if let Some(view) = own {
             content.view = view;
             let proposal = self.forge.proposal(content);
@@ -230,7 +283,7 @@ impl<A: Application> Simulation<A> {
     }
 
     fn misuse_vote(&mut self, host: usize, to: Members, block: BlockRef) {
-        let me = self.validator(host);
+        let me = self.me(host);
         if self.uses(host, Tactic::DoubleVotes, 0.3) {
             let mut vote =
                 self.forge.vote(me, BlockRef { id: Digest([self.rng.u8(..); 32]), ..block });
@@ -256,7 +309,7 @@ impl<A: Application> Simulation<A> {
     }
 
     fn flood(&mut self, host: usize, to: Members, block: BlockRef) {
-        let me = self.validator(host);
+        let me = self.me(host);
         let ahead =
             if self.rng.bool() { self.rng.u64(1..100) } else { u64::MAX - self.rng.u64(..100) };
         let view = View(block.view.0.saturating_add(ahead));
@@ -277,7 +330,7 @@ impl<A: Application> Simulation<A> {
             },
             _ => {
                 let content =
-                    self.forge.child(&recalled).filter(|_| self.committee().leader(view) == me);
+                    self.forge.child(&recalled).filter(|_| self.forge.committee.leader(view) == me);
                 let Some(content) = content else { return };
                 Message::Proposal(self.forge.proposal(BlockContent { view, ..content }))
             }
@@ -298,7 +351,8 @@ impl<A: Application> Simulation<A> {
 
     fn recalled_certificates(&mut self) -> Certificates {
         let recent = self.rng.u8(1..=12);
-        let recalled = self.adversary.overheard.certificates.get(self.rng.u8(..recent).into());
+        let place = self.rng.u8(..recent).into();
+        let recalled = self.overheard().find_map(|overheard| overheard.certificates.get(place));
         recalled.cloned().unwrap_or_else(|| self.forge.genesis())
     }
 
@@ -308,7 +362,11 @@ impl<A: Application> Simulation<A> {
     }
 
     fn others(&self, host: usize) -> Members {
-        self.committee().indexes().collect::<Members>().without(self.validator(host))
+        let members = self.forge.committee.spec().validators.iter();
+        members
+            .map(|one| self.forge.number_of(&one.key))
+            .collect::<Members>()
+            .without(self.validator(host))
     }
 
     fn some_of(&mut self, members: Members) -> Members {

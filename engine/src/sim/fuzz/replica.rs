@@ -8,7 +8,7 @@ use super::resign::Resigner;
 use super::script::Script;
 use super::tap::Tap;
 use crate::message::Message;
-use crate::sim::{Setup, Simulation, Violation};
+use crate::sim::{Simulation, Violation};
 use crate::{Lane, Members, Transactions};
 
 const HOSTS: usize = 4;
@@ -23,7 +23,7 @@ const RECOVERY: Duration = Duration::from_secs(120);
 /// # Panics
 /// If a replica does, if the run has a [`Violation`], or if the commit does not come.
 pub fn replica(input: &[u8]) -> Simulation {
-    let mut simulation = Simulation::new(Setup::equal(HOSTS)).expect("the committee is valid");
+    let mut simulation = Simulation::new(super::setup()).expect("the committee is valid");
     simulation.corrupt(FAULTY, &[]);
     let tap = Tap::install(&mut simulation);
     let mut game = Game { simulation, tap, script: Script(input) };
@@ -62,7 +62,9 @@ impl Game<'_> {
                 let millis = u64::from(self.script.byte()).pow(2) / 16;
                 self.simulation.run_for(Duration::from_millis(millis))?;
             }
-            3 | 4 => {
+            4 if choice >> 6 == 0 => self.simulation.name_committee(&super::MEMBERS, |_| ()),
+            4 => _ = self.simulation.barrier(host),
+            3 => {
                 let transactions = Transactions::new([&[self.script.byte()][..]]);
                 self.simulation.submit(host, transactions.expect("it is short"));
             }
@@ -98,12 +100,15 @@ impl Game<'_> {
     }
 
     fn send_spoilt(&mut self, original: &Message) {
-        let (committee, me) = (self.simulation.committee(), self.simulation.validator(FAULTY));
+        let (committee, me) =
+            (self.simulation.committee().clone(), self.simulation.validator(FAULTY));
         let donor = self.tap.borrow().pick(&mut self.script);
-        let mut frame = original.to_frame(committee).to_vec();
-        self.script.mutate(&mut frame, &donor.as_ref().unwrap_or(original).to_frame(committee));
-        let decode = |lane| Message::from_frame(committee, lane, &frame).ok().flatten();
-        let Some(mut message) = Lane::ALL.into_iter().find_map(decode) else { return };
+        let mut frame = original.to_frame(committee.epoch()).to_vec();
+        self.script
+            .mutate(&mut frame, &donor.as_ref().unwrap_or(original).to_frame(committee.epoch()));
+        let decode = |lane| Message::from_frame(lane, &frame).ok();
+        let Some((epoch, mut message)) = Lane::ALL.into_iter().find_map(decode) else { return };
+        self.simulation.forge.select(epoch);
         Resigner { forge: &self.simulation.forge, me }.message(&mut message);
 
         // Each is spared one time in four.

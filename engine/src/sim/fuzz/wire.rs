@@ -5,31 +5,33 @@ use std::time::Duration;
 use super::script::Script;
 use super::tap::Tap;
 use crate::message::Message;
-use crate::sim::{Setup, Simulation, Tactic};
-use crate::{Committee, Lane, Transactions};
+use crate::sim::{Simulation, Tactic};
+use crate::{Epoch, Lane, Transactions};
 
 /// Feeds frames to the decoder.
 pub struct Decoder {
-    committee: Committee,
     /// Real messages to spoil.
     pub(super) samples: Tap,
 }
 
 impl Default for Decoder {
-    /// Takes the samples from a run with a liar, and a host that has to catch up.
+    /// Takes the samples from a run with a liar, a new epoch, and a host that comes back empty.
     fn default() -> Self {
-        let mut simulation = Simulation::new(Setup::equal(4)).expect("the committee is valid");
+        let mut simulation = Simulation::new(super::setup()).expect("the committee is valid");
         let tap = Tap::install(&mut simulation);
         simulation.corrupt(0, &[Tactic::DoubleProposals]);
         simulation.crash(3);
-        for second in 0..16 {
+        simulation.name_committee(&super::MEMBERS, |_| ());
+        for second in 0..24 {
             simulation.submit(1, Transactions::new([&[second; 5][..]]).expect("it is short"));
             if second == 14 {
+                simulation.wipe(3);
+                simulation.set_file(3, simulation.committee().clone());
                 simulation.start(3);
             }
             simulation.run_for(Duration::from_secs(1)).expect("one liar does no harm");
         }
-        Self { committee: simulation.committee().clone(), samples: tap.take() }
+        Self { samples: tap.take() }
     }
 }
 
@@ -43,18 +45,18 @@ impl Decoder {
         let mut script = Script(input);
         let [mut frame, donor] = [(); 2].map(|()| {
             let sample = self.samples.pick(&mut script).expect("the run sent messages");
-            sample.to_frame(&self.committee).to_vec()
+            sample.to_frame(Epoch(0)).to_vec()
         });
         script.mutate(&mut frame, &donor);
         self.read(input) + self.read(&frame)
     }
 
     fn read(&self, frame: &[u8]) -> usize {
-        let decode = |lane| Message::from_frame(&self.committee, lane, frame).ok().flatten();
+        let decode = |lane| Message::from_frame(lane, frame).ok();
         let messages: Vec<_> = Lane::ALL.into_iter().filter_map(decode).collect();
         assert!(messages.len() <= 1, "a frame is valid on several lanes");
-        for message in &messages {
-            assert_eq!(message.to_frame(&self.committee), frame, "{message:?}");
+        for (epoch, message) in &messages {
+            assert_eq!(message.to_frame(*epoch), frame, "{message:?}");
         }
         messages.len()
     }

@@ -31,7 +31,9 @@ impl ChainMonitor {
             && forge.committee.weight_of(*voters) >= forge.committee.quorum()
             && let Some(block) = forge.block(&block).filter(|block| block.certificates.tc.is_none())
         {
-            self.provable = block.parent().height;
+            // Descendants of an epoch's last block take heights that the next epoch will use again.
+            let end = forge.state(&block.parent()).and_then(|parent| parent.end);
+            self.provable = self.provable.max(end.unwrap_or(block.parent()).height);
         }
     }
 
@@ -47,6 +49,11 @@ impl ChainMonitor {
             require(same, Property::Agreement, || format!("{first:?} differs from {commit:?}"))?;
             return Ok(None);
         }
+        let ended =
+            self.commits.last().filter(|last| last.state.end.is_some()).map(|last| last.epoch);
+        require(ended != Some(commit.epoch), Property::CommitRule, || {
+            format!("{block:?} is past the end of its epoch")
+        })?;
         require(block.height <= self.provable, Property::CommitRule, || {
             format!("{block:?} is committed with no certified direct child above it")
         })?;

@@ -27,6 +27,8 @@ pub enum Property {
     HonestSignatures,
     /// A submission is ordered at most once, and exactly as its receipt says.
     OrderedOnce,
+    /// A receipt or a barrier is never behind what was committed before it was asked for.
+    FreshReads,
     /// No part of a replica's memory grows past its bound.
     BoundedMemory,
     /// No honest validator stops, or holds a message against an honest one.

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::{Run, RunReport};
 use crate::sim::monitor::require;
 use crate::sim::{Link, Machine, Property, Violation};
-use crate::{Application, Command, DummyReason, Height, Members, View};
+use crate::{
+    Application, Command, Committee, DummyReason, Epoch, Event, Height, ValidatorIndex, View,
+};
 
 /// The calm lasts for at least this many blocks after everyone is in step.
 const WATCHED_BLOCKS: usize = 10;
@@ -21,14 +23,18 @@ struct LastCommit {
     at: Duration,
     height: Height,
     view: View,
+    /// The faulty leaders' turns since, up to `view`.
+    turns: u32,
 }
 
 impl<A: Application> Run<'_, A> {
     pub(super) fn calm(&mut self) -> Result<RunReport, Violation> {
+        self.name_committees(self.plan.committees.len());
         let live = self.repair();
         let timing = self.simulation.committee().spec().timing;
         let (start, blocks_before) = (self.simulation.now(), self.simulation.chain().len());
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
+        commits.iter_mut().for_each(|last| last.view.0 -= 1);
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
         let mut in_step: Option<(View, usize)> = None;
@@ -39,7 +45,11 @@ impl<A: Application> Run<'_, A> {
                 self.offer_load();
             }
             self.simulation.run_for(timing.view_timeout / 8)?;
+            let is_last_epoch = self.simulation.committee().epoch() == self.last_epoch();
             for (host, last) in live.iter().zip(&mut commits) {
+                if self.plan.strangers.contains(host) && !is_last_epoch {
+                    *last = self.last_commit(*host);
+                }
                 self.check_progress(*host, last)?;
             }
             let (now, blocks) = (self.simulation.now(), self.simulation.chain().len());
@@ -49,11 +59,20 @@ impl<A: Application> Run<'_, A> {
 
             // Messages and syncs of the storm reach some way into the calm. Everyone is
             // in step once they have all committed a block that was proposed after that.
-            if now >= start + timing.view_timeout * 3 {
+            let most = BLOCKS_PER_VALIDATOR * self.simulation.hosts();
+            if in_step.is_none() && blocks - blocks_before > most {
+                return Err(
+                    self.violation((Property::Progress, "the hosts never get in step".into()))
+                );
+            }
+            if now >= start + timing.view_timeout * 3
+                && live.iter().all(|host| self.has_arrived(*host))
+            {
                 let late = *late_view.get_or_insert_with(|| self.highest_view(&live));
                 let chain = self.simulation.chain();
                 let has_late_block = |last: &LastCommit| {
-                    last.height > Height(0) && chain[last.height.0 as usize - 1].view > late
+                    let block = (last.height.0 as usize).checked_sub(1).map(|place| &chain[place]);
+                    block.is_some_and(|block| (block.epoch, block.view) > (self.last_epoch(), late))
                 };
                 if in_step.is_none() && commits.iter().all(has_late_block) {
                     in_step = Some((self.highest_view(&live), blocks));
@@ -61,7 +80,7 @@ impl<A: Application> Run<'_, A> {
             }
             if let Some((view, _)) = in_step.filter(|_| watched >= WATCHED_BLOCKS) {
                 let unfinished = self.check_finished(&live);
-                if unfinished.is_ok() || watched > BLOCKS_PER_VALIDATOR * self.simulation.hosts() {
+                if unfinished.is_ok() || watched > most {
                     self.check_blame(view)
                         .and(unfinished)
                         .map_err(|fault| self.violation(fault))?;
@@ -92,20 +111,39 @@ impl<A: Application> Run<'_, A> {
             *simulation.machine(host) = Machine { sync, clock_skew, ..Machine::default() };
             if plan.dead.contains(&host) { simulation.crash(host) } else { simulation.start(host) }
         }
-        (0..simulation.hosts())
-            .filter(|host| simulation.is_honest(*host) && simulation.is_up(*host))
-            .collect()
+        let members = plan.committees.last().into_iter().flatten();
+        let is_linked = |host: &usize| {
+            !plan.strangers.contains(host) || members.clone().any(|(one, _)| one == host)
+        };
+        let hosts = (0..simulation.hosts()).filter(is_linked);
+        hosts.filter(|host| simulation.is_honest(*host) && simulation.is_up(*host)).collect()
     }
 
-    fn faulty(&self) -> Members {
-        let mut faulty = self.simulation.faulty;
-        faulty.extend(self.plan.dead.iter().map(|host| self.simulation.validator(*host)));
-        faulty
+    fn last_epoch(&self) -> Epoch {
+        Epoch(self.plan.committees.len() as u64)
+    }
+
+    /// Whether `host` is in the last epoch, and signs if it is a member.
+    fn has_arrived(&self, host: usize) -> bool {
+        let status = self.simulation.status(host).expect("the host is live");
+        status.committee.epoch() == self.last_epoch() && status.signing == status.index.is_some()
+    }
+
+    /// Whether `member` of `committee` is Byzantine or dead, or is among `also`.
+    fn is_faulty(&self, committee: &Committee, member: ValidatorIndex, also: &[usize]) -> bool {
+        let number = self.simulation.forge.number_of(&committee.validator(member).key);
+        self.simulation.faulty.contains(number)
+            || self.plan.dead.iter().chain(also).any(|host| *host == number.get())
     }
 
     fn last_commit(&self, host: usize) -> LastCommit {
         let replica = self.simulation.hosts[host].replica.as_ref().expect("the host is live");
-        LastCommit { at: self.simulation.now(), height: replica.height(), view: replica.view() }
+        LastCommit {
+            at: self.simulation.now(),
+            height: replica.height(),
+            view: replica.view().max(View(1)),
+            turns: 0,
+        }
     }
 
     fn highest_view(&self, live: &[usize]) -> View {
@@ -116,11 +154,16 @@ impl<A: Application> Run<'_, A> {
     fn check_progress(&self, host: usize, last: &mut LastCommit) -> Result<(), Violation> {
         let present = self.last_commit(host);
         if present.height > last.height {
-            *last = present;
+            *last = LastCommit { view: View(present.view.0 - 1), ..present };
         }
-        let (committee, faulty) = (self.simulation.committee(), self.faulty());
-        let leaders = (last.view.0..=present.view.0).map(|view| committee.leader(View(view)));
-        let turns = leaders.filter(|leader| faulty.contains(*leader)).count() as u32;
+        let committee = &self.simulation.hosts[host].committee;
+        let leaders = (last.view.0.min(present.view.0) + 1..=present.view.0)
+            .map(|view| committee.leader(View(view)));
+        last.turns += leaders
+            .filter(|leader| self.is_faulty(committee, *leader, &self.plan.forgetful))
+            .count() as u32;
+        last.view = present.view;
+        let turns = last.turns;
         let (waited, most) = (present.at - last.at, committee.spec().timing.max_view_timeout);
         require(waited <= most * (2 * turns + 4), Property::Progress, || {
             format!(
@@ -131,12 +174,13 @@ impl<A: Application> Run<'_, A> {
     }
 
     fn check_blame(&self, in_step: View) -> Result<(), (Property, String)> {
-        let faulty = self.faulty();
-        let mut dummies = self.simulation.chain().iter().flat_map(|block| &block.dummies);
+        let blocks =
+            self.simulation.chain().iter().filter(|block| block.epoch == self.last_epoch());
+        let mut dummies = blocks.flat_map(|block| &block.dummies);
         let blamed = dummies.find(|dummy| {
             dummy.view > in_step
                 && dummy.reason == DummyReason::Missed
-                && !faulty.contains(dummy.leader)
+                && !self.is_faulty(self.simulation.committee(), dummy.leader, &[])
         });
         require(blamed.is_none(), Property::NoHonestBlame, || format!("{blamed:?}"))
     }
@@ -145,9 +189,11 @@ impl<A: Application> Run<'_, A> {
         let simulation = &self.simulation;
         let committee = simulation.committee();
         let standings = &simulation.chain.last().expect("blocks were watched").state.after;
-        let is_suspended = |host: &usize| standings.of(simulation.validator(*host)).suspended;
+        let member = |host: usize| committee.index_of(&simulation.hosts[host].key);
+        let is_suspended =
+            |host: &usize| member(*host).is_some_and(|member| standings.of(member).suspended);
         let has_turns = |host: &&usize| {
-            let weight = u128::from(committee.weight(simulation.validator(**host)).0);
+            let weight = member(**host).map_or(0, |member| u128::from(committee.weight(member).0));
             committee.spec().suspension.enabled
                 && weight * RARE_LEADER >= committee.total_weight().0.into()
         };
@@ -167,8 +213,15 @@ impl<A: Application> Run<'_, A> {
     fn report(&self, recovery: Duration) -> RunReport {
         let chain = self.simulation.chain();
         let commands = chain.iter().flat_map(|block| &block.commands);
+        let count = |is: fn(&Event) -> bool| {
+            let events = (0..self.simulation.hosts()).flat_map(|host| self.simulation.events(host));
+            events.filter(|(_, event)| is(event)).count()
+        };
         RunReport {
-            validators: self.simulation.committee().size(),
+            validators: self.simulation.first.size(),
+            epochs: self.last_epoch().0,
+            restores: count(|event| matches!(event, Event::SnapshotRestored { .. })),
+            recoveries: count(|event| matches!(event, Event::SigningResumed)),
             blocks: chain.len(),
             suspensions: commands.filter(|command| matches!(command, Command::Suspend(_))).count(),
             recovery,

@@ -1,6 +1,7 @@
 //! A whole run from one seed: a storm of faults, and then a calm in which the committee must recover.
 
 mod calm;
+mod changes;
 mod plan;
 mod storm;
 
@@ -34,6 +35,12 @@ pub struct RunReport {
     pub blocks: usize,
     /// Suspend commands among them.
     pub suspensions: usize,
+    /// Changes of committee among them.
+    pub epochs: u64,
+    /// How often an application was restored from a snapshot.
+    pub restores: usize,
+    /// How often a validator that had lost its disk signed again.
+    pub recoveries: usize,
     /// From the end of the faults to the next commit.
     pub recovery: Duration,
 }
@@ -107,7 +114,9 @@ impl<A: Application> Run<'_, A> {
             let count = simulation.rng.u8(1..4);
             let items: Vec<_> =
                 (0..count).map(|_| (self.transaction)(simulation.rng.u64(..))).collect();
-            if let Ok(transactions) = Transactions::new(items.iter().map(Vec::as_slice)) {
+            if simulation.chance(0.1) {
+                simulation.barrier(host);
+            } else if let Ok(transactions) = Transactions::new(items.iter().map(Vec::as_slice)) {
                 simulation.submit(host, transactions);
             }
         }

@@ -1,5 +1,6 @@
 //! What a seed decides before the run begins.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -16,6 +17,12 @@ pub(super) struct Plan {
     pub byzantine: Vec<(usize, Vec<Tactic>)>,
     /// Honest hosts that are down throughout the calm.
     pub dead: Vec<usize>,
+    /// Honest hosts that may lose their disks, and so are as good as dead for a while.
+    pub forgetful: Vec<usize>,
+    /// The later committees: hosts and their weights.
+    pub committees: Vec<Vec<(usize, u64)>>,
+    /// The hosts that nobody links with until they are members.
+    pub strangers: Range<usize>,
     /// A host whose links are slower in the calm, though still timely.
     pub far: Option<usize>,
     /// The chance of another submission, several times in each view timeout.
@@ -48,8 +55,20 @@ impl Plan {
         let storm = timeout * rng.u32(2..20);
         let far = rng.bool().then(|| rng.u16(..weights.len() as u16).into());
         let ambush = rng.u8(..4) == 0;
-        let mut plan =
-            Self { link, ambush, far, byzantine: Vec::new(), dead: Vec::new(), load, storm };
+        let changes = rng.u8(..4) == 0 && weights.len() <= 7;
+        let (forgetful, committees, strangers) = Default::default();
+        let mut plan = Self {
+            link,
+            forgetful,
+            committees,
+            strangers,
+            ambush,
+            far,
+            byzantine: Vec::new(),
+            dead: Vec::new(),
+            load,
+            storm,
+        };
         let total: u128 = weights.iter().copied().map(u128::from).sum();
         let mut hosts: Vec<_> = (0..weights.len()).map(|host| (rng.u64(..), host)).collect();
         hosts.sort_unstable();
@@ -61,6 +80,7 @@ impl Plan {
             faulty += u128::from(weights[host]);
             match rng.u8(..10) {
                 0 => {}
+                1..=5 if changes && rng.bool() => plan.forgetful.push(host),
                 1..=3 => plan.dead.push(host),
                 4..=5 => setup.twins.push(ValidatorIndex(host as u16)),
                 _ => {
@@ -71,6 +91,9 @@ impl Plan {
                     plan.byzantine.push((host, tactics));
                 }
             }
+        }
+        if changes {
+            plan.draw_changes(&mut rng, &mut setup);
         }
         (plan, setup)
     }
@@ -99,7 +122,7 @@ fn draw_weights(rng: &mut Rng, size: usize) -> Vec<u64> {
 }
 
 /// Small counters make the standings change often, which is where replicas can disagree.
-fn draw_settings(rng: &mut Rng, spec: &mut CommitteeSpec) {
+pub(super) fn draw_settings(rng: &mut Rng, spec: &mut CommitteeSpec) {
     let timeout = spec.timing.view_timeout;
     let quarters = rng.u32(1..7);
     spec.timing.idle_interval = timeout * quarters / 4;

@@ -30,6 +30,7 @@ impl<A: Application> Run<'_, A> {
             while self.simulation.chance(unrest) {
                 self.strike(spec.timing.view_timeout);
             }
+            self.make_changes();
             self.offer_load();
             let pause = self.simulation.up_to(spec.timing.view_timeout / 4);
             self.simulation.run_for(pause)?;

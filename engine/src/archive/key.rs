@@ -1,0 +1,93 @@
+//! The keys of the engine's records: a table's letter, then big-endian numbers, which sort in order.
+
+use crate::types::{BatchRef, Position};
+use crate::{BlockRef, Digest, Epoch, Height, ValidatorIndex};
+
+const CERTIFICATES: u8 = b'q';
+const BLOCK: u8 = b'b';
+const BATCH: u8 = b't';
+const COMMIT: u8 = b'c';
+const SNAPSHOT: u8 = b's';
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Key {
+    Owner,
+    Origin,
+    End(Epoch),
+    Voting,
+    Certificates(Epoch),
+    Block(Epoch, Height, Digest),
+    Batch(Epoch, ValidatorIndex, Position, Digest),
+    Commit(Height),
+    Evidence(Epoch, ValidatorIndex),
+    Incident(Height),
+    Naming(Epoch),
+    Snapshot(Height),
+    Oldest,
+}
+
+impl Key {
+    pub fn block(epoch: Epoch, block: &BlockRef) -> Self {
+        Self::Block(epoch, block.height, block.id)
+    }
+
+    pub fn batch(epoch: Epoch, batch: &BatchRef) -> Self {
+        Self::Batch(epoch, batch.author, batch.position, batch.digest)
+    }
+
+    pub fn bytes(self) -> Vec<u8> {
+        let key = |table: u8, numbers: &[u64], digest: &[u8]| {
+            let mut key = Vec::with_capacity(1 + 8 * numbers.len() + digest.len());
+            key.push(table);
+            key.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
+            key.extend_from_slice(digest);
+            key
+        };
+        match self {
+            Self::Owner => key(b'o', &[], &[]),
+            Self::Origin => key(b'g', &[], &[]),
+            Self::End(epoch) => key(b'p', &[epoch.0], &[]),
+            Self::Voting => key(b'v', &[], &[]),
+            Self::Certificates(epoch) => key(CERTIFICATES, &[epoch.0], &[]),
+            Self::Block(epoch, height, id) => key(BLOCK, &[epoch.0, height.0], &id.0),
+            Self::Batch(epoch, author, Position { incarnation, sequence }, digest) => {
+                key(BATCH, &[epoch.0, author.0.into(), incarnation, sequence], &digest.0)
+            }
+            Self::Commit(height) => key(COMMIT, &[height.0], &[]),
+            Self::Evidence(epoch, offender) => key(b'e', &[epoch.0, offender.0.into()], &[]),
+            Self::Incident(height) => key(b'i', &[height.0], &[]),
+            Self::Naming(epoch) => key(b'n', &[epoch.0], &[]),
+            Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
+            Self::Oldest => key(b'l', &[], &[]),
+        }
+    }
+}
+
+/// The last block to prune, and what the chain had settled by then.
+pub(super) struct Cut<'a> {
+    pub epoch: Epoch,
+    pub height: Height,
+    pub next_batches: &'a [Position],
+}
+
+impl Cut<'_> {
+    /// The commit at the cut itself stays: an application may be right there.
+    pub fn is_obsolete(&self, key: &[u8]) -> bool {
+        let Some((table, numbers)) = key.split_first() else { return false };
+        let number = |place: usize| {
+            numbers.as_chunks().0.get(place).map_or(u64::MAX, |n| u64::from_be_bytes(*n))
+        };
+        let (epoch, height) = (self.epoch.0, self.height.0);
+        match *table {
+            COMMIT | SNAPSHOT => number(0) < height,
+            CERTIFICATES => number(0) < epoch,
+            BLOCK => (number(0), number(1)) <= (epoch, height),
+            BATCH if number(0) == epoch => {
+                let position = Position { incarnation: number(2), sequence: number(3) };
+                self.next_batches.get(number(1) as usize).is_some_and(|next| position < *next)
+            }
+            BATCH => number(0) < epoch,
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Searches of the committed chain, for proofs and for history.
+
+use std::sync::Arc;
+
+use super::{Archive, Committed, Incident, Key};
+use crate::lineage::Lineage;
+use crate::proof::{CommitProof, Proof, ResultProof, Subject};
+use crate::{Epoch, Height, NodeError, Store};
+
+/// What a replica knew at one moment, for making proofs from the store.
+#[derive(Clone, Debug)]
+pub(crate) struct Prover {
+    pub lineage: Arc<Lineage>,
+    /// The last committed block.
+    pub height: Height,
+    /// The uncommitted blocks that prove it committed.
+    pub tail: Option<CommitProof>,
+}
+
+impl<S: Store> Archive<S> {
+    pub fn commit_proof(
+        &self,
+        prover: &Prover,
+        height: Height,
+        since: Epoch,
+    ) -> Result<Option<Proof>, NodeError> {
+        if !(Height(1)..=prover.height).contains(&height) {
+            return Ok(None);
+        }
+        let epoch = prover.lineage.committee_at(height).epoch();
+        let end = prover.lineage.end_of(epoch);
+        let mut headers = Vec::new();
+        let mut proof = None;
+        for next in (height.0..=prover.height.0).map(Height) {
+            if let Some(end) = end.filter(|end| end.headers[0].height() == next) {
+                proof = Some(CommitProof::clone(end));
+                break;
+            }
+            let Committed { commit, block } = self.committed(next)?;
+            if next > height && block.is_direct() {
+                proof = Some(CommitProof { headers: vec![block.header()], qc: commit.qc.clone() });
+                break;
+            }
+            headers.push(block.header());
+        }
+        Ok(proof.or_else(|| prover.tail.clone()).and_then(|CommitProof { headers: rest, qc }| {
+            headers.extend(rest);
+            prover.lineage.proof(since, epoch, Subject::Commit(CommitProof { headers, qc }))
+        }))
+    }
+
+    pub fn result_proof(
+        &self,
+        prover: &Prover,
+        height: Height,
+        since: Epoch,
+    ) -> Result<Option<Proof>, NodeError> {
+        let found = self.certificate(height.max(Height(1)), prover.height)?;
+        Ok(found.and_then(|(epoch, proof)| {
+            prover.lineage.proof(since, epoch, Subject::Result(Box::new(proof)))
+        }))
+    }
+
+    /// The first block up to `last` that is still held and certifies a result for `height` or above.
+    pub(super) fn certificate(
+        &self,
+        height: Height,
+        last: Height,
+    ) -> Result<Option<(Epoch, ResultProof)>, NodeError> {
+        let found =
+            self.first_where(height, last, |committed| committed.block.result.height >= height)?;
+        Ok(found.map(|Committed { commit, block }| {
+            (commit.epoch, ResultProof { header: block.header(), qc: commit.qc.clone() })
+        }))
+    }
+
+    /// A binary search of the blocks held from `first` to `last`, for a test that stays true.
+    pub(super) fn first_where(
+        &self,
+        first: Height,
+        last: Height,
+        holds: impl Fn(&Committed) -> bool,
+    ) -> Result<Option<Committed>, NodeError> {
+        let (mut low, mut high, mut found) = (first.max(self.oldest()).0, last.next().0, None);
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.committed(Height(middle)) {
+                Ok(committed) if holds(&committed) => (high, found) = (middle, Some(committed)),
+                Ok(_) | Err(NodeError::Pruned { .. }) => low = middle + 1,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn history(&self, from: Height, limit: usize) -> Result<Vec<Incident>, NodeError> {
+        self.scan([from, Height(u64::MAX)].map(Key::Incident), limit)?.collect()
+    }
+}

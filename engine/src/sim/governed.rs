@@ -1,0 +1,42 @@
+//! Lets the simulator change the committee under any application.
+
+use std::sync::{Arc, Mutex};
+
+use crate::{
+    Application, Applied, BoxError, CommittedBlock, CommitteeSpec, Context, Digest, Height,
+    NamingError, Snapshots,
+};
+
+/// For each epoch, the next committee and the height from which it is named.
+pub(super) type Schedule = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;
+
+pub(super) struct Governed<A> {
+    pub inner: A,
+    pub schedule: Schedule,
+}
+
+impl<A: Application> Application for Governed<A> {
+    fn last_applied(&self) -> (Height, Digest) {
+        self.inner.last_applied()
+    }
+
+    /// Names the next committee in every block from its height on. Only the first naming counts.
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut Context<'_>,
+    ) -> Result<Applied, BoxError> {
+        let schedule = self.schedule.lock().expect("a simulation runs on one thread");
+        let next = schedule.get(block.summary.epoch.0 as usize);
+        if let Some((_, spec)) = next.filter(|(height, _)| *height <= block.summary.height)
+            && let Err(NamingError::Invalid(error)) = context.name_next_committee(spec.clone())
+        {
+            return Err(error.into());
+        }
+        self.inner.apply(block, context)
+    }
+
+    fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {
+        self.inner.snapshots()
+    }
+}
