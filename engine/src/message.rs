@@ -17,7 +17,7 @@ use crate::{
 /// The most batches that one report or one request names.
 pub(crate) const MAX_LISTED_BATCHES: usize = 1024;
 /// The most blocks in one answer.
-pub(crate) const MAX_ANSWERED_BLOCKS: usize = 128;
+pub(crate) const MAX_ANSWERED_BLOCKS: usize = 512;
 /// An answer takes no further item that would bring it past this.
 pub(crate) const ANSWER_BYTES: usize = 1 << 20;
 

@@ -4,4 +4,4 @@ mod intake;
 mod pool;
 
 pub(crate) use intake::{Intake, Ticket};
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Pool, REPORTED_BATCHES};

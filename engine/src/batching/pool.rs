@@ -13,6 +13,11 @@ const AUTHOR_BATCHES: u64 = 32;
 const COMMITTEE_BYTES: usize = 32 << 20;
 /// A receiver allows this many times an author's own limits, since it may have committed less.
 const SLACK: u64 = 2;
+/// How many of an author's batches a leader may have a use for.
+pub(crate) const REPORTED_BATCHES: usize = (SLACK * AUTHOR_BATCHES) as usize;
+/// How far ahead small batches are kept. A distant node that has fallen a round trip behind gets
+/// level again only if it keeps those that stream in meanwhile.
+const STREAM_BATCHES: u64 = 4096;
 
 pub(crate) struct Pool {
     committee: Committee,
@@ -74,10 +79,10 @@ impl Pool {
     /// Whether a member's batch has a place in its author's stream.
     pub fn has_room_for(&self, batch: &BatchRef) -> bool {
         let stream = &self.streams[batch.author.get()];
-        let has_space = stream.batches.len() < (SLACK * AUTHOR_BATCHES) as usize
+        let has_space = stream.batches.len() < STREAM_BATCHES as usize
             && stream.bytes < SLACK as usize * self.share();
         // The one that the others wait behind always has.
-        stream.is_in_window(batch.position)
+        stream.is_within(STREAM_BATCHES, batch.position)
             && (has_space || batch.position == stream.next)
             && !stream.batches.contains_key(&batch.position)
     }
@@ -85,7 +90,7 @@ impl Pool {
     /// Adds a verified batch that is not here yet, and tells whether it joined the stream.
     pub fn insert(&mut self, batch: Arc<Batch>) -> bool {
         let reference = batch.reference;
-        let BatchRef { author, position, digest, .. } = reference;
+        let BatchRef { author, position, .. } = reference;
         let stream = &self.streams[author.get()];
         if position < stream.next {
             return false;
@@ -98,9 +103,7 @@ impl Pool {
         let stream = &mut self.streams[author.get()];
         stream.bytes += reference.footprint();
         stream.batches.insert(position, batch);
-        for holder in self.me.into_iter().chain([author]) {
-            self.note_report(holder, author, position, digest);
-        }
+
         true
     }
 
@@ -120,7 +123,7 @@ impl Pool {
         // Otherwise a reporter could open a window for each incarnation that it invents.
         let is_known = position.incarnation == stream.next.incarnation
             || stream.batches.contains_key(&position);
-        if !is_known || !stream.is_in_window(position) {
+        if !is_known || !stream.is_within(SLACK * AUTHOR_BATCHES, position) {
             return;
         }
         let groups = stream.reports.entry(position).or_default();
@@ -140,10 +143,13 @@ impl Pool {
         groups.flatten().for_each(|(_, reporters)| reporters.remove(peer));
     }
 
-    pub fn reporters(&self, batch: &BatchRef) -> Members {
+    /// Who holds a batch that is here: this node, its author, and those who have said so.
+    pub fn holders(&self, batch: &BatchRef) -> Members {
         let groups = self.streams[batch.author.get()].reports.get(&batch.position);
         let group = groups.into_iter().flatten().find(|(digest, _)| *digest == batch.digest);
-        group.map(|(_, reporters)| *reporters).unwrap_or_default()
+        let mut holders = group.map(|(_, reporters)| *reporters).unwrap_or_default();
+        holders.extend(self.me.into_iter().chain([batch.author]));
+        holders
     }
 
     /// The payload for a block whose parent leaves each author at `next`. Authors take turns, and
@@ -169,11 +175,11 @@ impl Pool {
 
     /// X2: a leader names its own batch, or one that a quorum has reported.
     fn nameable(&self, author: ValidatorIndex, next: Position) -> Option<BatchRef> {
-        let later = self.streams[author.get()].batches.range(next..);
+        let later = self.streams[author.get()].batches.range(next..).take(REPORTED_BATCHES);
         later.map(|(_, batch)| batch.reference).find(|batch| {
             batch.position.distance_from(next) == Some(0)
                 && (Some(author) == self.me
-                    || self.committee.weight_of(self.reporters(batch)) >= self.committee.quorum())
+                    || self.committee.weight_of(self.holders(batch)) >= self.committee.quorum())
         })
     }
 
@@ -204,7 +210,7 @@ impl Pool {
 }
 
 impl Stream {
-    fn is_in_window(&self, position: Position) -> bool {
-        position.distance_from(self.next).is_some_and(|ahead| ahead < SLACK * AUTHOR_BATCHES)
+    fn is_within(&self, window: u64, position: Position) -> bool {
+        position.distance_from(self.next).is_some_and(|ahead| ahead < window)
     }
 }

@@ -10,7 +10,7 @@ use crate::types::{BatchRef, Block, Qc};
 use crate::{BlockRef, Committee, Height};
 
 /// How many decided blocks may wait for their batches before the tree takes no more.
-const MAX_DECIDED: usize = 512;
+const MAX_DECIDED: usize = 1024;
 
 pub(crate) struct Node {
     pub block: Arc<Block>,

@@ -12,10 +12,10 @@ impl Replica {
         let (batches, reports) = self.pool.sizes();
         let parts = [
             ("votes", self.votes.size(), 2 * 8 * validators),
-            ("proposals", self.proposals.all().count(), 8 * validators),
+            ("proposals", self.proposals.unproven().count(), 8 * validators),
             // For each view, its first proposal and the block that was certified.
             ("blocks", self.tree.nodes().count(), 2 * (open_views as usize + validators)),
-            ("batches", batches, 65 * validators + named),
+            ("batches", batches, 4097 * validators + named),
             ("batch reports", reports, 130 * validators * validators),
             ("results", self.results.size(), 256 * (validators + 1)),
         ];

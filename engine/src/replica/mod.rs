@@ -242,6 +242,10 @@ impl Replica {
         self.adopt_orphans();
         self.follow_certificates()?;
         self.notice_end()?;
+        if self.signer().is_some() {
+            // Before the commit, or a node whose batches come late would never vote, nor resume (L3).
+            self.vote()?;
+        }
         self.commit()?;
         self.guard_record();
         if let Some(me) = self.signer() {

@@ -18,24 +18,25 @@ impl Replica {
         tip: &Arc<Qc>,
         from: Height,
     ) -> Result<(), Offence> {
-        let (from, to) = (from.max(Height(1)), tip.block.height);
+        let from = from.max(Height(1));
         let mut recent = Vec::new();
         if epoch == self.committee.epoch() && self.lineage.origin().is_some() {
             self.learn_qc_if_useful(tip)?;
-            // Without the block that is wanted, what is decided still leads towards it.
-            let top = if self.tree.node(&tip.block).is_some() {
-                tip.block
-            } else {
-                self.tree.last_decided()
-            };
-            let wanted =
-                self.tree.ancestry(&top).filter(|node| (from..=to).contains(&node.block.height()));
+            // The answer goes past the tip where it can, so that it arrives level with the
+            // proposals. Otherwise a distant peer would find a new gap after each round trip.
+            let highest = self.tree.top_certified();
+            let leads_there =
+                self.tree.ancestry(&highest).any(|node| node.state.block == tip.block);
+            let is_on_a_branch = self.tree.node(&tip.block).is_some() && !leads_there;
+            let top = if is_on_a_branch { tip.block } else { highest };
+            let wanted = self.tree.ancestry(&top).filter(|node| from <= node.block.height());
             recent.extend(wanted.filter_map(|node| Some((node.block.clone(), node.qc.clone()?))));
             recent.reverse();
             recent.truncate(MAX_ANSWERED_BLOCKS);
         }
-        let end = self.lineage.last_block(epoch).map_or(to, |end| end.height.min(to));
-        let stored = from.0..=end.min(self.tree.root().block.height).0;
+        let committed = self.tree.root().block.height;
+        let end = self.lineage.last_block(epoch).map_or(committed, |end| end.height.min(committed));
+        let stored = from.0..=if epoch > self.committee.epoch() { 0 } else { end.0 };
         self.outbox.serve(peer, epoch, Query::Blocks { request, stored, recent });
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Replica;
 use crate::archive::Entry;
-use crate::batching::Ticket;
+use crate::batching::{REPORTED_BATCHES, Ticket};
 use crate::message::{MAX_LISTED_BATCHES, Message, Report};
 use crate::outbox::Output;
 use crate::types::{BatchRef, Position};
@@ -154,13 +154,16 @@ impl Replica {
     /// Sends one's own batches below `end` to those of `peers` that have not reported them.
     fn resend_batches(&mut self, peers: Members, end: Position) {
         for batch in self.pool.own().take_while(|batch| batch.reference.position < end) {
-            let lacking = peers.without(self.pool.reporters(&batch.reference));
+            let lacking = peers.without(self.pool.holders(&batch.reference));
             self.outbox.send(lacking, Message::Batch(batch.clone()));
         }
     }
 
     fn full_report(&self) -> Report {
-        let held = self.committee.indexes().flat_map(|author| self.pool.stream(author));
+        let held = self
+            .committee
+            .indexes()
+            .flat_map(|author| self.pool.stream(author).take(REPORTED_BATCHES));
         let held = held.map(|batch| batch.reference);
         let batches = held.map(|batch| (batch.author, batch.position, batch.digest)).collect();
         Report { batches, results: self.results.own_reports().collect(), ..Report::default() }

@@ -9,7 +9,6 @@ use crate::outbox::SyncId;
 use crate::replica::Input;
 
 /// Something that will happen to one host, unless it crashes first.
-
 pub(super) enum Happening {
     Input(Input),
     Step,

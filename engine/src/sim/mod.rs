@@ -35,6 +35,8 @@ mod trace;
 mod wire;
 
 pub use adversary::Tactic;
+#[cfg(test)]
+pub(crate) use forge::Forge;
 pub use hasher::Hasher;
 pub use monitor::{Outcome, Property, SubmissionId, Violation};
 pub use random::{Failure, RandomRun, RunReport};

@@ -45,16 +45,22 @@ impl Proposals {
         self.all().filter(move |seen| seen.stage == stage).map(|seen| &seen.block)
     }
 
-    /// Adds the first proposal for a view. The leader's lowest makes room, even if it is this one,
-    /// so a view that was forgotten never gets a second block.
+    /// Adds the first proposal for a view. Valid ones are one for each view that the chain has
+    /// reached, and stay. Of the others, the leader's lowest makes room.
     pub fn insert(&mut self, seen: Seen) {
         let leader = seen.leader;
         self.0.insert(seen.block.view, seen);
-        let mut views = self.all().filter(|seen| seen.leader == leader).map(|seen| seen.block.view);
+        let mut views =
+            self.unproven().filter(|seen| seen.leader == leader).map(|seen| seen.block.view);
         let lowest = views.next().filter(|_| views.count() >= PROPOSALS_PER_LEADER);
         if let Some(lowest) = lowest {
             self.0.remove(&lowest);
         }
+    }
+
+    /// Those that are not in the tree.
+    pub fn unproven(&self) -> impl Iterator<Item = &Seen> {
+        self.all().filter(|seen| matches!(seen.stage, Stage::Orphan | Stage::Invalid(_)))
     }
 
     pub fn set_stage(&mut self, view: View, stage: Stage) {

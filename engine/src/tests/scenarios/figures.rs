@@ -153,3 +153,17 @@ fn the_first_commit_comes_soon_after_a_storm() {
     println!("median {median:?}, worst {worst:?}");
     assert!(median < ms(4000) && worst < ms(60_000), "{median:?}, {worst:?}");
 }
+
+#[test]
+fn one_that_comes_back_with_100_times_the_delay_is_still_resumed() {
+    for back in 0..4 {
+        let mut run = outlive(4, &[back]);
+        run.change_links(|from, to, link| {
+            link.delay = if from == back || to == back { DELAY * 100 } else { DELAY };
+        });
+        run.start(back);
+        let resume = [Command::Resume(index(back))];
+        run.until(|simulation| simulation.chain().last().unwrap().commands == resume);
+        assert_eq!(run.blamed(), [back]);
+    }
+}

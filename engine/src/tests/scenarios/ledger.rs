@@ -21,8 +21,12 @@ impl Application for Ledger {
         self.hasher.last_applied()
     }
 
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut crate::Context<'_>,
+    ) -> Result<Applied, BoxError> {
         self.blocks.push(block.clone());
-        self.hasher.apply(block)
+        self.hasher.apply(block, context)
     }
 }

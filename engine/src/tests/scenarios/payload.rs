@@ -155,8 +155,12 @@ impl Application for Slipping {
         self.0.last_applied()
     }
 
-    fn apply(&mut self, block: &CommittedBlock) -> Result<Applied, BoxError> {
-        let mut applied = self.0.apply(block)?;
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut crate::Context<'_>,
+    ) -> Result<Applied, BoxError> {
+        let mut applied = self.0.apply(block, context)?;
         applied.root.0[0] ^= u8::from(self.1.is_some_and(|from| block.summary.height >= from));
         Ok(applied)
     }

@@ -62,7 +62,7 @@ impl Model<'_> {
     fn due(&mut self) -> Vec<Command> {
         let (table, settings) = (self.in_force().to_vec(), self.committee.spec().suspension);
         let pending = self.chain[self.anchor() + 1..].iter().flat_map(|block| &block.commands);
-        let named: Vec<_> = pending.map(|command| command.validator().get()).collect();
+        let named: Vec<_> = pending.map(|command| command.validator().unwrap().get()).collect();
         let those = |test: &dyn Fn(Standing) -> bool| -> Vec<usize> {
             (0..table.len()).filter(|one| !named.contains(one) && test(table[*one])).collect()
         };
@@ -127,7 +127,7 @@ impl Model<'_> {
             (row.missed, row.credited) = (row.missed.max(1) - 1, vote.block.view);
         }
         for command in &block.commands {
-            let row = &mut table[command.validator().get()];
+            let row = &mut table[command.validator().unwrap().get()];
             (row.suspended, row.missed, row.clean) = (matches!(command, Command::Suspend(_)), 0, 0);
             if row.suspended {
                 row.debt = (4 * row.debt).max(settings.resume_votes).min(settings.max_resume_votes);

@@ -110,7 +110,9 @@ fn standings_match_the_peers_after_a_crash_anywhere_in_the_commit_of_a_command()
                 run.until_committed(Command::Suspend(index(0)));
                 run.start(0);
             }
-            let height = run.until_proposed(|block| block.commands == [command]).height();
+            let height = run
+                .until_proposed(|block| block.commands == std::slice::from_ref(&command))
+                .height();
             run.crash_after(2, actions);
             run.until(|simulation| !simulation.is_up(2));
             run.start(2);

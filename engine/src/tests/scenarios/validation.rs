@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Stage, index, members};
 use crate::message::Message;
-use crate::sim::{Setup, Simulation};
+use crate::sim::{Forge, Setup};
 use crate::types::{BlockContent, Certificates, Qc, Tc};
 use crate::{BlockRef, CommitteeSpec, Digest, Height, InvalidBlock, Offence, View};
 
@@ -140,7 +140,7 @@ fn what_was_signed_for_another_epoch_shard_or_network_does_not_count() {
     for change in changes {
         let mut setup = Setup::equal(10);
         change(&mut setup.spec);
-        let abroad = Simulation::new(setup).unwrap().forge;
+        let abroad = Forge::new(crate::Committee::new(setup.spec).unwrap(), 0, setup.signatures);
         assert_refused(|_, qc, _| *qc = Qc::clone(&abroad.qc(qc.block, qc.signers)));
         assert_refused(|_, qc, tc| *tc = Tc::clone(&abroad.tc(tc.view, qc.view(), tc.signers)));
 
