@@ -1,8 +1,12 @@
-//! Lets the simulator check that memory stays bounded.
+//! Lets the simulator check that the chain grows and memory does not.
 
 use super::Replica;
 
 impl Replica {
+    /// The last committed block that is safe on disk.
+    pub fn height(&self) -> crate::Height {
+        self.execution.durable.block.height
+    }
     /// A part of this replica that holds more than it may. The bounds are stated here afresh, so
     /// that a slip in one of the parts does not loosen its own check.
     pub fn excess(&self) -> Option<String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Replica;
 use crate::archive::Committed;
-use crate::{Committee, Event, Height, Members, Status, ValidatorStatus, View, Weight};
+use crate::{Committee, Event, Members, Status, ValidatorStatus, View, Weight};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 /// A node is catching up from this many blocks behind the highest QC,
@@ -134,10 +134,5 @@ impl Replica {
 
     pub fn view(&self) -> View {
         self.round.view
-    }
-
-    /// The last committed block that is safe on disk.
-    pub fn height(&self) -> Height {
-        self.execution.durable.block.height
     }
 }

@@ -60,7 +60,7 @@ impl Default for Setup {
 impl Setup {
     async fn start(self) -> Server {
         let home = tempfile::tempdir().unwrap();
-        drop(DiskStore::create(&home.path().join("consensus")).unwrap());
+        drop(crate::DataDir::create(home.path()).unwrap());
         self.start_in(home).await
     }
 

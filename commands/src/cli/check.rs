@@ -1,0 +1,141 @@
+//! `rota check`. It opens no store and no port of the node, so it works beside a running one.
+
+use std::path::Path;
+
+use crate::config::{NodeConfig, ShardConfig, Value, settings};
+use crate::{Committee, DataDir, DataError};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::failure::Result;
+use crate::cli::{args, home, output};
+
+/// How much of a committee may fail.
+#[derive(Debug, PartialEq, Serialize)]
+struct Tolerance {
+    /// How many validators, whichever they are.
+    validators: usize,
+    /// How much weight.
+    weight: u64,
+}
+
+impl Tolerance {
+    fn of(committee: &Committee) -> Self {
+        let weight = (committee.total_weight() - committee.quorum()).0;
+        let mut weights: Vec<_> =
+            committee.spec().validators.iter().map(|one| one.weight.0).collect();
+        weights.sort_unstable();
+        let heaviest_first = weights.iter().rev().scan(weight, |spare, weight| {
+            *spare = spare.checked_sub(*weight)?;
+            Some(())
+        });
+        Self { validators: heaviest_first.count(), weight }
+    }
+}
+
+pub fn run(args: &args::Report) -> Result {
+    let config = NodeConfig::load(&args.home)?;
+    let mut warnings = config.warnings();
+    let shards = home::reported(&config, args)?;
+    let stores = shards.iter().map(|shard| DataDir::store_path(&shard.data));
+    let missing = stores.filter(|store| !store.exists());
+    warnings.extend(missing.map(|store| DataError::Missing(store).to_string()));
+    if args.json {
+        return output::print_json(&as_json(&config, shards[0], &warnings));
+    }
+    let texts: Vec<_> = shards.iter().map(|shard| as_text(&config, shard)).collect();
+    output::print(texts.join("\n\n"))?;
+    warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    Ok(())
+}
+
+fn in_effect(config: &NodeConfig, shard: &ShardConfig) -> Vec<(&'static str, Value)> {
+    let path = |path: &Path| Value::Text(path.display().to_string());
+    let node = [
+        ("name", Value::Text(shard.validator().name.clone())),
+        ("public_key", Value::Text(shard.validator().key.to_string())),
+        ("key_file", path(&config.key_file)),
+        ("data", path(&shard.data)),
+        ("listen", Value::Text(config.listen.to_string())),
+        ("http.listen", Value::Text(config.http.listen.to_string())),
+        ("http.max_body_bytes", Value::Size(config.http.max_body_bytes as u64)),
+        ("http.token_required", Value::Switch(config.http.token.is_some())),
+        ("committee_file", path(&shard.committee_file)),
+        ("committee_id", Value::Text(shard.committee.id().to_string())),
+    ];
+    let shared = settings(shard.committee.spec());
+    node.into_iter().chain(shared.into_iter().map(|one| (one.path, one.value))).collect()
+}
+
+fn as_text(config: &NodeConfig, shard: &ShardConfig) -> String {
+    let committee = &shard.committee;
+    let settings =
+        in_effect(config, shard).into_iter().map(|(path, value)| format!("{path} = {value}\n"));
+    let header = ["VALIDATOR", "WEIGHT", "ADDRESS", "KEY"].map(String::from);
+    let rows = committee.spec().validators.iter().map(|one| {
+        [one.name.clone(), one.weight.to_string(), one.address.clone(), one.key.to_string()]
+    });
+    let Tolerance { validators, weight } = Tolerance::of(committee);
+    format!(
+        "{}\n{}\n\nThe committee can bear {validators} {} among its {}, whichever they are.\n\
+         By weight: a quorum is {} of {}, so {weight} may fail.",
+        settings.collect::<String>(),
+        output::table([header].into_iter().chain(rows)),
+        if validators == 1 { "failure" } else { "failures" },
+        match committee.size() {
+            1 => "1 validator".into(),
+            size => format!("{size} validators"),
+        },
+        committee.quorum(),
+        committee.total_weight(),
+    )
+}
+
+fn as_json(config: &NodeConfig, shard: &ShardConfig, warnings: &[String]) -> serde_json::Value {
+    let committee = &shard.committee;
+    let validators = committee.spec().validators.iter().map(|one| {
+        let (key, weight) = (one.key.to_string(), one.weight.0);
+        json!({"name": one.name, "key": key, "address": one.address, "weight": weight})
+    });
+    let mut report = json!({
+        "validators": validators.collect::<Vec<_>>(),
+        "total_weight": committee.total_weight().0,
+        "quorum": committee.quorum().0,
+        "tolerates": Tolerance::of(committee),
+        "warnings": warnings,
+    });
+    for (path, value) in in_effect(config, shard) {
+        *path.split('.').fold(&mut report, |table, name| &mut table[name]) = json!(value);
+    }
+    report
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{CommitteeSpec, SecretKey, Signer, Validator, Weight};
+
+    use super::*;
+
+    #[test]
+    fn tolerance_assumes_that_the_heaviest_fail() {
+        let cases: [(&[u64], usize, u64); 7] = [
+            (&[1], 0, 0),
+            (&[1; 3], 0, 0),
+            (&[1; 4], 1, 1),
+            (&[1; 6], 1, 1),
+            (&[1; 10], 3, 3),
+            (&[1, 1, 1, 1, 1, 5], 0, 3),
+            (&[u64::MAX - 1, 1], 0, u64::MAX / 3 - 1),
+        ];
+        for (weights, validators, weight) in cases {
+            let members = weights.iter().zip(1..).map(|(weight, i)| Validator {
+                name: format!("v{i}"),
+                key: SecretKey::from_seed([i; 32]).public_key(),
+                address: format!("127.0.0.1:{i}"),
+                weight: Weight(*weight),
+            });
+            let committee = Committee::new(CommitteeSpec::new("test", members.collect())).unwrap();
+            assert_eq!(Tolerance::of(&committee), Tolerance { validators, weight }, "{weights:?}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A validator's home, and the shards in it.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use crate::config::{
+    KEY_FILE, NODE_FILE, NodeConfig, NodeTemplate, ShardConfig, create_key, data_path,
+};
+use crate::{DataDir, PublicKey, Shard, Signer};
+
+use crate::cli::args;
+use crate::cli::failure::{Attempt, Failure, Result};
+
+/// Where the key-value store lies in a shard's data directory.
+pub const KV_DIR: &str = "kv";
+
+/// Has an empty file for each shard that was ever given a voting record. It lies beside the key, so
+/// that it outlasts a lost data directory.
+const MARKS_DIR: &str = "shards";
+
+/// Refuses a path that is taken, if only by a link that leads nowhere.
+pub fn require_absent(path: PathBuf) -> Result {
+    if path.symlink_metadata().is_ok() { Err(Failure::Exists(path)) } else { Ok(()) }
+}
+
+/// The usual name of `shard`'s committee file.
+pub fn committee_file(shard: Shard) -> String {
+    if shard == Shard(0) { "committee.toml".into() } else { format!("committee-{shard}.toml") }
+}
+
+/// Makes a key, `node.toml`, and the first voting record of each shard, which comes with the path
+/// of its committee file.
+pub fn create(
+    home: &Path,
+    shards: &[(Shard, String)],
+    http_listen: Option<SocketAddr>,
+) -> Result<PublicKey> {
+    [KEY_FILE, NODE_FILE].into_iter().try_for_each(|name| require_absent(home.join(name)))?;
+    shards.iter().try_for_each(|(shard, _)| require_new(home, *shard))?;
+    fs::create_dir_all(home).to(format!("create {}", home.display()))?;
+    let key = create_key(home.join(KEY_FILE))?.public_key();
+    shards.iter().try_for_each(|(shard, _)| create_record(home, *shard))?;
+    let committees: Vec<_> = shards.iter().map(|(_, file)| file.clone()).collect();
+    // Last, so that a home with this file is whole.
+    NodeTemplate { committees: &committees, key, http_listen }.write(home.join(NODE_FILE))?;
+    Ok(key)
+}
+
+/// Makes the first voting record for `shard`, unless this home has ever had one (S6).
+pub fn create_record(home: &Path, shard: Shard) -> Result {
+    require_new(home, shard)?;
+    DataDir::create(data_path(home, shard))?;
+    let mark = || {
+        fs::create_dir_all(home.join(MARKS_DIR))?;
+        File::create_new(mark_path(home, shard))?.sync_all()?;
+        File::open(home.join(MARKS_DIR))?.sync_all()?;
+        File::open(home)?.sync_all()
+    };
+    mark().to(format!("create {}", mark_path(home, shard).display()))
+}
+
+fn require_new(home: &Path, shard: Shard) -> Result {
+    require_absent(mark_path(home, shard)).map_err(|_| Failure::ShardKnown(shard))?;
+    let data = data_path(home, shard);
+    [DataDir::store_path(&data), data.join(KV_DIR)].into_iter().try_for_each(require_absent)
+}
+
+fn mark_path(home: &Path, shard: Shard) -> PathBuf {
+    home.join(MARKS_DIR).join(shard.to_string())
+}
+
+/// The shards to report on. JSON has room for one.
+pub fn reported<'a>(config: &'a NodeConfig, args: &args::Report) -> Result<Vec<&'a ShardConfig>> {
+    match args.shard {
+        None if !args.json => Ok(config.shards.values().collect()),
+        shard => Ok(vec![config.shard(shard.map(Shard)).map_err(Failure::ShardOption)?]),
+    }
+}

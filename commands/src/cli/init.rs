@@ -1,0 +1,74 @@
+//! `rota init`.
+
+use std::path::{self, Path};
+
+use crate::config::{NODE_FILE, NodeEditor, read_committee, validator_entry};
+use crate::{Committee, CommitteeSpec, SecretKey, Shard, Signer, Validator, Weight};
+
+use crate::cli::failure::{Attempt, Failure, Result};
+use crate::cli::{args, home, output};
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:7000";
+
+pub fn run(args: &args::Init) -> Result {
+    let absolute = |path: &Path| path::absolute(path).to(format!("find {}", path.display()));
+    let home = absolute(&args.home)?;
+    let is_addition = args.shard.is_some() && home.join(NODE_FILE).exists();
+    let editor = is_addition.then(|| NodeEditor::open(&home)).transpose()?;
+    // A committee file may not have been written yet.
+    let listed = editor.iter().flat_map(|editor| &editor.committees);
+    let served: Vec<_> = listed.filter_map(|file| read_committee(file).ok()).collect();
+
+    let key = editor.as_ref().map(|editor| editor.key);
+    let mut known = served.iter().flat_map(|committee| &committee.spec().validators);
+    let (name, address) = match known.find(|one| Some(one.key) == key) {
+        Some(entry) => (entry.name.clone(), entry.address.clone()),
+        None => {
+            let name = home.file_name().map_or("node".into(), |name| name.to_string_lossy().into());
+            (name, DEFAULT_ADDRESS.into())
+        }
+    };
+    let mut validator = Validator {
+        name: args.name.clone().unwrap_or(name),
+        // A stand-in, so that the rest can be checked before anything is written.
+        key: SecretKey::from_seed([0; 32]).public_key(),
+        address: args.address.clone().unwrap_or(address),
+        weight: Weight(args.weight),
+    };
+    Committee::new(CommitteeSpec::new("init", vec![validator.clone()]))?;
+
+    let shard = Shard(args.shard.unwrap_or(0));
+    let usual = home::committee_file(shard).into();
+    let committee = args.committee.as_deref().map_or(Ok(usual), absolute)?;
+    let file = home.join(&committee);
+    let committee = committee.to_str().ok_or_else(|| Failure::NotText(committee.clone()))?;
+    let found = read_committee(&file).map_or(shard, |committee| committee.spec().shard);
+    if found != shard {
+        return Err(Failure::OtherShard { file, found, wanted: shard });
+    }
+
+    validator.key = match editor {
+        None => home::create(&args.home, &[(shard, committee.into())], None)?,
+        // A home that was put together from copies of its files has no mark of its shards (S6).
+        Some(_) if served.iter().any(|one| one.spec().shard == shard) => {
+            return Err(Failure::ShardKnown(shard));
+        }
+        Some(editor) if editor.committees.contains(&file) => return Err(Failure::Listed(file)),
+        Some(editor) => {
+            let key = editor.key;
+            home::create_record(&args.home, shard)?;
+            editor.add_committee(committee)?;
+            key
+        }
+    };
+
+    // Only the entry goes to standard output, so that entries can be appended to one file.
+    output::print(validator_entry(&validator))?;
+    output::note(format_args!(
+        "Put lines such as network = \"mine\" and shard = {shard}, then this entry and those of the \
+         other validators, in {}. Give every validator the same file. Then: rota check --home {}",
+        args.home.join(committee).display(),
+        args.home.display()
+    ));
+    Ok(())
+}

@@ -1,0 +1,44 @@
+//! The `rota` command. It lives here so that the process tests can build the very same binary.
+
+mod args;
+mod bench;
+mod check;
+mod client;
+mod cluster;
+mod demo;
+mod failure;
+mod home;
+mod init;
+mod logging;
+mod output;
+mod run;
+mod shards;
+mod signals;
+mod status;
+mod testnet;
+
+use std::process::ExitCode;
+
+use args::{Args, Command};
+use clap::Parser;
+
+/// Runs the command line of this process. It installs the log subscriber and handles signals.
+pub fn main() -> ExitCode {
+    let outcome = match Args::parse().command {
+        // It reports its own failure, through its log.
+        Command::Run(args) => return run::run(&args),
+        Command::Demo => demo::run(),
+        Command::Bench(args) => bench::run(&args),
+        Command::Testnet(args) => testnet::run(&args),
+        Command::Init(args) => init::run(&args),
+        Command::Check(args) => check::run(&args),
+        Command::Status(args) => status::run(&args),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            output::note(format_args!("error: {failure}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `rota run`.
+
+use std::io;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use crate::config::NodeConfig;
+use crate::http::{self, HttpOptions};
+use crate::{Host, Signer};
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tracing::{info, warn};
+
+use crate::cli::failure::{Attempt, Result};
+use crate::cli::logging::Log;
+use crate::cli::shards::{Opened, Shards};
+use crate::cli::{args, signals};
+
+/// How long the answers to open requests get to leave, once the node has stopped.
+const HTTP_GRACE: Duration = Duration::from_secs(1);
+
+pub fn run(args: &args::Run) -> ExitCode {
+    let log = Log::install(args.log_format);
+    let failure = run_node(args).err().map(|failure| failure.to_string());
+    let code = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    log.finish(failure);
+    code
+}
+
+fn run_node(args: &args::Run) -> Result {
+    let runtime = Runtime::new().to("start the runtime")?;
+    // First of all, so that a signal during a slow start also ends in a clean stop.
+    let signal = signals::catch(&runtime)?;
+    let stop = async {
+        tokio::select! {
+            name = signal => name,
+            () = stdin_closed(), if args.until_stdin_closes => "the end of standard input",
+        }
+    };
+    let outcome = runtime.block_on(serve(args, stop));
+    // Dropping it would wait for any lookup of a peer's name that hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
+    let mut hangup = signal(SignalKind::hangup()).to("catch SIGHUP")?;
+    let config = NodeConfig::load(&args.home)?;
+    for warning in config.warnings() {
+        warn!(event = "config_warning", "{warning}");
+    }
+    // Before the ports, so that a second node on this home is told what is really wrong.
+    let opened: Vec<_> = config.shards.values().map(Opened::new).collect::<Result<_>>()?;
+    let address = config.http.listen;
+    let listener =
+        TcpListener::bind(address).await.to(format!("listen for HTTP on TCP {address}"))?;
+    let key = config.key.public_key();
+    let mut shards = Shards::new(Host::bind(config.listen, Arc::new(config.key))?, key);
+    for shard in opened {
+        if let Err(failure) = shards.start(shard).await {
+            // The first failure is the one to tell.
+            let _ = shards.host.shutdown().await;
+            return Err(failure);
+        }
+    }
+    info!(event = "listening", peers = %config.listen, http = %address, "listening");
+
+    let options = HttpOptions {
+        max_body_bytes: config.http.max_body_bytes,
+        token: config.http.token.map(|token| token.reveal().into()),
+    };
+    let (close_http, closing) = oneshot::channel::<()>();
+    let closing = async { closing.await.unwrap_or_default() };
+    let server = tokio::spawn(http::serve(listener, shards.host.nodes().clone(), options, closing));
+
+    let mut stop = pin!(stop);
+    let outcome = loop {
+        tokio::select! {
+            cause = &mut stop => {
+                info!(event = "stopping", cause, "stopping");
+                break Ok(());
+            }
+            failure = shards.last_failure() => break Err(failure),
+            _ = hangup.recv() => shards.reload(&args.home).await,
+        }
+    };
+    drop(close_http);
+    let outcome = outcome.and(shards.host.shutdown().await.map_err(Into::into));
+    let _ = tokio::time::timeout(HTTP_GRACE, server).await;
+    outcome?;
+    info!(event = "stopped", "stopped cleanly");
+    Ok(())
+}
+
+async fn stdin_closed() {
+    let (open, closed) = oneshot::channel::<()>();
+    thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(open);
+    });
+    let _ = closed.await;
+}

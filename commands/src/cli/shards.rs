@@ -1,0 +1,96 @@
+//! The shards that `rota run` serves, which follow `node.toml`.
+
+use std::collections::BTreeSet;
+use std::future::pending;
+use std::path::Path;
+
+use crate::config::{NodeConfig, ShardConfig};
+use crate::kv::KvStore;
+use crate::{Committee, DataDir, Host, HostError, NodeError, PublicKey, Shard, Signer};
+use tokio::task::{JoinSet, block_in_place};
+use tracing::{error, info, warn};
+
+use crate::cli::failure::{Failure, Result};
+use crate::cli::home::KV_DIR;
+
+/// A shard whose files are open, and which has not started.
+pub struct Opened(Committee, DataDir, KvStore);
+
+impl Opened {
+    pub fn new(config: &ShardConfig) -> Result<Self> {
+        let data = DataDir::open(&config.data)?;
+        Ok(Self(config.committee.clone(), data, KvStore::open(&config.data.join(KV_DIR))?))
+    }
+}
+
+pub struct Shards {
+    pub host: Host,
+    key: PublicKey,
+    running: BTreeSet<Shard>,
+    endings: JoinSet<(Shard, Result<(), NodeError>)>,
+}
+
+impl Shards {
+    pub fn new(host: Host, key: PublicKey) -> Self {
+        Self { host, key, running: BTreeSet::new(), endings: JoinSet::new() }
+    }
+
+    pub async fn start(&mut self, Opened(committee, data, application): Opened) -> Result {
+        let shard = committee.spec().shard;
+        let node = self.host.add_shard(committee, data, application).await?;
+        self.running.insert(shard);
+        self.endings.spawn(async move { (shard, node.stopped().await) });
+        Ok(())
+    }
+
+    /// Logs each shard that fails, and returns only when the last one has. Cancel-safe.
+    pub async fn last_failure(&mut self) -> Failure {
+        while let Some(ending) = self.endings.join_next().await {
+            let Ok((shard, Err(error))) = ending else { continue };
+            // It may have been removed meanwhile.
+            if !self.running.remove(&shard) {
+                continue;
+            } else if self.running.is_empty() {
+                return HostError::Node { shard, error }.into();
+            }
+            log_failure(shard, &error);
+        }
+        pending().await
+    }
+
+    /// Starts the listed shards that are not running, and stops those that are no longer listed.
+    pub async fn reload(&mut self, home: &Path) {
+        let config = match self.load(home) {
+            Ok(config) => config,
+            Err(failure) => return warn!(event = "reload_refused", "{failure}"),
+        };
+        for (&shard, listed) in &config.shards {
+            if !self.running.contains(&shard) {
+                let start = async { self.start(block_in_place(|| Opened::new(listed))?).await };
+                match start.await {
+                    Ok(()) => info!(event = "shard_added", shard = shard.0, "serving the shard"),
+                    Err(failure) => log_failure(shard, &failure),
+                }
+            }
+        }
+        for shard in self.host.nodes().all().into_keys() {
+            if !config.shards.contains_key(&shard) {
+                let outcome = self.host.remove_shard(shard).await;
+                // An earlier failure has been logged already.
+                if let (true, Err(error)) = (self.running.remove(&shard), outcome) {
+                    log_failure(shard, &error);
+                }
+                info!(event = "shard_removed", shard = shard.0, "no longer serving the shard");
+            }
+        }
+    }
+
+    fn load(&self, home: &Path) -> Result<NodeConfig> {
+        let config = NodeConfig::load(home)?;
+        if config.key.public_key() == self.key { Ok(config) } else { Err(Failure::OtherKey) }
+    }
+}
+
+fn log_failure(shard: Shard, cause: &dyn std::error::Error) {
+    error!(event = "shard_failed", shard = shard.0, "{cause}");
+}

@@ -1,0 +1,5 @@
+//! The `rota` binary.
+
+fn main() -> std::process::ExitCode {
+    rota::cli::main()
+}
