@@ -60,7 +60,7 @@ impl Default for Setup {
 impl Setup {
     async fn start(self) -> Server {
         let home = tempfile::tempdir().unwrap();
-        drop(crate::DataDir::create(home.path()).unwrap());
+        crate::DataDir::create(home.path()).unwrap();
         self.start_in(home).await
     }
 
