@@ -1,14 +1,9 @@
-//! A hash of a set of records that is updated in constant time and can be checked in parts.
+//! A hash of a set of records that is updated in constant time.
 //!
 //! A record falls into one of 1,024 buckets by the hash of its name. A bucket is summed up by
 //! LtHash (Bellare and Micciancio's lattice hash, with 1,024 lanes of 16 bits), which depends on
 //! the set alone and takes additions and removals in any order. A Merkle tree of two levels joins
 //! the buckets.
-//!
-//! One LtHash over everything would be as cheap, but could only tell at the end of a transfer that
-//! something in it was wrong. Here the buckets' digests are checked against the root first, and
-//! then each bucket by itself as it streams in. A digest also fixes its bucket's size, so a sender
-//! cannot go on for ever.
 
 use std::collections::BTreeSet;
 

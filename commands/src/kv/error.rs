@@ -25,6 +25,15 @@ pub enum KvError {
     /// The store holds something that no release writes.
     #[error("the key-value store is damaged: {0}")]
     Damaged(&'static str),
+    /// A snapshot holds something that this release does not write.
+    #[error("the snapshot cannot be imported: {0}")]
+    BadSnapshot(&'static str),
+    /// A snapshot's bytes could not be read or written.
+    #[error("the snapshot's stream failed: {0}")]
+    Stream(io::Error),
+    /// A [`KvReader`](super::KvReader) has outlived its store.
+    #[error("the key-value store is closed")]
+    Closed,
     /// The database failed, or another process has it open.
     #[error("the key-value store failed: {0}")]
     Database(redb::Error),

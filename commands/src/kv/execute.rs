@@ -1,10 +1,10 @@
 //! What the operations of one block do.
 
 use bytes::Bytes;
-use rota_engine::{Digest, Height, Timestamp};
+use rota_engine::{Context, Digest, Height, Timestamp};
 
-use super::records::{Records, Request};
-use super::{KvError, Operation, Outcome, REQUEST_ID_LIFETIME, Write, reply};
+use super::records::{Records, Request, encode};
+use super::{Approval, KvError, Operation, Outcome, REQUEST_ID_LIFETIME, Write, reply};
 
 /// A get is a few bytes and its reply may be a megabyte. Past this much, gets are told to retry.
 pub(super) const MAX_READ_BYTES: u64 = 64 << 20;
@@ -42,6 +42,21 @@ impl<'a> Execution<'a> {
             Operation::Delete(write) => self.write_once(&write, None)?,
         };
         Ok(local.then(|| reply::encode(height, outcome, &[])))
+    }
+
+    /// Counts `approval`, and replies with a [`Verdict`](super::Verdict) if it is `local`.
+    pub fn approve(
+        &mut self,
+        approval: Approval,
+        context: &mut Context<'_>,
+        local: bool,
+    ) -> Result<Option<Bytes>, KvError> {
+        let verdict = self.records.approvals(context.committee())?.with(approval, context);
+        if let Ok(approvals) = &verdict {
+            self.records.set_approvals(approvals.clone())?;
+            self.work.changes += 1;
+        }
+        Ok(local.then(|| encode(&verdict).into()))
     }
 
     /// Forgets expired request ids, and tells when the next one expires.

@@ -1,24 +1,31 @@
 //! The bundled application: a replicated key-value store.
 //!
-//! Transactions of kind 1 are [`Operation`]s. Those of kind 0 are counted and never read. Anything
-//! else is counted as malformed and changes nothing more, since a faulty validator can get any
-//! bytes ordered.
+//! Transactions of kind 1 are [`Operation`]s, and those of kind 2 [`Approval`]s. Those of kind 0
+//! are counted and never read. Anything else is counted as malformed and changes nothing more,
+//! since a faulty validator can get any bytes ordered.
 
+mod approval;
 mod commitment;
 mod directory;
 mod error;
 mod execute;
 mod operation;
+mod reader;
 mod records;
 mod reply;
+mod snapshot;
+mod state;
 mod store;
 #[cfg(test)]
 mod tests;
 
+pub use approval::{Approval, Approvals, Choice, Refusal, Verdict};
 pub use error::KvError;
 pub use operation::{
     Condition, InvalidOperation, MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES, Operation,
     REQUEST_ID_LIFETIME, Write,
 };
+pub use reader::{KvReader, KvReaders};
 pub use reply::{Outcome, Reply};
-pub use store::{Counters, KvStore};
+pub use state::Counters;
+pub use store::KvStore;

@@ -2,17 +2,17 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use redb::{AccessGuard, ReadableTable, Table, TableDefinition, WriteTransaction};
-use rota_engine::{Digest, Height, Timestamp};
+use rota_engine::{Committee, Digest, Height, Timestamp};
 
 use super::commitment::{Commitment, bucket_of};
-use super::{KvError, Outcome};
+use super::{Approvals, KvError, Outcome};
 
 /// The record's bucket, its [`Record::CLASS`] and its name, so that a bucket is one range.
-type Address<'a> = (u16, u8, &'a [u8]);
+pub(super) type Address<'a> = (u16, u8, &'a [u8]);
 
-const RECORDS: TableDefinition<Address, &[u8]> = TableDefinition::new("records");
+pub(super) const RECORDS: TableDefinition<Address, &[u8]> = TableDefinition::new("records");
 /// Apart from the records, so that a condition never has to read a long value.
-const VALUES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("values");
+pub(super) const VALUES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("values");
 /// The request ids by [`Request::expires`]. It follows from the records.
 const EXPIRIES: TableDefinition<(u64, &[u8]), ()> = TableDefinition::new("expiries");
 
@@ -51,6 +51,20 @@ pub(super) struct Request {
 
 impl Record for Request {
     const CLASS: u8 = 1;
+}
+
+impl Record for Approvals {
+    const CLASS: u8 = 2;
+}
+
+/// The name of the only record of its class.
+const APPROVALS: &[u8] = b"approvals";
+
+pub(super) fn clear(transaction: &WriteTransaction) -> Result<(), KvError> {
+    transaction.delete_table(RECORDS)?;
+    transaction.delete_table(VALUES)?;
+    transaction.delete_table(EXPIRIES)?;
+    Ok(())
 }
 
 pub(super) struct Records<'a> {
@@ -112,6 +126,56 @@ impl<'a> Records<'a> {
         oldest.map_or(Ok(()), |id| self.set::<Request>(&id, None))
     }
 
+    /// The approvals by `committee`. Those of an earlier one count for nothing.
+    pub fn approvals(&self, committee: &Committee) -> Result<Approvals, KvError> {
+        let stored = self.get::<Approvals>(APPROVALS)?;
+        let current = stored.filter(|stored| stored.committee == committee.id());
+        Ok(current.unwrap_or_else(|| Approvals::none(committee)))
+    }
+
+    pub fn set_approvals(&mut self, approvals: Approvals) -> Result<(), KvError> {
+        self.set(APPROVALS, Some(approvals))
+    }
+
+    /// Adds a record from a snapshot. An entry goes into `awaited` too, until its value comes.
+    pub fn import_record(
+        &mut self,
+        class: u8,
+        name: &[u8],
+        encoded: &[u8],
+        awaited: &mut Commitment,
+    ) -> Result<(), KvError> {
+        fn read<R: Record>(encoded: &[u8]) -> Result<R, KvError> {
+            decode(encoded).map_err(|_| KvError::BadSnapshot("a record cannot be read"))
+        }
+        match class {
+            Entry::CLASS => {
+                let entry: Entry = read(encoded)?;
+                let (element, size) = element(name, encoded, &entry);
+                awaited.add(bucket_of(name), element, size);
+                self.set(name, Some(entry))
+            }
+            Request::CLASS => self.remember(name, read(encoded)?),
+            Approvals::CLASS => self.set::<Approvals>(name, Some(read(encoded)?)),
+            _ => Err(KvError::BadSnapshot("a record is of an unknown class")),
+        }
+    }
+
+    /// Adds a value from a snapshot, and takes the entry that stands for it out of `awaited`.
+    pub fn import_value(
+        &mut self,
+        key: &[u8],
+        value: &[u8],
+        awaited: &mut Commitment,
+    ) -> Result<(), KvError> {
+        let entry =
+            Entry { digest: Digest(blake3::hash(value).into()), length: value.len() as u64 };
+        let (element, size) = element(key, &encode(&entry), &entry);
+        awaited.remove(bucket_of(key), element, size);
+        self.values.insert(key, value)?;
+        Ok(())
+    }
+
     fn get<R: Record>(&self, name: &[u8]) -> Result<Option<R>, KvError> {
         let found = self.records.get((bucket_of(name), R::CLASS, name))?;
         found.map(|encoded| decode(encoded.value())).transpose()
@@ -119,27 +183,31 @@ impl<'a> Records<'a> {
 
     fn set<R: Record>(&mut self, name: &[u8], record: Option<R>) -> Result<(), KvError> {
         let bucket = bucket_of(name);
-        let element = |encoded: &[u8]| Digest::of("rota kv record", &(R::CLASS, name, encoded));
-        let size =
-            |encoded: &[u8], record: &R| (name.len() + encoded.len()) as u64 + record.value_bytes();
         let old = match record {
             Some(record) => {
                 let new = encode(&record);
-                self.commitment.add(bucket, element(&new), size(&new, &record));
+                let (element, size) = element(name, &new, &record);
+                self.commitment.add(bucket, element, size);
                 self.records.insert((bucket, R::CLASS, name), &new[..])?
             }
             None => self.records.remove((bucket, R::CLASS, name))?,
         };
         if let Some(old) = old {
-            let old = old.value();
-            self.commitment.remove(bucket, element(old), size(old, &decode(old)?));
+            let (element, size) = element::<R>(name, old.value(), &decode(old.value())?);
+            self.commitment.remove(bucket, element, size);
         }
         Ok(())
     }
 }
 
+/// What stands for a record in a commitment, and its size there.
+fn element<R: Record>(name: &[u8], encoded: &[u8], record: &R) -> (Digest, u64) {
+    let size = (name.len() + encoded.len()) as u64 + record.value_bytes();
+    (Digest::of("rota kv record", &(R::CLASS, name, encoded)), size)
+}
+
 pub(super) fn encode(record: &impl BorshSerialize) -> Vec<u8> {
-    borsh::to_vec(record).expect("records have fixed sizes")
+    borsh::to_vec(record).expect("records are short")
 }
 
 pub(super) fn decode<R: BorshDeserialize>(encoded: &[u8]) -> Result<R, KvError> {

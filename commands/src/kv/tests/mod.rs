@@ -1,11 +1,18 @@
+mod approvals;
 mod files;
 mod model;
 mod power_cut;
 mod rules;
+mod snapshots;
+
+use std::sync::LazyLock;
 
 use redb::backends::InMemoryBackend;
 use redb::{Database, StorageBackend};
-use rota_engine::{Application, Digest, Height, Timestamp, Transaction};
+use rota_engine::{
+    Application, Applied, Committee, CommitteeSpec, Context, Digest, Height, SecretKey, Signer,
+    Timestamp, Transaction, Validator, Weight,
+};
 
 use super::*;
 
@@ -51,12 +58,37 @@ fn root(store: &KvStore) -> Digest {
     store.last_applied().1
 }
 
+fn key(index: u8) -> SecretKey {
+    SecretKey::from_seed([index; 32])
+}
+
+fn committee(weights: &[u64]) -> Committee {
+    let validators = weights.iter().zip(0..).map(|(weight, index)| Validator {
+        name: format!("node{index}"),
+        key: key(index).public_key(),
+        address: format!("127.0.0.1:700{index}"),
+        weight: Weight(*weight),
+    });
+    Committee::new(CommitteeSpec::new("test", validators.collect())).unwrap()
+}
+
+static SOLO: LazyLock<Committee> = LazyLock::new(|| committee(&[1]));
+
+fn try_apply(
+    store: &mut KvStore,
+    local: bool,
+    now: u64,
+    block: &[Raw],
+    context: &mut Context<'_>,
+) -> Result<Applied, KvError> {
+    let list = block.iter().map(|(kind, bytes)| (Transaction { kind: *kind, bytes }, local));
+    store.with(|state| state.apply_block(state.height.next(), Timestamp(now), list, context))
+}
+
 /// Applies the next block, and gives the reply to each of its transactions.
 fn apply_as(store: &mut KvStore, local: bool, now: u64, block: &[Raw]) -> Vec<Option<Reply>> {
     let height = store.last_applied().0.next();
-    let transactions =
-        block.iter().map(|(kind, bytes)| (Transaction { kind: *kind, bytes }, local));
-    let applied = store.apply_block(height, Timestamp(now), transactions).unwrap();
+    let applied = try_apply(store, local, now, block, &mut Context::detached(&SOLO)).unwrap();
     assert_eq!(store.last_applied(), (height, applied.root));
     let reply = |position| applied.replies.get(&position).map(|one| Reply::decode(one).unwrap());
     (0..block.len()).map(reply).collect()

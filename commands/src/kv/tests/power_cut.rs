@@ -72,6 +72,37 @@ fn block(height: u64) -> Vec<Raw> {
     vec![put("last", id.as_bytes()), own]
 }
 
+#[test]
+fn a_power_cut_during_an_import_leaves_the_old_state_or_none_or_the_new() {
+    let mut source = store();
+    (1..=4).for_each(|height| drop(apply(&mut source, 0, &block(height))));
+    let snapshot = snapshots::export(&mut source);
+    let mut heights = std::collections::BTreeSet::new();
+    for steps in (0..).step_by(3) {
+        let disk = Disk::default();
+        let mut victim = store_on(disk.clone());
+        apply(&mut victim, 0, &[put("old", b"value")]);
+        victim.flush().unwrap();
+        let old = snapshots::export(&mut victim);
+        disk.0.lock().unwrap().steps_left = Some(steps);
+        let outcome = victim.with(|state| state.import(Height(4), &mut &snapshot[..], 15_000));
+        let mut reopened = store_on(disk.after_cut(&[true, false, steps % 2 == 0]));
+        let Height(height) = reopened.last_applied().0;
+        let expected = match height {
+            0 => snapshots::export(&mut store()),
+            1 => old,
+            _ => snapshot.clone(),
+        };
+        assert!(snapshots::export(&mut reopened) == expected, "height {height}, step {steps}");
+        heights.insert(height);
+        if outcome.is_ok() {
+            assert_eq!(height, 4);
+            break;
+        }
+    }
+    assert_eq!(heights, [0, 1, 4].into());
+}
+
 proptest! {
     #[test]
     fn after_a_power_cut_it_opens_whole_and_no_earlier_than_its_last_flush(
@@ -87,8 +118,7 @@ proptest! {
             let block = block(height);
             apply(&mut peer, 0, &block);
             roots.push(root(&peer));
-            let list = block.iter().map(|(kind, bytes)| (Transaction { kind: *kind, bytes }, true));
-            if victim.apply_block(Height(height), Timestamp(0), list).is_err() {
+            if try_apply(&mut victim, true, 0, &block, &mut Context::detached(&SOLO)).is_err() {
                 break;
             }
             if height % 3 == 0 {
