@@ -61,6 +61,14 @@ pub enum Command {
   rota status --home net/node0
   rota status --home net/node0 --json | jq .height")]
     Status(Report),
+
+    /// Change the committee while the chain runs
+    #[command(subcommand, after_help = crate::cli::committee::EXAMPLES)]
+    Committee(crate::cli::committee::Command),
+
+    /// Verify that a block was committed, or that a result was certified
+    #[command(subcommand, after_help = crate::cli::proof::EXAMPLES)]
+    Proof(crate::cli::proof::Command),
 }
 
 #[derive(clap::Args)]

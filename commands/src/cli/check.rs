@@ -12,15 +12,15 @@ use crate::cli::{args, home, output};
 
 /// How much of a committee may fail.
 #[derive(Debug, PartialEq, Serialize)]
-struct Tolerance {
+pub struct Tolerance {
     /// How many validators, whichever they are.
-    validators: usize,
+    pub validators: usize,
     /// How much weight.
     weight: u64,
 }
 
 impl Tolerance {
-    fn of(committee: &Committee) -> Self {
+    pub fn of(committee: &Committee) -> Self {
         let weight = (committee.total_weight() - committee.quorum()).0;
         let mut weights: Vec<_> =
             committee.spec().validators.iter().map(|one| one.weight.0).collect();

@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use crate::config::Token;
-use crate::http::json::{Block, Committed, Failure, Status};
+use crate::http::json::{Block, Committed, CurrentCommittee, Failure, Status};
+use crate::kv::Approval;
 use serde::de::DeserializeOwned;
 use ureq::Agent;
 use ureq::http::{Method, Request};
@@ -55,6 +56,15 @@ impl Client {
 
     pub fn block(&self, height: u64) -> Result<Block, ClientError> {
         self.decode(&self.send(Method::GET, &format!("blocks/{height}"), &[])?)
+    }
+
+    pub fn committee(&self) -> Result<(crate::Committee, CurrentCommittee), ClientError> {
+        let answer: CurrentCommittee = self.decode(&self.send(Method::GET, "committee", &[])?)?;
+        Ok((answer.decode().ok_or(ClientError::Malformed { address: self.address })?, answer))
+    }
+
+    pub fn approve(&self, approval: &Approval) -> Result<CurrentCommittee, ClientError> {
+        self.decode(&self.send(Method::POST, "committee/approvals", &approval.to_bytes())?)
     }
 
     /// `key` goes into the path as it is.

@@ -44,6 +44,10 @@ pub enum Failure {
     Client(#[from] ClientError),
     #[error(transparent)]
     Bench(#[from] crate::cli::bench::BenchError),
+    #[error(transparent)]
+    Change(#[from] crate::cli::committee::ChangeError),
+    #[error("{} proves nothing: {cause}", .file.display())]
+    Unproven { file: PathBuf, cause: crate::cli::proof::Unproven },
     #[error("cannot {action}: {error}")]
     Io { action: String, error: io::Error },
     #[error("{} already exists, and nothing is overwritten: choose another directory", .0.display())]

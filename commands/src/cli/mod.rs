@@ -5,12 +5,14 @@ mod bench;
 mod check;
 mod client;
 mod cluster;
+mod committee;
 mod demo;
 mod failure;
 mod home;
 mod init;
 mod logging;
 mod output;
+mod proof;
 mod run;
 mod shards;
 mod signals;
@@ -32,6 +34,8 @@ pub fn main() -> ExitCode {
         Command::Testnet(args) => testnet::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Committee(command) => committee::run(&command),
+        Command::Proof(command) => proof::run(&command),
         Command::Status(args) => status::run(&args),
     };
     match outcome {

@@ -73,6 +73,7 @@ async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
     let options = HttpOptions {
         max_body_bytes: config.http.max_body_bytes,
         token: config.http.token.map(|token| token.reveal().into()),
+        readers: shards.readers.clone(),
     };
     let (close_http, closing) = oneshot::channel::<()>();
     let closing = async { closing.await.unwrap_or_default() };

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::path::Path;
 
 use crate::config::{NodeConfig, ShardConfig};
-use crate::kv::KvStore;
+use crate::kv::{KvReaders, KvStore};
 use crate::{Committee, DataDir, Host, HostError, NodeError, PublicKey, Shard, Signer};
 use tokio::task::{JoinSet, block_in_place};
 use tracing::{error, info, warn};
@@ -25,6 +25,7 @@ impl Opened {
 
 pub struct Shards {
     pub host: Host,
+    pub readers: KvReaders,
     key: PublicKey,
     running: BTreeSet<Shard>,
     endings: JoinSet<(Shard, Result<(), NodeError>)>,
@@ -32,11 +33,18 @@ pub struct Shards {
 
 impl Shards {
     pub fn new(host: Host, key: PublicKey) -> Self {
-        Self { host, key, running: BTreeSet::new(), endings: JoinSet::new() }
+        Self {
+            host,
+            readers: KvReaders::default(),
+            key,
+            running: BTreeSet::new(),
+            endings: JoinSet::new(),
+        }
     }
 
     pub async fn start(&mut self, Opened(committee, data, application): Opened) -> Result {
         let shard = committee.spec().shard;
+        self.readers.insert(shard, application.reader());
         let node = self.host.add_shard(committee, data, application).await?;
         self.running.insert(shard);
         self.endings.spawn(async move { (shard, node.stopped().await) });

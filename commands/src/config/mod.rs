@@ -21,7 +21,9 @@ pub use node::{DEFAULT_MAX_BODY_BYTES, HttpConfig, NODE_FILE, NodeConfig};
 pub use secrets::{Token, create_key, read_key};
 pub use shard::{ShardConfig, data_path};
 pub use values::Value;
-pub use write::{KEY_FILE, NodeTemplate, Setting, settings, validator_entry, write_committee};
+pub use write::{
+    KEY_FILE, NodeTemplate, Setting, committee_text, settings, validator_entry, write_committee,
+};
 
 /// The version of both TOML formats. A file without a `version` has version 1.
 const VERSION: u64 = 1;

@@ -88,6 +88,11 @@ pub fn validator_entry(validator: &Validator) -> String {
 /// # Errors
 /// If the file exists or cannot be written.
 pub fn write_committee(path: impl AsRef<Path>, committee: &Committee) -> Result<(), ConfigError> {
+    files::create(path.as_ref(), 0o666, &committee_text(committee))
+}
+
+/// What [`write_committee`] writes.
+pub fn committee_text(committee: &Committee) -> String {
     let mut text = format!(
         "# Every member of the committee uses this same file.\n\n\
          # The format of this file.\nversion = {VERSION}\n"
@@ -105,7 +110,7 @@ pub fn write_committee(path: impl AsRef<Path>, committee: &Committee) -> Result<
     for validator in &committee.spec().validators {
         text += &format!("\n{}", validator_entry(validator));
     }
-    files::create(path.as_ref(), 0o666, &text)
+    text
 }
 
 /// What a new `node.toml` says. All else is left at its default.

@@ -6,11 +6,11 @@ use axum::Json;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::Uri;
-use rota_engine::{Height, Transactions};
+use rota_engine::Transactions;
 
 use super::error::ApiError;
 use super::json;
-use super::request::{IDEMPOTENCY_KEY, bad};
+use super::request::{self, IDEMPOTENCY_KEY, bad};
 use super::routes::Api;
 use super::shard::{Target, named};
 
@@ -35,11 +35,10 @@ pub(super) async fn block(
     Target(node): Target,
     height: Result<Path<u64>, PathRejection>,
 ) -> Result<Json<json::Block>, ApiError> {
-    let Ok(Path(height @ 1..)) = height else {
-        return Err(bad("a height is a whole number from 1"));
-    };
-    let block = api.in_time(node.block(Height(height))).await?;
-    Ok(Json(json::Block::new(&block.ok_or(ApiError::NoBlock(height))?, &node.committee())))
+    let height = request::height(height)?;
+    let block = api.in_time(node.block(height)).await?.ok_or(ApiError::NoBlock(height.0))?;
+    let committee = node.committee_of(block.epoch).ok_or(ApiError::NoBlock(height.0))?;
+    Ok(Json(json::Block::new(&block, &committee)))
 }
 
 pub(super) async fn status(
@@ -47,7 +46,7 @@ pub(super) async fn status(
     Target(node): Target,
 ) -> Result<Json<json::Status>, ApiError> {
     let status = api.in_time(node.status()).await?;
-    Ok(Json(json::Status::new(&status, &node.committee())))
+    Ok(Json(json::Status::new(&status)))
 }
 
 /// Without a shard, it answers for all.

@@ -9,7 +9,7 @@ use rota_engine::{NodeError, SubmitError};
 
 use super::json::Failure;
 use crate::ShardError;
-use crate::kv::InvalidOperation;
+use crate::kv::{InvalidOperation, KvError, Refusal};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ApiError {
@@ -31,6 +31,8 @@ pub(super) enum ApiError {
     NoValue(u64),
     #[error("block {0} is not committed yet")]
     NoBlock(u64),
+    #[error("no result for height {0} or above is certified yet")]
+    NoResult(u64),
     #[error("this path does not take that method")]
     Method,
     #[error("the body did not arrive within {0:?}")]
@@ -59,6 +61,10 @@ pub(super) enum ApiError {
     Submit(#[from] SubmitError),
     #[error(transparent)]
     Node(#[from] NodeError),
+    #[error(transparent)]
+    Store(#[from] KvError),
+    #[error(transparent)]
+    Approval(#[from] Refusal),
 }
 
 impl ApiError {
@@ -72,22 +78,40 @@ impl ApiError {
             Self::BadRequest(_)
             | Self::Shard(_)
             | Self::Operation(_)
-            | Self::Submit(SubmitError::Empty) => StatusCode::BAD_REQUEST,
+            | Self::Submit(SubmitError::Empty | SubmitError::Refused { .. }) => {
+                StatusCode::BAD_REQUEST
+            }
             Self::Token => StatusCode::UNAUTHORIZED,
             Self::WebPage | Self::NotLoopback => StatusCode::FORBIDDEN,
-            Self::NoRoute | Self::NoValue(_) | Self::NoBlock(_) => StatusCode::NOT_FOUND,
+            Self::NoRoute | Self::NoValue(_) | Self::NoBlock(_) | Self::NoResult(_) => {
+                StatusCode::NOT_FOUND
+            }
+            Self::Node(NodeError::Pruned { .. }) => StatusCode::GONE,
+            Self::Submit(SubmitError::NotAValidator) => StatusCode::MISDIRECTED_REQUEST,
+            Self::Approval(Refusal::OtherCommittee(_) | Refusal::Superseded | Refusal::Decided) => {
+                StatusCode::CONFLICT
+            }
             Self::Method => StatusCode::METHOD_NOT_ALLOWED,
             Self::SlowBody(_) => StatusCode::REQUEST_TIMEOUT,
             Self::ConditionFailed(_) | Self::ForeignTag => StatusCode::PRECONDITION_FAILED,
-            Self::RequestIdReused => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::RequestIdReused
+            | Self::Approval(Refusal::NotAMember | Refusal::FalseSignature | Refusal::Invalid(_)) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             Self::TooManyConnections
             | Self::TooManyBodies
+            | Self::Node(NodeError::Busy)
             | Self::Submit(SubmitError::QueueFull) => StatusCode::TOO_MANY_REQUESTS,
             Self::NoReply => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::TooManyValues | Self::Unhealthy | Self::Submit(_) | Self::Node(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
+            // A part of a list may have been ordered.
+            Self::Submit(SubmitError::NotOrdered | SubmitError::Displaced)
+            | Self::TooManyValues
+            | Self::Unhealthy
+            | Self::Store(_)
+            | Self::Node(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Timeout(_) | Self::Submit(SubmitError::Skipped | SubmitError::Stopped) => {
+                StatusCode::GATEWAY_TIMEOUT
             }
-            Self::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
         }
     }
 }

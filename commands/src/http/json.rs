@@ -3,6 +3,8 @@
 use rota_engine::{BlockSummary, Committee, ValidatorIndex};
 use serde::{Deserialize, Serialize};
 
+pub use super::committee::{CurrentCommittee, Member};
+
 /// The answer to a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Committed {
@@ -37,10 +39,14 @@ pub struct Shards {
 /// The answer to `GET /v1/status`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
-    /// This validator.
+    /// This validator, or `follower`.
     pub name: String,
     /// Its place in `validators`.
     pub index: Option<u16>,
+    /// Whether it is in the committee.
+    pub role: Role,
+    /// Whether it is a validator whose voting record lets it sign.
+    pub signing: bool,
     /// The network's name.
     pub network: String,
     /// Which of the network's chains this is.
@@ -53,6 +59,8 @@ pub struct Status {
     pub height: u64,
     /// The last block that the application has run.
     pub applied: u64,
+    /// The first block that it still holds.
+    pub oldest: u64,
     /// How many views this process gave up on.
     pub timeouts: u64,
     /// How many new-view messages it has sent.
@@ -67,6 +75,16 @@ pub struct Status {
     pub next_leaders: Vec<String>,
     /// The committee, in its order.
     pub validators: Vec<Validator>,
+}
+
+/// What a node is to the committee of its epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A member.
+    Validator,
+    /// It verifies the chain and serves reads.
+    Follower,
 }
 
 /// One member of the committee, as this node sees it.
@@ -155,7 +173,8 @@ pub enum Command {
 }
 
 impl Status {
-    pub(super) fn new(status: &rota_engine::Status, committee: &Committee) -> Self {
+    pub(super) fn new(status: &rota_engine::Status) -> Self {
+        let committee = &status.committee;
         let spec = committee.spec();
         let validators =
             spec.validators.iter().zip(&status.validators).map(|(member, seen)| Validator {
@@ -172,6 +191,9 @@ impl Status {
         Self {
             name: status.index.map_or("follower".into(), |index| name(committee, index)),
             index: status.index.map(|index| index.0),
+            role: status.index.map_or(Role::Follower, |_| Role::Validator),
+            signing: status.signing,
+            oldest: status.oldest.0,
             network: spec.network.clone(),
             shard: spec.shard.0,
             epoch: spec.epoch.0,

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::{Uri, header};
 use axum::response::{IntoResponse, Response};
-use rota_engine::{Digest, Node, Transactions};
+use rota_engine::{Digest, Node, SubmitError, Transactions};
 
 use super::error::ApiError;
 use super::json::Committed;
@@ -20,7 +20,20 @@ pub(super) async fn get(
     Target(node): Target,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    run(&api, &node, Operation::Get(request::key(&uri)?).encode()?).await
+    answer(&api, api.in_time(read(&api, &node, request::key(&uri)?)).await?)
+}
+
+/// A validator orders the read, since that wakes an idle chain and a barrier does not.
+async fn read(api: &Api, node: &Node, key: Vec<u8>) -> Result<Reply, ApiError> {
+    use SubmitError::{Displaced, NotAValidator, NotOrdered, Skipped, Stopped};
+    match order(node, Operation::Get(key.clone()).encode()?).await {
+        // A read has no effect, so it does not matter whether it was ordered.
+        Err(ApiError::Submit(NotAValidator | NotOrdered | Skipped | Displaced | Stopped)) => {
+            node.barrier().await?;
+            Ok(api.readers.get(node.committee().spec().shard)?.get(key).await?)
+        }
+        outcome => outcome,
+    }
 }
 
 pub(super) async fn put(
@@ -45,8 +58,14 @@ pub(super) async fn delete(
 }
 
 async fn run(api: &Api, node: &Node, operation: Transactions) -> Result<Response, ApiError> {
-    let receipt = api.in_time(node.submit(operation)).await?;
-    let reply = receipt.replies.get(&0).and_then(Reply::decode).ok_or(ApiError::NoReply)?;
+    answer(api, api.in_time(order(node, operation)).await?)
+}
+
+async fn order(node: &Node, operation: Transactions) -> Result<Reply, ApiError> {
+    node.submit(operation).await?.replies.get(&0).and_then(Reply::decode).ok_or(ApiError::NoReply)
+}
+
+fn answer(api: &Api, reply: Reply) -> Result<Response, ApiError> {
     let height = reply.height.0;
     let etag = |digest: Digest| [(header::ETAG, format!("\"{digest}\""))];
     match reply.outcome {

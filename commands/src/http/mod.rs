@@ -2,11 +2,13 @@
 
 mod body;
 mod chain;
+mod committee;
 mod error;
 mod guard;
 pub mod json;
 mod kv;
 mod limits;
+mod proof;
 mod request;
 mod routes;
 mod server;
@@ -19,6 +21,8 @@ use std::fmt;
 
 pub use server::serve;
 
+use crate::kv::KvReaders;
+
 /// The settings of the API.
 #[derive(Clone)]
 pub struct HttpOptions {
@@ -26,11 +30,13 @@ pub struct HttpOptions {
     pub max_body_bytes: usize,
     /// What clients must send as `Authorization: Bearer`. Without one, only loopback is served.
     pub token: Option<String>,
+    /// Each shard's store, for a follower's reads and for approvals.
+    pub readers: KvReaders,
 }
 
 impl Default for HttpOptions {
     fn default() -> Self {
-        Self { max_body_bytes: 4 << 20, token: None }
+        Self { max_body_bytes: 4 << 20, token: None, readers: KvReaders::default() }
     }
 }
 
@@ -39,6 +45,6 @@ impl fmt::Debug for HttpOptions {
         f.debug_struct("HttpOptions")
             .field("max_body_bytes", &self.max_body_bytes)
             .field("token", &self.token.as_ref().map(|_| "<hidden>"))
-            .finish()
+            .finish_non_exhaustive()
     }
 }

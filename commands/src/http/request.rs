@@ -1,9 +1,11 @@
-//! Keys, conditions and request ids, as paths and headers spell them.
+//! Keys, heights, conditions and request ids, as paths and headers spell them.
 
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::http::{HeaderMap, Uri};
 use hex::FromHex;
 use percent_encoding::percent_decode_str;
-use rota_engine::Digest;
+use rota_engine::{Digest, Height};
 
 use super::error::ApiError;
 use crate::kv::{Condition, Write};
@@ -17,6 +19,13 @@ pub(super) fn key(uri: &Uri) -> Result<Vec<u8>, ApiError> {
         return Err(bad("two hex digits must follow a `%`; write a `%` in a key as %25"));
     }
     Ok(percent_decode_str(encoded).collect())
+}
+
+pub(super) fn height(path: Result<Path<u64>, PathRejection>) -> Result<Height, ApiError> {
+    match path {
+        Ok(Path(height @ 1..)) => Ok(Height(height)),
+        _ => Err(bad("a height is a whole number from 1")),
+    }
 }
 
 pub(super) fn write(uri: &Uri, headers: &HeaderMap) -> Result<Write, ApiError> {

@@ -9,12 +9,14 @@ use axum::{Router, middleware};
 use super::body::Bodies;
 use super::error::ApiError;
 use super::guard::{self, Guard};
-use super::{chain, kv, shard};
+use super::{chain, committee, kv, proof, shard};
 use crate::Nodes;
+use crate::kv::KvReaders;
 
 /// What the handlers share.
 pub(super) struct Api {
     pub nodes: Nodes,
+    pub readers: KvReaders,
     pub bodies: Bodies,
     pub answer_time: Duration,
 }
@@ -38,6 +40,10 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         .route("/v1/kv/{*key}", entry)
         .route("/v1/transactions", post(chain::transactions))
         .route("/v1/blocks/{height}", get(chain::block))
+        .route("/v1/proofs/{height}", get(proof::commit))
+        .route("/v1/proofs/{height}/result", get(proof::result))
+        .route("/v1/committee", get(committee::show))
+        .route("/v1/committee/approvals", post(committee::approve))
         .route("/v1/status", get(chain::status))
         .route("/v1/shards", get(shard::list))
         .route("/health", get(chain::health))

@@ -45,7 +45,10 @@ pub(super) async fn serve_within(
 ) {
     let guard = Guard::new(options.token.as_deref());
     let bodies = Bodies::new(options.max_body_bytes, &limits);
-    let api = router(Api { nodes, bodies, answer_time: limits.answer_time }, guard);
+    let api = router(
+        Api { nodes, readers: options.readers, bodies, answer_time: limits.answer_time },
+        guard,
+    );
     let places = Arc::new(Semaphore::new(limits.connections));
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();

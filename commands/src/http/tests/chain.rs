@@ -64,7 +64,8 @@ async fn status_and_health_follow_the_chain() {
     server.node.shutdown().await.unwrap();
     server.get("/health").await.fails(503, "not committed");
     server.get("/v1/status").await.fails(503, "");
-    server.ask("PUT /v1/kv/k", &[], b"v").await.fails(503, "");
+    server.ask("PUT /v1/kv/k", &[], b"v").await.fails(504, "stopped");
+    server.get("/v1/kv/k").await.fails(503, "stopped");
 }
 
 #[tokio::test]

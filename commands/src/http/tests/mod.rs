@@ -2,6 +2,7 @@
 
 mod chain;
 mod client;
+mod epochs;
 mod guard;
 mod kv;
 mod limits;
@@ -72,15 +73,20 @@ impl Setup {
             address: format!("127.0.0.1:{}", 7000 + u16::from(index)),
             weight: Weight(1),
         });
+        let application = KvStore::open(&home.path().join("kv")).unwrap();
+        self.options.readers.insert(rota_engine::Shard(0), application.reader());
         let parts = Parts {
             committee: Committee::new(CommitteeSpec::new("test", validators.collect())).unwrap(),
             signer: Arc::new(key(0)),
             store: DiskStore::open(&home.path().join("consensus")).unwrap(),
             network: Alone,
             options: Default::default(),
-            application: KvStore::open(&home.path().join("kv")).unwrap(),
+            application,
         };
-        let node = Node::start(parts).await.unwrap();
+        self.serve(Node::start(parts).await.unwrap(), home).await
+    }
+
+    async fn serve(self, node: Node, home: TempDir) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let (stop, stopped) = oneshot::channel();
