@@ -19,10 +19,8 @@ pub struct DataDir {
 pub enum DataError {
     /// The directory was never created, or is gone.
     #[error(
-        "the voting record is missing: there is no store in {}. A validator that has forgotten \
-         its votes could sign twice and fork the chain, so it will not start on an empty store. \
-         If the directory was moved or its disk is not mounted, put it back; do not restore an \
-         older copy",
+        "the voting record is missing: there is no store in {}. If the directory was moved or its \
+         disk is not mounted, put it back; do not restore an older copy",
         .0.display()
     )]
     Missing(PathBuf),
@@ -38,7 +36,8 @@ impl DataDir {
     /// Makes the first voting record, for a key that has never signed in this shard.
     ///
     /// Never fall back on this when [`open`](Self::open) fails: with a blank record, a validator
-    /// may vote again in a view that it has voted in.
+    /// may vote again in a view that it has voted in. That case is for
+    /// [`replace_lost`](Self::replace_lost).
     ///
     /// # Errors
     /// If there is a store already, or it cannot be written.
@@ -47,7 +46,19 @@ impl DataDir {
         store.append(&[first_record()]).and_then(|()| store.sync()).map_err(DataError::Record)
     }
 
-    /// Opens a directory that [`create`](Self::create) made.
+    /// Makes and opens an empty store with no voting record, in place of one that is gone.
+    ///
+    /// A node on it fetches the chain, and signs nothing until that is safe (S6). Its application
+    /// must start empty too.
+    ///
+    /// # Errors
+    /// If there is a store, or part of one, or it cannot be written.
+    pub fn replace_lost(path: impl AsRef<Path>) -> Result<Self, DataError> {
+        let store = DiskStore::create(&Self::store_path(path)).map_err(DataError::Storage)?;
+        Ok(Self { store })
+    }
+
+    /// Opens a directory that was made earlier.
     ///
     /// # Errors
     /// If its store is gone, damaged, in use, or from a later release.

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rota_engine::{Application, Committee, Node, NodeError, Parts, Shard, Signer};
+use rota_engine::{Application, Committee, Node, NodeError, Options, Parts, Roster, Shard, Signer};
 use rota_transport::{Messenger, Transport, TransportError};
 use tokio::task::JoinSet;
 
@@ -53,6 +53,9 @@ impl Host {
     /// Starts to serve `committee`'s shard, in place of any node of that shard that has stopped.
     /// The handle submits transactions, reads status and streams events.
     ///
+    /// `committee` may be of any epoch that has begun. While the host's key is not a member's, the
+    /// node follows the chain and never votes.
+    ///
     /// # Errors
     /// If the shard is running already, or its node cannot start. `data` is then free again.
     pub async fn add_shard(
@@ -61,16 +64,32 @@ impl Host {
         data: DataDir,
         application: impl Application,
     ) -> Result<Node, HostError> {
+        self.add_shard_with(committee, data, application, Options::default()).await
+    }
+
+    /// Like [`add_shard`](Self::add_shard), with this node's own settings.
+    ///
+    /// # Errors
+    /// As for `add_shard`.
+    pub async fn add_shard_with(
+        &self,
+        committee: Committee,
+        data: DataDir,
+        application: impl Application,
+        options: Options,
+    ) -> Result<Node, HostError> {
         let (shard, signer) = (committee.spec().shard, self.signer.clone());
-        let network = self.transport.join(&committee)?;
-        let parts = Parts {
-            committee,
-            signer,
-            store: data.store,
-            network,
-            application,
-            options: rota_engine::Options::default(),
-        };
+        // The node gives the whole roster once it has read its store. Until then, no address that
+        // the operator has replaced may be dialled.
+        let mut roster = Roster::of(&committee, &signer.public_key());
+        for peer in &mut roster.peers {
+            let listed = options.peers.iter().find(|listed| listed.key == peer.key);
+            let moved = listed.and_then(|listed| listed.address.as_ref());
+            let moved = moved.or(options.addresses.get(&peer.name));
+            peer.address = moved.cloned().or(peer.address.take());
+        }
+        let network = self.transport.join_roster(roster)?;
+        let parts = Parts { committee, signer, store: data.store, network, application, options };
         let node = Node::start(parts).await.map_err(|error| HostError::Node { shard, error })?;
         self.nodes.insert(node.clone());
         Ok(node)

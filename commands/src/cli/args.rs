@@ -38,12 +38,13 @@ pub enum Command {
     /// Make one validator's key, config and voting record, and print its committee entry
     #[command(after_help = "Examples:
   rota init --home /var/lib/rota --name lisbon --address 192.0.2.1:7000
+  rota init --home watcher --follow --address 192.0.2.9:7000
   rota init --home solo > entry.toml
   (echo 'network = \"mine\"'; cat entry.toml) > solo/committee.toml
   rota init --home solo --shard 1    # one more shard for a home that exists")]
     Init(Init),
 
-    /// Run a validator until SIGTERM or Ctrl-C
+    /// Run a validator or a follower until SIGTERM or Ctrl-C
     #[command(after_help = "Examples:
   rota run --home net/node0
   rota run --home net/node0 --log-format json 2> node0.log
@@ -114,6 +115,9 @@ pub struct Init {
     /// The shard that it serves, which is added if the home exists [default: 0]
     #[arg(long, value_name = "N")]
     pub shard: Option<u32>,
+    /// Set up a follower, and print the entry with which its peers admit it
+    #[arg(long, conflicts_with = "weight")]
+    pub follow: bool,
 }
 
 #[derive(clap::Args)]
@@ -124,6 +128,10 @@ pub struct Run {
     /// How to write the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
+    /// If the voting record is lost or old, sign without waiting until that is safe. Only for a
+    /// committee that cannot move otherwise: the validator may sign twice
+    #[arg(long)]
+    pub sign_without_record: bool,
     /// Stop when standard input closes, so that a child does not outlive a killed parent
     #[arg(long, hide = true)]
     pub until_stdin_closes: bool,

@@ -38,6 +38,12 @@ pub enum Failure {
     Listed(PathBuf),
     #[error("--shard-size must be from {least} to {most}, so that every validator serves a shard")]
     ShardSize { least: u16, most: u16 },
+    #[error(
+        "the voting record and the chain are missing from {0}, but the key-value store is there. \
+         If they were moved, put them back; do not restore an older copy. If they are lost, remove \
+         {0} and start again: the node then fetches the chain from its peers"
+    )]
+    PartlyLost(PathBuf),
     #[error("node.toml names another key than the one in use")]
     OtherKey,
     #[error(transparent)]

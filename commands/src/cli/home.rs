@@ -34,6 +34,7 @@ pub fn committee_file(shard: Shard) -> String {
 pub fn create(
     home: &Path,
     shards: &[(Shard, String)],
+    listen: Option<SocketAddr>,
     http_listen: Option<SocketAddr>,
 ) -> Result<PublicKey> {
     [KEY_FILE, NODE_FILE].into_iter().try_for_each(|name| require_absent(home.join(name)))?;
@@ -43,7 +44,8 @@ pub fn create(
     shards.iter().try_for_each(|(shard, _)| create_record(home, *shard))?;
     let committees: Vec<_> = shards.iter().map(|(_, file)| file.clone()).collect();
     // Last, so that a home with this file is whole.
-    NodeTemplate { committees: &committees, key, http_listen }.write(home.join(NODE_FILE))?;
+    NodeTemplate { committees: &committees, key, listen, http_listen }
+        .write(home.join(NODE_FILE))?;
     Ok(key)
 }
 

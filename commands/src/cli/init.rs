@@ -2,7 +2,9 @@
 
 use std::path::{self, Path};
 
-use crate::config::{NODE_FILE, NodeEditor, read_committee, validator_entry};
+use crate::config::{
+    NODE_FILE, NodeEditor, listen_for, peer_entry, read_committee, validator_entry,
+};
 use crate::{Committee, CommitteeSpec, SecretKey, Shard, Signer, Validator, Weight};
 
 use crate::cli::failure::{Attempt, Failure, Result};
@@ -35,7 +37,8 @@ pub fn run(args: &args::Init) -> Result {
         address: args.address.clone().unwrap_or(address),
         weight: Weight(args.weight),
     };
-    Committee::new(CommitteeSpec::new("init", vec![validator.clone()]))?;
+    let alone = Committee::new(CommitteeSpec::new("init", vec![validator.clone()]))?;
+    let listen = args.follow.then(|| listen_for(&validator.address, &alone));
 
     let shard = Shard(args.shard.unwrap_or(0));
     let usual = home::committee_file(shard).into();
@@ -48,7 +51,7 @@ pub fn run(args: &args::Init) -> Result {
     }
 
     validator.key = match editor {
-        None => home::create(&args.home, &[(shard, committee.into())], None)?,
+        None => home::create(&args.home, &[(shard, committee.into())], listen, None)?,
         // A home that was put together from copies of its files has no mark of its shards (S6).
         Some(_) if served.iter().any(|one| one.spec().shard == shard) => {
             return Err(Failure::ShardKnown(shard));
@@ -63,6 +66,18 @@ pub fn run(args: &args::Init) -> Result {
     };
 
     // Only the entry goes to standard output, so that entries can be appended to one file.
+    if args.follow {
+        output::print(peer_entry(&validator))?;
+        output::note(format_args!(
+            "Add this entry to the node.toml of each validator, and restart them one at a time. \
+             Copy their committee file to {}. Then: rota run --home {}\n\
+             To make it a validator later, put the same lines under [[validator]] in the next \
+             committee.",
+            args.home.join(committee).display(),
+            args.home.display()
+        ));
+        return Ok(());
+    }
     output::print(validator_entry(&validator))?;
     output::note(format_args!(
         "Put lines such as network = \"mine\" and shard = {shard}, then this entry and those of the \

@@ -54,13 +54,21 @@ async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
     for warning in config.warnings() {
         warn!(event = "config_warning", "{warning}");
     }
+    if args.sign_without_record {
+        warn!(
+            event = "config_warning",
+            "with --sign-without-record this validator may sign twice: leave it out of the next start"
+        );
+    }
     // Before the ports, so that a second node on this home is told what is really wrong.
-    let opened: Vec<_> = config.shards.values().map(Opened::new).collect::<Result<_>>()?;
+    let opened = config.shards.values().map(|shard| Opened::new(shard, &config.options));
+    let opened: Vec<_> = opened.collect::<Result<_>>()?;
     let address = config.http.listen;
     let listener =
         TcpListener::bind(address).await.to(format!("listen for HTTP on TCP {address}"))?;
     let key = config.key.public_key();
-    let mut shards = Shards::new(Host::bind(config.listen, Arc::new(config.key))?, key);
+    let host = Host::bind(config.listen, Arc::new(config.key))?;
+    let mut shards = Shards::new(host, key, args.sign_without_record);
     for shard in opened {
         if let Err(failure) = shards.start(shard).await {
             // The first failure is the one to tell.

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use crate::config::{NodeConfig, ShardConfig};
 use crate::kv::{KvReaders, KvStore};
-use crate::{Committee, DataDir, Host, HostError, NodeError, PublicKey, Shard, Signer};
+use crate::{
+    Committee, DataDir, DataError, Host, HostError, NodeError, Options, PublicKey, Shard, Signer,
+};
 use tokio::task::{JoinSet, block_in_place};
 use tracing::{error, info, warn};
 
@@ -14,12 +16,30 @@ use crate::cli::failure::{Failure, Result};
 use crate::cli::home::KV_DIR;
 
 /// A shard whose files are open, and which has not started.
-pub struct Opened(Committee, DataDir, KvStore);
+pub struct Opened(Committee, DataDir, KvStore, Options);
 
 impl Opened {
-    pub fn new(config: &ShardConfig) -> Result<Self> {
-        let data = DataDir::open(&config.data)?;
-        Ok(Self(config.committee.clone(), data, KvStore::open(&config.data.join(KV_DIR))?))
+    pub fn new(config: &ShardConfig, options: &Options) -> Result<Self> {
+        let kv = config.data.join(KV_DIR);
+        // Opening either store writes to it, so both formats must be known to be readable first.
+        KvStore::check_format(&kv)?;
+        let data = match DataDir::open(&config.data) {
+            Err(DataError::Missing(_)) if kv.exists() => {
+                return Err(Failure::PartlyLost(config.data.clone()));
+            }
+            Err(DataError::Missing(_)) => {
+                warn!(
+                    event = "data_lost",
+                    shard = config.committee.spec().shard.0,
+                    "{} is gone: the node starts empty, fetches the chain, and signs nothing until \
+                     that is safe",
+                    config.data.display()
+                );
+                DataDir::replace_lost(&config.data)?
+            }
+            other => other?,
+        };
+        Ok(Self(config.committee.clone(), data, KvStore::open(&kv)?, options.clone()))
     }
 }
 
@@ -27,25 +47,29 @@ pub struct Shards {
     pub host: Host,
     pub readers: KvReaders,
     key: PublicKey,
+    sign_without_record: bool,
     running: BTreeSet<Shard>,
     endings: JoinSet<(Shard, Result<(), NodeError>)>,
 }
 
 impl Shards {
-    pub fn new(host: Host, key: PublicKey) -> Self {
+    pub fn new(host: Host, key: PublicKey, sign_without_record: bool) -> Self {
         Self {
             host,
             readers: KvReaders::default(),
             key,
+            sign_without_record,
             running: BTreeSet::new(),
             endings: JoinSet::new(),
         }
     }
 
-    pub async fn start(&mut self, Opened(committee, data, application): Opened) -> Result {
+    pub async fn start(&mut self, opened: Opened) -> Result {
+        let Opened(committee, data, application, options) = opened;
+        let options = Options { sign_without_record: self.sign_without_record, ..options };
         let shard = committee.spec().shard;
         self.readers.insert(shard, application.reader());
-        let node = self.host.add_shard(committee, data, application).await?;
+        let node = self.host.add_shard_with(committee, data, application, options).await?;
         self.running.insert(shard);
         self.endings.spawn(async move { (shard, node.stopped().await) });
         Ok(())
@@ -74,7 +98,8 @@ impl Shards {
         };
         for (&shard, listed) in &config.shards {
             if !self.running.contains(&shard) {
-                let start = async { self.start(block_in_place(|| Opened::new(listed))?).await };
+                let open = || Opened::new(listed, &config.options);
+                let start = async { self.start(block_in_place(open)?).await };
                 match start.await {
                     Ok(()) => info!(event = "shard_added", shard = shard.0, "serving the shard"),
                     Err(failure) => log_failure(shard, &failure),

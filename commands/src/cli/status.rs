@@ -25,11 +25,14 @@ pub fn run(args: &args::Report) -> Result {
 }
 
 fn fetch(config: &NodeConfig, shard: &ShardConfig) -> Result<Status> {
-    let (spec, expected) = (shard.committee.spec(), &shard.validator().name);
+    let spec = shard.committee.spec();
+    let expected = shard.validator().map_or("follower", |one| &one.name);
     let client = Client::new(config.http.listen, config.http.token.clone());
     let status = client.for_shard(spec.shard).status()?;
-    if status.name != *expected || status.network != spec.network {
-        let (address, expected) = (config.http.listen, expected.clone());
+    // In another epoch it may have another name, or none.
+    let is_misnamed = status.epoch == spec.epoch.0 && status.name != expected;
+    if is_misnamed || status.network != spec.network {
+        let (address, expected) = (config.http.listen, expected.into());
         return Err(Failure::OtherNode { address, expected, found: status.name });
     }
     Ok(status)

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use rota_engine::{
-    Committee, CommitteeSpec, Epoch, Limits, Place, Shard, Suspension, Timing, Validator, Weight,
+    Committee, CommitteeSpec, Epoch, Limits, Options, Place, Shard, Suspension, Timing, Validator,
+    Weight,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -71,6 +72,22 @@ pub(super) struct TimingTable {
 }
 
 impl TimingTable {
+    /// The table of a `node.toml`, as the options that it sets.
+    pub(super) fn into_options(self, document: &Document) -> Result<Options, ConfigError> {
+        if self.snapshot_interval.is_some() {
+            let cause = "timing.snapshot_interval belongs in the committee file, since all nodes \
+                         must take the same snapshots";
+            return Err(document.refuse("timing.snapshot_interval", cause));
+        }
+        Ok(Options {
+            view_timeout: self.view_timeout.map(|set| set.0),
+            max_view_timeout: self.max_view_timeout.map(|set| set.0),
+            idle_interval: self.idle_interval.map(|set| set.0),
+            max_clock_drift: self.max_clock_drift.map(|set| set.0),
+            ..Options::default()
+        })
+    }
+
     pub(super) fn over(self, base: Timing) -> Timing {
         Timing {
             view_timeout: self.view_timeout.map_or(base.view_timeout, |set| set.0),

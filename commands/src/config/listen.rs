@@ -2,14 +2,13 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
-use rota_engine::{Committee, ValidatorIndex};
+use rota_engine::Committee;
 
-/// A UDP address that receives what peers send to the validator's address in the committee.
+/// A UDP address that receives what peers send to `address`, among the members of `committee`.
 ///
 /// A loopback address is taken as it is. Any other may be a name or lie in front of a NAT, so the
 /// node listens on its port on every interface.
-pub(super) fn default_listen(committee: &Committee, index: ValidatorIndex) -> SocketAddr {
-    let address = &committee.validator(index).address;
+pub(crate) fn listen_for(address: &str, committee: &Committee) -> SocketAddr {
     let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
     let is_ipv4 = |address: &str| matches!(address.parse(), Ok(SocketAddr::V4(_)));
     let has_ipv6 = || UdpSocket::bind((Ipv6Addr::LOCALHOST, 0)).is_ok();

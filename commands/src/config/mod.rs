@@ -9,6 +9,7 @@ mod error;
 mod files;
 mod listen;
 mod node;
+mod peers;
 mod secrets;
 mod shard;
 mod values;
@@ -17,12 +18,15 @@ mod write;
 pub use committee::read_committee;
 pub use editor::NodeEditor;
 pub use error::ConfigError;
+#[cfg(feature = "cli")]
+pub(crate) use listen::listen_for;
 pub use node::{DEFAULT_MAX_BODY_BYTES, HttpConfig, NODE_FILE, NodeConfig};
 pub use secrets::{Token, create_key, read_key};
 pub use shard::{ShardConfig, data_path};
 pub use values::Value;
 pub use write::{
-    KEY_FILE, NodeTemplate, Setting, committee_text, settings, validator_entry, write_committee,
+    KEY_FILE, NodeTemplate, Setting, committee_text, peer_entry, settings, validator_entry,
+    write_committee,
 };
 
 /// The version of both TOML formats. A file without a `version` has version 1.

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rota_engine::{Committee, SecretKey, Shard, Signer};
+use rota_engine::{Committee, Options, PublicKey, SecretKey, Shard, Signer};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::committee::TimingTable;
 use super::document::Document;
-use super::listen::{default_listen, loopback_ip};
+use super::listen::{listen_for, loopback_ip};
+use super::peers::{self, PeerTable};
 use super::shard::overridden;
-use super::values::{Listen, Size};
+use super::values::{Listen, Size, Time, Whole};
 use super::{ConfigError, KEY_FILE, ShardConfig, Token, data_path, read_committee, read_key};
 use crate::{MAX_SHARDS, ShardError, shards};
 
@@ -35,6 +37,8 @@ pub struct NodeConfig {
     pub key_file: PathBuf,
     /// The UDP address for peers.
     pub listen: SocketAddr,
+    /// Its own settings, the same in every shard.
+    pub options: Options,
     /// The settings of the HTTP API.
     pub http: HttpConfig,
 }
@@ -67,40 +71,44 @@ impl NodeConfig {
             return Err(document.refuse("committees", cause));
         }
         let committees =
-            file.committees.iter().map(|path| file.committee(home.join(path), &document));
+            file.committees.iter().map(|path| listed_committee(home.join(path), &document));
         let committees = committees.collect::<Result<Vec<_>, _>>()?;
         let (key_file, key) = load_key(home, file.key_file.as_deref(), &document)?;
 
+        let options = file.options(key.public_key(), &document)?;
+
         let mut shards = BTreeMap::new();
         for (committee, committee_file) in committees {
-            let index = committee.index_of(&key.public_key()).ok_or_else(|| {
-                let cause = format!(
-                    "this node is not in the committee: no validator in {} has its public key, {}",
-                    committee_file.display(),
-                    key.public_key()
-                );
-                document.refuse("key_file", cause)
-            })?;
+            let in_effect = overridden(&committee, file.timing, &file.addresses, &document)?;
+            let index = committee.index_of(&key.public_key());
             let (shard, second) = (committee.spec().shard, committee_file.clone());
-            let config =
-                ShardConfig { committee, committee_file, index, data: data_path(home, shard) };
+            let config = ShardConfig {
+                committee,
+                in_effect,
+                committee_file,
+                index,
+                data: data_path(home, shard),
+            };
             if let Some(ShardConfig { committee_file, .. }) = shards.insert(shard, config) {
                 let (first, second) = (committee_file.display(), second.display());
                 let cause = format!("committees: {first} and {second} are both for shard {shard}");
                 return Err(document.refuse("committees", cause));
             }
         }
-        let validators = || shards.values().flat_map(|one| &one.committee.spec().validators);
-        let is_unknown = |name: &&String| validators().all(|one| one.name != **name);
-        if let Some(name) = file.addresses.keys().find(is_unknown) {
-            let cause = format!("addresses: no committee has a validator named {name:?}");
-            return Err(document.refuse(&format!("addresses.{name}"), cause));
-        }
 
         let usual = usual_listen(&shards, file.listen.is_some(), &document)?;
+        let usual = usual.or(file.listen.as_ref().map(|listen| listen.0)).ok_or_else(|| {
+            let cause = format!(
+                "this node is not in the committee, and to follow it needs listen: no validator in \
+                 {} has its public key, {}",
+                home.join(&file.committees[0]).display(),
+                key.public_key()
+            );
+            document.refuse("key_file", cause)
+        })?;
         let listen = file.listen.map_or(usual, |listen| listen.0);
         let http = file.http.resolve(usual, home, &document)?;
-        Ok(Self { shards, key, key_file, listen, http })
+        Ok(Self { shards, key, key_file, listen, options, http })
     }
 
     /// The config of `shard` or, given `None`, of the only one.
@@ -113,8 +121,8 @@ impl NodeConfig {
 
     /// What is allowed but probably a mistake.
     pub fn warnings(&self) -> Vec<String> {
-        let mut validators = self.shards.values().flat_map(|one| &one.committee.spec().validators);
-        let remote = validators.find(|one| loopback_ip(&one.address).is_none());
+        let validators = || self.shards.values().flat_map(|one| &one.in_effect.spec().validators);
+        let remote = validators().find(|one| loopback_ip(&one.address).is_none());
         let cut_off = remote.filter(|_| self.listen.ip().is_loopback()).map(|remote| {
             format!(
                 "this node listens on {}, which no other host can reach, but validator {:?} is \
@@ -122,7 +130,14 @@ impl NodeConfig {
                 self.listen, remote.name, remote.address
             )
         });
-        cut_off.into_iter().collect()
+        let is_unknown = |name: &&String| validators().all(|one| one.name != **name);
+        let unknown = self.options.addresses.keys().filter(is_unknown).map(|name| {
+            format!(
+                "addresses: no committee file has a validator named {name:?}, so this counts only \
+                 if another epoch has one"
+            )
+        });
+        cut_off.into_iter().chain(unknown).collect()
     }
 }
 
@@ -134,6 +149,10 @@ struct NodeFile {
     committees: Vec<PathBuf>,
     key_file: Option<String>,
     listen: Option<Listen>,
+    retain: Option<Time>,
+    snapshot_distance: Option<Whole<u64>>,
+    #[serde(default)]
+    peer: Vec<PeerTable>,
     #[serde(default)]
     http: HttpTable,
     #[serde(default)]
@@ -143,19 +162,39 @@ struct NodeFile {
 }
 
 impl NodeFile {
-    fn committee(
-        &self,
-        path: PathBuf,
-        document: &Document,
-    ) -> Result<(Committee, PathBuf), ConfigError> {
-        let committee = read_committee(&path).map_err(|error| match error {
-            ConfigError::Read { .. } => {
-                document.refuse("committees", format!("committees: {error}"))
+    fn options(&self, key: PublicKey, document: &Document) -> Result<Options, ConfigError> {
+        let mut options = self.timing.into_options(document)?;
+        options.peers = peers::read(&self.peer, document)?;
+        for (name, address) in &self.addresses {
+            peers::check(name, key, Some(address.trim())).map_err(|(_, cause)| {
+                document.refuse(&format!("addresses.{name}"), format!("validator {cause}"))
+            })?;
+            options.addresses.insert(name.clone(), address.trim().into());
+        }
+        options.retain = self.retain.map(|set| set.0);
+        if options.retain.is_some_and(|retain| retain < Duration::from_secs(1)) {
+            let cause = "retain must be at least 1s: leave it out to keep every block";
+            return Err(document.refuse("retain", cause));
+        }
+        match self.snapshot_distance {
+            Some(Whole(0)) => {
+                Err(document.refuse("snapshot_distance", "snapshot_distance must be at least 1"))
             }
-            other => other,
-        })?;
-        Ok((overridden(&committee, self.timing, &self.addresses, document)?, path))
+            Some(Whole(snapshot_distance)) => Ok(Options { snapshot_distance, ..options }),
+            None => Ok(options),
+        }
     }
+}
+
+fn listed_committee(
+    path: PathBuf,
+    document: &Document,
+) -> Result<(Committee, PathBuf), ConfigError> {
+    let committee = read_committee(&path).map_err(|error| match error {
+        ConfigError::Read { .. } => document.refuse("committees", format!("committees: {error}")),
+        other => other,
+    })?;
+    Ok((committee, path))
 }
 
 pub(super) fn load_key(
@@ -171,23 +210,25 @@ pub(super) fn load_key(
     Ok((path, key))
 }
 
-/// The one address that receives for all `shards`. If `listen` is set, they need not agree.
+/// The one address that receives for all `shards` that list this node. If `listen` is set, they need not agree.
 fn usual_listen(
     shards: &BTreeMap<Shard, ShardConfig>,
     is_set: bool,
     document: &Document,
-) -> Result<SocketAddr, ConfigError> {
-    let mut each = shards.values().map(|one| (one, default_listen(&one.committee, one.index)));
-    let (first, mut usual) = each.next().expect("a node has a shard");
+) -> Result<Option<SocketAddr>, ConfigError> {
+    let mut each = shards.values().filter_map(|one| {
+        let address = &one.validator()?.address;
+        Some(((address, &one.committee_file), listen_for(address, &one.in_effect)))
+    });
+    let Some((first, mut usual)) = each.next() else { return Ok(None) };
     for (other, listen) in each {
         let everywhere = usual.ip().is_unspecified() && listen.ip().is_unspecified();
         if everywhere && usual.port() == listen.port() {
             // `[::]` sorts last, and takes both IP versions.
             usual = usual.max(listen);
         } else if usual != listen && !is_set {
-            let [first, other] = [first, other].map(|one| {
-                format!("{} in {}", one.validator().address, one.committee_file.display())
-            });
+            let [first, other] =
+                [first, other].map(|(address, file)| format!("{address} in {}", file.display()));
             let cause = format!(
                 "committees: this node has one port, but its address is {first} and {other}: \
                  make them agree, or set listen"
@@ -195,7 +236,7 @@ fn usual_listen(
             return Err(document.refuse("committees", cause));
         }
     }
-    Ok(usual)
+    Ok(Some(usual))
 }
 
 #[derive(Default, Deserialize)]

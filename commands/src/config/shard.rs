@@ -13,20 +13,22 @@ use super::document::Document;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ShardConfig {
-    /// The committee, with this node's overrides of timeouts and addresses.
+    /// The committee as its file has it. The chain may have gone on to a later epoch.
     pub committee: Committee,
+    /// The same with this node's overrides of timeouts and addresses, for showing.
+    pub in_effect: Committee,
     /// The file that it was read from.
     pub committee_file: PathBuf,
-    /// This node's place in it.
-    pub index: ValidatorIndex,
+    /// This node's place in it. A follower has none.
+    pub index: Option<ValidatorIndex>,
     /// The shard's data directory. Loading a config does not touch it.
     pub data: PathBuf,
 }
 
 impl ShardConfig {
-    /// This node's entry in the committee.
-    pub fn validator(&self) -> &Validator {
-        self.committee.validator(self.index)
+    /// This node's entry in the committee, if it is a member.
+    pub fn validator(&self) -> Option<&Validator> {
+        self.index.map(|index| self.in_effect.validator(index))
     }
 }
 

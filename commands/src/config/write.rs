@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use rota_engine::{Committee, CommitteeSpec, Limits, PublicKey, Suspension, Timing, Validator};
+use rota_engine::{
+    Committee, CommitteeSpec, Limits, Options, PublicKey, Suspension, Timing, Validator,
+};
 
 use super::{ConfigError, DEFAULT_MAX_BODY_BYTES, VERSION, Value, files};
 
@@ -83,6 +85,12 @@ pub fn validator_entry(validator: &Validator) -> String {
     )
 }
 
+/// The `[[peer]]` table with which another node's `node.toml` admits `node`.
+pub fn peer_entry(node: &Validator) -> String {
+    let (name, address) = (Value::Text(node.name.clone()), Value::Text(node.address.clone()));
+    format!("[[peer]]\nname = {name}\nkey = \"{}\"\naddress = {address}\n", node.key)
+}
+
 /// Creates a committee file that spells out every setting.
 ///
 /// # Errors
@@ -120,6 +128,8 @@ pub struct NodeTemplate<'a> {
     pub committees: &'a [String],
     /// The public key, noted in a comment.
     pub key: PublicKey,
+    /// Where it listens for peers, if not at its default. A follower has no default.
+    pub listen: Option<SocketAddr>,
     /// Where the HTTP API listens, if not at its default.
     pub http_listen: Option<SocketAddr>,
 }
@@ -133,12 +143,17 @@ impl NodeTemplate<'_> {
         let committees = self.committees.iter().map(|file| Value::Text(file.clone()).to_string());
         let (committees, key) = (committees.collect::<Vec<_>>().join(", "), self.key);
         let max_body_bytes = Value::Size(DEFAULT_MAX_BODY_BYTES as u64);
+        let listen = match self.listen {
+            Some(address) => format!("listen = \"{address}\""),
+            None => "# listen = \"0.0.0.0:7000\"".into(),
+        };
+        let distance = Options::default().snapshot_distance;
         let http_listen = match self.http_listen {
             Some(address) => format!("listen = \"{address}\""),
             None => "# listen = \"127.0.0.1:8000\"".into(),
         };
         let text = format!(
-            r#"# One validator's own settings. Paths are relative to this file.
+            r#"# One node's own settings. Paths are relative to this file.
 
 # The format of this file.
 version = {VERSION}
@@ -148,8 +163,12 @@ committees = [{committees}]
 # {key}
 key_file = "{KEY_FILE}"
 # Where it listens for peers (UDP). By default, at its address in the committee file if that
-# is loopback, and otherwise on that address's port on every interface.
-# listen = "0.0.0.0:7000"
+# is loopback, and otherwise on that address's port on every interface. A follower must set it.
+{listen}
+# How long to keep blocks that a snapshot covers. By default, for good.
+# retain = "7d"
+# How many blocks a snapshot must spare this node before it fetches one in their place.
+# snapshot_distance = {distance}
 
 [http]
 # Where the HTTP API listens (TCP). By default, on loopback at the port of its address.
@@ -166,6 +185,12 @@ max_body_bytes = {max_body_bytes}
 # Addresses at which this node reaches validators, in place of the committee file's.
 # [addresses]
 # node1 = "192.0.2.1:7000"
+
+# One table for each follower to admit or further node to ask. Without an address it is not dialled.
+# [[peer]]
+# name = "watcher"
+# key = "<64 hex digits>"
+# address = "192.0.2.9:7000"
 "#
         );
         files::create(path.as_ref(), 0o666, &text)

@@ -31,6 +31,15 @@ pub(super) fn open(dir: &Path) -> Result<Database, KvError> {
     Ok(Database::builder().set_cache_size(CACHE_BYTES).open(state)?)
 }
 
+/// Changes nothing.
+pub(super) fn check(dir: &Path) -> Result<(), KvError> {
+    let format = dir.join("format");
+    match fs::read_to_string(&format) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        text => check_format(&text.map_err(at(&format))?),
+    }
+}
+
 fn check_format(text: &str) -> Result<(), KvError> {
     match text.trim().parse() {
         Ok(FORMAT) => Ok(()),

@@ -46,6 +46,14 @@ impl KvStore {
         Self::load(directory::open(dir)?)
     }
 
+    /// Sees that any store in `dir` has a format that this release reads, and changes nothing.
+    ///
+    /// # Errors
+    /// If the format is newer, or cannot be read.
+    pub fn check_format(dir: &Path) -> Result<(), KvError> {
+        directory::check(dir)
+    }
+
     pub(super) fn load(database: Database) -> Result<Self, KvError> {
         Ok(Self(Shared(Arc::new(Mutex::new(Some(State::load(database)?))))))
     }

@@ -6,6 +6,8 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::SystemTime;
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -56,13 +58,47 @@ fn check_and_status_work_beside_it_and_a_second_node_does_not() {
 }
 
 #[test]
-fn it_will_not_start_without_its_voting_record() {
-    let (dir, _) = Dir::solo();
+fn a_lost_data_directory_is_replaced_but_half_of_one_is_not() {
+    let (dir, port) = Dir::solo();
+    assert!(dir.run().stop(Signal::TERM).success());
+    fs::remove_dir_all(dir.path("node0/data/shard-0/consensus")).unwrap();
+    dir.fails("run --home node0", "remove node0/data/shard-0 and start again");
+    assert!(!dir.path("node0/data/shard-0/consensus").exists());
+
     fs::remove_dir_all(dir.path("node0/data")).unwrap();
-    dir.fails("run --home node0", "could sign twice");
-    assert!(!dir.path("node0/data").exists());
     let warning = dir.json("check --home node0 --json")["warnings"][0].to_string();
     assert!(warning.contains("the voting record is missing"), "{warning}");
+    let mut node = dir.spawn(&mut dir.command("run --home node0"));
+    wait_for(|| node.stderr().contains("event=waiting_to_sign").then_some(()));
+    assert!(node.stderr().contains("event=data_lost") && node.stop(Signal::TERM).success());
+
+    let _node = dir.spawn(&mut dir.command("run --home node0 --sign-without-record"));
+    dir.wait_for_commit();
+    assert_eq!(http(port, "PUT", "/v1/kv/a", "", "1").0, 200);
+}
+
+#[test]
+fn data_from_a_newer_release_is_refused_untouched() {
+    fn contents(path: PathBuf) -> Vec<(PathBuf, SystemTime, Vec<u8>)> {
+        let modified = fs::metadata(&path).unwrap().modified().unwrap();
+        let inner = fs::read_dir(&path).into_iter().flatten();
+        let mut all: Vec<_> = inner.flat_map(|entry| contents(entry.unwrap().path())).collect();
+        all.push((path.clone(), modified, fs::read(path).unwrap_or_default()));
+        all.sort();
+        all
+    }
+    for (file, version_at) in [("kv/format", 0), ("consensus/manifest", 8)] {
+        let (dir, _) = Dir::solo();
+        // Killed, so that opening either store would mend it.
+        dir.run().stop(Signal::KILL);
+        let file = dir.path("node0/data/shard-0").join(file);
+        let mut bytes = fs::read(&file).unwrap();
+        bytes[version_at] += 1;
+        fs::write(file, bytes).unwrap();
+        let before = contents(dir.path("node0/data"));
+        dir.fails("run --home node0", "this release reads up to");
+        assert!(before == contents(dir.path("node0/data")));
+    }
 }
 
 #[test]

@@ -77,6 +77,24 @@ fn the_entries_that_init_prints_make_a_committee() {
 }
 
 #[test]
+fn init_prints_what_admits_a_follower() {
+    let (dir, _) = Dir::solo();
+    let entry =
+        dir.succeeds("init --home w --follow --address 127.0.0.1:9 --committee committee.toml");
+    fs::write(dir.path("node0/node.toml"), dir.read("node0/node.toml") + &entry).unwrap();
+    let [own, peer] = ["w", "node0"].map(|home| dir.json(&format!("check --home {home} --json")));
+    assert_eq!([&own["name"], &own["listen"]], ["follower", "127.0.0.1:9"]);
+    assert_eq!(
+        peer["peers"],
+        json!([{"name": "w", "key": own["public_key"], "address": "127.0.0.1:9"}])
+    );
+
+    dir.edit("committee.toml", "epoch = 0", "epoch = 3");
+    let notes = dir.command("check --home w").output().unwrap().stderr;
+    assert!(String::from_utf8(notes).unwrap().contains("a new chain starts at epoch 0"));
+}
+
+#[test]
 fn init_never_gives_an_old_key_a_new_voting_record() {
     let dir = Dir::new();
     dir.succeeds("init --home a");

@@ -10,7 +10,7 @@ fn only_the_committee_is_required() {
     let home = Home::new();
     let config = home.load();
     let shard = config.shard(None).unwrap();
-    assert_eq!((shard.index, &shard.data), (ValidatorIndex(0), &home.path("data/shard-0")));
+    assert_eq!((shard.index, &shard.data), (Some(ValidatorIndex(0)), &home.path("data/shard-0")));
     assert_eq!(config.http.max_body_bytes, 4 << 20);
     assert!(config.http.token.is_none() && config.warnings().is_empty());
 }
@@ -56,7 +56,10 @@ fn overrides_apply_and_leave_the_committee_id_alone() {
     let mut expected = plain.spec().clone();
     expected.timing.view_timeout = Duration::from_secs(4);
     expected.validators[1].address = "localhost:5".into();
-    let committee = &config.shard(None).unwrap().committee;
+    let committee = &config.shard(None).unwrap().in_effect;
+    assert_eq!(config.shard(None).unwrap().committee.spec(), plain.spec());
+    assert_eq!(config.options.timing(&plain.spec().timing), expected.timing);
+    assert_eq!(config.options.addresses["b"], "localhost:5");
     assert_eq!((committee.spec(), committee.id()), (&expected, plain.id()));
 }
 
@@ -74,7 +77,11 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         ("[timing]\nview_timeout = \"1h\"", "3: timing.view_timeout must be at most"),
         ("[timing]\nmax_view_timeout = \"1ms\"", "3: timing.view_timeout must be at most"),
         ("[suspension]\nenabled = false", "2: suspension: unknown field"),
-        ("[addresses]\nc = \"x:1\"", "3: addresses: no committee has a validator named \"c\""),
+        ("[timing]\nsnapshot_interval = '1s'", "3: timing.snapshot_interval belongs in the"),
+        ("retain = '0s'", "2: retain must be at least 1s"),
+        ("retain = 7", "2: retain: must be a duration"),
+        ("snapshot_distance = 0", "2: snapshot_distance must be at least 1"),
+        ("[addresses]\nc = 'x'", "3: validator \"c\": its address must be"),
         ("[addresses]\nb = \"x\"", "3: validator \"b\": its address must be"),
         ("[addresses]\na = \"127.0.0.1:7001\"", "3: validator \"b\": its address is also"),
         ("version = 2", "2: version is 2"),
@@ -101,7 +108,7 @@ fn shards_share_one_port_and_each_takes_the_overrides_that_name_its_validators()
     let node = |rest| format!("committees = ['second.toml', 'committee.toml']\n{rest}");
     let config =
         home.write("second.toml", &second).write("node.toml", node("addresses.c = 'c:1'")).load();
-    let addresses = config.shards.values().map(|one| &*one.committee.spec().validators[1].address);
+    let addresses = config.shards.values().map(|one| &*one.in_effect.spec().validators[1].address);
     assert_eq!(addresses.collect::<Vec<_>>(), ["127.0.0.1:7001", "c:1"]);
     assert_eq!(config.shard(Shard(5)).unwrap().data, home.path("data/shard-5"));
     assert_eq!(config.shard(None).unwrap_err(), ShardError::NotNamed(vec![Shard(0), Shard(5)]));
@@ -126,10 +133,42 @@ fn a_committee_is_added_to_the_list_however_that_is_laid_out() {
 }
 
 #[test]
-fn a_key_outside_the_committee_is_refused_with_its_public_half() {
-    let refusal = Home::new().write("node.key", "07".repeat(32)).refusal();
+fn a_key_outside_the_committee_follows_if_it_has_somewhere_to_listen() {
+    let home = Home::new();
+    let refusal = home.write("node.key", "07".repeat(32)).refusal();
     assert!(refusal.contains("not in the committee"), "{refusal}");
     assert!(refusal.ends_with(&key(7).to_string()), "{refusal}");
+    let config = home.node("listen = '127.0.0.1:9'").load();
+    assert_eq!((config.shard(None).unwrap().index, config.http.listen.port()), (None, 9));
+}
+
+#[test]
+fn peers_and_pruning_become_options() {
+    let home = Home::new();
+    let peer =
+        |name, seed, rest| format!("[[peer]]\nname = '{name}'\nkey = '{}'\n{rest}\n", key(seed));
+    let peers = peer("x", 3, "") + &peer("y", 4, "address = ' y:1'");
+    let config = home
+        .node(&format!("retain = '2d'\nsnapshot_distance = 5\naddresses.z = 'z:1'\n{peers}"))
+        .load();
+    let options = &config.options;
+    assert_eq!(
+        (options.retain, options.snapshot_distance),
+        (Some(Duration::from_secs(172_800)), 5)
+    );
+    let found: Vec<_> =
+        options.peers.iter().map(|one| (&*one.name, one.key, one.address.as_deref())).collect();
+    assert_eq!(found, [("x", key(3), None), ("y", key(4), Some("y:1"))]);
+    assert!(config.warnings()[0].contains("no committee file has a validator named \"z\""));
+
+    for (second, expected) in [
+        (peer("y", 3, ""), "8: peer \"y\": its key is also that of the earlier peer \"x\""),
+        (peer("x", 4, ""), "7: peer \"x\": its name is also"),
+        (peer("", 4, ""), "7: peer \"\": its name must be"),
+        (peer("y", 4, "address = 'y'"), "9: peer \"y\": its address must be"),
+    ] {
+        home.node(&(peer("x", 3, "") + &second)).assert_refused(&format!("node.toml:{expected}"));
+    }
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn stored_views(node: &Node) -> SignedViews {
     let (config, copy) = (node.shard(), TempDir::new().unwrap());
     run("cp -r", &[&DataDir::store_path(&config.data), &copy.path()]);
     let store = DiskStore::open(&DataDir::store_path(copy.path())).unwrap();
-    SignedViews::in_store(store, &config.committee, config.index).unwrap()
+    SignedViews::in_store(store, &config.committee, config.index.unwrap()).unwrap()
 }
 
 #[test]
