@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use crate::cli::client::Client;
 use crate::cli::failure::{Attempt, Failure, Result};
 use crate::cli::signals;
-use crate::cli::testnet::{self, Member};
+use crate::cli::testnet::{self, Layout, Member};
 
 /// Below the ports that systems give to outgoing connections, one of which could otherwise take
 /// the port of a validator while it is down.
@@ -48,14 +48,16 @@ impl Cluster {
     /// Writes the files of `count` validators, and starts none. From here on, SIGTERM and Ctrl-C
     /// fail the next wait instead of ending this process, so that it can clean up.
     pub fn create(count: u16) -> Result<Self> {
-        Self::create_in(&env::temp_dir(), count)
+        Self::create_in(&env::temp_dir(), count, 1)
     }
 
-    /// As [`create`](Self::create), with the temporary directory under `parent`.
-    pub fn create_in(parent: &Path, count: u16) -> Result<Self> {
+    /// As [`create`](Self::create), with the temporary directory under `parent`, and with every
+    /// validator in each of `shards` shards.
+    pub fn create_in(parent: &Path, count: u16, shards: u16) -> Result<Self> {
         let interrupted = watch_signals()?;
         let dir = TempDir::with_prefix_in("rota-", parent).to("create a temporary directory")?;
-        let members = testnet::write(dir.path(), count, free_ports(count)?)?;
+        let layout = Layout::new(count, shards, Some(count))?;
+        let members = testnet::write_shards(dir.path(), layout, free_ports(count)?)?;
         let processes = members.iter().map(|_| None).collect();
         Ok(Self { members, processes, dir, interrupted })
     }

@@ -60,11 +60,6 @@ impl Layout {
     }
 }
 
-/// Writes a testnet of one shard. `count` is at least 1.
-pub fn write(dir: &Path, count: u16, base: u16) -> Result<Vec<Member>> {
-    write_shards(dir, Layout::new(count, 1, None)?, base)
-}
-
 /// Writes the committee files and every member's home.
 pub fn write_shards(dir: &Path, layout: Layout, base: u16) -> Result<Vec<Member>> {
     let count = layout.validators;

@@ -63,6 +63,16 @@ fn a_running_committee_holds_what_was_reported_as_committed() {
 }
 
 #[test]
+fn the_load_on_several_shards_is_counted_together() {
+    let report = with_scratch().json(
+        "bench --dir scratch --validators 1 --shards 3 --rate 90 --warmup 0 --seconds 1 --json",
+    );
+    assert_eq!(report["shards"], 3);
+    assert!(count(&report, "committed") > 0);
+    assert_eq!(count(&report, "committed") + count(&report, "unanswered"), 90);
+}
+
+#[test]
 fn ctrl_c_cleans_up() {
     let dir = with_scratch();
     let mut bench = dir.spawn(&mut dir.command("bench --dir scratch --rate 10 --seconds 3600"));

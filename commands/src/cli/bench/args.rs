@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::MAX_VALIDATORS;
+use crate::{MAX_SHARDS, MAX_VALIDATORS};
 use clap::value_parser;
 
 use super::BenchError;
@@ -11,12 +11,14 @@ use super::BenchError;
 pub const EXAMPLES: &str = "Examples:
   rota bench --rate 1000
   rota bench --saturate --dir /mnt/fast
+  rota bench --saturate --shards 16
   rota bench --rate 20000 --seconds 24 --kill 5 --restart 15 --svg kill.svg
   rota bench --rate 0 --json | jq .cpu_percent_per_validator
   rota bench --home net/node0 --home net/node1    # its chain keeps all that is sent";
 
 /// The options that need validators of the benchmark's own.
-const OWN: [&str; 6] = ["validators", "dir", "kill", "restart", "victims", "no_suspension"];
+const OWN: [&str; 7] =
+    ["validators", "shards", "dir", "kill", "restart", "victims", "no_suspension"];
 
 #[derive(Clone, clap::Args)]
 pub struct Args {
@@ -24,6 +26,10 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 4)]
     #[arg(value_parser = value_parser!(u16).range(1..=MAX_VALIDATORS as i64))]
     pub validators: u16,
+    /// How many shards each of them serves. The load is spread over all
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "kill")]
+    #[arg(value_parser = value_parser!(u16).range(1..=MAX_SHARDS as i64))]
+    pub shards: u16,
     /// Where to keep their files, in a directory that is removed afterwards
     #[arg(long, default_value = ".")]
     pub dir: PathBuf,

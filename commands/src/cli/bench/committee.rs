@@ -17,10 +17,12 @@ use crate::cli::home::committee_file;
 /// The space that is left alone: several times what a fast disk takes between two checks.
 const RESERVE: ByteSize = ByteSize::gib(1);
 
-/// A validator's HTTP API.
+/// One shard in a validator's HTTP API.
 pub struct Target {
     pub address: SocketAddr,
     pub token: Option<Token>,
+    /// `None` for its only one.
+    pub shard: Option<Shard>,
 }
 
 impl Target {
@@ -28,13 +30,17 @@ impl Target {
     pub fn running(args: &Args) -> Result<Vec<Self>> {
         let homes = args.home.iter().map(|home| {
             let http = NodeConfig::load(home)?.http;
-            Ok(Self { address: http.listen, token: http.token })
+            Ok(Self { address: http.listen, token: http.token, shard: None })
         });
-        homes.chain(args.node.iter().map(|&address| Ok(Self { address, token: None }))).collect()
+        homes
+            .chain(args.node.iter().map(|&address| Ok(Self { address, token: None, shard: None })))
+            .collect()
     }
 
     pub fn client(&self) -> Client {
-        Client::new(self.address, self.token.clone())
+        self.shard
+            .into_iter()
+            .fold(Client::new(self.address, self.token.clone()), Client::for_shard)
     }
 }
 
@@ -42,6 +48,7 @@ impl Target {
 pub struct Own {
     cluster: Cluster,
     pids: Vec<Option<u32>>,
+    shards: u16,
     /// What the killed ones had used.
     spent: Usage,
 }
@@ -50,32 +57,40 @@ impl Own {
     /// Returns once all are connected and have committed.
     pub fn start(args: &Args) -> Result<Self> {
         require_room(args)?;
-        let mut cluster = Cluster::create_in(&args.dir, args.validators)?;
-        if args.no_suspension {
-            let path = cluster.dir().join(committee_file(Shard(0)));
+        let mut cluster = Cluster::create_in(&args.dir, args.validators, args.shards)?;
+        for shard in (0..args.shards.into()).map(Shard).filter(|_| args.no_suspension) {
+            let path = cluster.dir().join(committee_file(shard));
             let mut spec = read_committee(&path)?.spec().clone();
             spec.suspension.enabled = false;
             fs::remove_file(&path).to("replace the committee file")?;
             write_committee(&path, &Committee::new(spec)?)?;
         }
-        let mut nodes = 0..usize::from(args.validators);
-        let pids =
-            nodes.clone().map(|node| cluster.start(node).map(Some)).collect::<Result<_>>()?;
-        nodes.try_for_each(|node| {
-            let client = cluster.client(node);
-            cluster.wait_for("the first commit on every validator", |_| {
+        let nodes = 0..usize::from(args.validators);
+        let pids = nodes.map(|node| cluster.start(node).map(Some)).collect::<Result<_>>()?;
+        let mut own = Self { cluster, pids, shards: args.shards, spent: Usage::default() };
+        own.targets().iter().try_for_each(|target| {
+            let client = target.client();
+            own.cluster.wait_for("the first commit on every validator", |_| {
                 let status = client.status().ok().filter(|status| status.height > 0);
                 Ok(status
                     .filter(|status| status.validators.iter().all(|one| one.connected))
                     .map(drop))
             })
         })?;
-        Ok(Self { cluster, pids, spent: Usage::default() })
+        Ok(own)
     }
 
+    /// Shard by shard, so that the first of them are in the order of the committee.
     pub fn targets(&self) -> Vec<Target> {
-        let target = |node| Target { address: self.cluster.member(node).address, token: None };
-        (0..self.pids.len()).map(target).collect()
+        let addresses = (0..self.pids.len()).map(|node| self.cluster.member(node).address);
+        let of_shard = |shard| {
+            addresses.clone().map(move |address| Target {
+                address,
+                token: None,
+                shard: Some(shard),
+            })
+        };
+        (0..self.shards.into()).map(Shard).flat_map(of_shard).collect()
     }
 
     pub fn kill(&mut self, node: usize) {

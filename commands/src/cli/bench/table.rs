@@ -7,9 +7,13 @@ use crate::cli::output::table;
 
 pub fn text(report: &Report) -> String {
     let Report { validators, transaction_bytes, offered_rate, seconds, .. } = report;
+    let shards = match report.shards {
+        1 => String::new(),
+        count => format!(" in {count} shards (blocks, timeouts and suspensions are shard 0's)"),
+    };
     let mut text = format!(
-        "{validators} validators, {offered_rate} tx/s of {transaction_bytes} bytes offered for \
-         {seconds} s\n\n{}",
+        "{validators} validators{shards}, {offered_rate} tx/s of {transaction_bytes} bytes offered \
+         for {seconds} s\n\n{}",
         figures(report)
     );
     if let Some(other) = &report.without_suspension {
@@ -46,6 +50,7 @@ fn figures(report: &Report) -> String {
         ("CPU a transaction, generator", number(report.generator_cpu_us_per_transaction, " µs")),
         ("CPU a validator", number(report.cpu_percent_per_validator, "% of a core")),
         ("peak memory of a validator", bytes(report.peak_memory_bytes)),
+        ("memory of a validator at the end", bytes(report.memory_bytes)),
         ("written by all validators", bytes(report.written_bytes)),
     ];
     for outage in &report.outages {

@@ -99,7 +99,7 @@ fn the_search_reports_a_rate_that_held_for_the_full_time() {
 /// answers and the transactions that arrived.
 fn load_a_server(status: u16) -> (Result<Vec<Answer>>, Vec<Vec<u8>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let targets = [Target { address: listener.local_addr().unwrap(), token: None }];
+    let targets = [Target { address: listener.local_addr().unwrap(), token: None, shard: None }];
     let (arrive, arrived) = mpsc::channel();
     thread::spawn(move || {
         for stream in listener.incoming() {

@@ -57,7 +57,8 @@ impl<'a> Request<'a> {
         let token = target.token.as_ref();
         let token = token.map(|token| format!("authorization: Bearer {}\r\n", token.reveal()));
         let head = format!(
-            "POST /v1/transactions HTTP/1.1\r\nhost: {}\r\n{}content-length: {}\r\n\r\n",
+            "POST /v1/transactions{} HTTP/1.1\r\nhost: {}\r\n{}content-length: {}\r\n\r\n",
+            target.shard.map(|shard| format!("?shard={shard}")).unwrap_or_default(),
             target.address,
             token.unwrap_or_default(),
             body.len() + 4

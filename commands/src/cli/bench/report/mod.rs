@@ -19,6 +19,8 @@ const POINTS_A_SECOND: u32 = 4;
 pub struct Report {
     pub version: u32,
     pub validators: usize,
+    /// Rates are of all together. Blocks, timeouts and suspensions are those of the first.
+    pub shards: u16,
     pub transaction_bytes: u32,
     pub seconds: u32,
     pub offered_rate: u32,
@@ -37,6 +39,8 @@ pub struct Report {
     pub cpu_percent_per_validator: Option<f64>,
     /// Of the validator that had the most.
     pub peak_memory_bytes: Option<u64>,
+    /// Resident at the end, in the validator that had the most.
+    pub memory_bytes: Option<u64>,
     /// Of all validators together.
     pub written_bytes: Option<u64>,
     pub outages: Vec<Outage>,
@@ -72,6 +76,7 @@ impl Report {
         Self {
             version: 1,
             validators: record.validators,
+            shards: args.shards,
             transaction_bytes: args.size,
             seconds: args.seconds,
             offered_rate: args.rate,
@@ -85,6 +90,7 @@ impl Report {
             generator_cpu_us_per_transaction: cores(|one| one.generator).and_then(per_transaction),
             cpu_percent_per_validator: validators.map(|all| 100.0 * all / record.validators as f64),
             peak_memory_bytes: used.map(|(_, b)| b.peak_memory_bytes),
+            memory_bytes: used.map(|(_, b)| b.memory_bytes),
             written_bytes: used.map(|(a, b)| b.written_bytes.saturating_sub(a.written_bytes)),
             outages: outages::outages(record, args.victims.into(), end),
             phases: outages::phases(record, end),
