@@ -66,8 +66,63 @@ pub mod http;
 pub mod kv;
 mod shards;
 
+pub use bytes::Bytes;
 pub use data::{DataDir, DataError};
 pub use host::{Host, HostError};
+/// What [`Host::add_shard`] gives.
+///
+/// ```
+/// # use rota::*;
+/// # #[derive(Default)]
+/// # struct Idle(Height);
+/// # impl Application for Idle {
+/// #     fn last_applied(&self) -> (Height, Digest) { (self.0, Digest::default()) }
+/// #     fn apply(&mut self, block: &CommittedBlock, _: &mut Context<'_>) -> Result<Applied, BoxError> {
+/// #         self.0 = block.summary.height;
+/// #         Ok(Applied::default())
+/// #     }
+/// # }
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), BoxError> {
+/// # let (dir, secret) = (tempfile::tempdir()?, std::sync::Arc::new(SecretKey::from_seed([7; 32])));
+/// # let host = Host::bind("127.0.0.1:0".parse()?, secret.clone())?;
+/// # let (key, address) = (secret.public_key(), host.transport().local_addr().to_string());
+/// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
+/// # let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
+/// # DataDir::create(&dir)?;
+/// let node = host.add_shard(committee.clone(), DataDir::open(&dir)?, Idle::default()).await?;
+/// let mut events = node.events();
+///
+/// let height = node.submit(Transactions::new(["hello".as_bytes()])?).await?.height;
+/// assert_eq!(node.block(height).await?.ok_or("not committed")?.transactions, 1);
+/// assert!(node.barrier().await? >= height);
+/// assert!(!node.status().await?.validators[0].standing.suspended);
+/// assert!(node.history(Height(1), 10).await?.is_empty());
+///
+/// // Whoever trusts the first committee can check a proof, with no node.
+/// let bytes = node.proof(height, Epoch(0)).await?.ok_or("not committed")?.to_bytes();
+/// let proven = Proof::from_bytes(&bytes)?.verify(&committee)?;
+/// assert!(matches!(proven.fact, Fact::Committed(header) if header.height() == height));
+///
+/// // A block's result is certified a few blocks later.
+/// let proof = loop {
+///     match node.result_proof(height, Epoch(0)).await? {
+///         Some(proof) => break proof,
+///         None => node.barrier().await?,
+///     };
+/// };
+/// let fact = proof.verify(&committee)?.fact;
+/// assert!(matches!(fact, Fact::Certified(result) if result.height >= height));
+///
+/// node.shutdown().await?;
+/// while let Ok(event) = events.recv().await {
+///     println!("{event:?}");
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[doc(inline)]
+pub use rota_engine::Node;
 pub use rota_engine::*;
 pub use rota_storage::{DiskStore, StorageError};
 pub use rota_transport::{

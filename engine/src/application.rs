@@ -13,6 +13,42 @@ use crate::{
 };
 
 /// The replicated state machine. It runs on a thread of its own, so it never delays a vote.
+///
+/// ```
+/// use rota_engine::*;
+///
+/// /// Adds up transactions of one byte, and tells each submitter the sum.
+/// #[derive(Default)]
+/// struct Sum(Height, u64);
+///
+/// impl Application for Sum {
+///     fn last_applied(&self) -> (Height, Digest) {
+///         (self.0, Digest::of("sum", &self.1))
+///     }
+///
+///     fn apply(&mut self, block: &CommittedBlock, _: &mut Context<'_>) -> Result<Applied, BoxError> {
+///         let mut applied = Applied::default();
+///         for (place, transaction) in block.transactions().enumerate() {
+///             // Anything else is ignored. An error here would let one faulty validator stop all.
+///             if let [term] = *transaction.bytes {
+///                 self.1 = self.1.wrapping_add(term.into());
+///                 applied.replies.insert(place, self.1.to_string().into());
+///             }
+///         }
+///         self.0 = block.summary.height;
+///         Ok(Applied { root: self.last_applied().1, ..applied })
+///     }
+/// }
+///
+/// # let (key, address) = (SecretKey::from_seed([7; 32]).public_key(), "127.0.0.1:7000".into());
+/// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
+/// # let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
+/// let summary = BlockSummary { height: Height(1), ..Default::default() };
+/// let (mut sum, block) = (Sum::default(), CommittedBlock { summary, batches: vec![], local: 0..0 });
+/// let applied = sum.apply(&block, &mut Context::detached(&committee))?;
+/// assert_eq!(sum.last_applied(), (Height(1), applied.root));
+/// # Ok::<(), BoxError>(())
+/// ```
 pub trait Application: Send + 'static {
     /// The height of the last block in its state, and the root that [`apply`](Self::apply) gave
     /// for it. The engine asks once, at the start, and goes on from the next height. So the
@@ -61,6 +97,32 @@ pub type Export = Box<dyn FnOnce(&mut dyn io::Write) -> Result<(), BoxError> + S
 
 /// An application's state as a stream of at most 32 GiB. The engine stores, certifies and
 /// transfers the stream.
+///
+/// ```
+/// use rota_engine::{BoxError, Export, Height, Snapshots};
+///
+/// struct Sum(Height, u64);
+///
+/// impl Snapshots for Sum {
+///     fn export(&mut self) -> Result<Export, BoxError> {
+///         let frozen = self.1;
+///         Ok(Box::new(move |out| Ok(out.write_all(&frozen.to_le_bytes())?)))
+///     }
+///
+///     fn import(&mut self, height: Height, bytes: &mut dyn std::io::Read) -> Result<(), BoxError> {
+///         let mut sum = [0; 8];
+///         bytes.read_exact(&mut sum)?;
+///         *self = Self(height, u64::from_le_bytes(sum));
+///         Ok(())
+///     }
+/// }
+///
+/// let (mut bytes, mut copy) = (Vec::new(), Sum(Height(0), 0));
+/// Sum(Height(9), 42).export()?(&mut bytes)?;
+/// copy.import(Height(9), &mut &bytes[..])?;
+/// assert_eq!((copy.0, copy.1), (Height(9), 42));
+/// # Ok::<(), BoxError>(())
+/// ```
 pub trait Snapshots {
     /// Freezes the state after the last block. It should return quickly, and leave the work to
     /// the [`Export`], which must write the same bytes on every node.

@@ -3,6 +3,20 @@
 use crate::{Committee, CommitteeError, CommitteeSpec};
 
 /// Comes with each block.
+///
+/// ```
+/// # use rota_engine::*;
+/// # let (key, address) = (SecretKey::from_seed([7; 32]).public_key(), "127.0.0.1:7000".into());
+/// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
+/// # let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
+/// // All of it must come from the chain, as from a transaction, to be the same on every node.
+/// let next = CommitteeSpec { epoch: Epoch(1), ..committee.spec().clone() };
+///
+/// let mut context = Context::detached(&committee);
+/// context.name_next_committee(next.clone())?;
+/// assert_eq!(context.name_next_committee(next), Err(NamingError::AlreadyNamed));
+/// # Ok::<(), BoxError>(())
+/// ```
 pub struct Context<'a> {
     committee: &'a Committee,
     is_named: bool,

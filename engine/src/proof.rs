@@ -73,6 +73,24 @@ pub(crate) enum Subject {
 ///
 /// Every byte of it is checked, so it names the committee that it starts from. It convinces a
 /// verifier that trusts that committee or any later one up to that of its subject.
+///
+/// `Node::proof` and `Node::result_proof` make them. A verifier that keeps up with a chain:
+///
+/// ```
+/// use rota_engine::{Committee, Fact, Proof, ProofError};
+///
+/// fn learn(trusted: &mut Committee, bytes: &[u8]) -> Result<Fact, ProofError> {
+///     let proven = Proof::from_bytes(bytes)?.verify(trusted)?;
+///     *trusted = proven.committee;
+///     Ok(proven.fact)
+/// }
+///
+/// # use rota_engine::*;
+/// # let (key, address) = (SecretKey::from_seed([7; 32]).public_key(), "127.0.0.1:7000".into());
+/// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
+/// # let mut trusted = Committee::new(CommitteeSpec::new("example", vec![only])).unwrap();
+/// assert_eq!(learn(&mut trusted, &[1, 0, 0]), Err(ProofError::Malformed));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Proof {
     pub(crate) first: Terms,
