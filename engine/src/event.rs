@@ -1,9 +1,10 @@
-//! What a node has to tell. The logs are made from these.
+//! What a node has to tell. The logs and the metrics are made from these.
 
 use std::time::Duration;
 
 use crate::{
-    Committee, Evidence, Height, InvalidBlock, Members, PublicKey, ValidatorIndex, View, Weight,
+    Committee, Evidence, Height, InvalidBlock, Members, PublicKey, Standing, ValidatorIndex, View,
+    Weight,
 };
 
 /// Something that happened on one node. Indexes refer to the committee of the last
@@ -26,6 +27,12 @@ pub enum Event {
         transactions: u64,
         /// The time since the last such event.
         interval: Duration,
+        /// The first block that is still held.
+        oldest: Height,
+        /// Who is suspended, and how far along each one is.
+        suspended: Vec<(ValidatorIndex, Standing)>,
+        /// The validators to which there is no link.
+        unreachable: Members,
     },
     /// This node gave up on a view, and sent its NEWVIEW.
     ViewTimedOut {
@@ -42,6 +49,10 @@ pub enum Event {
         validator: ValidatorIndex,
         /// Its turn.
         view: View,
+        /// The block that shows it.
+        height: Height,
+        /// Whether it was suspended before that block. `missed` is then the votes that it owes.
+        is_suspended: bool,
         /// Its count of misses now.
         missed: u32,
         /// The count that suspends it. `None` if it is suspended already, or nobody ever is.
@@ -150,11 +161,42 @@ pub enum Event {
         height: Height,
         /// The highest certified block that it knows of.
         target: Height,
+        /// How much longer it will take, if the gap has narrowed since the last such event.
+        estimate: Option<Duration>,
     },
     /// The node is no longer behind.
     CaughtUp {
         /// Its last committed block.
         height: Height,
+        /// Who is suspended after that block, and how far along each one is.
+        suspended: Vec<(ValidatorIndex, Standing)>,
+    },
+    /// Writes wait for their sync for over a quarter of `view_timeout`. Like the next three, it
+    /// comes every ten seconds while that lasts.
+    SlowDisk {
+        /// The mean wait, or the present one if that is longer.
+        wait: Duration,
+    },
+    /// Committed blocks wait for the application for longer than `view_timeout`.
+    SlowApplication {
+        /// The mean wait, or the present one if that is longer.
+        wait: Duration,
+        /// How many are waiting.
+        blocks: u64,
+    },
+    /// This node's clock is far from those of validators with over a third of the weight.
+    WrongClock {
+        /// How far.
+        by: Duration,
+        /// In which direction.
+        is_ahead: bool,
+    },
+    /// Leaders with over a third of the weight cannot get a proposal here within `view_timeout`.
+    TimeoutTooShort {
+        /// The setting.
+        view_timeout: Duration,
+        /// How long their proposals took, at the least.
+        delay: Duration,
     },
     /// A validator signed two blocks for one view.
     Equivocation(Box<Evidence>),
@@ -167,6 +209,41 @@ pub enum Event {
         /// How much weight those with a link lack for a quorum.
         lacking: Weight,
     },
+}
+
+impl Event {
+    /// What the `event` field of its log line says.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Started { .. } => "started",
+            Self::Progress { .. } => "progress",
+            Self::ViewTimedOut { .. } => "view_timed_out",
+            Self::ProposalMissed { .. } => "proposal_missed",
+            Self::Suspended { .. } => "suspended",
+            Self::Resumed { .. } => "resumed",
+            Self::PeerConnected(_) | Self::Guest { connected: true, .. } => "peer_connected",
+            Self::PeerLost(_) | Self::Guest { connected: false, .. } => "peer_lost",
+            Self::EpochStarted { .. } => "epoch_started",
+            Self::Retired => "retired",
+            Self::WaitingToSign { .. } => "waiting_to_sign",
+            Self::UnknownSignature => "unknown_signature",
+            Self::SigningResumed => "signing_resumed",
+            Self::SnapshotTaken { .. } => "snapshot_taken",
+            Self::SnapshotTooLarge => "snapshot_too_large",
+            Self::SnapshotProgress { .. } => "snapshot_progress",
+            Self::SnapshotRestored { .. } => "snapshot_restored",
+            Self::Pruned { .. } => "pruned",
+            Self::BadMessage { .. } | Self::BadGuestMessage { .. } => "bad_message",
+            Self::CatchingUp { .. } => "catching_up",
+            Self::CaughtUp { .. } => "caught_up",
+            Self::SlowDisk { .. } => "slow_disk",
+            Self::SlowApplication { .. } => "slow_application",
+            Self::WrongClock { .. } => "wrong_clock",
+            Self::TimeoutTooShort { .. } => "timeout_too_short",
+            Self::Equivocation(_) => "equivocation",
+            Self::Stalled { .. } => "stalled",
+        }
+    }
 }
 
 /// Why a node gave up on a view.
@@ -187,6 +264,21 @@ pub enum TimeoutReason {
     TimestampAhead,
     /// The proposal was valid, but these validators' votes did not come.
     TooFewVotes(Members),
+}
+
+impl TimeoutReason {
+    /// What the `reason` field of its log line says.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::NoProposal => "no_proposal",
+            Self::InvalidProposal(_) => "invalid_proposal",
+            Self::MissingParent => "missing_parent",
+            Self::MissingBatches => "missing_batches",
+            Self::UnconfirmedResult => "unconfirmed_result",
+            Self::TimestampAhead => "timestamp_ahead",
+            Self::TooFewVotes(_) => "too_few_votes",
+        }
+    }
 }
 
 /// What was wrong with a peer's message.

@@ -1,8 +1,94 @@
 //! Read-only views of what a validator has stored and sent, for tools and tests.
 
 use crate::archive::Archive;
+pub use crate::archive::{Audit, AuditError};
+use crate::chain::ChainState;
+use crate::crypto::Scheme;
+use crate::lineage::{Footing, Lineage};
 use crate::message::Message;
-use crate::{Committee, Lane, NodeError, Offence, Store, ValidatorIndex, View};
+use crate::{
+    BlockSummary, Committee, Epoch, Height, Incident, Lane, NodeError, Offence, Standing, Store,
+    ValidatorIndex, View,
+};
+
+/// The chain in the store of a node that is not running. Nothing is written to the store.
+pub struct StoredChain<S> {
+    archive: Archive<S>,
+    lineage: Lineage,
+    tip: Footing,
+}
+
+impl<S: Store> StoredChain<S> {
+    /// Reads `store`, given the committee that its node starts with.
+    ///
+    /// # Errors
+    /// If the store cannot be read, or holds another chain.
+    pub fn open(store: S, committee: &Committee) -> Result<Self, NodeError> {
+        let archive = Archive::new(store);
+        archive.owner()?;
+        let lineage = archive.lineage(committee)?;
+        let tip = match archive.last_held()? {
+            Some(commit) => archive.footing_after(&lineage, &commit)?,
+            None => Footing::at_genesis(&lineage.all()[0], ChainState::genesis(&lineage.all()[0])),
+        };
+        Ok(Self { archive, lineage, tip })
+    }
+
+    /// The last committed block.
+    pub fn height(&self) -> Height {
+        self.tip.root.block.height
+    }
+
+    /// The first block that is still held.
+    pub fn oldest(&self) -> Height {
+        self.archive.oldest()
+    }
+
+    /// The committee of the epoch that the chain is in.
+    pub fn committee(&self) -> &Committee {
+        &self.tip.committee
+    }
+
+    /// The committee of `epoch`, if the store knows it.
+    pub fn committee_of(&self, epoch: Epoch) -> Option<&Committee> {
+        self.lineage.get(epoch)
+    }
+
+    /// The standings after the last committed block, in committee order.
+    pub fn standings(&self) -> &[Standing] {
+        &self.tip.root.after.0
+    }
+
+    /// The block at `height`, if it is committed.
+    ///
+    /// # Errors
+    /// If it is pruned, or cannot be read.
+    pub fn block(&self, height: Height) -> Result<Option<BlockSummary>, NodeError> {
+        let is_committed = (Height(1)..=self.height()).contains(&height);
+        let block = is_committed.then(|| self.archive.committed(height)).transpose()?;
+        Ok(block.map(|block| block.summary(self.lineage.committee_at(height))))
+    }
+
+    /// The first `limit` blocks at `from` or above that show a miss or carry a command.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub fn history(&self, from: Height, limit: usize) -> Result<Vec<Incident>, NodeError> {
+        self.archive.history(from, limit)
+    }
+
+    /// Checks every change of committee, every block that is held, and the newest snapshot.
+    ///
+    /// # Errors
+    /// The first thing that does not hold.
+    pub fn verify(&self) -> Result<Audit, AuditError> {
+        self.verify_with(Scheme::Ed25519)
+    }
+
+    pub(crate) fn verify_with(&self, scheme: Scheme) -> Result<Audit, AuditError> {
+        self.archive.audit(&self.lineage, self.height(), scheme)
+    }
+}
 
 /// The highest views for which a validator has signed, or 0. By S5, those in its store are never
 /// below those in any frame that it has sent.

@@ -65,7 +65,7 @@ pub use event::{Event, Offence, TimeoutReason};
 pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};
 pub use options::Options;
 pub use proof::{Fact, Proof, ProofError, Proven};
-pub use status::{Status, ValidatorStatus};
+pub use status::{Status, Topic, ValidatorStatus};
 pub use store::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
 pub use types::{
     Batch, BlockRef, Command, Digest, Epoch, Evidence, EvidenceKind, ExecutionResult, Header,

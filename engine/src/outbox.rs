@@ -134,6 +134,12 @@ impl Outbox {
         !self.held.is_empty()
     }
 
+    /// The first sync for which anything waits, and the one that this step asks for.
+    pub fn awaited(&self) -> (SyncId, Option<SyncId>) {
+        let new = self.held.back().map(|(sync, _)| *sync).filter(|sync| *sync == self.next_sync);
+        (self.held.front().map_or(self.next_sync, |(sync, _)| *sync), new)
+    }
+
     /// How much memory waits for the disk.
     pub fn backlog(&self) -> usize {
         self.held_bytes

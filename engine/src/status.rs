@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Committee, Height, Standing, ValidatorIndex, View};
+use crate::{Committee, Event, Height, Standing, ValidatorIndex, View};
 
 /// A node's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub struct Status {
     pub height: Height,
     /// The last block that its application has applied.
     pub applied: Height,
+    /// The transactions in the blocks that it has committed since it started.
+    pub transactions: u64,
     /// The views that it gave up on since it started.
     pub timeouts: u64,
     /// The NEWVIEWs that it broadcast since it started, repeats included.
@@ -46,4 +48,38 @@ pub struct ValidatorStatus {
     pub connected: bool,
     /// How many of its messages were dropped as malformed or false.
     pub bad_messages: u64,
+}
+
+/// What a node counts its events by, and folds their log lines by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Topic {
+    /// The [name](Event::name) of the event.
+    pub event: &'static str,
+    /// The name of the leader, validator or peer that it is about, if any.
+    pub validator: Option<String>,
+    /// The [name](crate::TimeoutReason::name) of a timeout's reason.
+    pub reason: Option<&'static str>,
+}
+
+impl Topic {
+    pub(crate) fn of(event: &Event, committee: &Committee) -> Self {
+        let member = |index: &ValidatorIndex| Some(committee.validator(*index).name.clone());
+        let validator = match event {
+            Event::ViewTimedOut { leader: one, .. }
+            | Event::ProposalMissed { validator: one, .. }
+            | Event::Suspended { validator: one, .. }
+            | Event::Resumed { validator: one, .. }
+            | Event::PeerConnected(one)
+            | Event::PeerLost(one)
+            | Event::BadMessage { peer: one, .. } => member(one),
+            Event::Equivocation(evidence) => member(&evidence.offender),
+            Event::Guest { name, .. } | Event::BadGuestMessage { name, .. } => Some(name.clone()),
+            _ => None,
+        };
+        let reason = match event {
+            Event::ViewTimedOut { reason, .. } => Some(reason.name()),
+            _ => None,
+        };
+        Self { event: event.name(), validator, reason }
+    }
 }

@@ -1,6 +1,7 @@
 //! The engine's records in a [`Store`]. The state machines never call this: whoever drives them
 //! does, away from the voting path.
 
+mod audit;
 mod chores;
 mod entry;
 mod key;
@@ -11,6 +12,7 @@ mod saved;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use audit::{Audit, AuditError};
 use borsh::BorshDeserialize;
 pub(crate) use chores::{Chore, ChoreDone, Draft};
 pub(crate) use entry::{Commit, Entry, Naming};

@@ -2,10 +2,11 @@
 //! writing, reading, applying and chores, so that none of those delays a vote.
 
 mod lanes;
-mod log;
+pub(crate) mod log;
 mod pump;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pump::{Committees, Pump, Request};
@@ -14,7 +15,7 @@ use workers::{Lookup, Reply};
 
 use crate::{
     Application, BlockSummary, Committee, Epoch, Event, Gate, Height, Incident, Network, NodeError,
-    Options, Proof, Receipt, Signer, Status, Store, SubmitError, Transactions,
+    Options, Proof, Receipt, Signer, Status, Store, SubmitError, Topic, Transactions,
 };
 
 /// How many events a subscriber may fall behind before it starts to miss some.
@@ -107,6 +108,15 @@ impl Node {
     /// If it has stopped.
     pub async fn status(&self) -> Result<Status, NodeError> {
         self.ask(Request::Status).await
+    }
+
+    /// How many events of each topic it has had since it started. None is ever left out, as one
+    /// may be from the log or for a slow subscriber.
+    ///
+    /// # Errors
+    /// If it has stopped.
+    pub async fn counts(&self) -> Result<BTreeMap<Topic, u64>, NodeError> {
+        self.ask(Request::Counts).await
     }
 
     /// Waits until this node has applied all that was committed anywhere before the call, and

@@ -1,6 +1,6 @@
 //! The task that feeds the replica and carries out what it asks for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,8 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, wat
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
+use super::log::Log;
 use super::workers::{Done, Lookup, Read, Workers, Write};
-use super::{Parts, lanes, log};
+use super::{Parts, lanes};
 use crate::archive::Archive;
 use crate::batching::Ticket;
 use crate::crypto::Scheme;
@@ -21,7 +22,7 @@ use crate::replica::{Identity, Input, Replica};
 use crate::time::Now;
 use crate::{
     Application, Committee, Event, Lane, Network, NodeError, PublicKey, Receipt, Status, Store,
-    SubmitError, Timestamp, Transactions,
+    SubmitError, Timestamp, Topic, Transactions,
 };
 
 /// Decoded messages that may wait for the replica: many small ones, few large ones.
@@ -38,6 +39,7 @@ pub(super) enum Request {
     Submit(Transactions, Submitter),
     Barrier(Submitter),
     Status(oneshot::Sender<Status>),
+    Counts(oneshot::Sender<BTreeMap<Topic, u64>>),
     Lookup(Lookup, OwnedSemaphorePermit),
     Stop,
 }
@@ -48,7 +50,7 @@ pub(super) type Committees = (Committee, Arc<Lineage>);
 pub(super) struct Pump<N> {
     replica: Replica,
     origin: Instant,
-    key: PublicKey,
+    log: Log,
     network: Arc<N>,
     pub committees: watch::Sender<Committees>,
     lanes: JoinSet<()>,
@@ -101,7 +103,7 @@ impl<N: Network> Pump<N> {
             )),
             replica,
             origin,
-            key,
+            log: Log::new(key),
             network,
             lanes: lanes.into_iter().collect(),
             workers,
@@ -190,6 +192,7 @@ impl<N: Network> Pump<N> {
                 self.handle(Input::Barrier(ticket))?;
             }
             Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
+            Request::Counts(reply) => _ = reply.send(self.log.counts()),
             Request::Lookup(lookup, permit) => self.lookups.push((lookup, permit)),
             Request::Stop => self.stopping = true,
         }
@@ -242,7 +245,7 @@ impl<N: Network> Pump<N> {
                         .send_replace((committee.clone(), self.replica.lineage().clone()));
                 }
                 let committee = self.committees.borrow().0.clone();
-                log::write(&committee, committee.index_of(&self.key), self.replica.view(), &event);
+                self.log.write(&committee, self.replica.view(), self.origin.elapsed(), &event);
                 self.events.send(event).ok();
             }
         }

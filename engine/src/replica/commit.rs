@@ -175,6 +175,8 @@ impl Replica {
             self.outbox.event(Event::ProposalMissed {
                 validator: dummy.leader,
                 view: dummy.view,
+                height: block.height(),
+                is_suspended: row.suspended,
                 missed: dummy.missed,
                 threshold: (settings.enabled && !row.suspended).then(|| row.threshold(settings)),
             });

@@ -41,6 +41,7 @@ impl Replica {
         }
 
         self.note_view(leader, block.view);
+        self.health.note_proposal(leader, block.entry(), self.clock.elapsed());
         let verdict = self.check_signatures(&block);
         let stage = verdict.map_or_else(Stage::Invalid, |()| Stage::Orphan);
         self.proposals.insert(Seen { leader, block, signature: Some(signature), stage });

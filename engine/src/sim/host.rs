@@ -108,6 +108,11 @@ impl<A: Application> Host<A> {
 }
 
 impl<A: Application> Simulation<A> {
+    /// The time since the start at which a right clock reads `timestamp`.
+    pub fn time_of(&self, timestamp: Timestamp) -> Duration {
+        Duration::from_millis(timestamp.0.saturating_sub(START))
+    }
+
     pub(super) fn boot(&mut self, index: usize) -> Result<(), NodeError> {
         let (now, nonce) = (self.now(), self.rng.u64(..));
         let host = &mut self.hosts[index];

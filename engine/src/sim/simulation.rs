@@ -236,6 +236,12 @@ impl<A: Application> Simulation<A> {
         Backup(disk)
     }
 
+    /// What a power cut would leave of the disk of `host`, and how its signatures are checked.
+    #[cfg(test)]
+    pub(crate) fn disk(&self, host: usize) -> (impl crate::Store + use<A>, crate::crypto::Scheme) {
+        (self.backup(host).0, self.signatures.scheme())
+    }
+
     /// Stops `host` and gives it an old disk. It may then sign twice, which breaks a promise.
     pub fn restore(&mut self, host: usize, backup: Backup) {
         self.hosts[host].is_from_backup = true;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::highest_reached;
 use crate::time::Now;
-use crate::{Committee, Timestamp, ValidatorIndex};
+use crate::{Committee, Members, Timestamp, ValidatorIndex};
 
 pub(crate) struct Clocks {
     committee: Committee,
@@ -19,6 +19,12 @@ impl Clocks {
 
     pub fn note(&mut self, peer: ValidatorIndex, clock: Timestamp, now: Now) {
         self.offsets[peer.get()] = Some(i128::from(clock.0) - now.elapsed.as_millis() as i128);
+    }
+
+    /// By how many milliseconds one's own clock is ahead of each of `peers` that has told its time.
+    pub fn leads(&self, peers: Members, now: Now) -> Vec<(ValidatorIndex, i128)> {
+        let own = i128::from(now.wall.0) - now.elapsed.as_millis() as i128;
+        peers.iter().filter_map(|peer| Some((peer, own - self.offsets[peer.get()]?))).collect()
     }
 
     /// One's own time, but no later than a quorum will accept with half the allowance to spare.

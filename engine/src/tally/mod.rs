@@ -15,7 +15,7 @@ pub(crate) use votes::Votes;
 use crate::{Committee, ValidatorIndex, Weight};
 
 /// The highest value that validators with `enough` weight have reached or passed.
-fn highest_reached<T: Ord>(
+pub(crate) fn highest_reached<T: Ord>(
     committee: &Committee,
     values: impl Iterator<Item = (ValidatorIndex, T)>,
     enough: impl Fn(Weight) -> bool,

@@ -3,6 +3,7 @@
 //! A [`Run`] is a whole committee, and a [`Stage`] is one validator among puppets. The simulator's
 //! monitors watch both, so every scenario also checks safety, and that nobody honest is accused.
 
+mod audit;
 mod block_rules;
 mod committees;
 mod evidence;
@@ -11,6 +12,8 @@ mod figures;
 mod fork;
 mod keeping_in_step;
 mod ledger;
+#[cfg(feature = "driver")]
+mod logs;
 mod payload;
 mod reasons;
 mod restarts;

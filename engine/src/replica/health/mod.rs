@@ -1,10 +1,19 @@
 //! What a replica tells its operator about how it is doing.
 
+mod arrivals;
+mod probe;
+mod symptoms;
+
 use std::time::Duration;
+
+use arrivals::Arrivals;
+use probe::Probe;
 
 use super::Replica;
 use crate::archive::Committed;
-use crate::{Committee, Event, Members, Status, ValidatorStatus, View, Weight};
+use crate::{
+    Committee, Event, Members, Standing, Status, ValidatorIndex, ValidatorStatus, View, Weight,
+};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 /// A node is catching up from this many blocks behind the highest QC,
@@ -26,6 +35,12 @@ pub(super) struct Health {
     last_report: Duration,
     blocks: u64,
     transactions: u64,
+    all_transactions: u64,
+    /// When it last said how far behind it is, and by how many blocks.
+    gap: (Duration, u64),
+    disk: Probe,
+    application: Probe,
+    arrivals: Arrivals,
 }
 
 impl Health {
@@ -40,6 +55,11 @@ impl Health {
             last_report: now,
             blocks: 0,
             transactions: 0,
+            all_transactions: 0,
+            gap: (now, 0),
+            disk: Probe::default(),
+            application: Probe::default(),
+            arrivals: Arrivals::default(),
         }
     }
 
@@ -47,28 +67,42 @@ impl Health {
         self.last_commit = Some(now);
         self.blocks += 1;
         self.transactions += committed.transactions();
+        self.all_transactions += committed.transactions();
+    }
+
+    pub fn note_proposal(&mut self, leader: ValidatorIndex, entry: View, now: Duration) {
+        self.arrivals.note_proposal(leader, entry, now);
+    }
+
+    /// How long a `gap` takes to close, at the rate at which it has since the last call.
+    fn estimate(&mut self, gap: u64, now: Duration) -> Option<Duration> {
+        let (then, before) = std::mem::replace(&mut self.gap, (now, gap));
+        let closed = before.checked_sub(gap).filter(|closed| *closed > 0)?;
+        Duration::try_from_secs_f64((now - then).as_secs_f64() * gap as f64 / closed as f64).ok()
     }
 }
 
 impl Replica {
     pub(super) fn watch_health(&mut self) {
         let (height, target) = (self.tree.root().block.height, self.highest.qc.block.height);
+        let now = self.clock.elapsed();
+        self.measure();
         let waiting = self.tree.last_decided().height.above(height);
         let missing = self.round.parent.is_none();
         if self.health.catching_up && !missing && waiting <= CLOSE_BLOCKS {
             self.health.catching_up = false;
-            self.outbox.event(Event::CaughtUp { height });
+            self.outbox.event(Event::CaughtUp { height, suspended: self.suspended() });
         } else if !self.health.catching_up
             && (waiting >= BEHIND_BLOCKS || (missing && target.above(height) >= MISSING_BLOCKS))
         {
             self.health.catching_up = true;
-            self.outbox.event(Event::CatchingUp { height, target });
+            self.health.gap = (now, target.above(height));
+            self.outbox.event(Event::CatchingUp { height, target, estimate: None });
         }
 
         if !self.clock.is_due(self.health.last_report + REPORT_INTERVAL) {
             return;
         }
-        let now = self.clock.elapsed();
         self.clock.wake_at(now + REPORT_INTERVAL);
         let interval = now - std::mem::replace(&mut self.health.last_report, now);
         let blocks = std::mem::take(&mut self.health.blocks);
@@ -79,16 +113,31 @@ impl Replica {
         {
             self.outbox.event(waiting);
         }
+        self.report_symptoms();
+        let unreachable = self.peers.members().without(self.peers.connected());
         if since >= self.healthy_interval() {
-            let unreachable = self.peers.members().without(self.peers.connected());
             let reachable = self.committee.total_weight() - self.committee.weight_of(unreachable);
             let lacking = Weight(self.committee.quorum().0.saturating_sub(reachable.0));
             self.outbox.event(Event::Stalled { since, unreachable, lacking });
         } else if self.health.catching_up {
-            self.outbox.event(Event::CatchingUp { height, target });
+            let estimate = self.health.estimate(target.above(height), now);
+            self.outbox.event(Event::CatchingUp { height, target, estimate });
         } else {
-            self.outbox.event(Event::Progress { height, blocks, transactions, interval });
+            self.outbox.event(Event::Progress {
+                height,
+                blocks,
+                transactions,
+                interval,
+                oldest: self.snapshots.oldest,
+                suspended: self.suspended(),
+                unreachable,
+            });
         }
+    }
+
+    fn suspended(&self) -> Vec<(ValidatorIndex, Standing)> {
+        let rows = self.committee.indexes().map(|one| (one, *self.tree.root().after.of(one)));
+        rows.filter(|(_, row)| row.suspended).collect()
     }
 
     fn healthy_interval(&self) -> Duration {
@@ -115,6 +164,7 @@ impl Replica {
             view: self.round.view,
             height: durable.block.height,
             applied: self.execution.applied,
+            transactions: self.health.all_transactions,
             timeouts: self.health.timeouts,
             newviews_sent: self.health.newviews_sent,
             since_commit,

@@ -2,10 +2,22 @@
 
 use tracing::Level;
 
-use crate::{Committee, Event, EvidenceKind, Members, TimeoutReason, ValidatorIndex, View};
+use super::words::{cause, seconds, standings};
+use crate::{Committee, Event, EvidenceKind, Members, ValidatorIndex, View};
 
-/// Logs `event`, which happened to `me` while it was in `view`.
-pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: View, event: &Event) {
+/// The circumstances of a line.
+pub(super) struct Setting<'a> {
+    pub committee: &'a Committee,
+    pub me: Option<ValidatorIndex>,
+    pub view: View,
+    /// How many lines like it were left out since the last.
+    pub repeats: Option<u64>,
+    /// Whether it is a repeat or old history, which only the debug level shows.
+    pub is_quiet: bool,
+}
+
+pub(super) fn write(setting: &Setting<'_>, event: &Event) {
+    let Setting { committee, me, view, repeats, is_quiet } = *setting;
     let name = |validator: &ValidatorIndex| committee.validator(*validator).name.as_str();
     let names = |set: &Members| set.iter().map(|one| name(&one)).collect::<Vec<_>>().join(", ");
     let own_name = me.as_ref().map_or("a follower", name);
@@ -13,88 +25,92 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
     let (shard, epoch) = (spec.shard.0, spec.epoch.0);
     // tracing wants each line's level and field names at compile time.
     macro_rules! line {
-        ($level:ident, $event:literal, $view:expr, $($rest:tt)*) => {
-            tracing::event!(Level::$level, event = $event, shard, epoch, view = $view.0, $($rest)*)
+        ($level:ident, $view:expr, $($rest:tt)*) => {
+            if is_quiet { line!(@DEBUG, $view, $($rest)*) } else { line!(@$level, $view, $($rest)*) }
+        };
+        (@$level:ident, $view:expr, $($rest:tt)*) => {
+            tracing::event!(
+                Level::$level, event = event.name(), shard, epoch, view = $view.0, repeats, $($rest)*
+            )
         };
     }
 
     match event {
         Event::Started { height } => line!(
-            INFO, "started", view,
+            INFO, view,
             name = own_name, height = height.0, validators = committee.size(),
             committee = %committee.id(),
             "started as {} at height {height}", own_name
         ),
-        Event::Progress { height, blocks, transactions, interval } => line!(
-            INFO,
-            "progress",
-            view,
-            height = height.0,
+        Event::Progress {
+            height,
             blocks,
             transactions,
-            "{blocks} blocks and {transactions} transactions in {} s",
-            interval.as_secs()
-        ),
-        Event::ViewTimedOut { view, leader, reason } => {
-            let (reason, cause) = match reason {
-                TimeoutReason::NoProposal => ("no_proposal", "no proposal came".into()),
-                TimeoutReason::InvalidProposal(rule) => {
-                    ("invalid_proposal", format!("the proposal breaks a rule: {rule}"))
-                }
-                TimeoutReason::MissingParent => {
-                    ("missing_parent", "this node lacks the block before it".into())
-                }
-                TimeoutReason::MissingBatches => {
-                    ("missing_batches", "the proposal names batches that did not come".into())
-                }
-                TimeoutReason::UnconfirmedResult => {
-                    ("unconfirmed_result", "too few reached the proposal's execution result".into())
-                }
-                TimeoutReason::TimestampAhead => {
-                    ("timestamp_ahead", "the proposal's time is ahead of this node's clock".into())
-                }
-                TimeoutReason::TooFewVotes(silent) => {
-                    ("too_few_votes", format!("no vote came from {}", names(silent)))
-                }
-            };
+            interval,
+            oldest,
+            suspended,
+            unreachable,
+        } => {
+            let unlinked =
+                (!unreachable.is_empty()).then(|| format!("; no link to {}", names(unreachable)));
             line!(
-                WARN,
-                "view_timed_out",
+                INFO,
                 view,
-                leader = name(leader),
-                reason,
-                "gave up on the view of {}: {cause}",
-                name(leader)
+                height = height.0,
+                blocks,
+                transactions,
+                oldest = (oldest.0 > 1).then_some(oldest.0),
+                "{blocks} blocks and {transactions} transactions in {} s{}{}",
+                interval.as_secs(),
+                standings(committee, me, suspended),
+                unlinked.unwrap_or_default()
             );
         }
-        Event::ProposalMissed { validator, view, missed, threshold } => {
-            let count = threshold.map(|of| format!(" (miss {missed}; {of} suspend it)"));
+        Event::ViewTimedOut { view, leader, reason } => line!(
+            WARN,
+            view,
+            leader = name(leader),
+            reason = reason.name(),
+            "gave up on the view of {}: {}",
+            name(leader),
+            cause(reason, names)
+        ),
+        Event::ProposalMissed { validator, view, is_suspended: true, .. } => line!(
+            INFO,
+            view,
+            validator = name(validator),
+            "{} missed a turn that it was given before its suspension took effect",
+            name(validator)
+        ),
+        Event::ProposalMissed { validator, view, missed, threshold, .. } => {
+            let count =
+                threshold.map_or("suspension is off".into(), |of| format!("{of} suspend it"));
             line!(
                 WARN,
-                "proposal_missed",
                 view,
                 validator = name(validator),
                 missed,
                 threshold,
-                "{} missed its turn{}",
-                name(validator),
-                count.unwrap_or_default()
+                "{} missed its turn (miss {missed}; {count})",
+                name(validator)
             );
         }
-        Event::Suspended { validator, height, votes_owed } => line!(
-            WARN,
-            "suspended",
-            view,
-            validator = name(validator),
-            height = height.0,
-            votes_owed,
-            this_node = Some(*validator) == me,
-            "{} is suspended as leader until {votes_owed} of its votes are seen",
-            name(validator)
-        ),
+        Event::Suspended { validator, height, votes_owed } => {
+            let this_node = Some(*validator) == me;
+            line!(
+                WARN,
+                view,
+                validator = name(validator),
+                height = height.0,
+                votes_owed,
+                this_node,
+                "{}{} is suspended as leader until {votes_owed} of its votes are seen",
+                name(validator),
+                if this_node { " (this node)" } else { "" }
+            );
+        }
         Event::Resumed { validator, height } => line!(
             INFO,
-            "resumed",
             view,
             validator = name(validator),
             height = height.0,
@@ -103,31 +119,24 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
             name(validator)
         ),
         Event::PeerConnected(peer) => {
-            line!(INFO, "peer_connected", view, peer = name(peer), "connected to {}", name(peer));
+            line!(INFO, view, peer = name(peer), "connected to {}", name(peer));
         }
         Event::PeerLost(peer) => {
-            line!(WARN, "peer_lost", view, peer = name(peer), "lost the link to {}", name(peer));
+            line!(WARN, view, peer = name(peer), "lost the link to {}", name(peer));
         }
         Event::BadMessage { peer, offence, count } => line!(
             WARN,
-            "bad_message",
             view,
             peer = name(peer),
             count,
             "dropped a message from {}: {offence}",
             name(peer)
         ),
-        Event::BadGuestMessage { name, offence, count, .. } => line!(
-            WARN,
-            "bad_message",
-            view,
-            peer = name,
-            count,
-            "dropped a message from {name}: {offence}"
-        ),
+        Event::BadGuestMessage { name, offence, count, .. } => {
+            line!(WARN, view, peer = name, count, "dropped a message from {name}: {offence}")
+        }
         Event::Guest { name, connected: true } => line!(
             INFO,
-            "peer_connected",
             view,
             peer = name,
             member = false,
@@ -135,26 +144,23 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
         ),
         Event::Guest { name, connected: false } => line!(
             INFO,
-            "peer_lost",
             view,
             peer = name,
             member = false,
             "lost the link to {name}, which is not in the committee"
         ),
         Event::EpochStarted { committee, height } => line!(
-            INFO, "epoch_started", view,
+            INFO, view,
             height = height.0, validators = committee.size(), committee = %committee.id(), member = me.is_some(),
             "epoch {epoch} has {} validators; this node is {own_name}", committee.size()
         ),
         Event::Retired => line!(
             INFO,
-            "retired",
             view,
             "this node has left the committee, which no longer needs it; it may be stopped"
         ),
         Event::WaitingToSign { is_needed: true, .. } => line!(
             ERROR,
-            "waiting_to_sign",
             view,
             needed = true,
             "the voting record is lost, and the committee cannot move without this validator; start the \
@@ -167,7 +173,6 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
             });
             line!(
                 WARN,
-                "waiting_to_sign",
                 view,
                 needed = false,
                 bound = bound.map(|bound| bound.0),
@@ -176,17 +181,15 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
         }
         Event::UnknownSignature => line!(
             ERROR,
-            "unknown_signature",
             view,
             "peers hold a signature of this validator's that its record does not know: the data is an \
              old copy, or the key is running twice"
         ),
         Event::SigningResumed => {
-            line!(INFO, "signing_resumed", view, "the voting record is whole again")
+            line!(INFO, view, "the voting record is whole again")
         }
         Event::SnapshotTaken { height, chunks } => line!(
             INFO,
-            "snapshot_taken",
             view,
             height = height.0,
             chunks,
@@ -194,13 +197,11 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
         ),
         Event::SnapshotTooLarge => line!(
             WARN,
-            "snapshot_too_large",
             view,
             "the state is over 32 GiB, so no snapshot is taken and nothing more is pruned"
         ),
         Event::SnapshotProgress { height, fetched, chunks } => line!(
             INFO,
-            "snapshot_progress",
             view,
             height = height.0,
             fetched,
@@ -209,30 +210,63 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
         ),
         Event::SnapshotRestored { height } => line!(
             INFO,
-            "snapshot_restored",
             view,
             height = height.0,
             "the application goes on from the snapshot at height {height}"
         ),
-        Event::Pruned { oldest } => line!(
-            INFO,
-            "pruned",
-            view,
-            oldest = oldest.0,
-            "dropped the blocks below height {oldest}"
-        ),
-        Event::CatchingUp { height, target } => line!(
-            INFO,
-            "catching_up",
-            view,
-            height = height.0,
-            target = target.0,
-            "catching up, {} blocks behind",
-            target.above(*height)
-        ),
-        Event::CaughtUp { height } => {
-            line!(INFO, "caught_up", view, height = height.0, "caught up")
+        Event::Pruned { oldest } => {
+            line!(INFO, view, oldest = oldest.0, "dropped the blocks below height {oldest}")
         }
+        Event::CatchingUp { height, target, estimate } => {
+            let left = estimate.map(|left| format!(", about {} to go", seconds(left)));
+            line!(
+                INFO,
+                view,
+                height = height.0,
+                target = target.0,
+                seconds_left = estimate.map(|left| left.as_secs()),
+                "catching up, {} blocks behind{}",
+                target.above(*height),
+                left.unwrap_or_default()
+            );
+        }
+        Event::CaughtUp { height, suspended } => {
+            line!(INFO, view, height = height.0, "caught up{}", standings(committee, me, suspended))
+        }
+        Event::SlowDisk { wait } => line!(
+            WARN,
+            view,
+            wait_ms = wait.as_millis() as u64,
+            "the disk is slow: a write waits {} for its sync, and so does every vote",
+            seconds(*wait)
+        ),
+        Event::SlowApplication { wait, blocks } => line!(
+            WARN,
+            view,
+            wait_ms = wait.as_millis() as u64,
+            blocks,
+            "the application is slow: it is {blocks} blocks behind, and a block waits {} for it",
+            seconds(*wait)
+        ),
+        Event::WrongClock { by, is_ahead } => line!(
+            WARN,
+            view,
+            by_ms = by.as_millis() as u64,
+            ahead = is_ahead,
+            "this node's clock is {} {} its peers' clocks",
+            seconds(*by),
+            if *is_ahead { "ahead of" } else { "behind" }
+        ),
+        Event::TimeoutTooShort { view_timeout, delay } => line!(
+            WARN,
+            view,
+            view_timeout_ms = view_timeout.as_millis() as u64,
+            delay_ms = delay.as_millis() as u64,
+            "view_timeout = {} is too short for this network: proposals take {} to arrive; \
+             set it above twice that",
+            seconds(*view_timeout),
+            seconds(*delay)
+        ),
         Event::Equivocation(evidence) => {
             let kind = match evidence.kind {
                 EvidenceKind::Proposals => "proposals",
@@ -240,7 +274,6 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
             };
             line!(
                 ERROR,
-                "equivocation",
                 evidence.view(),
                 validator = name(&evidence.offender),
                 kind,
@@ -256,7 +289,6 @@ pub(super) fn write(committee: &Committee, me: Option<ValidatorIndex>, view: Vie
             };
             line!(
                 ERROR,
-                "stalled",
                 view,
                 seconds = since.as_secs(),
                 unreachable = names(unreachable),
