@@ -60,8 +60,9 @@ pub enum Command {
     /// Show a running validator's view of its committee
     #[command(after_help = "Examples:
   rota status --home net/node0
+  rota status --home net/node0 --watch
   rota status --home net/node0 --json | jq .height")]
-    Status(Report),
+    Status(crate::cli::status::Args),
 
     /// Change the committee while the chain runs
     #[command(subcommand, after_help = crate::cli::committee::EXAMPLES)]
@@ -70,6 +71,28 @@ pub enum Command {
     /// Verify that a block was committed, or that a result was certified
     #[command(subcommand, after_help = crate::cli::proof::EXAMPLES)]
     Proof(crate::cli::proof::Command),
+
+    /// Show or check the chain of a running or a stopped validator
+    #[command(subcommand, after_help = crate::cli::inspect::EXAMPLES)]
+    Inspect(crate::cli::inspect::Command),
+
+    /// Show or change what a running validator logs, until it restarts
+    #[command(after_help = crate::cli::log_level::EXAMPLES)]
+    LogLevel(crate::cli::log_level::Args),
+
+    /// Say what a committee file's settings would do, given a delay and some outages
+    #[command(after_help = crate::cli::simulate::EXAMPLES)]
+    Simulate(crate::cli::simulate::Args),
+
+    /// Print the script with which a shell completes these commands
+    #[command(after_help = "Examples:
+  rota completions bash > ~/.local/share/bash-completion/completions/rota
+  rota completions zsh > \"${fpath[1]}/_rota\"
+  rota completions fish > ~/.config/fish/completions/rota.fish")]
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(clap::Args)]

@@ -77,6 +77,16 @@ impl Client {
         self.send(Method::GET, &format!("kv/{key}"), &[])
     }
 
+    /// The JSON answer to a request for `/v1/{path}`.
+    pub fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &[u8],
+    ) -> Result<T, ClientError> {
+        self.decode(&self.send(method, path, body)?)
+    }
+
     /// The body of a 200 answer to a request for `/v1/{path}`.
     pub fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ClientError> {
         let address = self.address;

@@ -54,6 +54,10 @@ pub enum Failure {
     Change(#[from] crate::cli::committee::ChangeError),
     #[error("{} proves nothing: {cause}", .file.display())]
     Unproven { file: PathBuf, cause: crate::cli::proof::Unproven },
+    #[error(transparent)]
+    Inspect(#[from] crate::cli::inspect::InspectError),
+    #[error(transparent)]
+    Simulate(#[from] crate::cli::simulate::SimulateError),
     #[error("cannot {action}: {error}")]
     Io { action: String, error: io::Error },
     #[error("{} already exists, and nothing is overwritten: choose another directory", .0.display())]

@@ -6,16 +6,20 @@ mod check;
 mod client;
 mod cluster;
 mod committee;
+mod completions;
 mod demo;
 mod failure;
 mod home;
 mod init;
+mod inspect;
+mod log_level;
 mod logging;
 mod output;
 mod proof;
 mod run;
 mod shards;
 mod signals;
+mod simulate;
 mod status;
 mod testnet;
 
@@ -37,6 +41,10 @@ pub fn main() -> ExitCode {
         Command::Committee(command) => committee::run(&command),
         Command::Proof(command) => proof::run(&command),
         Command::Status(args) => status::run(&args),
+        Command::Inspect(command) => inspect::run(&command),
+        Command::LogLevel(args) => log_level::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
+        Command::Completions { shell } => completions::run(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

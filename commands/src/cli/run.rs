@@ -26,13 +26,13 @@ const HTTP_GRACE: Duration = Duration::from_secs(1);
 
 pub fn run(args: &args::Run) -> ExitCode {
     let log = Log::install(args.log_format);
-    let failure = run_node(args).err().map(|failure| failure.to_string());
+    let failure = run_node(args, &log).err().map(|failure| failure.to_string());
     let code = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
     log.finish(failure);
     code
 }
 
-fn run_node(args: &args::Run) -> Result {
+fn run_node(args: &args::Run, log: &Log) -> Result {
     let runtime = Runtime::new().to("start the runtime")?;
     // First of all, so that a signal during a slow start also ends in a clean stop.
     let signal = signals::catch(&runtime)?;
@@ -42,13 +42,13 @@ fn run_node(args: &args::Run) -> Result {
             () = stdin_closed(), if args.until_stdin_closes => "the end of standard input",
         }
     };
-    let outcome = runtime.block_on(serve(args, stop));
+    let outcome = runtime.block_on(serve(args, log, stop));
     // Dropping it would wait for any lookup of a peer's name that hangs.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
+async fn serve(args: &args::Run, log: &Log, stop: impl Future<Output = &str>) -> Result {
     let mut hangup = signal(SignalKind::hangup()).to("catch SIGHUP")?;
     let config = NodeConfig::load(&args.home)?;
     for warning in config.warnings() {
@@ -82,6 +82,10 @@ async fn serve(args: &args::Run, stop: impl Future<Output = &str>) -> Result {
         max_body_bytes: config.http.max_body_bytes,
         token: config.http.token.map(|token| token.reveal().into()),
         readers: shards.readers.clone(),
+        process: http::monitor::Process {
+            transport: Some(shards.host.transport().clone()),
+            log_filter: log.filter.clone(),
+        },
     };
     let (close_http, closing) = oneshot::channel::<()>();
     let closing = async { closing.await.unwrap_or_default() };

@@ -212,7 +212,7 @@ impl Status {
 }
 
 impl Block {
-    pub(super) fn new(block: &BlockSummary, committee: &Committee) -> Self {
+    pub(crate) fn new(block: &BlockSummary, committee: &Committee) -> Self {
         let dummies = block.dummies.iter().map(|dummy| Dummy {
             view: dummy.view.0,
             leader: name(committee, dummy.leader),

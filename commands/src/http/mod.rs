@@ -8,6 +8,9 @@ mod guard;
 pub mod json;
 mod kv;
 mod limits;
+mod log_level;
+mod metrics;
+pub mod monitor;
 mod proof;
 mod request;
 mod routes;
@@ -32,11 +35,18 @@ pub struct HttpOptions {
     pub token: Option<String>,
     /// Each shard's store, for a follower's reads and for approvals.
     pub readers: KvReaders,
+    /// What the API can show of the process, besides its nodes.
+    pub process: monitor::Process,
 }
 
 impl Default for HttpOptions {
     fn default() -> Self {
-        Self { max_body_bytes: 4 << 20, token: None, readers: KvReaders::default() }
+        Self {
+            max_body_bytes: 4 << 20,
+            token: None,
+            readers: KvReaders::default(),
+            process: monitor::Process::default(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use axum::{Router, middleware};
 use super::body::Bodies;
 use super::error::ApiError;
 use super::guard::{self, Guard};
-use super::{chain, committee, kv, proof, shard};
+use super::{chain, committee, kv, monitor, proof, shard};
 use crate::Nodes;
 use crate::kv::KvReaders;
 
@@ -17,6 +17,7 @@ use crate::kv::KvReaders;
 pub(super) struct Api {
     pub nodes: Nodes,
     pub readers: KvReaders,
+    pub process: monitor::Process,
     pub bodies: Bodies,
     pub answer_time: Duration,
 }
@@ -47,6 +48,7 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         .route("/v1/status", get(chain::status))
         .route("/v1/shards", get(shard::list))
         .route("/health", get(chain::health))
+        .merge(monitor::routes())
         .fallback(async || ApiError::NoRoute)
         .method_not_allowed_fallback(async || ApiError::Method)
         .layer(middleware::from_fn_with_state(guard, guard::protect))

@@ -46,7 +46,13 @@ pub(super) async fn serve_within(
     let guard = Guard::new(options.token.as_deref());
     let bodies = Bodies::new(options.max_body_bytes, &limits);
     let api = router(
-        Api { nodes, readers: options.readers, bodies, answer_time: limits.answer_time },
+        Api {
+            nodes,
+            readers: options.readers,
+            process: options.process,
+            bodies,
+            answer_time: limits.answer_time,
+        },
         guard,
     );
     let places = Arc::new(Semaphore::new(limits.connections));

@@ -3,7 +3,9 @@
 mod bench;
 mod committee;
 mod demo;
+mod monitoring;
 mod run;
 mod setup;
 mod shards;
+mod simulate;
 mod support;

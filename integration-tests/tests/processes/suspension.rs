@@ -85,7 +85,8 @@ fn without_suspension_a_dead_leader_costs_a_timeout_on_every_turn() {
 
     assert!(turns[0].view <= killed + 8, "{turns:?}");
     assert!(turns.windows(2).all(|pair| pair[1].view == pair[0].view + 4), "{turns:?}");
-    for turn in &turns {
+    // Many more would be folded in the log.
+    for turn in &turns[..4] {
         assert_eq!((turn.leader.as_str(), turn.reason), ("node2", DummyReason::Missed));
         wait_until("the timeout in the log", || {
             cluster[0].events("view_timed_out").iter().any(|line| line["view"] == turn.view)

@@ -1,10 +1,11 @@
 //! What a line looks like.
 
 use tracing::Dispatch;
-use tracing_subscriber::EnvFilter;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, Registry};
 
 use crate::cli::args::LogFormat;
 use crate::cli::output::one_line;
@@ -16,15 +17,17 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn dispatch<W>(self, filter: EnvFilter, writer: W) -> Dispatch
+    pub fn dispatch<W>(self, filter: impl Layer<Registry> + Send + Sync, writer: W) -> Dispatch
     where
         W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
     {
         // Its own errors would go straight to standard error, which may be blocked or closed.
-        let builder = tracing_subscriber::fmt().log_internal_errors(false);
-        let builder = builder.with_env_filter(filter).with_writer(writer);
+        let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(writer);
+        let filtered = Registry::default().with(filter);
         match self.format {
-            LogFormat::Json => builder.json().flatten_event(true).with_span_list(false).into(),
+            LogFormat::Json => {
+                filtered.with(lines.json().flatten_event(true).with_span_list(false)).into()
+            }
             LogFormat::Text => {
                 let fields = debug_fn(|line, field, value| {
                     let value = one_line(&format!("{value:?}"));
@@ -34,8 +37,8 @@ impl Style {
                         name => write!(line, "{name}={value}"),
                     }
                 });
-                let builder = builder.with_ansi(self.color).with_target(false);
-                builder.fmt_fields(fields.delimited(" ")).into()
+                let lines = lines.with_ansi(self.color).with_target(false);
+                filtered.with(lines.fmt_fields(fields.delimited(" "))).into()
             }
         }
     }

@@ -14,8 +14,8 @@ use format::Style;
 use queue::Queue;
 use tracing::level_filters::LevelFilter;
 use tracing::{dispatcher, error, warn};
-use tracing_subscriber::EnvFilter;
 use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Registry, reload};
 
 use crate::cli::args::LogFormat;
 
@@ -26,6 +26,8 @@ const DEFAULT_FILTER: &str = "rota=info";
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Log {
+    /// Changes the level, once the log is installed.
+    pub filter: Option<reload::Handle<EnvFilter, Registry>>,
     queue: Arc<Queue>,
     /// Disconnects when the writing thread ends.
     writing: mpsc::Receiver<()>,
@@ -36,7 +38,7 @@ impl Log {
     pub fn install(format: LogFormat) -> Self {
         let no_color = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let style = Style { format, color: io::stderr().is_terminal() && !no_color };
-        let log = Self::start(style, io::stderr());
+        let mut log = Self::start(style, io::stderr());
 
         let wanted = env::var("RUST_LOG").ok().filter(|filter| !filter.trim().is_empty());
         let (filter, fault) = match wanted.map(EnvFilter::try_new).transpose() {
@@ -44,6 +46,8 @@ impl Log {
             Err(fault) => (None, Some(fault)),
         };
         let filter = filter.unwrap_or_else(|| EnvFilter::new(DEFAULT_FILTER));
+        let (filter, handle) = reload::Layer::new(filter);
+        log.filter = Some(handle);
         style.dispatch(filter, log.queue.clone()).init();
         if let Some(fault) = fault {
             warn!(event = "config_warning", "RUST_LOG is ignored: {fault}");
@@ -66,7 +70,7 @@ impl Log {
             dispatcher::with_default(&direct, || lines.drain_into(&*sink));
             drop(alive);
         });
-        Self { queue, writing }
+        Self { filter: None, queue, writing }
     }
 
     /// Writes what is queued, and then the cause of the exit if that is a failure.

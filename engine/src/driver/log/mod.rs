@@ -11,7 +11,7 @@ use lines::Setting;
 use crate::{Committee, Event, Height, PublicKey, Topic, View};
 
 /// How many lines of one topic are written before the next has to wait.
-const BURST: u32 = 4;
+const BURST: u32 = 8;
 
 pub(crate) struct Log {
     key: PublicKey,

@@ -213,8 +213,8 @@ fn a_flapping_link_is_folded_and_still_counted() {
         run.start(3);
     }
     let lost = lines(&run, 0, "lost the link to d");
-    assert!(lost.len() == 5 && lost[4].contains("repeats=296"), "{lost:#?}");
-    assert!(lines(&run, 0, "").len() < 50);
+    assert!(lost.len() == 9 && lost[8].contains("repeats=292"), "{lost:#?}");
+    assert!(lines(&run, 0, "").len() < 70);
     let counts = logged(&run, 0).1.counts();
     assert_eq!(counts.iter().find(|(topic, _)| topic.event == "peer_lost").unwrap().1, &350);
 }

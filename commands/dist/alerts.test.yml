@@ -1,0 +1,163 @@
+# promtool test rules alerts.test.yml
+# In each test, shard 0 has the fault and shard 1 does not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'rota_up{shard="0"}', values: 0x20 }
+      - { series: 'rota_up{shard="1"}', values: 1x20 }
+    alert_rule_test:
+      - alertname: RotaDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0" }
+            exp_annotations:
+              summary: The process or one of its shards is not running.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_healthy{shard="0"}', values: 0x20 }
+      - { series: 'rota_healthy{shard="1"}', values: 1x20 }
+    alert_rule_test:
+      - alertname: RotaStalled
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0" }
+            exp_annotations:
+              summary: Nothing commits. The stalled line in the log says why.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_linked_weight{shard="0"}', values: 2x20 }
+      - { series: 'rota_linked_weight{shard="1"}', values: 3x20 }
+      - { series: 'rota_quorum_weight{shard="0"}', values: 3x20 }
+      - { series: 'rota_quorum_weight{shard="1"}', values: 3x20 }
+    alert_rule_test:
+      - alertname: RotaNoQuorum
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0" }
+            exp_annotations:
+              summary: The validators that this node can reach are not a quorum.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_signing{shard="0"}', values: 0x20 }
+      - { series: 'rota_signing{shard="1"}', values: 0x20 }
+      - { series: 'rota_member{shard="0"}', values: 1x20 }
+      - { series: 'rota_member{shard="1"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: RotaNotSigning
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0" }
+            exp_annotations:
+              summary: This validator signs nothing. Look for waiting_to_sign in its log.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="equivocation"}', values: 0x5 1x15 }
+      - { series: 'rota_events_total{shard="1",event="equivocation"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: RotaEquivocation
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0", event: equivocation }
+            exp_annotations:
+              summary: A validator signed two blocks for one view. The log holds the proof.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="unknown_signature"}', values: 0x5 1x15 }
+      - { series: 'rota_events_total{shard="1",event="unknown_signature"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: RotaUnknownSignature
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0", event: unknown_signature }
+            exp_annotations:
+              summary: This validator's data is an old copy, or its key runs twice.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_suspended{shard="0"}', values: 1x20 }
+      - { series: 'rota_suspended{shard="1"}', values: 0x8 1x12 }
+    alert_rule_test:
+      - alertname: RotaSuspended
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations:
+              summary: This validator is suspended as leader.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_validator_connected{shard="0"}', values: 0x20 }
+      - { series: 'rota_validator_connected{shard="1"}', values: 0x8 1x12 }
+    alert_rule_test:
+      - alertname: RotaValidatorUnreachable
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations:
+              summary: There is no link to a validator.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_catching_up{shard="0"}', values: 1x20 }
+      - { series: 'rota_catching_up{shard="1"}', values: 1x5 0x15 }
+    alert_rule_test:
+      - alertname: RotaBehind
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations:
+              summary: This node has been catching up for ten minutes.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="proposal_missed"}', values: 0+2x20 }
+      - { series: 'rota_events_total{shard="1",event="proposal_missed"}', values: 0x5 3x15 }
+    alert_rule_test:
+      - alertname: RotaMissedTurns
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0", event: proposal_missed }
+            exp_annotations:
+              summary: A validator keeps missing its turns.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="slow_disk"}', values: 0+6x20 }
+      - { series: 'rota_events_total{shard="1",event="slow_disk"}', values: 0x9 1x11 }
+    alert_rule_test:
+      - alertname: RotaSlowDisk
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0", event: slow_disk }
+            exp_annotations:
+              summary: Syncs take over a quarter of view_timeout.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="slow_application"}', values: 0+6x20 }
+      - { series: 'rota_events_total{shard="1",event="slow_application"}', values: 0x9 1x11 }
+    alert_rule_test:
+      - alertname: RotaSlowApplication
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0", event: slow_application }
+            exp_annotations:
+              summary: Committed blocks wait for the application.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="wrong_clock"}', values: 0+6x20 }
+      - { series: 'rota_events_total{shard="1",event="wrong_clock"}', values: 0x9 1x11 }
+    alert_rule_test:
+      - alertname: RotaWrongClock
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0", event: wrong_clock }
+            exp_annotations:
+              summary: This node's clock is far from its peers' clocks.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{shard="0",event="timeout_too_short"}', values: 0+6x20 }
+      - { series: 'rota_events_total{shard="1",event="timeout_too_short"}', values: 0x9 1x11 }
+    alert_rule_test:
+      - alertname: RotaTimeoutTooShort
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0", event: timeout_too_short }
+            exp_annotations:
+              summary: view_timeout is too short for this network.

@@ -1,0 +1,81 @@
+# Alert rules for Prometheus. They expect the scrape job to be called `rota`.
+groups:
+  - name: rota
+    rules:
+      - alert: RotaDown
+        expr: up{job="rota"} == 0 or rota_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The process or one of its shards is not running.
+      - alert: RotaStalled
+        expr: rota_healthy == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Nothing commits. The stalled line in the log says why.
+      - alert: RotaNoQuorum
+        expr: rota_linked_weight < rota_quorum_weight
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: The validators that this node can reach are not a quorum.
+      - alert: RotaNotSigning
+        expr: rota_signing == 0 and rota_member == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: This validator signs nothing. Look for waiting_to_sign in its log.
+      - alert: RotaEquivocation
+        expr: rota_events_total{event="equivocation"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A validator signed two blocks for one view. The log holds the proof.
+      - alert: RotaUnknownSignature
+        expr: rota_events_total{event="unknown_signature"} > 0
+        labels: { severity: critical }
+        annotations:
+          summary: This validator's data is an old copy, or its key runs twice.
+      - alert: RotaSuspended
+        expr: rota_suspended == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: This validator is suspended as leader.
+      - alert: RotaValidatorUnreachable
+        expr: rota_validator_connected == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: There is no link to a validator.
+      - alert: RotaBehind
+        expr: rota_catching_up == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: This node has been catching up for ten minutes.
+      - alert: RotaMissedTurns
+        expr: increase(rota_events_total{event="proposal_missed"}[10m]) > 10
+        labels: { severity: warning }
+        annotations:
+          summary: A validator keeps missing its turns.
+      - alert: RotaSlowDisk
+        expr: increase(rota_events_total{event="slow_disk"}[5m]) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: Syncs take over a quarter of view_timeout.
+      - alert: RotaSlowApplication
+        expr: increase(rota_events_total{event="slow_application"}[5m]) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: Committed blocks wait for the application.
+      - alert: RotaWrongClock
+        expr: increase(rota_events_total{event="wrong_clock"}[5m]) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: This node's clock is far from its peers' clocks.
+      - alert: RotaTimeoutTooShort
+        expr: increase(rota_events_total{event="timeout_too_short"}[5m]) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: view_timeout is too short for this network.

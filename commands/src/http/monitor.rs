@@ -1,0 +1,146 @@
+//! The routes for operators and their tools. `docs/monitoring.md` is their reference.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::routing::get;
+use axum::{Json, Router};
+use rota_engine::{Command, Committee, Epoch, Height, Incident, NodeError, Validator};
+use rota_transport::Transport;
+use serde::{Deserialize, Serialize};
+use tracing_subscriber::{EnvFilter, Registry, reload};
+
+use super::error::ApiError;
+use super::request::bad;
+use super::routes::Api;
+use super::shard::Target;
+use super::{log_level, metrics};
+
+/// How many blocks one page of the history covers.
+pub(crate) const HISTORY_PAGE: usize = 256;
+
+/// What the API can show of the process, besides its nodes.
+#[derive(Clone, Default)]
+pub struct Process {
+    /// Without it, there are no round-trip times.
+    pub transport: Option<Transport>,
+    /// Without it, there is no `/v1/log-level`.
+    pub log_filter: Option<reload::Handle<EnvFilter, Registry>>,
+}
+
+impl Process {
+    pub(super) fn round_trip(&self, peer: &Validator) -> Option<Duration> {
+        self.transport.as_ref()?.round_trip(&peer.key)
+    }
+}
+
+/// The answer of `/v1/log-level`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogLevel {
+    /// The filter in effect, as in `RUST_LOG`.
+    pub filter: String,
+}
+
+/// The answer to `GET /v1/links`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Links {
+    /// By name, for each validator with a connection.
+    pub round_trip_ms: BTreeMap<String, f64>,
+}
+
+/// The answer to `GET /v1/history/{from}`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// The height from which to ask for more, if there may be any.
+    pub next: Option<u64>,
+}
+
+/// One thing that happened to a validator's standing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// To whom.
+    pub validator: String,
+    /// What.
+    pub kind: Kind,
+    /// The block that shows it.
+    pub height: u64,
+    /// That block's epoch.
+    pub epoch: u64,
+    /// That block's time, in milliseconds since the Unix epoch.
+    pub timestamp: u64,
+    /// The turn, if one was missed.
+    pub view: Option<u64>,
+}
+
+/// What can happen to a standing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// It had a turn and did not use it.
+    Missed,
+    /// It lost its turns.
+    Suspended,
+    /// It regained them.
+    Resumed,
+}
+
+impl History {
+    pub(crate) fn new(
+        page: &[Incident],
+        committee_of: impl Fn(Epoch) -> Option<Committee>,
+    ) -> Result<Self, NodeError> {
+        let mut entries = Vec::new();
+        for Incident { height, epoch, timestamp, missed, commands } in page {
+            let unknown = || NodeError::Internal(format!("epoch {epoch} has no known committee"));
+            let committee = committee_of(*epoch).ok_or_else(unknown)?;
+            let missed =
+                missed.iter().map(|dummy| (dummy.leader, Kind::Missed, Some(dummy.view.0)));
+            let changes = commands.iter().filter_map(|command| match *command {
+                Command::Suspend(validator) => Some((validator, Kind::Suspended, None)),
+                Command::Resume(validator) => Some((validator, Kind::Resumed, None)),
+                Command::EndEpoch(_) => None,
+            });
+            entries.extend(missed.chain(changes).map(|(validator, kind, view)| Entry {
+                validator: committee.validator(validator).name.clone(),
+                kind,
+                height: height.0,
+                epoch: epoch.0,
+                timestamp: timestamp.0,
+                view,
+            }));
+        }
+        let next = page.get(HISTORY_PAGE - 1).map(|last| last.height.next().0);
+        Ok(Self { entries, next })
+    }
+}
+
+pub(super) fn routes() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/metrics", get(metrics::get))
+        .route("/v1/history/{from}", get(history))
+        .route("/v1/links", get(links))
+        .route("/v1/log-level", get(log_level::get).put(log_level::put))
+}
+
+async fn history(
+    State(api): State<Arc<Api>>,
+    Target(node): Target,
+    from: Result<Path<u64>, PathRejection>,
+) -> Result<Json<History>, ApiError> {
+    let Path(from) = from.map_err(|_| bad("a height is a whole number"))?;
+    let page = api.in_time(node.history(Height(from), HISTORY_PAGE)).await?;
+    Ok(Json(History::new(&page, |epoch| node.committee_of(epoch))?))
+}
+
+async fn links(State(api): State<Arc<Api>>, Target(node): Target) -> Json<Links> {
+    let committee = node.committee();
+    let times = committee.spec().validators.iter().filter_map(|peer| {
+        Some((peer.name.clone(), api.process.round_trip(peer)?.as_micros() as f64 / 1000.0))
+    });
+    Json(Links { round_trip_ms: times.collect() })
+}
