@@ -116,6 +116,9 @@ pub struct Testnet {
     /// [default: 4, or as many more as make neighbouring shards overlap]
     #[arg(long, value_name = "N")]
     pub shard_size: Option<u16>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(clap::Args)]
@@ -141,6 +144,9 @@ pub struct Init {
     /// Set up a follower, and print the entry with which its peers admit it
     #[arg(long, conflicts_with = "weight")]
     pub follow: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(clap::Args)]

@@ -65,6 +65,12 @@ pub fn run(args: &args::Init) -> Result {
         }
     };
 
+    if args.json {
+        let Validator { name, key, address, weight } = &validator;
+        return output::print_json(&serde_json::json!({
+            "name": name, "key": key.to_string(), "address": address, "weight": weight.0,
+        }));
+    }
     // Only the entry goes to standard output, so that entries can be appended to one file.
     if args.follow {
         output::print(peer_entry(&validator))?;

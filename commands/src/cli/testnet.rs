@@ -3,6 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use crate::config::write_committee;
 use crate::{Committee, CommitteeSpec, Shard, Validator, Weight};
 
@@ -23,6 +25,11 @@ pub fn run(args: &args::Testnet) -> Result {
     let members = write_shards(&args.dir, layout, args.base_port)?;
     let path = |shard| args.dir.join(home::committee_file(shard)).display().to_string();
     let files: Vec<_> = layout.shards().map(path).collect();
+    if args.json {
+        let member = |Member { name, home, address }: &Member| json!({ "name": name, "home": home.display().to_string(), "address": address });
+        let validators: Vec<_> = members.iter().map(member).collect();
+        return output::print_json(&json!({ "committees": files, "validators": validators }));
+    }
     output::print(format_args!("Wrote {}. Start each validator with:", files.join(", ")))?;
     output::print(output::table(members.iter().map(|Member { home, address, .. }| {
         [format!("  rota run --home {}", home.display()), format!("# http://{address}")]

@@ -139,3 +139,14 @@ fn every_command_has_examples() {
         assert!(help.contains(&format!("Examples:\n  rota {command}")), "{help}");
     }
 }
+
+#[test]
+fn init_and_testnet_tell_scripts_what_they_made() {
+    let dir = Dir::new();
+    let entry = dir.json("init --home solo --weight 3 --json");
+    assert_eq!((&entry["name"], &entry["weight"]), (&"solo".into(), &3.into()));
+    assert!(dir.read("solo/node.toml").contains(entry["key"].as_str().unwrap()));
+    let net = dir.json("testnet --validators 2 --dir net --json");
+    assert_eq!(net["committees"][0], "net/committee.toml");
+    assert_eq!(net["validators"][1]["address"], "127.0.0.1:7001");
+}
