@@ -6,6 +6,7 @@
 mod audit;
 mod block_rules;
 mod committees;
+mod epochs;
 mod evidence;
 mod extremes;
 mod figures;
@@ -14,11 +15,14 @@ mod keeping_in_step;
 mod ledger;
 #[cfg(feature = "driver")]
 mod logs;
+mod lost_disks;
 mod payload;
+mod proofs;
 mod reasons;
 mod restarts;
 mod run;
 mod settings;
+mod snapshots;
 mod stage;
 mod standings;
 mod suspension;

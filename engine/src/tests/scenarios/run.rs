@@ -119,6 +119,15 @@ impl<A: Application> Run<A> {
         self.now() - start
     }
 
+    /// As [`commit`](Self::commit), on these hosts alone.
+    #[track_caller]
+    pub fn commit_on(&mut self, hosts: &[usize], blocks: usize) {
+        let height = (self.chain().len() + blocks) as u64;
+        self.until(|simulation| {
+            hosts.iter().all(|host| simulation.status(*host).unwrap().height.0 >= height)
+        });
+    }
+
     fn advance(
         &mut self,
         limit: Duration,
@@ -194,6 +203,19 @@ impl<A: Application> Run<A> {
         let missed = dummies.filter(|dummy| dummy.reason == DummyReason::Missed);
         let leaders: crate::Members = missed.map(|dummy| dummy.leader).collect();
         leaders.iter().map(|leader| leader.get()).collect()
+    }
+
+    /// Hands over to `hosts` with equal weights, and runs until the block that does so is committed.
+    #[track_caller]
+    pub fn hand_over(&mut self, hosts: &[usize], change: impl FnOnce(&mut crate::CommitteeSpec)) {
+        let epoch = self.committee().epoch();
+        self.name_committee(&hosts.iter().map(|host| (*host, 1)).collect::<Vec<_>>(), change);
+        self.until(|simulation| simulation.committee().epoch() > epoch);
+    }
+
+    /// How many events of `host` are `wanted`.
+    pub fn count(&self, host: usize, wanted: impl Fn(&Event) -> bool) -> usize {
+        self.events(host).iter().filter(|(_, event)| wanted(event)).count()
     }
 
     /// Runs until `command` is committed on every running host.

@@ -1,0 +1,105 @@
+//! Validators whose voting record is gone, or is an old copy (S6).
+
+use std::time::Duration;
+
+use super::{Run, index, ms, transactions};
+use crate::message::Message;
+use crate::sim::Setup;
+use crate::{Command, Event, View};
+
+fn signed_views(run: &Run, host: usize, since: Duration) -> Vec<View> {
+    let sent = run.sent.iter().filter(|sent| sent.from == host && sent.at >= since);
+    let view = |message: &Message| match message {
+        Message::Vote(vote) => Some(vote.block.view),
+        Message::Proposal(proposal) => Some(proposal.block.view),
+        Message::NewView(newview) => Some(newview.promise.view),
+        _ => None,
+    };
+    sent.filter_map(|sent| view(&sent.message)).collect()
+}
+
+#[test]
+fn a_wiped_validator_signs_only_past_the_bound_and_its_clients_are_served_again() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.commit(20);
+    let (view, wiped) = (run.status_of(0).view, run.now());
+    run.wipe(0);
+    run.start(0);
+    let submission = run.submit(0, transactions(1, 1));
+    run.until(|simulation| simulation.outcome(submission).is_some());
+    assert!(run.outcome(submission).unwrap().1.is_ok());
+    run.commit(20);
+    // Two entries, each with one skip.
+    assert!(signed_views(&run, 0, wiped + ms(1)).into_iter().min().unwrap().0 > view.0 + 4);
+    assert_eq!(run.count(0, |event| *event == Event::SigningResumed), 1);
+}
+
+#[test]
+fn the_wait_outlasts_a_restart() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.commit(20);
+    run.lose(|_, _, message| matches!(message, Message::PollAnswer(..)));
+    run.wipe(0);
+    let wiped = run.now();
+    for _ in 0..2 {
+        run.start(0);
+        run.commit(20);
+        run.crash(0);
+    }
+    assert_eq!(signed_views(&run, 0, wiped + ms(1)), []);
+}
+
+#[test]
+fn a_committee_that_cannot_move_without_it_waits_for_the_override() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.commit(20);
+    run.crash(1);
+    run.wipe(0);
+    run.start(0);
+    run.pass(ms(25_000));
+    assert!(
+        run.count(0, |event| matches!(event, Event::WaitingToSign { is_needed: true, .. })) > 0
+    );
+    assert!(!run.status_of(0).signing);
+
+    run.crash(0);
+    run.faulty.insert(index(0));
+    run.options(0).sign_without_record = true;
+    run.start(0);
+    run.commit(20);
+    assert!(run.status_of(0).signing);
+}
+
+#[test]
+fn an_old_backup_is_shown_its_own_vote_and_refuses_to_sign() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.commit(10);
+    let backup = run.backup(0);
+    run.commit(10);
+    let (view, restored) = (run.status_of(0).view, run.now());
+    run.restore(0, backup);
+    run.start(0);
+    run.until(|simulation| {
+        simulation.events(0).iter().any(|(_, event)| *event == Event::SigningResumed)
+    });
+    run.commit(20);
+    assert_eq!(run.count(0, |event| *event == Event::UnknownSignature), 1);
+    // It sends the last that its backup knows once more, which is no new signature.
+    assert!(
+        signed_views(&run, 0, restored + ms(1))
+            .iter()
+            .all(|one| one.0 < view.0 - 8 || one.0 > view.0 + 4)
+    );
+}
+
+#[test]
+fn a_validator_wiped_before_an_epoch_ends_polls_the_next_committee() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.commit(5);
+    run.wipe(0);
+    run.hand_over(&[0, 1, 2, 3], |_| ());
+    run.until(|simulation| simulation.status(1).unwrap().validators[0].standing.suspended);
+    run.start(0);
+    run.until_committed(Command::Resume(index(0)));
+    assert_eq!(run.count(0, |event| *event == Event::SigningResumed), 1);
+}

@@ -1,0 +1,185 @@
+//! Joining from a snapshot, and pruning.
+
+use std::io;
+
+use super::{Run, ms};
+use crate::message::Message;
+use crate::sim::{Hasher, Setup, Simulation, Tactic};
+use crate::{
+    Application, Applied, BoxError, CommittedBlock, Context, Digest, Epoch, Event, Export, Height,
+    MAX_CHUNK_BYTES, NodeError, Snapshots,
+};
+
+const CHUNKS: usize = 9;
+
+/// A [`Hasher`] whose snapshots are padded to several chunks, no two alike.
+#[derive(Default)]
+struct Bulky(Hasher);
+
+fn padding() -> Vec<u8> {
+    (0..CHUNKS as u8 - 1).map(|chunk| vec![chunk; MAX_CHUNK_BYTES]).collect::<Vec<_>>().concat()
+}
+
+impl Application for Bulky {
+    fn last_applied(&self) -> (Height, Digest) {
+        self.0.last_applied()
+    }
+
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut Context<'_>,
+    ) -> Result<Applied, BoxError> {
+        self.0.apply(block, context)
+    }
+
+    fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {
+        Some(self)
+    }
+}
+
+impl Snapshots for Bulky {
+    fn export(&mut self) -> Result<Export, BoxError> {
+        let state = self.0.export()?;
+        Ok(Box::new(|out| state(out).and_then(|()| Ok(out.write_all(&padding())?))))
+    }
+
+    fn import(&mut self, height: Height, bytes: &mut dyn io::Read) -> Result<(), BoxError> {
+        self.0.import(height, bytes)?;
+        let mut rest = Vec::new();
+        bytes.read_to_end(&mut rest)?;
+        assert!(rest == padding());
+        Ok(())
+    }
+}
+
+/// Four validators that have pruned their first blocks, and a follower that has been down throughout.
+fn pruned() -> Run<Bulky> {
+    let mut setup = Setup { followers: 1, ..Setup::equal(4) };
+    setup.spec.timing.snapshot_interval = ms(40_000);
+    setup.options.retain = Some(ms(0));
+    let mut run = Run::of(Simulation::with_application(setup, Bulky::default).unwrap());
+    run.load = Some(ms(700));
+    run.crash(4);
+    run.until(|simulation| (0..4).all(|host| simulation.status(host).unwrap().oldest > Height(1)));
+    run
+}
+
+fn chunk_senders(run: &Run<Bulky>) -> Vec<usize> {
+    let chunks = run.sent.iter().filter(|sent| matches!(sent.message, Message::Chunk { .. }));
+    chunks.map(|sent| sent.from).collect()
+}
+
+fn assert_joins(run: &mut Run<Bulky>) {
+    run.commit(3);
+    assert!(run.count(4, |event| matches!(event, Event::SnapshotRestored { .. })) >= 1);
+    assert_eq!(run.standings(4).len(), 4);
+    assert!(run.status_of(4).oldest > Height(1));
+}
+
+#[test]
+fn a_new_node_takes_each_chunk_once_from_several_peers() {
+    let mut run = pruned();
+    run.start(4);
+    assert_joins(&mut run);
+    let senders = chunk_senders(&run);
+    assert_eq!(senders.len(), CHUNKS);
+    assert!((0..4).all(|host| senders.contains(&host)), "{senders:?}");
+    let is_done = |event: &Event| {
+        matches!(event, Event::SnapshotProgress { fetched: CHUNKS, chunks: CHUNKS, .. })
+    };
+    assert_eq!(run.count(4, is_done), 1);
+    assert!(matches!(run.proof(4, Height(1), Epoch(0), false), Err(NodeError::Pruned { .. })));
+}
+
+#[test]
+fn wrong_chunks_and_a_silent_peer_cost_only_retries() {
+    let mut run = pruned();
+    run.corrupt(0, &[Tactic::WrongAnswers]);
+    run.lose(|from, _, message| {
+        from == 1 && matches!(message, Message::Chunk { .. } | Message::Manifest(_))
+    });
+    run.start(4);
+    assert_joins(&mut run);
+    assert!(chunk_senders(&run).len() > CHUNKS);
+    assert!(run.status_of(4).validators[0].bad_messages > 0);
+}
+
+#[test]
+fn an_interrupted_transfer_resumes() {
+    let mut run = pruned();
+    run.lose(|_, _, message| matches!(message, Message::Chunk { index: 5.., .. }));
+    run.start(4);
+    run.pass(ms(3000));
+    run.crash(4);
+    run.sent.clear();
+    run.heal();
+    run.start(4);
+    assert_joins(&mut run);
+    assert_eq!(chunk_senders(&run).len(), CHUNKS - 5);
+}
+
+#[test]
+fn a_snapshot_that_only_one_peer_offers_is_not_fetched() {
+    let mut run = pruned();
+    run.lose(|from, to, message| to == 4 && from > 0 && matches!(message, Message::Offers(_)));
+    run.start(4);
+    run.pass(ms(10_000));
+    assert_eq!((chunk_senders(&run), run.status_of(4).height), (vec![], Height(0)));
+}
+
+fn small(retain: Option<u64>) -> Run {
+    let mut setup = Setup { followers: 1, ..Setup::equal(4) };
+    setup.spec.timing.snapshot_interval = ms(2000);
+    setup.options.retain = retain.map(ms);
+    Run::loaded(setup)
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_join_leaves_a_node_that_joins() {
+    for actions in 0..40 {
+        let mut run = small(Some(0));
+        run.crash(4);
+        run.pass(ms(3500));
+        run.start(4);
+        run.until(|simulation| {
+            matches!(simulation.events(4).last(), Some((_, Event::SnapshotProgress { .. })))
+        });
+        run.crash_after(4, actions);
+        run.until(|simulation| !simulation.is_up(4));
+        run.load = None;
+        run.start(4);
+        run.commit(2);
+    }
+}
+
+#[test]
+fn history_is_kept_unless_retain_is_set_and_then_for_that_long() {
+    for retain in [None, Some(5000)] {
+        let mut run = small(retain);
+        run.pass(ms(12_000));
+        let (oldest, chain) = (run.status_of(0).oldest, run.chain());
+        let age = chain.last().unwrap().timestamp.0 - chain[oldest.0 as usize - 1].timestamp.0;
+        assert!(
+            retain.map_or(oldest == Height(1), |retain| (retain..retain + 2000).contains(&age)),
+            "{age}"
+        );
+    }
+}
+
+#[test]
+fn snapshot_distance_decides_between_blocks_and_a_snapshot() {
+    for (distance, restores) in [(20, 1), (1000, 0)] {
+        let mut run = small(None);
+        run.crash(4);
+        run.pass(ms(8000));
+        // Blocks come slowly enough for the offers to be weighed first.
+        run.meddle(|_, _, message| {
+            Some(ms(if matches!(message, Message::Blocks { .. }) { 300 } else { 0 }))
+        });
+        run.options(4).snapshot_distance = distance;
+        run.start(4);
+        run.commit(2);
+        assert_eq!(run.count(4, |event| matches!(event, Event::SnapshotRestored { .. })), restores);
+    }
+}
