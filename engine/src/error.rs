@@ -64,6 +64,9 @@ pub enum NodeError {
     /// [`Options::retain`](crate::Options::retain) is set, but nothing could ever be pruned.
     #[error("retain needs an application that can take snapshots")]
     RetainWithoutSnapshots,
+    /// One of [`Options::peers`](crate::Options::peers) has a key that anyone could sign for.
+    #[error("the key of the peer {0:?} is weak or is not an Ed25519 public key")]
+    WeakKey(String),
     /// The block that was asked for is no longer held. The node runs on.
     #[error("the block is pruned: this node holds those from height {oldest} on")]
     Pruned {

@@ -9,7 +9,7 @@ use crate::committee::Terms;
 use crate::crypto::{Scheme, Verifier};
 use crate::encoding::encode;
 use crate::types::Qc;
-use crate::{Committee, Epoch, ExecutionResult, Header};
+use crate::{Committee, Epoch, ExecutionResult, Header, Height};
 
 const FORMAT_VERSION: u16 = 1;
 
@@ -58,6 +58,9 @@ pub(crate) struct ResultProof {
 
 impl ResultProof {
     pub fn verify(&self, verifier: &mut Verifier) -> Result<ExecutionResult, ProofError> {
+        if self.header.result.height == Height(0) {
+            return Err(ProofError::NoResult);
+        }
         let holds = self.header.block() == self.qc.block && verifier.qc(&self.qc);
         holds.then_some(self.header.result).ok_or(ProofError::FalseCertificate)
     }
@@ -141,6 +144,9 @@ pub enum ProofError {
     /// Its headers do not lead to a certified direct child, or lie past the end of their epoch.
     #[error("its blocks do not show a commit")]
     NotCommitted,
+    /// Its block comes before the first execution result.
+    #[error("its block carries no execution result")]
+    NoResult,
     /// A block that it gives as the end of an epoch names no valid committee.
     #[error("a block that should end an epoch does not")]
     NoSuccessor,
@@ -180,8 +186,10 @@ impl Proof {
         };
         for end in &self.epochs {
             committee = end.verify_end(&committee, Scheme::Ed25519)?;
-            if committee.epoch() == trusted.epoch() && committee.id() != trusted.id() {
-                return Err(untrusted);
+            if committee.epoch() == trusted.epoch() {
+                // Anyone can make up what comes before, and with it names and addresses for this id.
+                committee =
+                    (committee.id() == trusted.id()).then(|| trusted.clone()).ok_or(untrusted)?;
             }
         }
         let verifier = &mut Verifier::new(committee.clone(), Scheme::Ed25519, None);

@@ -80,6 +80,16 @@ pub fn first_record() -> Record {
 }
 
 impl Entry {
+    /// What makes a fetched snapshot the end of the stored chain. Whatever part of it survives a
+    /// crash, the first shows what is missing.
+    pub fn installing(manifest: &Arc<Manifest>) -> [Self; 3] {
+        let commit = manifest.contents.commit.clone();
+        [
+            Self::Snapshot(manifest.clone()),
+            Self::Oldest(manifest.height().next()),
+            Self::Commit(commit),
+        ]
+    }
     pub fn record(&self, epoch: Epoch) -> Record {
         let (key, value) = match self {
             Self::Owner(key) => (Key::Owner, encode(&(FORMAT_VERSION, key))),

@@ -40,6 +40,8 @@ impl<S: Store> Archive<S> {
     pub fn load(&self, key: PublicKey, file: &Committee) -> Result<Saved, NodeError> {
         self.claim(key, file)?;
         let lineage = self.lineage(file)?;
+        let snapshots = self.load_snapshots()?;
+        self.finish_install(snapshots.last())?;
         let Footing { committee, root, qc } = self.footing(&lineage)?;
         let epoch = committee.epoch();
         let voting = self
@@ -60,7 +62,7 @@ impl<S: Store> Archive<S> {
             tree,
             evidence: self.scan(offenders, usize::MAX)?.collect::<Result<_, _>>()?,
             naming: self.naming(epoch)?,
-            snapshots: self.load_snapshots()?,
+            snapshots,
             oldest: self.oldest(),
             lineage,
             committee,
@@ -117,19 +119,22 @@ impl<S: Store> Archive<S> {
         self.last([0, u64::MAX].map(|height| Key::Commit(Height(height))))
     }
 
+    /// A snapshot above the last commit was fetched, and a crash cut off the rest of its records.
+    fn finish_install(&self, newest: Option<&Arc<Manifest>>) -> Result<(), NodeError> {
+        let committed = self.last_commit()?.map(|commit| commit.state.block.height);
+        let Some(manifest) = newest.filter(|newest| Some(newest.height()) > committed) else {
+            return Ok(());
+        };
+        let epoch = manifest.contents.commit.epoch;
+        self.append(&Entry::installing(manifest).map(|entry| (epoch, entry)))?;
+        self.sync()
+    }
+
     fn footing(&self, lineage: &Lineage) -> Result<Footing, NodeError> {
         let Some(commit) = self.last_commit()? else {
             let first = &lineage.all()[0];
             return Ok(Footing::at_genesis(first, ChainState::genesis(first)));
         };
-        let block = commit.state.block;
-        if block.height >= self.oldest()
-            && self.get::<Block>(Key::block(commit.epoch, &block))?.is_none()
-        {
-            // The commit came with a snapshot, and a crash cut off the record that says so.
-            self.require::<Manifest>(Key::Snapshot(block.height))?;
-            self.append(&[(commit.epoch, Entry::Oldest(block.height.next()))])?;
-        }
         let unknown =
             || NodeError::store(format!("the committee of epoch {} is missing", commit.epoch));
         let committee = lineage.get(commit.epoch).ok_or_else(unknown)?;
@@ -176,6 +181,7 @@ impl<S: Store> Archive<S> {
                 let batch = batch?;
                 let reference = &batch.reference;
                 if Some(author) == me || pool.has_room_for(reference) || tree.names(reference) {
+                    pool.mark_stored(reference);
                     pool.insert(batch);
                 }
             }

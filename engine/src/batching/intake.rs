@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::execution::Executed;
 use crate::outbox::{Outbox, Output};
 use crate::types::{BatchRef, MAX_BATCH_TRANSACTIONS, Position};
-use crate::{Committee, Epoch, Receipt, SubmitError, Transactions};
+use crate::{Batch, Committee, Epoch, Receipt, SubmitError, Transactions};
 
 /// The bytes that may await their receipts, besides one full batch.
 const QUEUE_BYTES: usize = 16 << 20;
@@ -35,7 +35,8 @@ struct Sealed {
 }
 
 struct Submission {
-    ticket: Ticket,
+    /// `None` for a batch from before the last start, for which nobody waits.
+    ticket: Option<Ticket>,
     count: usize,
     bytes: usize,
     /// How many of its transactions have an outcome.
@@ -64,12 +65,28 @@ impl Intake {
         if self.waiting_bytes + bytes > limit || self.waiting.len() >= QUEUE_SUBMISSIONS {
             return Err(SubmitError::QueueFull);
         }
-        let (count, outcome) = (transactions.len(), Ok(Receipt::default()));
-        self.waiting.push_back(Submission { ticket, count, bytes, settled: 0, outcome });
-        self.waiting_bytes += bytes;
+        self.wait_for(Some(ticket), &transactions);
         self.unsealed_bytes += transactions.bytes();
         self.unsealed.push_back(transactions);
         Ok(())
+    }
+
+    /// Takes up one's own batch from before the start, to see it into the next epoch if need be.
+    pub fn adopt(&mut self, batch: &Batch) {
+        self.wait_for(None, &batch.transactions);
+        self.note_sealed(batch.reference, batch.transactions.clone());
+    }
+
+    fn wait_for(&mut self, ticket: Option<Ticket>, transactions: &Transactions) {
+        let (count, bytes) = (transactions.len(), transactions.packed().len());
+        self.waiting.push_back(Submission {
+            ticket,
+            count,
+            bytes,
+            settled: 0,
+            outcome: Ok(Receipt::default()),
+        });
+        self.waiting_bytes += bytes;
     }
 
     pub fn has_unsealed(&self) -> bool {
@@ -150,7 +167,7 @@ impl Intake {
     pub fn settle(&mut self, executed: &Executed, outbox: &mut Outbox) {
         let mut start = 0;
         for ordered in &executed.own_batches {
-            // A batch from before the last restart has nobody waiting for it, and matches nothing.
+            // A batch that was committed before the last start matches nothing.
             let is_due = |own: &mut Sealed| own.place() <= Some((executed.epoch, ordered.position));
             while let Some(own) = self.sealed.pop_front_if(is_due) {
                 let is_ordered = |batch| batch == (executed.epoch, *ordered);
@@ -196,7 +213,9 @@ impl Intake {
             places.start += count;
             if let Some(done) = self.waiting.pop_front_if(|first| first.settled == first.count) {
                 self.waiting_bytes -= done.bytes;
-                outbox.push(Output::Answer(done.ticket, done.outcome));
+                if let Some(ticket) = done.ticket {
+                    outbox.push(Output::Answer(ticket, done.outcome));
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The batches that are not committed yet, and who has reported holding them (X1, X2).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::chain::BlockRoom;
@@ -25,6 +25,8 @@ pub(crate) struct Pool {
     streams: Vec<Stream>,
     /// Batches that their author's stream had no place for, kept because a block names them.
     extra: BTreeMap<BatchRef, Arc<Batch>>,
+    /// Those that are in the store too.
+    stored: BTreeSet<BatchRef>,
 }
 
 #[derive(Default)]
@@ -41,7 +43,7 @@ struct Stream {
 impl Pool {
     pub fn new(committee: Committee, me: Option<ValidatorIndex>, next: &[Position]) -> Self {
         let streams = next.iter().map(|&next| Stream { next, ..Stream::default() }).collect();
-        Self { committee, me, streams, extra: BTreeMap::new() }
+        Self { committee, me, streams, extra: BTreeMap::new(), stored: BTreeSet::new() }
     }
 
     pub fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
@@ -105,6 +107,11 @@ impl Pool {
         stream.batches.insert(position, batch);
 
         true
+    }
+
+    /// Notes that `batch` is in the store, and tells whether that is news.
+    pub fn mark_stored(&mut self, batch: &BatchRef) -> bool {
+        self.stored.insert(*batch)
     }
 
     /// Drops a batch that was kept only for a block that has been abandoned.
@@ -193,6 +200,7 @@ impl Pool {
         stream.reports.extract_if(..next, |_, _| true).for_each(drop);
         let (digest, count, bytes) = Default::default();
         let at = |position| BatchRef { author, position, digest, count, bytes };
+        self.stored.extract_if(at(Position::default())..at(next), |_| true).for_each(drop);
         self.extra.extract_if(at(Position::default())..at(next), |_, _| true).for_each(drop);
     }
 

@@ -57,6 +57,7 @@ impl Replica {
             && let Some(batches) = self.next_decided_batches()
             && let Some((node, abandoned)) = self.tree.advance_root()
         {
+            self.store_batches(&node.block.payload);
             self.look_for_own_batch(&node.block.payload);
             for batch in &node.block.payload {
                 self.pool.advance(batch.author, batch.position.next());

@@ -45,7 +45,7 @@ impl Replica {
     /// E4: a message from an older epoch is answered with the proof, once in a tick.
     pub(super) fn help_into_next_epoch(&mut self, key: PublicKey, epoch: Epoch) {
         let peer = self.peers.get_mut(&key).filter(|_| self.lineage.end_of(epoch).is_some());
-        if peer.is_some_and(|peer| peer.tick.told_of.replace(epoch) != Some(epoch)) {
+        if peer.is_some_and(|peer| !std::mem::replace(&mut peer.tick.told, true)) {
             self.serve_end(key, epoch);
         }
     }

@@ -156,6 +156,9 @@ impl Replica {
         if options.retain.is_some() && !has_snapshots {
             return Err(NodeError::RetainWithoutSnapshots);
         }
+        if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
+            return Err(NodeError::WeakKey(weak.name.clone()));
+        }
         let (key, root) = (signer.public_key(), tree.root().clone());
         let (me, timing) = (committee.index_of(&key), options.timing(&committee.spec().timing));
         let mut replica = Self {
@@ -195,6 +198,7 @@ impl Replica {
             committee,
         };
         replica.results.reach(applied);
+        replica.pool.own().for_each(|batch| replica.intake.adopt(batch));
         replica.follow_lineage();
         if let Some(me) = replica.signer() {
             replica.notary.restore(&replica.tree, &replica.highest, &mut replica.outbox)?;

@@ -41,9 +41,10 @@ pub(super) struct Peer {
 pub(super) struct ThisTick {
     offences: u32,
     pub greeted: bool,
-    /// The last epoch whose end it was asked for, and the last whose end it was sent unasked.
+    /// The last epoch whose end it was asked for.
     pub asked_for: Option<Epoch>,
-    pub told_of: Option<Epoch>,
+    /// Whether it was sent the end of an epoch unasked.
+    pub told: bool,
 }
 
 impl Peers {

@@ -25,7 +25,9 @@ impl Replica {
         let earlier = self.proposals.get(block.view).and_then(|seen| {
             Some(Signed { block: seen.block.reference(), signature: seen.signature? })
         });
-        let is_old = block.view <= self.tree.root().block.view;
+        let (root, parent) = (self.tree.root().block, block.parent());
+        // One that can never join the tree would never be judged, so it is not worth a signature check.
+        let is_old = block.view <= root.view || (parent.height <= root.height && parent != root);
         if is_old || earlier.is_some_and(|earlier| earlier.block == signed.block) {
             return Ok(());
         }
@@ -50,14 +52,13 @@ impl Replica {
 
     fn check_signatures(&mut self, block: &Block) -> Result<(), InvalidBlock> {
         self.learn_certificates(&block.certificates).map_err(|_| InvalidBlock::Entry)?;
-        // The lengths come first, so that a block cannot demand thousands of checks.
-        let size = self.committee.size();
+        // Distinct signers come first, so that one validator cannot demand thousands of checks.
         let votes = block.attendance.iter().map(|(voter, vote)| Claim::vote(*voter, vote));
-        if block.attendance.len() > size || !self.verifier.all(votes) {
+        if !votes.clone().is_sorted_by(|a, b| a.signer < b.signer) || !self.verifier.all(votes) {
             return Err(InvalidBlock::Attendance);
         }
-        let mut evidence = block.evidence.iter();
-        if evidence.len() > size || !evidence.all(|one| self.verifier.evidence(one)) {
+        let is_distinct = block.evidence.is_sorted_by(|a, b| a.offender < b.offender);
+        if !is_distinct || !block.evidence.iter().all(|one| self.verifier.evidence(one)) {
             return Err(InvalidBlock::Evidence);
         }
         Ok(())

@@ -152,7 +152,11 @@ impl Replica {
         {
             if self.round.parent.is_none() || (entered && self.highest.tc.is_some()) {
                 self.send_certificates(self.peers.members(), self.highest.tc.is_some());
-            } else if self.proposals.get(self.round.view).is_none() {
+            } else if self
+                .proposals
+                .get(self.round.view)
+                .is_none_or(|seen| seen.block.parent() != certified)
+            {
                 let leader = Members::from(self.committee.leader(self.round.view));
                 self.send_certificates(leader.without(me), false);
             }

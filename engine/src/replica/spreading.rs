@@ -23,6 +23,8 @@ pub(super) struct Spreading {
 
     /// One's own batches below this were sent before the last tick.
     stale_below: Position,
+    /// Who has reported in this epoch, since the start.
+    heard: Members,
 }
 
 impl Replica {
@@ -39,6 +41,14 @@ impl Replica {
     }
 
     pub(super) fn seal_batches(&mut self, me: ValidatorIndex) -> Result<(), NodeError> {
+        // A batch is of no use without a quorum. And a validator that was started from an old backup
+        // is shown its own vote by then, before it can use a sequence number again.
+        let has_heard = |heard| {
+            self.committee.weight_of(heard) + self.committee.weight(me) >= self.committee.quorum()
+        };
+        if !self.intake.has_unsealed() || !has_heard(self.spreading.heard) {
+            return Ok(());
+        }
         while self.intake.has_unsealed()
             && self.pool.may_author(me, self.notary.next_batch(), self.spreading.unsynced_bytes)
             && (self.intake.has_full_batch() || self.leaders_want_more(me))
@@ -62,7 +72,19 @@ impl Replica {
     pub(super) fn on_own_batch(&mut self, batch: Arc<Batch>) {
         self.spreading.unsynced_bytes -= batch.reference.footprint();
         self.outbox.send(self.peers.members(), Message::Batch(batch.clone()));
+        self.pool.mark_stored(&batch.reference);
         self.pool.insert(batch);
+    }
+
+    /// Stores the batches of a block that gets a vote or is committed. Others' are stored no sooner,
+    /// or an author could fill the disk with batches that no block can name.
+    pub(super) fn store_batches(&mut self, payload: &[BatchRef]) {
+        for batch in payload {
+            if self.pool.mark_stored(batch) {
+                let batch = self.pool.get(batch).expect("a vote or a commit waits for its batches");
+                self.outbox.write(Entry::Batch(batch.clone()));
+            }
+        }
     }
 
     pub(super) fn on_batch(
@@ -81,7 +103,7 @@ impl Replica {
         Ok(())
     }
 
-    /// Checks, keeps and stores those of the members' `batches` that are not here yet.
+    /// Checks and keeps those of the members' `batches` that are not here yet.
     pub(super) fn keep_batches(&mut self, mut batches: Vec<Arc<Batch>>) -> Result<(), Offence> {
         batches.retain(|batch| !self.pool.holds(&batch.reference));
         let limit = self.committee.spec().limits.max_transaction_bytes as usize;
@@ -101,7 +123,7 @@ impl Replica {
             if self.pool.holds(&batch.reference) {
                 continue;
             }
-            self.outbox.write(Entry::Batch(batch.clone()));
+
             if self.pool.insert(batch) && !self.health.catching_up {
                 self.spreading.news.batches.push((author, position, digest));
             }
@@ -121,6 +143,7 @@ impl Replica {
             return Err(Offence::Malformed);
         }
         self.note_view(from, entry.next());
+        self.spreading.heard.insert(from);
         self.clocks.note(from, clock, self.clock.now);
         for (author, position, digest) in batches {
             self.pool.note_report(from, author, position, digest);

@@ -25,6 +25,7 @@ impl Replica {
                 if self.obstacle(&block).is_some() {
                     continue;
                 }
+                self.store_batches(&block.payload);
                 self.notary.vote(&block, &self.highest, &mut self.outbox)?;
             }
             self.proposals.set_stage(block.view, Stage::Settled);

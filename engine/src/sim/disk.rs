@@ -25,6 +25,10 @@ impl Disk {
         Self(Mutex::new(self.contents().clone()))
     }
 
+    pub fn bytes(&self) -> usize {
+        self.contents().map.values().map(Bytes::len).sum()
+    }
+
     /// How many records it has taken.
     pub fn position(&self) -> usize {
         let contents = self.contents();

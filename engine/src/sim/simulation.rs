@@ -229,6 +229,11 @@ impl<A: Application> Simulation<A> {
         self.replace_disk(host, Disk::default());
     }
 
+    /// The size of the values on the disk of `host`, snapshots apart.
+    pub fn stored_bytes(&self, host: usize) -> usize {
+        self.hosts[host].archive.store.bytes()
+    }
+
     /// Copies the disk of `host`.
     pub fn backup(&self, host: usize) -> Backup {
         let disk = self.hosts[host].archive.store.copy();

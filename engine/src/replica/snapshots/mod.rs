@@ -72,6 +72,11 @@ impl Snapshots {
         self.offers.remove(peer);
     }
 
+    /// Whether no chore is reading the chain or moving its start.
+    fn is_idle(&self) -> bool {
+        self.next_prune.is_some() && !matches!(self.taking, Taking::Busy(_))
+    }
+
     fn is_offered_by(&self, peer: &PublicKey, snapshot: &SnapshotId) -> bool {
         self.offers.get(peer).is_some_and(|offers| offers.contains(snapshot))
     }
@@ -149,6 +154,9 @@ impl Replica {
     }
 
     pub(super) fn tend_snapshots(&mut self) {
+        if self.is_installing() {
+            return;
+        }
         let durable = &self.execution.durable;
         self.snapshots.taking = match std::mem::take(&mut self.snapshots.taking) {
             Taking::Written(contents) if contents.result.height <= durable.result.height => {

@@ -92,7 +92,11 @@ impl Replica {
         {
             // Its chunks stay, in case it is chosen again.
             self.snapshots.joining = Joining::default();
-        } else if transfer.is_complete() && !self.outbox.is_holding() && self.execution.is_idle() {
+        } else if transfer.is_complete()
+            && !self.outbox.is_holding()
+            && self.execution.is_idle()
+            && self.snapshots.is_idle()
+        {
             self.install(transfer.manifest.expect("its chunks are known"));
         } else {
             self.request_parts(&mut transfer);
@@ -300,9 +304,7 @@ impl Replica {
             self.naming = Some(naming.clone());
             self.outbox.write(Entry::Naming(naming.clone()));
         }
-        self.outbox.write(Entry::Snapshot(manifest.clone()));
-        self.outbox.write(Entry::Commit(commit.clone()));
-        self.outbox.write(Entry::Oldest(manifest.height().next()));
+        Entry::installing(&manifest).into_iter().for_each(|entry| self.outbox.write(entry));
         self.snapshots.joining.installed = Some(manifest.height());
         self.outbox.hold(Held::Snapshot(manifest));
     }

@@ -19,7 +19,8 @@ fn the_largest_committee_commits() {
     let mut run = Run::idle(Setup::equal(MAX_VALIDATORS));
     run.filter = None;
     let id = run.submit(0, transactions(3, 10));
-    run.pass(DELAY * 4);
+    // One delay to hear from a quorum, and four to commit.
+    run.pass(DELAY * 5);
     assert!(run.outcome(id).unwrap().1.is_ok());
     assert!((0..MAX_VALIDATORS).all(|host| run.status_of(host).applied.0 == 1));
 }

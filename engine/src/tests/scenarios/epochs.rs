@@ -87,7 +87,7 @@ fn a_node_that_sleeps_through_three_epochs_joins_at_the_present_view() {
         run.hand_over(members, |_| ());
         run.commit(6);
     }
-    run.until_committed(Command::Suspend(index(0)));
+    run.until(|simulation| simulation.status(4).unwrap().validators[0].standing.suspended);
     run.start(0);
     run.until_committed(Command::Resume(index(0)));
     assert_eq!(run.status_of(0).committee.epoch(), Epoch(3));
@@ -176,6 +176,7 @@ fn the_first_valid_naming_wins_and_the_application_hears_of_the_others() {
     });
     let mut run = Run::of(simulation.unwrap());
     run.until(|simulation| simulation.committee().epoch() == Epoch(1));
+    run.commit(1);
     let outcomes = outcomes.lock().unwrap();
     assert!(matches!(outcomes[..2], [Err(NamingError::Invalid(_)), Ok(())]), "{outcomes:?}");
     assert!(
@@ -195,7 +196,7 @@ impl Application for Namer {
         block: &CommittedBlock,
         context: &mut Context<'_>,
     ) -> Result<Applied, BoxError> {
-        for epochs in [2, 1] {
+        for epochs in [2, 1].into_iter().filter(|_| block.summary.epoch == Epoch(0)) {
             let mut spec = context.committee().spec().clone();
             spec.epoch.0 += epochs;
             spec.suspension.forgive_after = block.summary.height.0 as u32;
@@ -228,4 +229,25 @@ fn a_follower_keeps_up_and_passes_barriers_but_signs_nothing_and_takes_no_submis
         )
     };
     assert!(!run.sent.iter().any(|sent| sent.from == 4 && is_signed(&sent.message)));
+}
+
+#[test]
+fn a_batch_from_before_a_restart_is_signed_again_too() {
+    let mut run = Run::idle(Setup::equal(4));
+    run.commit(2);
+    run.lose(|from, _, message| {
+        from == 0 && matches!(message, Message::Batch(_) | Message::Proposal(_))
+    });
+    run.submit(0, transactions(1, 1));
+    run.pass(ms(100));
+    run.crash(0);
+    run.start(0);
+    run.hand_over(&[0, 1, 2, 3], |_| ());
+    run.heal();
+    run.commit(8);
+    let ordered = run.chain().iter().filter(|block| block.transactions > 0);
+    assert_eq!(
+        ordered.map(|block| (block.epoch, block.transactions)).collect::<Vec<_>>(),
+        [(Epoch(1), 1)]
+    );
 }

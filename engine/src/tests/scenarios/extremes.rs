@@ -118,10 +118,8 @@ fn an_endless_stream_for_future_views_leaves_memory_bounded_and_commits_going() 
         stream.iter().for_each(|message| run.transmit(3, members(0..3), message));
         run.pass(ms(5));
     }
-    // Its stream crowds out its own proposals, and nobody else's. That is three timeouts in these
-    // ten seconds.
-    assert_eq!((run.blamed(), run.timeouts(0).len()), (vec![3], 3));
-    assert!(run.chain().len() - height > 120, "{}", run.chain().len());
+    assert_eq!((run.blamed(), run.timeouts(0).len()), (vec![], 0));
+    assert!(run.chain().len() - height > 190, "{}", run.chain().len());
 }
 
 #[test]

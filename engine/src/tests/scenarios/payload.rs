@@ -200,3 +200,18 @@ fn a_node_whose_result_contradicts_a_certified_one_stops_and_says_so() {
         assert_eq!((run.running(), run.suspended(0)), (vec![0, 1, 3], vec![2]));
     }
 }
+
+#[test]
+fn batches_that_no_block_names_never_reach_the_disk() {
+    let mut run = Run::idle(Setup::equal(4));
+    run.faulty.insert(super::index(0));
+    run.commit(1);
+    let position = crate::types::Position { incarnation: 1, sequence: 1 };
+    let unnameable = run.forge.batch(super::index(0), position, &[0; 100_000]);
+    run.transmit(0, super::members([1]), &Message::Batch(unnameable));
+    run.commit(4);
+    let is_reported =
+        |message: &Message| matches!(message, Message::Report(one) if !one.batches.is_empty());
+    assert!(run.sent.iter().any(|sent| sent.from == 1 && is_reported(&sent.message)));
+    assert!(run.stored_bytes(1) < 100_000);
+}

@@ -109,3 +109,14 @@ fn certified_blocks_that_are_not_committed_have_no_proof() {
     direct.parent = past_end.block();
     assert_eq!(verify(past_end, direct), Err(ProofError::NotCommitted));
 }
+
+#[test]
+fn an_invented_past_cannot_give_the_trusted_committee_other_addresses() {
+    let (run, committees) = three_epochs();
+    let mut moved = committees[1].spec().clone();
+    moved.validators[0].address = "elsewhere.invalid:1".into();
+    let trusted = Committee::new(moved).unwrap();
+    let height = run.chain().iter().find(|block| block.epoch == Epoch(1)).unwrap().height;
+    let proof = run.proof(0, height, Epoch(0), false).unwrap().unwrap();
+    assert_eq!(proof.verify(&trusted).unwrap().committee.spec(), trusted.spec());
+}

@@ -18,7 +18,8 @@ fn view_timeout_is_the_wait_for_a_dead_leader() {
         let mut run = Run::loaded(setup(4, |spec| spec.timing.view_timeout = timeout));
         run.crash(2);
         run.commit(2);
-        assert_eq!(run.timeouts(0)[0], (DELAY * 4 + timeout, View(3)));
+        // The first batch waits one delay to hear from a quorum. Then come two blocks.
+        assert_eq!(run.timeouts(0)[0], (DELAY * 5 + timeout, View(3)));
     }
 }
 

@@ -129,7 +129,11 @@ fn a_snapshot_that_only_one_peer_offers_is_not_fetched() {
 }
 
 fn small(retain: Option<u64>) -> Run {
-    let mut setup = Setup { followers: 1, ..Setup::equal(4) };
+    seeded(0, retain)
+}
+
+fn seeded(seed: u64, retain: Option<u64>) -> Run {
+    let mut setup = Setup { seed, followers: 1, ..Setup::equal(4) };
     setup.spec.timing.snapshot_interval = ms(2000);
     setup.options.retain = retain.map(ms);
     Run::loaded(setup)
@@ -181,5 +185,30 @@ fn snapshot_distance_decides_between_blocks_and_a_snapshot() {
         run.start(4);
         run.commit(2);
         assert_eq!(run.count(4, |event| matches!(event, Event::SnapshotRestored { .. })), restores);
+    }
+}
+
+#[test]
+fn a_crash_at_any_write_of_a_join_over_fetched_blocks_leaves_a_node_that_joins() {
+    for seed in 0..30 {
+        let mut run = seeded(seed, None);
+        run.crash(4);
+        run.pass(ms(3000));
+        run.lose(|_, to, message| to == 4 && matches!(message, Message::Batches { .. }));
+        run.start(4);
+        run.until(|simulation| {
+            matches!(
+                simulation.events(4).last(),
+                Some((_, Event::SnapshotProgress { fetched: 0, .. }))
+            )
+        });
+        // The chunk is asked for, and the next writes are those of the install.
+        run.pass(ms(49));
+        run.crash_after(4, seed as usize % 5);
+        run.until(|simulation| !simulation.is_up(4));
+
+        run.heal();
+        run.start(4);
+        run.commit(2);
     }
 }
