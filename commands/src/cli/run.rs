@@ -11,7 +11,7 @@ use crate::config::NodeConfig;
 use crate::http::{self, HttpOptions};
 use crate::{Host, Signer};
 use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
@@ -33,7 +33,14 @@ pub fn run(args: &args::Run) -> ExitCode {
 }
 
 fn run_node(args: &args::Run, log: &Log) -> Result {
-    let runtime = Runtime::new().to("start the runtime")?;
+    // The other half is for the threads that write and apply. On a small machine that leaves one
+    // worker, which spares every message a hop between threads.
+    let workers = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build()
+        .to("start the runtime")?;
     // First of all, so that a signal during a slow start also ends in a clean stop.
     let signal = signals::catch(&runtime)?;
     let stop = async {

@@ -17,6 +17,8 @@ const RUNWAY_BYTES: u32 = 256 << 10;
 /// Zeros are laid only while the average sync is smaller than this. For larger ones, writing each
 /// byte twice costs more than it saves.
 const SMALL_SYNC_BYTES: u32 = 16 << 10;
+/// How much of the end of the journal stays in the page cache, for readers who are a little behind.
+const CACHED_BYTES: u32 = 2 << 20;
 const REWRITE_BYTES: u32 = 256 << 10;
 
 /// The segment being written.
@@ -33,6 +35,8 @@ pub struct Segment {
     /// Where the zeros after `end` stop, if there are any.
     runway_end: u32,
     average_sync: u32,
+    /// Where the part that is in the page cache begins.
+    cached_from: u32,
 }
 
 impl Segment {
@@ -86,6 +90,7 @@ impl Segment {
             unmarked: false,
             runway_end: 0,
             average_sync: 0,
+            cached_from: 0,
         }
     }
 
@@ -118,7 +123,27 @@ impl Segment {
             self.file.write_all_at(&zeros, self.end.into()).on("write", &self.path)?;
             self.runway_end = self.end + RUNWAY_BYTES;
         }
-        self.sync_data()
+        self.sync_data()?;
+        if self.synced - self.cached_from >= 2 * CACHED_BYTES {
+            self.uncache(self.synced - CACHED_BYTES);
+        }
+        Ok(())
+    }
+
+    /// The journal is seldom read. Left in the cache it would push out the application's pages, and
+    /// each append would need cold memory, which under load costs more than all else together.
+    fn uncache(&mut self, end: u32) {
+        // From the start each time, since a large page that straddles `end` is not dropped. It is
+        // only advice, so a failure is of no concern.
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(
+            &self.file,
+            0,
+            std::num::NonZero::new(end.into()),
+            rustix::fs::Advice::DontNeed,
+        )
+        .ok();
+        self.cached_from = end;
     }
 
     /// Leaves the segment synced and with nothing after its frames.
@@ -135,6 +160,7 @@ impl Segment {
         self.write_own(Kind::Seal, &id)?;
         self.unmarked = false;
         self.close()?;
+        self.uncache(self.end);
         Ok(id)
     }
 
