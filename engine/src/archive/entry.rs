@@ -15,7 +15,8 @@ use crate::{
     Batch, Command, CommitteeSpec, Dummy, Epoch, Evidence, Height, PublicKey, Record, Timestamp,
 };
 
-/// The version of the engine's keys and values.
+/// The version of the engine's keys and values. Raise the journal's version with it: that is the one
+/// that an older release reads before it touches a directory.
 pub(super) const FORMAT_VERSION: u16 = 1;
 
 /// Something to store. It is stored under an epoch.

@@ -130,3 +130,14 @@ fn breaking_p1_is_caught() {
 fn breaking_p5_is_caught() {
     is_caught(Mutant::P5, &[Property::Progress]);
 }
+
+#[test]
+fn an_application_without_snapshots_is_not_made_to_prune() {
+    for seed in 0..20 {
+        RandomRun::new(seed).run_with(Partial::default, |_| vec![0]).map(drop).unwrap_or_else(
+            |failure| {
+                assert!(failure.violation.detail.contains("diverged"), "{failure}");
+            },
+        );
+    }
+}

@@ -75,7 +75,7 @@ impl CatchUp {
 
 impl Replica {
     pub(super) fn fetch(&mut self) {
-        if self.lineage.origin().is_some() {
+        if self.lineage.origin().is_some() && !self.expects_snapshot() {
             self.fetch_blocks();
             self.fetch_batches();
         }

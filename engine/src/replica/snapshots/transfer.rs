@@ -76,6 +76,21 @@ impl Replica {
         installed.is_some() || transfer.as_ref().is_some_and(Transfer::is_complete)
     }
 
+    /// Whether a snapshot is coming, so that the blocks up to it need not.
+    pub(in crate::replica) fn expects_snapshot(&self) -> bool {
+        self.snapshots
+            .joining
+            .transfer
+            .as_ref()
+            .is_some_and(|transfer| self.is_vouched(&transfer.id))
+    }
+
+    fn is_vouched(&self, snapshot: &SnapshotId) -> bool {
+        self.lineage
+            .recent()
+            .any(|one| one.vouches(|key| self.snapshots.is_offered_by(key, snapshot)))
+    }
+
     pub(in crate::replica) fn transfer_snapshot(&mut self) {
         let Some(mut transfer) = self.snapshots.joining.transfer.take() else {
             return self.consider_snapshots();
@@ -139,13 +154,10 @@ impl Replica {
 
         let distance = if is_stuck { 1 } else { self.options.snapshot_distance.max(1) };
         let offered: BTreeSet<_> = self.snapshots.offers.values().flatten().copied().collect();
-        let is_vouched = |id: &SnapshotId| {
-            self.lineage
-                .recent()
-                .any(|one| one.vouches(|key| self.snapshots.is_offered_by(key, id)))
-        };
-        if let Some(id) =
-            offered.into_iter().rfind(|id| id.height.above(height) >= distance && is_vouched(id))
+
+        if let Some(id) = offered
+            .into_iter()
+            .rfind(|id| id.height.above(height) >= distance && self.is_vouched(id))
         {
             let (manifest, missing, requests, shelving) = Default::default();
             let transfer = Transfer {

@@ -84,6 +84,7 @@ impl RandomRun {
         let attempt = |trace| {
             let (plan, mut setup) = Plan::draw(self);
             setup.trace = trace;
+            setup.options.retain.take_if(|_| new_application().snapshots().is_none());
             let simulation = Simulation::with_application(setup, new_application.clone());
             let simulation = simulation.expect("a plan's committee is valid");
             let mut run = Run { simulation, plan, transaction: &transaction };
@@ -139,7 +140,7 @@ impl fmt::Display for Failure {
         writeln!(f, "seed {seed}: {}", self.violation)?;
         write!(
             f,
-            "replay: cargo run -p rota-engine --features sim --example simulate -- --seed {seed}{size}"
+            "replay: the same call again, or with the simulator's own application\n  cargo run -p rota-engine --features sim --example simulate -- --seed {seed}{size}"
         )
     }
 }
