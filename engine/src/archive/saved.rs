@@ -100,8 +100,10 @@ impl<S: Store> Archive<S> {
 
     pub fn lineage(&self, file: &Committee) -> Result<Lineage, NodeError> {
         let mut lineage = Lineage::new(file.clone());
-        if let Some(origin) = self.get(Key::Origin)? {
-            lineage.set_origin(Committee::new(origin).map_err(NodeError::store)?)?;
+        if let Some(origin) = self.get::<CommitteeSpec>(Key::Origin)? {
+            if origin != *file.spec() {
+                lineage.set_origin(Committee::new(origin).map_err(NodeError::store)?)?;
+            }
             while let Some(end) =
                 self.get::<Arc<CommitProof>>(Key::End(lineage.latest().epoch()))?
             {

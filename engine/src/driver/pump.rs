@@ -74,6 +74,9 @@ impl<N: Network> Pump<N> {
         events: broadcast::Sender<Event>,
     ) -> Result<Self, NodeError> {
         let Parts { committee, signer, store, network, mut application, options } = parts;
+        if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
+            return Err(NodeError::WeakKey(weak.name.clone()));
+        }
         let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
         let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
         let loading = spawn_blocking(move || {

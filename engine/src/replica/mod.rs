@@ -156,9 +156,7 @@ impl Replica {
         if options.retain.is_some() && !has_snapshots {
             return Err(NodeError::RetainWithoutSnapshots);
         }
-        if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
-            return Err(NodeError::WeakKey(weak.name.clone()));
-        }
+
         let (key, root) = (signer.public_key(), tree.root().clone());
         let (me, timing) = (committee.index_of(&key), options.timing(&committee.spec().timing));
         let mut replica = Self {

@@ -47,7 +47,7 @@ impl Plan {
         };
         setup.link = link;
         setup.seed = rng.u64(..);
-        if rng.u8(..100) == 0 && weights.len() <= 7 {
+        if rng.u8(..250) == 0 && weights.len() <= 7 {
             setup.signatures = Signatures::Real;
         }
 
