@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use rota::config::{read_committee, write_committee};
-use rota::{Committee, CommitteeSpec};
+use rota::{Committee, CommitteeSpec, Signer, Validator, Weight};
 use tempfile::TempDir;
 
 use crate::ports::Ports;
@@ -38,10 +38,10 @@ impl Setup {
 
 /// Dropping it kills its nodes and removes its files. If the test failed, it shows their logs.
 pub struct Cluster {
-    /// In the committee's order.
+    /// In the first committee's order, and then the followers.
     pub nodes: Vec<Node>,
     dir: TempDir,
-    _ports: Ports,
+    ports: Ports,
     /// A lock on the binary, which all tests have in common.
     _turn: File,
 }
@@ -54,7 +54,7 @@ impl Cluster {
         let output = testnet.args(["--base-port", &ports.base().to_string()]).output().unwrap();
         assert!(output.status.success(), "{output:?}");
         let nodes = (0..size).map(|index| Node::new(binary, dir.path(), index)).collect();
-        let cluster = Self { nodes, dir, _ports: ports, _turn: turn };
+        let cluster = Self { nodes, dir, ports, _turn: turn };
         cluster.configure(|spec| {
             spec.timing.view_timeout = Duration::from_millis(400);
             spec.timing.max_view_timeout = Duration::from_secs(3);
@@ -72,6 +72,51 @@ impl Cluster {
         edit(&mut spec);
         fs::remove_file(&file).unwrap();
         write_committee(&file, &Committee::new(spec).unwrap()).unwrap();
+    }
+
+    /// Sets up a follower, which each node so far admits from its next start. Gives its number.
+    pub fn add_follower(&mut self) -> usize {
+        let (index, file) = (self.nodes.len(), self.dir.path().join("committee.toml"));
+        let (node, address) = (self[0].sibling(index), self.address(index));
+        let entry = node.rota(&[
+            "init",
+            "--follow",
+            "--address",
+            &address,
+            "--committee",
+            file.to_str().unwrap(),
+        ]);
+        self.nodes.iter().for_each(|peer| peer.configure(&entry));
+        self.nodes.push(node);
+        index
+    }
+
+    /// The entry of a node in a committee.
+    pub fn validator(&self, index: usize) -> Validator {
+        let (name, key) = (self[index].name.clone(), self[index].config().key.public_key());
+        Validator { name, key, address: self.address(index), weight: Weight(1) }
+    }
+
+    fn address(&self, index: usize) -> String {
+        format!("127.0.0.1:{}", usize::from(self.ports.base()) + index)
+    }
+
+    /// Exports the committee and edits it. Then `approvers`, a bare quorum, approve the result.
+    /// Waits until all running nodes are in the new epoch.
+    pub fn change_committee(&self, approvers: &[usize], edit: impl FnOnce(&mut CommitteeSpec)) {
+        let (file, first) = (self.dir.path().join("next.toml"), &self[approvers[0]]);
+        let epoch = first.client().status().epoch + 1;
+        fs::write(&file, first.rota(&["committee", "export"])).unwrap();
+        let mut spec = read_committee(&file).unwrap().spec().clone();
+        edit(&mut spec);
+        fs::remove_file(&file).unwrap();
+        write_committee(&file, &Committee::new(spec).unwrap()).unwrap();
+        for index in approvers {
+            self[*index].rota(&["committee", "approve", file.to_str().unwrap()]);
+        }
+        for client in self.running() {
+            wait_until(&format!("epoch {epoch}"), || client.status().epoch == epoch);
+        }
     }
 
     /// Starts these nodes together, and waits until their ports are open.

@@ -1,6 +1,6 @@
 //! Writers that remember what was acknowledged.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -19,6 +19,8 @@ pub struct Load {
 struct Shared {
     stop: AtomicBool,
     acknowledged: Mutex<Vec<Write>>,
+    /// Writes that got no answer, or a 504.
+    in_doubt: AtomicUsize,
 }
 
 struct Write {
@@ -28,7 +30,7 @@ struct Write {
 }
 
 /// The writes that got a 200.
-pub struct Writes(Vec<Write>);
+pub struct Writes(Vec<Write>, usize);
 
 impl Load {
     /// Starts to write small values.
@@ -40,6 +42,9 @@ impl Load {
                 for number in (0..).take_while(|_| !shared.stop.load(Ordering::Relaxed)) {
                     let key = format!("{run:x}-{writer}-{number}");
                     let answer = client.send("PUT", &format!("kv/{key}"), &[], &value(&key));
+                    if !answer.as_ref().is_ok_and(|answer| answer.status != 504) {
+                        shared.in_doubt.fetch_add(1, Ordering::Relaxed);
+                    }
                     if let Some(answer) = answer.ok().filter(|answer| answer.status == 200) {
                         let height = answer.json::<Committed>().height;
                         shared.acknowledged.lock().unwrap().push(Write { writer, key, height });
@@ -72,7 +77,8 @@ impl Load {
     pub fn finish(mut self) -> Writes {
         self.shared.stop.store(true, Ordering::Relaxed);
         self.writers.drain(..).for_each(|writer| writer.join().unwrap());
-        Writes(std::mem::take(&mut self.shared.acknowledged.lock().unwrap()))
+        let in_doubt = self.shared.in_doubt.load(Ordering::Relaxed);
+        Writes(std::mem::take(&mut self.shared.acknowledged.lock().unwrap()), in_doubt)
     }
 }
 
@@ -83,6 +89,14 @@ impl Drop for Load {
 }
 
 impl Writes {
+    /// Checks that the chain orders each once, and no refused one, besides `others` transactions.
+    pub fn assert_ordered_once(&self, client: &Client, others: usize) {
+        client.wait_for_height(self.0.iter().map(|write| write.height).max().unwrap());
+        let ordered: u64 = client.blocks_above(0).iter().map(|block| block.transactions).sum();
+        let expected = self.0.len() + others..=self.0.len() + others + self.1;
+        assert!(expected.contains(&(ordered as usize)), "{ordered} are ordered, not {expected:?}");
+    }
+
     /// Checks that `client`'s node has every one, and has transactions at each height that was given.
     pub fn assert_kept_by(&self, client: &Client) {
         assert!(!self.0.is_empty(), "no write was acknowledged");

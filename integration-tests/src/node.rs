@@ -19,6 +19,8 @@ pub struct Node {
     pub home: PathBuf,
     /// A command that runs `rota` for it, such as `ip netns exec NAME`. It must not fork.
     pub launcher: Vec<String>,
+    /// Further arguments for `rota run`.
+    pub flags: Vec<&'static str>,
     binary: PathBuf,
     child: Option<Child>,
     /// One for each time that it was started.
@@ -29,7 +31,40 @@ impl Node {
     pub(crate) fn new(binary: &Path, dir: &Path, index: usize) -> Self {
         let name = format!("node{index}");
         let (home, binary) = (dir.join(&name), binary.into());
-        Self { name, home, launcher: Vec::new(), binary, child: None, logs: Vec::new() }
+        Self::at(name, home, binary)
+    }
+
+    fn at(name: String, home: PathBuf, binary: PathBuf) -> Self {
+        let (launcher, flags, child, logs) = Default::default();
+        Self { name, home, launcher, flags, binary, child, logs }
+    }
+
+    /// Runs `rota` with `args` and its `--home`, which must succeed, and gives what that printed.
+    #[track_caller]
+    pub fn rota(&self, args: &[&str]) -> String {
+        let mut command = Command::new(&self.binary);
+        let output = command.args(args).arg("--home").arg(&self.home).output().unwrap();
+        assert!(output.status.success(), "{}: {args:?}: {output:?}", self.name);
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Adds to its `node.toml`: plain settings at the top, and tables at the end.
+    pub fn configure(&self, lines: &str) {
+        let file = self.home.join("node.toml");
+        let old = fs::read_to_string(&file).unwrap();
+        let parts = if lines.starts_with('[') { [&*old, lines] } else { [lines, &old] };
+        fs::write(file, parts.join("\n")).unwrap();
+    }
+
+    /// From its next start, it also logs routine events such as `snapshot_taken` and `pruned`.
+    pub fn log_routine(&mut self) {
+        self.launcher.extend(["env", "RUST_LOG=rota=info,rota_engine=debug"].map(String::from));
+    }
+
+    /// Removes its data directory, as a lost disk would.
+    pub fn wipe(&self) {
+        assert!(!self.is_running(), "{} is running", self.name);
+        fs::remove_dir_all(self.home.join("data")).unwrap();
     }
 
     /// What its files say.
@@ -50,8 +85,7 @@ impl Node {
     /// Another `Node` for the same home, with no process.
     pub fn twin(&self) -> Self {
         let Self { name, home, binary, .. } = self;
-        let (name, home, binary) = (format!("{name}-twin"), home.clone(), binary.clone());
-        Self { name, home, launcher: Vec::new(), binary, child: None, logs: Vec::new() }
+        Self::at(format!("{name}-twin"), home.clone(), binary.clone())
     }
 
     /// Starts it, and waits until its ports are open.
@@ -68,7 +102,8 @@ impl Node {
         let mut command = Command::new(words.next().unwrap());
         // With the pipe, it ends even if the test is killed.
         command.args(words).args(["run", "--log-format", "json", "--until-stdin-closes", "--home"]);
-        command.arg(&self.home).stdin(Stdio::piped()).stderr(File::create(&log).unwrap());
+        command.arg(&self.home).args(&self.flags);
+        command.stdin(Stdio::piped()).stderr(File::create(&log).unwrap());
         self.child = Some(command.env_remove("RUST_LOG").spawn().unwrap());
         self.logs.push(log);
     }
@@ -159,6 +194,10 @@ impl Node {
         wait_for(&format!("{} to log {event} with {text:?}", self.name), || {
             self.events(event).into_iter().find(|line| line.to_string().contains(text))
         })
+    }
+
+    pub(crate) fn sibling(&self, index: usize) -> Self {
+        Self::new(&self.binary, self.home.parent().unwrap(), index)
     }
 
     fn id(&self) -> u32 {

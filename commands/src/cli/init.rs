@@ -76,12 +76,11 @@ pub fn run(args: &args::Init) -> Result {
         output::print(peer_entry(&validator))?;
         output::note(format_args!(
             "Add this entry to the node.toml of each validator, and restart them one at a time. \
-             Copy their committee file to {}. Then: rota run --home {}\n\
-             To make it a validator later, put the same lines under [[validator]] in the next \
-             committee.",
+             Copy their committee file to {}. Then: rota run --home {}",
             args.home.join(committee).display(),
             args.home.display()
         ));
+        output::note("To make it a validator later, put the same lines under [[validator]].");
         return Ok(());
     }
     output::print(validator_entry(&validator))?;

@@ -2,8 +2,11 @@
 
 mod bad_members;
 mod clients;
+mod epochs;
+mod fixtures;
 mod full_disk;
 mod linearizability;
+mod lost_disks;
 mod restarts;
 mod strangers;
 mod suspension;
