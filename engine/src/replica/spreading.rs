@@ -1,6 +1,7 @@
 //! Sealing and streaming one's own batches, taking the others', and reporting progress (X1, X2).
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Replica;
 use crate::archive::Entry;
@@ -13,6 +14,9 @@ use crate::{Batch, Members, NodeError, Offence, SubmitError, Transactions, Valid
 /// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
 /// block to name them. So a lone transaction leaves at once, and batches grow with the load.
 const UNNAMED_BATCHES: usize = 2;
+/// Over long links batches wait long to be named, and transactions would wait behind them. So a
+/// committee may seal up to this many more in a view timeout.
+const PACED_BATCHES: u32 = 400;
 
 #[derive(Default)]
 pub(super) struct Spreading {
@@ -20,6 +24,7 @@ pub(super) struct Spreading {
     pub news: Report,
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
+    last_sealed: Duration,
 
     /// One's own batches below this were sent before the last tick.
     stale_below: Position,
@@ -58,14 +63,17 @@ impl Replica {
             let batch =
                 self.notary.seal(me, transactions.clone(), first_unordered, &mut self.outbox)?;
             self.spreading.unsynced_bytes += batch.footprint();
+            self.spreading.last_sealed = self.clock.elapsed();
             self.intake.note_sealed(batch, transactions);
         }
         Ok(())
     }
 
-    fn leaders_want_more(&self, me: ValidatorIndex) -> bool {
+    fn leaders_want_more(&mut self, me: ValidatorIndex) -> bool {
         let unnamed = self.intake.sealed_from(self.tree.top().next_batches[me.get()]);
-        self.spreading.unsynced_bytes == 0 && unnamed < UNNAMED_BATCHES
+        let pace = self.timing.view_timeout * self.committee.size().max(8) as u32 / PACED_BATCHES;
+        self.spreading.unsynced_bytes == 0
+            && (unnamed < UNNAMED_BATCHES || self.clock.is_due(self.spreading.last_sealed + pace))
     }
 
     /// One's own batch is safe on disk.
