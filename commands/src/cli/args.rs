@@ -108,7 +108,7 @@ pub struct Testnet {
     #[arg(long, value_name = "PORT", default_value_t = 7000)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     pub base_port: u16,
-    /// How many shards. Shard s from 1 has the file committee-<s>.toml
+    /// How many shards. Shard N from 1 has the file committee-N.toml
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u16).range(1..=MAX_SHARDS as i64))]
     pub shards: u16,
@@ -135,7 +135,7 @@ pub struct Init {
     /// Its share of the votes and of the turns as leader
     #[arg(long, default_value_t = 1)]
     pub weight: u64,
-    /// Where the committee file will be [default: DIR/committee.toml, or committee-<N>.toml]
+    /// Where the committee file will be [default: DIR/committee.toml, or committee-N.toml]
     #[arg(long, value_name = "FILE")]
     pub committee: Option<PathBuf>,
     /// The shard that it serves, which is added if the home exists [default: 0]
