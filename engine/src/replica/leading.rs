@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Replica;
 use crate::chain::ChainState;
+use crate::tally::Stage;
 use crate::types::{Block, BlockContent, Signed};
 use crate::{Command, NodeError, ValidatorIndex, View};
 
@@ -11,7 +12,7 @@ impl Replica {
     pub(super) fn lead(&mut self, me: ValidatorIndex) -> Result<(), NodeError> {
         let view = self.round.view;
         let is_due = self.committee.leader(view) == me && view > self.notary.record().last_proposed;
-        let parent = self.round.parent.filter(|_| is_due);
+        let parent = self.round.parent.filter(|_| is_due && !self.is_outvoted());
         let Some(parent) = parent.and_then(|parent| self.tree.state(&parent)).cloned() else {
             return Ok(());
         };
@@ -53,6 +54,20 @@ impl Replica {
         self.notary.propose(&block, &self.highest, &mut self.outbox)?;
         self.note_own_proposal(me, block);
         Ok(())
+    }
+
+    /// Whether a block for an earlier view of this entry has too many votes for this leader's to get
+    /// a QC (S2). That happens when a QC that skips its leader comes after a TC that did not. The
+    /// leader then keeps its one proposal for the entry that follows.
+    fn is_outvoted(&self) -> bool {
+        let earlier = self
+            .proposals
+            .all()
+            .filter(|seen| seen.stage == Stage::Settled && seen.block.view < self.round.view);
+        earlier.filter(|seen| seen.block.entry() == self.round.entry).any(|seen| {
+            self.committee
+                .exceeds_third(self.committee.weight_of(self.votes.voters(&seen.block.reference())))
+        })
     }
 
     /// L3: the latest vote of each suspended validator, if it has not counted yet.

@@ -4,8 +4,6 @@
 //! possible, so that a burst of inputs shares one sync, one report and one round of requests.
 
 mod barrier;
-#[cfg(any(test, feature = "sim"))]
-mod bounds;
 mod catch_up;
 mod commit;
 mod epochs;
@@ -20,6 +18,8 @@ mod proposals;
 mod round;
 mod routing;
 mod serving;
+#[cfg(any(test, feature = "sim"))]
+mod simulated;
 mod snapshots;
 mod spreading;
 mod voting;

@@ -85,6 +85,11 @@ impl Replica {
             .is_some_and(|transfer| self.is_vouched(&transfer.id))
     }
 
+    fn best_offer(&self, lowest: Height) -> Option<SnapshotId> {
+        let offered: BTreeSet<_> = self.snapshots.offers.values().flatten().copied().collect();
+        offered.into_iter().rfind(|id| id.height >= lowest && self.is_vouched(id))
+    }
+
     fn is_vouched(&self, snapshot: &SnapshotId) -> bool {
         self.lineage
             .recent()
@@ -95,7 +100,10 @@ impl Replica {
         let Some(mut transfer) = self.snapshots.joining.transfer.take() else {
             return self.consider_snapshots();
         };
-        let is_overtaken = transfer.id.height <= self.tree.root().block.height;
+        let is_replaced = !transfer.is_complete()
+            && !self.is_vouched(&transfer.id)
+            && self.best_offer(transfer.id.height.next()).is_some();
+        let is_overtaken = is_replaced || transfer.id.height <= self.tree.root().block.height;
         let is_waiting = transfer.is_complete()
             || transfer.shelving > 0
             || transfer.manifest.is_some() && transfer.missing.is_none();
@@ -106,7 +114,8 @@ impl Replica {
                     .is_due(transfer.last_progress + self.round.timeout * ABANDON_TIMEOUTS))
         {
             // Its chunks stay, in case it is chosen again.
-            self.snapshots.joining = Joining::default();
+            self.snapshots.joining.has_news = true;
+            self.clock.wake_at(self.clock.elapsed());
         } else if transfer.is_complete()
             && !self.outbox.is_holding()
             && self.execution.is_idle()
@@ -153,12 +162,8 @@ impl Replica {
         }
 
         let distance = if is_stuck { 1 } else { self.options.snapshot_distance.max(1) };
-        let offered: BTreeSet<_> = self.snapshots.offers.values().flatten().copied().collect();
 
-        if let Some(id) = offered
-            .into_iter()
-            .rfind(|id| id.height.above(height) >= distance && self.is_vouched(id))
-        {
+        if let Some(id) = self.best_offer(Height(height.0.saturating_add(distance))) {
             let (manifest, missing, requests, shelving) = Default::default();
             let transfer = Transfer {
                 id,

@@ -83,6 +83,8 @@ impl<A: Application> Simulation<A> {
         self.note(|| format!("host {host} is faulty: {tactics:?}"));
         self.faulty.insert(self.validator(host));
         self.adversary.tactics[host] = tactics.to_vec();
+        self.hosts[host].options.sign_without_record = true;
+        self.hosts[host].replica.iter_mut().for_each(|replica| replica.ignore_own_signatures());
     }
 
     fn uses(&mut self, host: usize, tactic: Tactic, probability: f32) -> bool {

@@ -1,4 +1,4 @@
-//! Lets the simulator check that the chain grows and memory does not.
+//! What the simulator alone may see of a replica, or do to it.
 
 use super::Replica;
 
@@ -7,6 +7,11 @@ impl Replica {
     pub fn height(&self) -> crate::Height {
         self.execution.durable.block.height
     }
+    /// A faulty validator does not stop signing when it meets what its owner has forged.
+    pub fn ignore_own_signatures(&mut self) {
+        self.options.sign_without_record = true;
+    }
+
     /// A part of this replica that holds more than it may. The bounds are stated here afresh, so
     /// that a slip in one of the parts does not loosen its own check.
     pub fn excess(&self) -> Option<String> {
