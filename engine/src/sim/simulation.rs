@@ -93,8 +93,8 @@ impl<A: Application> Simulation<A> {
             let key = forge.signers[number.get()].public_key();
             let mut host = Host::new(number, key, committee.clone(), application);
             // A twin would otherwise notice the other's signatures, and stop signing.
-            host.options =
-                Options { sign_without_record: twins.contains(&number), ..options.clone() };
+            host.options = options.clone();
+            host.options.sign_without_record |= twins.contains(&number);
             host.linked = vec![false; count];
             host
         };

@@ -32,8 +32,9 @@ fn a_crash_at_any_write_or_send_never_yields_two_votes_over_one_view() {
 fn a_bare_quorum_survives_a_crash_at_any_write_or_send() {
     // By the last of these the victim has proposed, voted, sealed, committed and given up.
     let mut has_given_up = false;
-    for actions in 0..200 {
+    for actions in 0..220 {
         let mut run = Run::loaded(Setup { seed: actions as u64, ..Setup::equal(4) });
+        run.load = Some(ms(600));
         run.crash(3);
         run.machine(1).sync = ms(2);
         run.crash_after(1, actions);
