@@ -1,11 +1,11 @@
-//! The thread that opens, checks, fills and rebuilds the sled tree. Nothing waits for it: the key
-//! lists answer for whatever the tree does not cover.
+//! The thread that opens, checks, fills and rebuilds the sled tree. Only a start waits for it, and
+//! briefly: the key lists answer for whatever the tree does not cover.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
@@ -17,6 +17,10 @@ use crate::error::{Context, Result};
 
 /// How long closing the store waits for sled, which cannot be interrupted.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How long a start waits for sled to be checked. Until it is, each search reads every key list, so
+/// on a long history the wait is the quicker way.
+const OPENING_WAIT: Duration = Duration::from_millis(250);
 
 /// Stops the thread when dropped.
 pub struct Indexer {
@@ -30,15 +34,17 @@ impl Indexer {
     pub fn start(index: Arc<Index>, woken: Receiver<()>) -> Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
         let (running, ended) = channel();
+        let (opening, opened) = channel();
         let worker = Worker { index: index.clone(), stop: stop.clone(), held: None };
         let span = tracing::Span::current();
         thread::Builder::new()
             .name("rota-index".into())
             .spawn(move || {
-                span.in_scope(|| worker.run(&woken));
+                span.in_scope(|| worker.run(opening, &woken));
                 drop(running);
             })
             .on("start a thread for", &index.dir)?;
+        let _ = opened.recv_timeout(OPENING_WAIT);
         Ok(Self { index, stop, ended: Mutex::new(ended) })
     }
 }
@@ -59,13 +65,14 @@ struct Worker {
 }
 
 impl Worker {
-    fn run(mut self, woken: &Receiver<()>) {
+    fn run(mut self, opening: Sender<()>, woken: &Receiver<()>) {
         match self.reopen() {
             Ok(()) => {}
             Err(error) => tracing::warn!(
                 event = "index_rebuilding", dir = ?self.index.dir, reason = ?error.to_string()
             ),
         }
+        drop(opening);
         while !self.stopping() {
             // After a failure the next try waits for the next seal, so a full disk causes no spin.
             match self.catch_up() {
