@@ -150,6 +150,10 @@ impl Pool {
         groups.flatten().for_each(|(_, reporters)| reporters.remove(peer));
     }
 
+    pub fn forget_reports_of_own(&mut self) {
+        self.me.into_iter().for_each(|me| self.streams[me.get()].reports.clear());
+    }
+
     /// Who holds a batch that is here: this node, its author, and those who have said so.
     pub fn holders(&self, batch: &BatchRef) -> Members {
         let groups = self.streams[batch.author.get()].reports.get(&batch.position);

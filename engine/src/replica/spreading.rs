@@ -17,6 +17,8 @@ const UNNAMED_BATCHES: usize = 2;
 /// Over long links batches wait long to be named, and transactions would wait behind them. So a
 /// committee may seal up to this many more in a view timeout.
 const PACED_BATCHES: u32 = 400;
+/// After how many ticks without a commit of its oldest batch an author doubts the reports of it.
+const DOUBT_TICKS: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Spreading {
@@ -28,6 +30,8 @@ pub(super) struct Spreading {
 
     /// One's own batches below this were sent before the last tick.
     stale_below: Position,
+    /// One's own oldest batch at the last tick, and for how many ticks it had been that.
+    oldest: (Option<Position>, u32),
     /// Who has reported in this epoch, since the start.
     heard: Members,
 }
@@ -175,6 +179,16 @@ impl Replica {
         self.send_report(self.peers.members(), self.full_report());
         let stale_below = std::mem::replace(&mut self.spreading.stale_below, self.pool.own_end());
         self.resend_batches(self.peers.connected(), stale_below);
+
+        // A report can outlive the crash in which its sender lost the batch. Those who still hold
+        // theirs say so again before the next tick.
+        let oldest = self.pool.own().next().map(|batch| batch.reference.position);
+        let (before, ticks) = self.spreading.oldest;
+        let ticks = if oldest == before { (ticks + 1) % DOUBT_TICKS } else { 1 };
+        self.spreading.oldest = (oldest, ticks);
+        if ticks == 0 {
+            self.pool.forget_reports_of_own();
+        }
     }
 
     pub(super) fn spread_again_to(&mut self, peer: ValidatorIndex) {

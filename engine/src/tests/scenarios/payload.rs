@@ -215,3 +215,27 @@ fn batches_that_no_block_names_never_reach_the_disk() {
     assert!(run.sent.iter().any(|sent| sent.from == 1 && is_reported(&sent.message)));
     assert!(run.stored_bytes(1) < 100_000);
 }
+
+#[test]
+fn a_report_that_outlives_its_batch_does_not_strand_it() {
+    // The author never leads, and both of the others must hold its batch.
+    let mut run = Run::idle(Setup::weighted([1000, 1000, 1]));
+    run.commit(1);
+    run.meddle(|from, to, message| match message {
+        Message::Report(_) if from == 1 => (to == 2).then_some(super::ms(200)),
+        Message::Proposal(proposal) if !proposal.block.payload.is_empty() => None,
+        _ => Some(super::ms(0)),
+    });
+    let submission = run.submit(2, super::transactions(1, 1));
+    run.pass(super::ms(30));
+    // It loses the batch while its report is on the way, and then the copy for the new link.
+    run.crash(1);
+    run.lose(|_, _, message| matches!(message, Message::Batch(_)));
+    run.start(1);
+    run.pass(super::ms(30));
+    run.heal();
+    let start = run.now();
+    run.until(|simulation| simulation.outcome(submission).is_some());
+
+    assert!(run.now() - start > super::ms(2000), "the report was not believed");
+}
