@@ -162,3 +162,32 @@ fn max_execution_lag_is_how_far_payload_runs_ahead_of_execution() {
         assert_eq!(last.unwrap().height.0, lag);
     }
 }
+
+#[test]
+fn a_nodes_own_timing_has_the_effect_of_the_committees_in_every_epoch() {
+    let course = |setup: Setup| {
+        let mut run = Run::idle(setup);
+        run.hand_over(&[0, 1, 2, 3], |_| ());
+        // A dead validator, a wrong clock and a slow network bring each setting into play.
+        run.crash(3);
+        run.machine(0).clock_skew = -5000;
+        run.pass(ms(10_000));
+        run.change_links(|_, _, link| link.delay = ms(1500));
+        run.pass(ms(40_000));
+        (run.timeouts(1), run.chain().iter().map(|block| block.timestamp).collect::<Vec<_>>())
+    };
+    type Change = (fn(&mut crate::Timing), fn(&mut crate::Options));
+    let changes: [Change; 4] = [
+        (|all| all.view_timeout = ms(700), |own| own.view_timeout = Some(ms(700))),
+        (|all| all.max_view_timeout = ms(1100), |own| own.max_view_timeout = Some(ms(1100))),
+        (|all| all.idle_interval = ms(200), |own| own.idle_interval = Some(ms(200))),
+        (|all| all.max_clock_drift = ms(1000), |own| own.max_clock_drift = Some(ms(1000))),
+    ];
+    for (change_committee, change_options) in changes {
+        let (mut shared, mut own) = (Setup::equal(4), Setup::equal(4));
+        change_committee(&mut shared.spec.timing);
+        change_options(&mut own.options);
+        let own = course(own);
+        assert!(own == course(shared) && own != course(Setup::equal(4)));
+    }
+}
