@@ -92,6 +92,8 @@ pub(crate) enum Message {
 
 /// Matches an answer to its request.
 pub(crate) type RequestId = u64;
+/// Tells one start of a node from its others.
+pub(crate) type RunId = u64;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Proposal {
@@ -113,9 +115,10 @@ pub(crate) struct NewView {
     pub last_vote: Option<Signed>,
 }
 
-/// A progress report (X2). It adds to the sender's earlier ones.
+/// A progress report (X2). It adds to the earlier ones of the same run, and voids those of another.
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Report {
+    pub run: RunId,
     pub entry: View,
     pub clock: Timestamp,
     pub batches: Vec<(ValidatorIndex, Position, Digest)>,

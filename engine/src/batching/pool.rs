@@ -144,14 +144,9 @@ impl Pool {
         }
     }
 
-    /// A peer that has connected anew may have lost what it held.
     pub fn forget_reports_of(&mut self, peer: ValidatorIndex) {
         let groups = self.streams.iter_mut().flat_map(|stream| stream.reports.values_mut());
         groups.flatten().for_each(|(_, reporters)| reporters.remove(peer));
-    }
-
-    pub fn forget_reports_of_own(&mut self) {
-        self.me.into_iter().for_each(|me| self.streams[me.get()].reports.clear());
     }
 
     /// Who holds a batch that is here: this node, its author, and those who have said so.

@@ -152,7 +152,7 @@ impl Replica {
         self.execution.applied = height;
         self.results.compare(&executed.certified)?;
         self.results.forget_own_below(executed.certified.height);
-        self.spreading.news.results.extend(self.results.reach(executed.result));
+        self.reporting.news.results.extend(self.results.reach(executed.result));
         // A lagging application must not answer from a state that the committee has contradicted.
         self.results.compare(&self.tree.root().result)?;
         self.intake.settle(&executed, &mut self.outbox);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CatchUp, Guard, Replica, Round, Sent, Spreading};
+use super::{CatchUp, Guard, Replica, Reporting, Round, Sealing, Sent, Spreading};
 use crate::archive::{Entry, Query};
 use crate::batching::Pool;
 use crate::chain::{ChainState, Tree};
@@ -193,7 +193,9 @@ impl Replica {
         self.naming = None;
         self.guard = Guard::default();
         self.pool = Pool::new(committee.clone(), me, &root.next_batches);
+        self.sealing = Sealing::default();
         self.spreading = Spreading::default();
+        self.reporting = Reporting::default();
         self.clocks = Clocks::new(committee.clone());
         self.catch_up = CatchUp::default();
         self.outbox

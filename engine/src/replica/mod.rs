@@ -15,8 +15,10 @@ mod lost_record;
 mod peers;
 mod poll;
 mod proposals;
+mod reporting;
 mod round;
 mod routing;
+mod sealing;
 mod serving;
 #[cfg(any(test, feature = "sim"))]
 mod simulated;
@@ -34,7 +36,9 @@ use commit::Execution;
 use health::Health;
 use lost_record::Guard;
 use peers::Peers;
+use reporting::Reporting;
 use round::Round;
+use sealing::Sealing;
 use snapshots::Snapshots;
 use spreading::Spreading;
 
@@ -44,7 +48,7 @@ use crate::chain::Tree;
 use crate::crypto::{Claim, Scheme, Verifier};
 use crate::execution::Executed;
 use crate::lineage::Lineage;
-use crate::message::{Message, NewView, Proposal, RequestId};
+use crate::message::{Message, NewView, Proposal, RequestId, RunId};
 use crate::outbox::{Held, Outbox, Output, SyncId};
 use crate::safety::Notary;
 use crate::tally::{Clocks, Promises, Proposals, Results, Votes};
@@ -86,6 +90,7 @@ pub(crate) struct Replica {
     key: PublicKey,
     scheme: Scheme,
     options: Options,
+    run: RunId,
     nonce: RequestId,
     clock: Clock,
     outbox: Outbox,
@@ -112,7 +117,9 @@ pub(crate) struct Replica {
     naming: Option<Arc<Naming>>,
     guard: Guard,
     pool: Pool,
+    sealing: Sealing,
     spreading: Spreading,
+    reporting: Reporting,
     clocks: Clocks,
     catch_up: CatchUp,
 
@@ -163,6 +170,7 @@ impl Replica {
             key,
             scheme,
             options,
+            run: nonce,
             nonce,
             clock: Clock::new(now),
             outbox: Outbox::new(committee.clone()),
@@ -184,7 +192,9 @@ impl Replica {
             naming,
             guard: Guard::default(),
             pool,
+            sealing: Sealing::default(),
             spreading: Spreading::default(),
+            reporting: Reporting::default(),
             clocks: Clocks::new(committee.clone()),
             catch_up: CatchUp::default(),
             intake: Intake::new(committee.clone()),

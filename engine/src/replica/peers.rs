@@ -142,7 +142,7 @@ impl Replica {
     pub(super) fn on_connected(&mut self, peer: PublicKey) {
         if self.set_link(peer, true) {
             if let Some(member) = self.committee.index_of(&peer) {
-                self.pool.forget_reports_of(member);
+                self.forget_reports_of(member);
             }
             self.greet(peer);
         }

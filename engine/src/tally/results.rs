@@ -44,6 +44,10 @@ impl Results {
         }
     }
 
+    pub fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        self.reported[peer.get()].clear();
+    }
+
     pub fn own_reports(&self) -> impl DoubleEndedIterator<Item = (Height, Digest)> {
         let own = self.me.into_iter().flat_map(|me| &self.reported[me.get()]);
         own.map(|(height, digest)| (*height, *digest))

@@ -342,11 +342,12 @@ impl<A: Application> Simulation<A> {
 
     fn falsify(&mut self, report: &mut Report) {
         let lie = Digest([self.rng.u8(..); 32]);
-        match self.rng.u8(..5) {
+        match self.rng.u8(..6) {
             0 => report.entry = View(self.rng.u64(..)),
             1 => report.clock = Timestamp(if self.rng.bool() { 0 } else { u64::MAX }),
             2 => report.batches.iter_mut().for_each(|(_, _, digest)| *digest = lie),
             3 => report.results.iter_mut().for_each(|(_, digest)| *digest = lie),
+            4 => report.run = self.rng.u64(..),
             _ => report.results.push((Height(self.rng.u64(..)), lie)),
         }
     }

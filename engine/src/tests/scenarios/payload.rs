@@ -237,5 +237,22 @@ fn a_report_that_outlives_its_batch_does_not_strand_it() {
     let start = run.now();
     run.until(|simulation| simulation.outcome(submission).is_some());
 
-    assert!(run.now() - start > super::ms(2000), "the report was not believed");
+    assert!(run.now() - start > super::ms(500), "the report was not believed");
+}
+
+#[test]
+fn a_leader_names_no_result_that_its_reporters_lost_in_a_restart() {
+    // An application outlives a crash in half of the seeds, and then never reaches old results again.
+    for seed in 0..16 {
+        let mut run = Run::loaded(Setup { seed, ..Setup::equal(3) });
+        run.machine(2).apply = ms(500);
+        run.commit(40);
+        for host in [0, 1] {
+            run.crash(host);
+            run.start(host);
+            run.commit(2);
+        }
+        run.commit(40);
+        assert_eq!(run.blamed(), [0; 0], "seed {seed}");
+    }
 }

@@ -1,0 +1,90 @@
+//! Telling peers which batches and results this node has, and taking their word (X2).
+
+use std::collections::BTreeMap;
+
+use super::Replica;
+use crate::batching::REPORTED_BATCHES;
+use crate::message::{MAX_LISTED_BATCHES, Message, Report, RunId};
+use crate::{Members, Offence, ValidatorIndex};
+
+#[derive(Default)]
+pub(super) struct Reporting {
+    /// What the next report will say.
+    pub news: Report,
+    /// The run from which each peer's reports came.
+    runs: BTreeMap<ValidatorIndex, RunId>,
+}
+
+impl Reporting {
+    /// Who has reported in this epoch, since the start.
+    pub fn heard(&self) -> Members {
+        self.runs.keys().copied().collect()
+    }
+}
+
+impl Replica {
+    pub(super) fn on_report(
+        &mut self,
+        from: ValidatorIndex,
+        report: Report,
+    ) -> Result<(), Offence> {
+        let Report { run, entry, clock, batches, results } = report;
+        if batches.len().max(results.len()) > MAX_LISTED_BATCHES
+            || !batches.iter().all(|(author, ..)| self.committee.has(*author))
+        {
+            return Err(Offence::Malformed);
+        }
+        // Should a report of the old run come last, the next tick's full report puts that right.
+        if self.reporting.runs.insert(from, run).is_some_and(|earlier| earlier != run) {
+            self.forget_reports_of(from);
+        }
+        self.note_view(from, entry.next());
+        self.clocks.note(from, clock, self.clock.now);
+        for (author, position, digest) in batches {
+            self.pool.note_report(from, author, position, digest);
+        }
+        for (height, digest) in results {
+            self.results.note_report(from, height, digest);
+        }
+        Ok(())
+    }
+
+    /// A peer that has restarted may have lost batches and results that it reported.
+    pub(super) fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        self.pool.forget_reports_of(peer);
+        self.results.forget_reports_of(peer);
+    }
+
+    pub(super) fn report_news(&mut self) {
+        let news = std::mem::take(&mut self.reporting.news);
+        if !news.batches.is_empty() || !news.results.is_empty() {
+            self.send_report(self.peers.members(), news);
+        }
+    }
+
+    /// Makes up for lost reports.
+    pub(super) fn report_all(&mut self, to: Members) {
+        let held = self
+            .committee
+            .indexes()
+            .flat_map(|author| self.pool.stream(author).take(REPORTED_BATCHES));
+        let held = held.map(|batch| batch.reference);
+        let batches = held.map(|batch| (batch.author, batch.position, batch.digest)).collect();
+        let results = self.results.own_reports().collect();
+        self.send_report(to, Report { batches, results, ..Report::default() });
+    }
+
+    fn send_report(&mut self, to: Members, mut report: Report) {
+        if self.me.is_none() || !self.is_open() {
+            return;
+        }
+        report.run = self.run;
+        (report.entry, report.clock) = (self.highest.entry(), self.clock.now.wall);
+        while report.batches.len() > MAX_LISTED_BATCHES {
+            let batches = report.batches.drain(..MAX_LISTED_BATCHES).collect();
+            self.outbox
+                .send(to, Message::Report(Report { batches, results: Vec::new(), ..report }));
+        }
+        self.outbox.send(to, Message::Report(report));
+    }
+}
