@@ -19,6 +19,7 @@ const RUNWAY_BYTES: u32 = 256 << 10;
 const SMALL_SYNC_BYTES: u32 = 16 << 10;
 /// How much of the end of the journal stays in the page cache, for readers who are a little behind.
 const CACHED_BYTES: u32 = 2 << 20;
+const PAGE_BYTES: u32 = 4 << 10;
 const REWRITE_BYTES: u32 = 256 << 10;
 
 /// The segment being written.
@@ -119,13 +120,24 @@ impl Segment {
         self.average_sync =
             self.average_sync - self.average_sync / 16 + (self.end - self.synced) / 16;
         if self.end >= self.runway_end && self.average_sync < SMALL_SYNC_BYTES {
-            let zeros = vec![0; RUNWAY_BYTES as usize];
-            self.file.write_all_at(&zeros, self.end.into()).on("write", &self.path)?;
-            self.runway_end = self.end + RUNWAY_BYTES;
+            self.lay_runway()?;
         }
         self.sync_data()?;
         if self.synced - self.cached_from >= 2 * CACHED_BYTES {
             self.uncache(self.synced - CACHED_BYTES);
+        }
+        Ok(())
+    }
+
+    /// Page by page: one large write would get one large page of cache, and every small sync
+    /// would then dirty all of it.
+    fn lay_runway(&mut self) -> Result<()> {
+        self.runway_end = (self.end + RUNWAY_BYTES).next_multiple_of(PAGE_BYTES);
+        let mut offset = self.end;
+        while offset < self.runway_end {
+            let zeros = &[0; PAGE_BYTES as usize][(offset % PAGE_BYTES) as usize..];
+            self.file.write_all_at(zeros, offset.into()).on("write", &self.path)?;
+            offset += zeros.len() as u32;
         }
         Ok(())
     }
