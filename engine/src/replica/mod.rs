@@ -270,7 +270,7 @@ impl Replica {
         self.fetch();
         self.execute_stored();
         self.tick();
-        self.report_news();
+        self.report_urgent_news();
         self.pass_barriers();
         self.tend_snapshots();
         self.watch_health();
@@ -315,6 +315,8 @@ impl Replica {
                 #[cfg(test)]
                 let everyone =
                     crate::mutant::Mutant::P1.voters_audience(&self.committee, &vote, everyone);
+                // Ahead of the vote, so that the next leader has it by the time of the QC.
+                self.report_news();
                 // P1: sent only to the next leader, votes would die with it.
                 self.outbox.send(everyone, Message::Vote(vote));
                 self.sent.vote = Some(vote);

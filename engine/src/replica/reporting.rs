@@ -1,16 +1,22 @@
 //! Telling peers which batches and results this node has, and taking their word (X2).
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::Replica;
 use crate::batching::REPORTED_BATCHES;
 use crate::message::{MAX_LISTED_BATCHES, Message, Report, RunId};
 use crate::{Members, Offence, ValidatorIndex};
 
+/// News waits for a vote to go with for no more than this part of a view timeout.
+const PATIENCE_DIVISOR: u32 = 8;
+
 #[derive(Default)]
 pub(super) struct Reporting {
     /// What the next report will say.
     pub news: Report,
+    /// Since when that has waited.
+    since: Option<Duration>,
     /// The run from which each peer's reports came.
     runs: BTreeMap<ValidatorIndex, RunId>,
 }
@@ -19,6 +25,10 @@ impl Reporting {
     /// Who has reported in this epoch, since the start.
     pub fn heard(&self) -> Members {
         self.runs.keys().copied().collect()
+    }
+
+    fn has_news(&self) -> bool {
+        !self.news.batches.is_empty() || !self.news.results.is_empty()
     }
 }
 
@@ -55,9 +65,23 @@ impl Replica {
         self.results.forget_reports_of(peer);
     }
 
+    /// While blocks follow each other, news is of no use before the next QC, so it travels with the
+    /// next vote and costs no packet of its own. A leader that waits (P8) needs it at once.
+    pub(super) fn report_urgent_news(&mut self) {
+        if self.reporting.has_news() {
+            let since = *self.reporting.since.get_or_insert(self.clock.elapsed());
+            let is_awaited = self.round.idle && self.proposal_of_round().is_none();
+            if is_awaited || self.clock.is_due(since + self.timing.view_timeout / PATIENCE_DIVISOR)
+            {
+                self.report_news();
+            }
+        }
+    }
+
     pub(super) fn report_news(&mut self) {
-        let news = std::mem::take(&mut self.reporting.news);
-        if !news.batches.is_empty() || !news.results.is_empty() {
+        self.reporting.since = None;
+        if self.reporting.has_news() {
+            let news = std::mem::take(&mut self.reporting.news);
             self.send_report(self.peers.members(), news);
         }
     }

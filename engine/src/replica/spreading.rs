@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Replica;
 use crate::archive::Entry;
-use crate::message::{Message, Report};
+use crate::message::Message;
 use crate::types::{BatchRef, Position};
 use crate::{Batch, Members, Offence, ValidatorIndex};
 
@@ -72,7 +72,6 @@ impl Replica {
 
     /// Makes up for lost reports and batches.
     pub(super) fn spread_again(&mut self) {
-        self.reporting.news = Report::default();
         self.report_all(self.peers.members());
         let stale_below = std::mem::replace(&mut self.spreading.stale_below, self.pool.own_end());
         self.resend_batches(self.peers.connected(), stale_below);
