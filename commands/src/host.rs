@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rota_engine::{Application, Committee, Node, NodeError, Options, Parts, Roster, Shard, Signer};
+use rota_engine::{
+    Application, Committee, Node, NodeError, Options, Parts, QueueSpace, Roster, Shard, Signer,
+};
 use rota_transport::{Messenger, Transport, TransportError};
 use tokio::task::JoinSet;
 
@@ -37,6 +39,7 @@ pub struct Host {
     signer: Arc<dyn Signer>,
     transport: Transport,
     nodes: Nodes,
+    queue_space: QueueSpace,
 }
 
 impl Host {
@@ -47,7 +50,7 @@ impl Host {
     /// If there is no runtime, the signer fails or the port cannot be opened.
     pub fn bind(listen: SocketAddr, signer: Arc<dyn Signer>) -> Result<Self, HostError> {
         let transport = Transport::bind(listen, signer.clone())?;
-        Ok(Self { signer, transport, nodes: Nodes::default() })
+        Ok(Self { signer, transport, nodes: Nodes::default(), queue_space: QueueSpace::default() })
     }
 
     /// Starts to serve `committee`'s shard, in place of any node of that shard that has stopped.
@@ -89,7 +92,8 @@ impl Host {
             peer.address = moved.cloned().or(peer.address.take());
         }
         let network = self.transport.join_roster(roster)?;
-        let parts = Parts { committee, signer, store: data.store, network, application, options };
+        let (store, queue_space) = (data.store, self.queue_space.clone());
+        let parts = Parts { committee, signer, store, network, application, options, queue_space };
         let node = Node::start(parts).await.map_err(|error| HostError::Node { shard, error })?;
         self.nodes.insert(node.clone());
         Ok(node)

@@ -59,7 +59,7 @@ pub use committee::{
 pub use context::{Context, NamingError};
 pub use crypto::{MalformedKey, PublicKey, SecretKey, Signature, Signer};
 #[cfg(feature = "driver")]
-pub use driver::{Node, Parts};
+pub use driver::{Node, Parts, QueueSpace};
 pub use error::{NodeError, SubmitError};
 pub use event::{Event, Offence, TimeoutReason};
 pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};

@@ -4,12 +4,15 @@
 mod lanes;
 pub(crate) mod log;
 mod pump;
+mod queue_space;
 mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pump::{Committees, Pump, Request};
+pub use queue_space::QueueSpace;
+use queue_space::Tenant;
 use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 
@@ -38,6 +41,8 @@ pub struct Parts<S, N, A> {
     pub application: A,
     /// The node's own settings.
     pub options: Options,
+    /// Give all the nodes of a process clones of one.
+    pub queue_space: QueueSpace,
 }
 
 /// A running node. Clones are handles to the same node, which stops when the last is dropped.
@@ -45,6 +50,7 @@ pub struct Parts<S, N, A> {
 pub struct Node {
     committees: watch::Receiver<Committees>,
     gate: Option<Gate>,
+    tenant: Arc<Tenant>,
     requests: mpsc::Sender<Request>,
     events: broadcast::WeakSender<Event>,
     reads: Arc<Semaphore>,
@@ -65,7 +71,7 @@ impl Node {
     pub async fn start(
         parts: Parts<impl Store, impl Network, impl Application>,
     ) -> Result<Self, NodeError> {
-        let gate = parts.application.gate();
+        let (gate, tenant) = (parts.application.gate(), Tenant::new(parts.queue_space.clone()));
         let (requests, incoming) = mpsc::channel(QUEUED_REQUESTS);
         let sender = broadcast::Sender::new(EVENT_BACKLOG);
         let events = sender.downgrade();
@@ -74,7 +80,7 @@ impl Node {
         let (ended, end) = watch::channel(None);
         tokio::spawn(async move { ended.send_replace(Some(pump.run().await)) });
         let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
-        Ok(Self { committees, gate, requests, events, reads, end })
+        Ok(Self { committees, gate, tenant, requests, events, reads, end })
     }
 
     /// The committee of the epoch that its chain is in.
@@ -98,7 +104,8 @@ impl Node {
                 gate(transaction).map_err(|reason| SubmitError::Refused { place, reason })?;
             }
         }
-        let answer = self.ask(|reply| Request::Submit(transactions, reply)).await;
+        let lease = self.tenant.lease(transactions.packed().len()).ok_or(SubmitError::QueueFull)?;
+        let answer = self.ask(|reply| Request::Submit(transactions, reply, lease)).await;
         answer.unwrap_or(Err(SubmitError::Stopped))
     }
 

@@ -10,6 +10,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
 use super::log::Log;
+use super::queue_space::Lease;
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use super::{Parts, lanes};
 use crate::archive::Archive;
@@ -36,7 +37,7 @@ const QUERIES_PER_PEER: usize = 6;
 pub(super) type Submitter = oneshot::Sender<Result<Receipt, SubmitError>>;
 
 pub(super) enum Request {
-    Submit(Transactions, Submitter),
+    Submit(Transactions, Submitter, Lease),
     Barrier(Submitter),
     Status(oneshot::Sender<Status>),
     Counts(oneshot::Sender<BTreeMap<Topic, u64>>),
@@ -61,7 +62,7 @@ pub(super) struct Pump<N> {
     requests: mpsc::Receiver<Request>,
     events: broadcast::Sender<Event>,
     query_permits: HashMap<PublicKey, Arc<Semaphore>>,
-    submitters: HashMap<Ticket, Submitter>,
+    submitters: HashMap<Ticket, (Submitter, Option<Lease>)>,
     last_ticket: Ticket,
     lookups: Vec<(Lookup, OwnedSemaphorePermit)>,
     stopping: bool,
@@ -73,7 +74,7 @@ impl<N: Network> Pump<N> {
         requests: mpsc::Receiver<Request>,
         events: broadcast::Sender<Event>,
     ) -> Result<Self, NodeError> {
-        let Parts { committee, signer, store, network, mut application, options } = parts;
+        let Parts { committee, signer, store, network, mut application, options, .. } = parts;
         if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
             return Err(NodeError::WeakKey(weak.name.clone()));
         }
@@ -186,12 +187,12 @@ impl<N: Network> Pump<N> {
 
     fn on_request(&mut self, request: Request) -> Result<(), NodeError> {
         match request {
-            Request::Submit(transactions, submitter) => {
-                let ticket = self.ticket(submitter);
+            Request::Submit(transactions, submitter, lease) => {
+                let ticket = self.ticket(submitter, Some(lease));
                 self.handle(Input::Submit(ticket, transactions))?;
             }
             Request::Barrier(submitter) => {
-                let ticket = self.ticket(submitter);
+                let ticket = self.ticket(submitter, None);
                 self.handle(Input::Barrier(ticket))?;
             }
             Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
@@ -202,9 +203,9 @@ impl<N: Network> Pump<N> {
         Ok(())
     }
 
-    fn ticket(&mut self, submitter: Submitter) -> Ticket {
+    fn ticket(&mut self, submitter: Submitter, lease: Option<Lease>) -> Ticket {
         self.last_ticket += 1;
-        self.submitters.insert(self.last_ticket, submitter);
+        self.submitters.insert(self.last_ticket, (submitter, lease));
         self.last_ticket
     }
 
@@ -233,7 +234,11 @@ impl<N: Network> Pump<N> {
             Output::Execute(job) => self.workers.execute(job),
             Output::Chore(chore) => self.workers.assign(chore),
             Output::Answer(ticket, outcome) => {
-                self.submitters.remove(&ticket).map(|submitter| submitter.send(outcome));
+                if let Some((submitter, lease)) = self.submitters.remove(&ticket) {
+                    // First, so that the submitter finds the room free.
+                    drop(lease);
+                    submitter.send(outcome).ok();
+                }
             }
             Output::Roster(roster) => {
                 let permits = |key| (key, Arc::new(Semaphore::new(QUERIES_PER_PEER)));

@@ -43,6 +43,7 @@ impl Machine {
         let application = KvStore::open(&home.path().join("kv")).unwrap();
         setup.options.readers.insert(Shard(0), application.reader());
         let parts = Parts {
+            queue_space: Default::default(),
             committee: committee.clone(),
             signer: Arc::new(self.key.clone()),
             store: DataDir::open(home.path()).unwrap().store,

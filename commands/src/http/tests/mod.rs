@@ -76,6 +76,7 @@ impl Setup {
         let application = KvStore::open(&home.path().join("kv")).unwrap();
         self.options.readers.insert(rota_engine::Shard(0), application.reader());
         let parts = Parts {
+            queue_space: Default::default(),
             committee: Committee::new(CommitteeSpec::new("test", validators.collect())).unwrap(),
             signer: Arc::new(key(0)),
             store: DiskStore::open(&home.path().join("consensus")).unwrap(),
