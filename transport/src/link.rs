@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use quinn::{Connection, RecvStream, SendStream};
 use rota_engine::{Lane, Shard};
 use tokio::sync::{mpsc, watch};
@@ -97,7 +98,11 @@ impl Link {
             Event::Stream(Label::MESSAGES, stream) => self.messages = Some(stream),
             Event::Stream(label, stream) => {
                 let lane = Lane::ALL.get(usize::from(label.lane)).ok_or(Failure::Malformed)?;
-                self.waiting.insert((label.shard, *lane), (label, stream));
+                // The label of a stream that has been replaced can come after its successor's.
+                let place = (label.shard, *lane);
+                if self.waiting.get(&place).is_none_or(|(_, other)| other.id() < stream.id()) {
+                    self.waiting.insert(place, (label, stream));
+                }
             }
             Event::Failed(failure) => return Err(failure),
         }
@@ -132,13 +137,24 @@ async fn read_hellos(mut stream: RecvStream, events: mpsc::Sender<Event>) {
     }
 }
 
+/// Reads labels side by side, since that of a low lane can wait behind another shard's batches.
 async fn accept_streams(connection: Connection, events: mpsc::Sender<Event>) {
-    while let Ok(mut stream) = connection.accept_uni().await {
-        // A stream has no label if its shard was left before the label was sent.
-        if let Some(label) = Label::read(&mut stream).await
-            && events.send(Event::Stream(label, stream)).await.is_err()
-        {
-            return;
+    // QUIC's limit on streams bounds these.
+    let mut unlabelled = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            accepted = connection.accept_uni() => {
+                let Ok(mut stream) = accepted else { return };
+                unlabelled.push(async move { (Label::read(&mut stream).await, stream) });
+            }
+            Some((label, stream)) = unlabelled.next() => {
+                // A stream has no label if its shard was left before the label was sent.
+                if let Some(label) = label
+                    && events.send(Event::Stream(label, stream)).await.is_err()
+                {
+                    return;
+                }
+            }
         }
     }
 }

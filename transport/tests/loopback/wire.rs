@@ -106,6 +106,20 @@ async fn a_stream_that_overtakes_its_hello_waits_for_it() {
 }
 
 #[tokio::test]
+async fn a_stream_whose_label_is_late_holds_up_no_other() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
+    let slow = [label(Lane::CatchUp), frame(b"late")].concat();
+    let mut late = open(&connection, &slow[..1]).await;
+    let _votes = open(&connection, &[label(Lane::Consensus), frame(b"vote")].concat()).await;
+    assert_eq!(news(&network).await, Incoming::Frame(raw.key, "vote".into()));
+    late.write_all(&slow[1..]).await.unwrap();
+    assert_eq!(next(&network, Lane::CatchUp).await, Incoming::Frame(raw.key, "late".into()));
+}
+
+#[tokio::test]
 async fn a_second_connection_replaces_the_first_only_after_a_restart() {
     let (node, raw, spec) = Raw::with_node();
     let network = node.join(&spec);
