@@ -173,6 +173,19 @@ pub enum LogFormat {
 }
 
 #[derive(clap::Args)]
+pub struct Target {
+    /// The directory that holds the node's node.toml
+    #[arg(long, value_name = "DIR")]
+    pub home: PathBuf,
+    /// Which shard. Needed only on a node that serves several, if no committee file says
+    #[arg(long, value_name = "N")]
+    pub shard: Option<u32>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Args)]
 pub struct Report {
     /// The directory that holds its node.toml
     #[arg(long, value_name = "DIR")]

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use crate::cli::args::Target;
 use crate::cli::client::{Client, ClientError};
 use crate::cli::failure::{Failure, Result};
 use crate::cli::output;
@@ -50,19 +51,6 @@ pub const EXAMPLES: &str = "Examples:
   rota committee export --home net/node0 > next.toml    # then edit it
   rota committee diff next.toml --home net/node0
   rota committee approve next.toml --home net/node0     # on a quorum of the members";
-
-#[derive(clap::Args)]
-pub struct Target {
-    /// The directory that holds the running node's node.toml
-    #[arg(long, value_name = "DIR")]
-    home: PathBuf,
-    /// Which shard, on a node that serves several [default: that of FILE, or the only one]
-    #[arg(long, value_name = "N")]
-    shard: Option<u32>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
 
 #[derive(clap::Args)]
 pub struct Edited {

@@ -5,11 +5,10 @@ mod source;
 mod standings;
 mod verify;
 
-use std::path::PathBuf;
-
 use clap::{Subcommand, value_parser};
 use source::Source;
 
+use crate::cli::args::Target;
 use crate::cli::failure::{Failure, Result};
 use crate::config::NodeConfig;
 use crate::inspect::AuditError;
@@ -71,19 +70,6 @@ pub enum Command {
   rota inspect verify --home net/node0
   rota inspect verify --home net/node0 --shard 1 --json | jq .blocks")]
     Verify(Target),
-}
-
-#[derive(clap::Args)]
-pub struct Target {
-    /// The directory that holds its node.toml
-    #[arg(long, value_name = "DIR")]
-    home: PathBuf,
-    /// Which shard. Needed only on a node that serves several
-    #[arg(long, value_name = "N")]
-    shard: Option<u32>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
