@@ -22,6 +22,8 @@ pub(crate) enum Mutant {
     L3,
     /// Any weight may be suspended.
     L5,
+    /// A turn in dispute is a miss like any other.
+    L8,
     /// Votes go only to the next leader.
     P1,
     /// Nothing is sent again.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::{ChainState, Standing, Standings};
+use super::{ChainState, Dispute, Standing, Standings};
 use crate::types::Position;
 use crate::{
     BlockRef, Committee, Digest, ExecutionResult, Height, Members, Timestamp, View, Weight,
@@ -47,6 +47,7 @@ impl ChainState {
             in_force: standings,
             next_batches: vec![Position::default(); committee.size()],
             named: Members::default(),
+            dispute: Dispute::default(),
             busy: false,
             convicted: Members::default(),
             timeouts: Vec::new(),

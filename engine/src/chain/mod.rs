@@ -1,6 +1,7 @@
 //! What blocks mean: pure functions of the chain, the same on every replica.
 
 mod commands;
+mod dispute;
 mod epoch;
 mod standings;
 mod state;
@@ -8,6 +9,7 @@ mod timeout;
 mod tree;
 mod validity;
 
+use dispute::Dispute;
 pub(crate) use standings::Standings;
 pub use standings::{Dummy, DummyReason, Standing};
 pub(crate) use state::ChainState;

@@ -42,7 +42,8 @@ pub struct Dummy {
 pub enum DummyReason {
     /// The leader was given the turn, and no block of its joined the chain.
     Missed,
-    /// The leader was suspended, so nobody waited for it.
+    /// The leader was suspended, so nobody waited for it. Or a Suspend or Resume was taking effect,
+    /// so that the turn may not have been its own (L8).
     Skipped,
 }
 
@@ -79,20 +80,22 @@ impl Standings {
     }
 
     /// Turns `after(P)` into `after(B)` for a valid child `block`, and gives its dummies.
-    /// `in_force` is `in_force(P)`.
+    /// `in_force` is `in_force(P)`, and `is_disputed` is asked about each dummy in turn (L8).
     pub fn apply(
         &mut self,
         committee: &Committee,
         in_force: &Standings,
         block: &BlockContent,
+        mut is_disputed: impl FnMut(View) -> bool,
     ) -> Vec<Dummy> {
         let settings = &committee.spec().suspension;
         let gap = (block.parent().view.next().0..block.view.0).map(View);
         let dummies = gap
             .map(|view| {
                 let leader = committee.leader(view);
-                let skipped = in_force.of(leader).suspended;
                 let row = &mut self.0[leader.get()];
+                let is_excused = is_disputed(view) && !row.suspended;
+                let skipped = is_excused || in_force.of(leader).suspended;
                 row.count_dummy(view, skipped);
                 let reason = if skipped { DummyReason::Skipped } else { DummyReason::Missed };
                 Dummy { view, leader, reason, missed: row.missed }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Dummy, DummyReason, Standings};
+use super::{Dispute, Dummy, Standings};
 use crate::types::{Block, Position};
 use crate::{
     BlockRef, Command, Committee, Digest, ExecutionResult, Height, Members, Timestamp,
@@ -37,6 +37,7 @@ pub(crate) struct ChainState {
     pub next_batches: Vec<Position>,
     /// Who is named by a command above the anchor.
     pub named: Members,
+    pub dispute: Dispute,
     /// Whether a block above the anchor has payload or a command.
     pub busy: bool,
     /// Against whom the chain holds evidence.
@@ -59,11 +60,19 @@ impl ChainState {
         if commits_parent {
             state.anchor = self.block;
             state.in_force = self.after.clone();
-            state.named = Members::default();
+            state.dispute.lately_named = std::mem::take(&mut state.named);
             state.busy = false;
         }
 
-        let dummies = Arc::make_mut(&mut state.after).apply(committee, &self.in_force, block);
+        let mut is_disputed = |view| state.dispute.covers(committee, self, view);
+        let dummies = Arc::make_mut(&mut state.after).apply(
+            committee,
+            &self.in_force,
+            block,
+            &mut is_disputed,
+        );
+        // The block's own view can put later ones in dispute.
+        is_disputed(block.view);
         for batch in &block.payload {
             state.next_batches[batch.author.get()] = batch.position.next();
         }
@@ -74,7 +83,8 @@ impl ChainState {
         state.busy |= !block.payload.is_empty() || !block.commands.is_empty();
         state.convicted.extend(block.evidence.iter().map(|evidence| evidence.offender));
 
-        let timed_out = dummies.iter().filter(|dummy| dummy.reason == DummyReason::Missed);
+        // A turn in dispute blames nobody, but it has timed out all the same.
+        let timed_out = dummies.iter().filter(|dummy| !self.in_force.of(dummy.leader).suspended);
         state.timeouts.extend(timed_out.map(|dummy| (block.height(), dummy.leader)));
         let anchor = state.anchor.height;
         state.timeouts.retain(|(height, _)| anchor.above(*height) <= TIMEOUT_MEMORY_BLOCKS);

@@ -1,6 +1,7 @@
 //! Byzantine validators. Each runs an honest replica, and lies about what that replica says.
 
 mod eavesdrop;
+mod hiding;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -44,11 +45,13 @@ pub enum Tactic {
     NeverProposes,
     /// Sends streams of messages for views and batches far ahead.
     Flood,
+    /// Completes the QC of its own block in secret, and shows it once the others have given up.
+    HiddenCertificates,
 }
 
 impl Tactic {
     /// All of them.
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::DoubleProposals,
         Self::DoubleVotes,
         Self::Secretive,
@@ -62,6 +65,7 @@ impl Tactic {
         Self::ReplayedAttendance,
         Self::NeverProposes,
         Self::Flood,
+        Self::HiddenCertificates,
     ];
 }
 
@@ -118,6 +122,9 @@ impl<A: Application> Simulation<A> {
     pub(super) fn react_as_adversary(&mut self, host: usize, message: &Message) {
         match message {
             _ if self.member(host).is_none() => {}
+            Message::NewView(_) if self.uses(host, Tactic::HiddenCertificates, 0.7) => {
+                self.reveal(host)
+            }
             Message::Proposal(proposal) => {
                 if self.uses(host, Tactic::DoubleVotes, 0.9) {
                     let vote = self.forge.vote(self.me(host), proposal.block.reference());
@@ -159,6 +166,7 @@ impl<A: Application> Simulation<A> {
 
     pub(super) fn send_as_adversary(&mut self, host: usize, to: Members, mut message: Message) {
         let Some(me) = self.member(host) else { return self.show(host, to, &message) };
+        let to = self.audience_while_hiding(host, to, &message);
         match &mut message {
             Message::Proposal(proposal) => return self.propose_as_adversary(host, to, proposal),
             Message::Vote(vote) => self.misuse_vote(host, to, vote.block),

@@ -85,8 +85,14 @@ impl Plan {
                 4..=5 => setup.twins.push(ValidatorIndex(host as u16)),
                 _ => {
                     let share = rng.f32() * 0.6;
-                    let picked =
-                        |tactic: &_| rng.f32() < share || ambush && *tactic == Tactic::StaleParents;
+                    let picked = |tactic: &_| {
+                        rng.f32() < share
+                            || ambush
+                                && matches!(
+                                    tactic,
+                                    Tactic::StaleParents | Tactic::HiddenCertificates
+                                )
+                    };
                     let tactics = Tactic::ALL.into_iter().filter(picked).collect();
                     plan.byzantine.push((host, tactics));
                 }

@@ -11,6 +11,7 @@ mod evidence;
 mod extremes;
 mod figures;
 mod fork;
+mod hidden_qcs;
 mod keeping_in_step;
 mod ledger;
 #[cfg(feature = "driver")]

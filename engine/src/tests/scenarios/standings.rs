@@ -1,4 +1,4 @@
-//! L1 to L7 against a model that follows the protocol's text, keeps every block, and shares no
+//! L1 to L8 against a model that follows the protocol's text, keeps every block, and shares no
 //! code with the engine but the leader schedule.
 
 use std::cell::RefCell;
@@ -26,6 +26,7 @@ struct ModelBlock {
 struct Model<'a> {
     committee: Committee,
     chain: Vec<ModelBlock>,
+    disputed: BTreeSet<u64>,
     /// The corners of the rules that the cases have reached.
     reached: &'a mut BTreeSet<&'static str>,
 }
@@ -36,7 +37,31 @@ impl Model<'_> {
     }
 
     fn anchor(&self) -> usize {
-        (1..self.chain.len()).rfind(|height| self.chain[*height].is_direct).map_or(0, |one| one - 1)
+        self.anchor_of(self.chain.len() - 1)
+    }
+
+    fn anchor_of(&self, height: usize) -> usize {
+        (1..=height).rfind(|height| self.chain[*height].is_direct).map_or(0, |one| one - 1)
+    }
+
+    /// L8, for the views from P to `view`.
+    fn dispute_up_to(&mut self, view: u64) {
+        let (anchor, last) = (self.anchor(), self.chain.len() - 1);
+        for (older, newer) in [(self.anchor_of(anchor), anchor), (anchor, last)] {
+            let is_suspended =
+                |height: usize, view| self.chain[height].after[self.leader(view)].suspended;
+            let turns = (self.last().view + 1..=view)
+                .filter(|view| is_suspended(older, *view) != is_suspended(newer, *view));
+            let is_given = |view: &u64| !is_suspended(older, *view) && !is_suspended(newer, *view);
+            let views: Vec<_> =
+                turns.flat_map(|turn| turn..=(turn..).find(is_given).unwrap()).collect();
+            self.disputed.extend(views);
+        }
+        for view in self.last().view + 1..=view {
+            if self.disputed.contains(&view) && self.in_force()[self.leader(view)].suspended {
+                self.disputed.insert(view + 1);
+            }
+        }
     }
 
     fn in_force(&self) -> &[Standing] {
@@ -99,6 +124,7 @@ impl Model<'_> {
 
     /// L1 to L4.
     fn append(&mut self, block: &BlockContent) {
+        self.dispute_up_to(block.view.0);
         let (mut table, in_force) = (self.last().after.clone(), self.in_force().to_vec());
         let (settings, view) = (self.committee.spec().suspension, block.view.0);
         for dummy in self.last().view + 1..view {
@@ -109,10 +135,12 @@ impl Model<'_> {
                     row.missed += 1;
                     self.reached.insert("L1: owes more again");
                 }
-            } else if !in_force[leader].suspended {
-                (row.missed, row.clean) = (row.missed + 1, 0);
-            } else {
+            } else if in_force[leader].suspended {
                 self.reached.insert("L1: its Resume is on the way");
+            } else if self.disputed.contains(&dummy) {
+                self.reached.insert("L8: in dispute");
+            } else {
+                (row.missed, row.clean) = (row.missed + 1, 0);
             }
         }
         let row = &mut table[self.leader(view)];
@@ -163,7 +191,12 @@ fn compare(setup: Setup, phases: &[Phase], reached: &mut BTreeSet<&'static str>)
     let committee = forge.committee.clone();
     let after = vec![Standing::default(); committee.size()];
     let genesis = ModelBlock { view: 0, is_direct: true, commands: Vec::new(), after };
-    let mut model = Model { committee: committee.clone(), chain: vec![genesis], reached };
+    let mut model = Model {
+        committee: committee.clone(),
+        chain: vec![genesis],
+        disputed: BTreeSet::new(),
+        reached,
+    };
     let mut qc = forge.genesis().qc;
 
     for (phase, number) in phases.iter().flat_map(|one| (0..one.blocks).map(move |n| (one, n))) {
@@ -225,7 +258,7 @@ fn the_engine_keeps_the_standings_that_the_rules_describe() {
             Ok(())
         });
     outcome.unwrap();
-    assert_eq!(reached.borrow().len(), 5, "{reached:?}");
+    assert_eq!(reached.borrow().len(), 6, "{reached:?}");
 }
 
 #[test]

@@ -148,36 +148,3 @@ fn outages_that_roll_across_everyone_keep_the_cap_and_end_with_all_resumed() {
     run.commit(80);
     assert!((0..7).all(|host| run.suspended(host).is_empty()));
 }
-
-#[test]
-fn a_leader_shown_a_late_qc_keeps_its_proposal_if_the_others_have_gone_on_by_a_tc() {
-    let mut stage = super::Stage::with(3, |setup| {
-        setup.spec.suspension.suspend_after = 1;
-        // The puppets' certificates borrow the subject's signature.
-        setup.options.sign_without_record = true;
-    });
-    stage.time_out(9);
-    stage.extend(3);
-    stage.time_out(18);
-    stage.extend(1);
-    let before = stage.tip.clone();
-    stage.extend(1);
-    // This QC would suspend the leaders of views 21 to 23. Without it, they have their turns.
-    let hidden = std::mem::replace(&mut stage.tip, before);
-    assert_eq!(stage.forge.child(&hidden).unwrap().view.0, 24);
-    stage.time_out(20);
-    let block = stage.accepts(stage.next_block());
-    for puppet in 0..3 {
-        let vote = stage.forge.vote(index(puppet), block);
-        stage.say(puppet, Message::Vote(vote));
-    }
-
-    stage.show(hidden);
-    stage.pass(ms(600));
-    stage.extend(1);
-    stage.show(stage.tip.clone());
-    stage.pass(ms(600));
-    let proposals = stage.heard().filter_map(|sent| sent.proposal());
-    let proposed: Vec<_> = proposals.map(|block| (block.view.0, block.parent().view.0)).collect();
-    assert_eq!(proposed, [(24, 22)]);
-}
