@@ -9,11 +9,13 @@ mod lookup;
 mod query;
 mod saved;
 
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use audit::{Audit, AuditError};
 use borsh::BorshDeserialize;
+use bytes::Bytes;
 pub(crate) use chores::{Chore, ChoreDone, Draft};
 pub(crate) use entry::{Commit, Entry, Naming};
 pub use entry::{Incident, first_record};
@@ -106,11 +108,19 @@ impl<S: Store> Archive<S> {
     }
 
     fn read<T: BorshDeserialize>(&self, key: &[u8]) -> Result<Option<T>, NodeError> {
+        self.read_with(key, |value| borsh::from_slice(value))
+    }
+
+    fn read_with<T>(
+        &self,
+        key: &[u8],
+        decode: impl FnOnce(&Bytes) -> io::Result<T>,
+    ) -> Result<Option<T>, NodeError> {
         let damaged = |error| {
             NodeError::store(format!("the record {} does not decode: {error}", hex::encode(key)))
         };
         let value = self.store.get(key).map_err(NodeError::store)?;
-        value.map(|value| borsh::from_slice(&value).map_err(damaged)).transpose()
+        value.map(|value| decode(&value).map_err(damaged)).transpose()
     }
 
     /// The first `limit` values from `first` to `last`, in the order of their keys.

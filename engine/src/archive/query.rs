@@ -50,7 +50,7 @@ impl<S: Store> Archive<S> {
             }
             Query::Batches { request, batches } => {
                 let found = batches.into_iter().filter_map(|(reference, held)| {
-                    held.map(Ok).or_else(|| self.get(Key::batch(epoch, &reference)).transpose())
+                    held.map(Ok).or_else(|| self.batch_to_serve(epoch, &reference).transpose())
                 });
                 let batches = fill(found, |batch| batch.reference.footprint())?;
                 Ok(Message::Batches { request, batches })
@@ -62,6 +62,17 @@ impl<S: Store> Archive<S> {
             }
             Query::Ready(message) => Ok(*message),
         }
+    }
+
+    /// The asker hashes it, so that is not done here too.
+    fn batch_to_serve(
+        &self,
+        epoch: Epoch,
+        batch: &BatchRef,
+    ) -> Result<Option<Arc<Batch>>, NodeError> {
+        self.read_with(&Key::batch(epoch, batch).bytes(), |record| {
+            Batch::from_record(batch.digest, record).map(Arc::new)
+        })
     }
 }
 

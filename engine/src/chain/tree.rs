@@ -84,7 +84,12 @@ impl Tree {
     }
 
     pub fn is_full(&self) -> bool {
-        self.decided.len() >= MAX_DECIDED
+        self.room() == 0
+    }
+
+    /// How many more decided blocks it takes.
+    pub fn room(&self) -> usize {
+        MAX_DECIDED.saturating_sub(self.decided.len())
     }
 
     /// The height at which certificates decided two different blocks, if they ever did. That takes

@@ -31,8 +31,9 @@ const QUEUED_URGENT: usize = 64;
 const QUEUED_BULK: usize = 8;
 /// How many of a handle's requests are taken before the next step.
 const REQUESTS_PER_STEP: usize = 256;
-/// An honest peer asks for blocks, batches, two chunks and a proof at a time, and may retry.
-const QUERIES_PER_PEER: usize = 6;
+/// An honest peer has open requests for blocks, a proof, two chunks and three runs of batches, and
+/// may retry.
+const QUERIES_PER_PEER: usize = 8;
 
 pub(super) type Submitter = oneshot::Sender<Result<Receipt, SubmitError>>;
 

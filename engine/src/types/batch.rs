@@ -3,6 +3,7 @@
 use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use bytes::Bytes;
 
 use crate::{Digest, Signature, Transactions, ValidatorIndex};
 
@@ -75,6 +76,22 @@ impl Batch {
     /// The transactions, in the order in which it took them.
     pub fn transactions(&self) -> &Transactions {
         &self.transactions
+    }
+    /// Reads a record that the store has checked and holds under `digest`, with no copy or hash.
+    pub(crate) fn from_record(digest: Digest, record: &Bytes) -> io::Result<Self> {
+        let mut rest = &record[..];
+        let (author, position, signature, length): (_, _, _, u32) =
+            BorshDeserialize::deserialize(&mut rest)?;
+        let transactions = Transactions::from_packed(record.slice_ref(rest))
+            .ok()
+            .filter(|_| rest.len() == length as usize)
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let (count, bytes) = (transactions.len() as u32, transactions.bytes() as u32);
+        Ok(Self {
+            reference: BatchRef { author, position, digest, count, bytes },
+            transactions,
+            signature,
+        })
     }
 }
 

@@ -77,7 +77,7 @@ impl Transactions {
         Ok(list)
     }
 
-    fn from_packed(packed: Bytes) -> Result<Self, MalformedTransactions> {
+    pub(super) fn from_packed(packed: Bytes) -> Result<Self, MalformedTransactions> {
         let mut rest = &packed[..];
         let mut count = 0;
         while !rest.is_empty() {

@@ -13,12 +13,17 @@ use crate::{Batch, Offence, PublicKey};
 /// How far past the last commit batches are fetched, in bytes and in number.
 const WINDOW_BYTES: usize = 32 << 20;
 const WINDOW_BATCHES: usize = 2048;
+/// A peer reads one answer while the last travels, so it is asked for several: its part of this
+/// many bytes, in no more than `REQUESTS_PER_PEER` requests.
+const PIPELINE_BYTES: usize = 9 * ANSWER_BYTES;
+const REQUESTS_PER_PEER: usize = 3;
 /// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
 const GRACE_DIVISOR: u32 = 16;
 
 pub(super) struct BatchRequest {
-    id: RequestId,
+    pub peer: PublicKey,
     batches: Vec<BatchRef>,
+    bytes: usize,
     deadline: Duration,
 }
 
@@ -27,8 +32,8 @@ impl Replica {
         let clock = &mut self.clock;
         let expired =
             self.catch_up.batches.extract_if(.., |_, request| clock.is_due(request.deadline));
-        for (peer, _) in expired.collect::<Vec<_>>() {
-            self.shun(peer);
+        for (_, request) in expired.collect::<Vec<_>>() {
+            self.shun(request.peer);
         }
 
         let mut due = self.missing_batches().into_iter().peekable();
@@ -39,7 +44,7 @@ impl Replica {
                 Some(holder) => vec![holder],
                 None => self.catch_up.best(sources, self.clock.elapsed()),
             };
-            best.retain(|peer| !self.catch_up.batches.contains_key(peer));
+            best.retain(|peer| self.may_ask_for_batches(peer));
             let peer = self.catch_up.next_in_rotation(&best);
             let (mut batches, mut bytes) = (Vec::new(), 0);
             while let Some((batch, _)) = due.next_if(|(batch, other)| {
@@ -51,18 +56,28 @@ impl Replica {
                 batches.push(batch);
             }
             if let Some(peer) = peer {
-                self.ask_for_batches(peer, batches);
+                self.ask_for_batches(peer, batches, bytes);
             }
         }
     }
 
-    fn ask_for_batches(&mut self, peer: PublicKey, batches: Vec<BatchRef>) {
+    fn may_ask_for_batches(&self, peer: &PublicKey) -> bool {
+        let open = self.catch_up.batches.values().filter(|request| request.peer == *peer);
+        let (count, bytes) =
+            open.fold((0, 0), |(count, bytes), one| (count + 1, bytes + one.bytes));
+        count == 0
+            || (count < REQUESTS_PER_PEER
+                && bytes + ANSWER_BYTES <= PIPELINE_BYTES / self.peers.members().len().max(1)
+                && self.catch_up.is_trusted(peer, self.clock.elapsed()))
+    }
+
+    fn ask_for_batches(&mut self, peer: PublicKey, batches: Vec<BatchRef>, bytes: usize) {
         let id = self.catch_up.new_request();
         let deadline = self.clock.elapsed() + self.round.timeout;
         self.clock.wake_at(deadline);
         self.outbox
             .send_to(vec![peer], Message::GetBatches { request: id, batches: batches.clone() });
-        self.catch_up.batches.insert(peer, BatchRequest { id, batches, deadline });
+        self.catch_up.batches.insert(id, BatchRequest { peer, batches, bytes, deadline });
     }
 
     /// Notes which batches are wanted: the decided blocks' first, then those of proposals that
@@ -109,16 +124,17 @@ impl Replica {
         }
         batches.retain(|batch| self.catch_up.wants(&batch.reference));
         let verdict = self.keep_batches(batches);
-        if let Some(request) = self.catch_up.batches.get(&peer).filter(|request| request.id == id) {
+        if let Some(request) = self.catch_up.batches.get(&id).filter(|request| request.peer == peer)
+        {
             let is_lacking = |batch| self.catch_up.wants(batch) && !self.pool.holds(batch);
             let failed = request.batches.iter().any(is_lacking);
             if !failed {
-                self.catch_up.batches.remove(&peer);
+                self.catch_up.batches.remove(&id);
                 return verdict;
             }
             self.shun(peer);
             if self.has_trusted_peer()
-                && let Some(request) = self.catch_up.batches.get_mut(&peer)
+                && let Some(request) = self.catch_up.batches.get_mut(&id)
             {
                 // Others may be asked at once. This peer is not, until the deadline.
                 request.batches.clear();

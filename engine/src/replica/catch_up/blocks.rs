@@ -37,6 +37,10 @@ impl Replica {
 
         let from = self.catch_up.cursor.unwrap_or_else(|| self.tree.top_certified().height.next());
         let from = from.max(self.tree.last_decided().height.next()).min(height);
+        // Or each commit would fetch a whole run, to keep one block of it.
+        if (self.tree.room() as u64) < height.above(from).min(MAX_ANSWERED_BLOCKS as u64) {
+            return;
+        }
         let asked = self.whom_to_ask(&tip, from);
         if asked.is_empty() {
             return;

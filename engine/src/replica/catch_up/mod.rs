@@ -31,8 +31,7 @@ pub(super) struct CatchUp {
     /// The height from which to ask next, if the last answer showed it.
     cursor: Option<Height>,
 
-    /// At most one for each peer.
-    batches: BTreeMap<PublicKey, BatchRequest>,
+    batches: BTreeMap<RequestId, BatchRequest>,
     /// The batches that blocks name and the pool lacks, as many as memory allows.
     wanted: BTreeSet<BatchRef>,
 }
@@ -45,7 +44,7 @@ impl CatchUp {
     /// The link to `peer` changed, so no answer will come from it, and it deserves a fresh start.
     pub fn reset(&mut self, peer: &PublicKey) {
         self.shunned_until.remove(peer);
-        self.batches.remove(peer);
+        self.batches.retain(|_, request| request.peer != *peer);
         self.blocks.take_if(|request| request.asked.remove(peer) && request.asked.is_empty());
     }
 

@@ -217,6 +217,28 @@ fn batches_that_no_block_names_never_reach_the_disk() {
 }
 
 #[test]
+fn a_node_far_behind_is_sent_each_block_about_once() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.crash(3);
+    run.load = None;
+    // Large enough that the batches come much more slowly than the blocks.
+    let large = transactions(1, 20_000);
+    while run.chain().len() < 2000 {
+        run.submit(0, large.clone());
+        run.pass(DELAY * 2);
+    }
+    run.sent.clear();
+    run.start(3);
+    run.commit(1);
+    let blocks = |sent: &super::run::Sent| match &sent.message {
+        Message::Blocks { run: Some((blocks, _)), .. } => blocks.len(),
+        _ => 0,
+    };
+    let sent: usize = run.sent.iter().map(blocks).sum();
+    assert!((2000..2200).contains(&sent), "{sent}");
+}
+
+#[test]
 fn a_report_that_outlives_its_batch_does_not_strand_it() {
     // The author never leads, and both of the others must hold its batch.
     let mut run = Run::idle(Setup::weighted([1000, 1000, 1]));
