@@ -40,9 +40,18 @@ fn host(seed: u8) -> Host {
 
 /// Adds a shard whose only member has the key of seed 1.
 async fn add(host: &Host, shard: u32, dir: &TempDir) -> Result<Node, HostError> {
-    let (key, address) = (SecretKey::from_seed([1; 32]).public_key(), "127.0.0.1:1".into());
-    let only = Validator { name: "a".into(), key, address, weight: Weight(1) };
-    let spec = CommitteeSpec { shard: Shard(shard), ..CommitteeSpec::new("test", vec![only]) };
+    add_with(host, shard, dir, &[1]).await
+}
+
+async fn add_with(host: &Host, shard: u32, dir: &TempDir, seeds: &[u8]) -> Result<Node, HostError> {
+    let member = |&seed: &u8| Validator {
+        name: format!("v{seed}"),
+        key: SecretKey::from_seed([seed; 32]).public_key(),
+        address: format!("127.0.0.1:{seed}"),
+        weight: Weight(1),
+    };
+    let members = seeds.iter().map(member).collect();
+    let spec = CommitteeSpec { shard: Shard(shard), ..CommitteeSpec::new("test", members) };
     let data = DataDir::open(dir).unwrap();
     host.add_shard(Committee::new(spec).unwrap(), data, Counter::default()).await
 }
@@ -97,5 +106,29 @@ async fn a_failing_shard_stops_alone_with_its_error() {
     assert!(error.starts_with("shard 1: ") && error.contains("poisoned"), "{error}");
     assert!(matches!(host.remove_shard(Shard(1)).await, Err(HostError::Shard(_))));
     assert_eq!(count(&host.nodes().get(None).unwrap()).await, 3);
+    host.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn stalled_shards_share_the_room_for_submissions_and_leave_some_to_another() {
+    let (host, dirs) = (host(1), [data(), data(), data(), data()]);
+    let megabyte = Transactions::new([&vec![0; 1 << 20][..]]).unwrap();
+    let mut taken = Vec::new();
+    for (shard, dir) in (0..3).zip(&dirs) {
+        // The other member never comes, so nothing is ordered.
+        let node = add_with(&host, shard, dir, &[1, 2]).await.unwrap();
+        let mut queued = 0;
+        for _ in 0..20 {
+            // One that is taken stays queued when its future is dropped.
+            tokio::select! {
+                biased;
+                outcome = node.submit(megabyte.clone()) => assert_eq!(outcome, Err(SubmitError::QueueFull)),
+                _ = node.status() => queued += 1,
+            }
+        }
+        taken.push(queued);
+    }
+    assert_eq!(taken, [16, 8, 4]);
+    assert_eq!(count(&add(&host, 3, &dirs[3]).await.unwrap()).await, 1);
     host.shutdown().await.unwrap();
 }
