@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::adversary::Adversary;
-use super::agenda::{Agenda, Happening};
-use super::disk::Disk;
+use super::agenda::Agenda;
 use super::forge::Forge;
 use super::governed::{Governed, Schedule};
 use super::host::Host;
@@ -14,7 +13,6 @@ use super::signing::validator;
 use super::wire::Filter;
 use super::{Hasher, Link, Machine, Outcome, Setup, Signatures, SubmissionId, Traffic, Violation};
 use crate::archive::Archive;
-
 use crate::replica::Input;
 use crate::{
     Application, BlockSummary, Committee, CommitteeError, CommitteeSpec, Epoch, Event, Height,
@@ -23,8 +21,8 @@ use crate::{
 
 /// The shipped state machines of a whole committee, on a virtual clock, network and disk.
 ///
-/// Host `i` runs validator `i` of the first committee; see [`Setup`] for the others. Methods panic on a host that does not
-/// exist. Whatever the caller does, safety is checked as the run goes.
+/// Host `i` runs validator `i` of the first committee; see [`Setup`] for the others. Methods panic
+/// on a host that does not exist. Whatever the caller does, safety is checked as the run goes.
 pub struct Simulation<A = Hasher> {
     pub(crate) forge: Forge,
     pub(crate) filter: Option<Filter>,
@@ -44,13 +42,10 @@ pub struct Simulation<A = Hasher> {
     pub(super) first: Committee,
     pub(super) schedule: Schedule,
     links: Vec<Link>,
-    new_application: Box<dyn Fn() -> A>,
+    pub(super) new_application: Box<dyn Fn() -> A>,
     violation: Option<Violation>,
     trace: Option<Vec<String>>,
 }
-
-/// A copy of a host's disk.
-pub struct Backup(Disk);
 
 impl Simulation {
     /// Starts every host, with a [`Hasher`] as its application.
@@ -182,27 +177,6 @@ impl<A: Application> Simulation<A> {
         id
     }
 
-    /// Cuts the power of `host`. Any part of what it had not synced is lost.
-    pub fn crash(&mut self, index: usize) {
-        let host = &mut self.hosts[index];
-        host.fuse = None;
-        if host.replica.take().is_none() {
-            return;
-        }
-        host.boot += 1;
-        host.frozen_until = Duration::ZERO;
-        let rng = &mut self.rng;
-        host.archive
-            .store
-            .crash(|unsynced| if rng.bool() { 0 } else { rng.u32(..=unsynced as u32) as usize });
-        if rng.bool() {
-            host.executor.application.inner = (self.new_application)();
-        }
-        self.note(|| format!("host {index} crashes"));
-        self.submissions.note_crash(index, self.now());
-        self.update_links(index);
-    }
-
     /// Makes the applications name the committee after the last that was named, from the next few
     /// blocks on. `members` are hosts with their weights, and `change` may alter the settings.
     pub fn name_committee(
@@ -221,42 +195,6 @@ impl<A: Application> Simulation<A> {
             applied.chain([Height(self.chain().len() as u64)]).max().unwrap_or_default().next(),
             spec,
         ));
-    }
-
-    /// Stops `host` and gives it an empty disk, without a voting record.
-    pub fn wipe(&mut self, host: usize) {
-        self.note(|| format!("host {host} loses its disk"));
-        self.replace_disk(host, Disk::default());
-    }
-
-    /// The size of the values on the disk of `host`, snapshots apart.
-    pub fn stored_bytes(&self, host: usize) -> usize {
-        self.hosts[host].archive.store.bytes()
-    }
-
-    /// Copies the disk of `host`.
-    pub fn backup(&self, host: usize) -> Backup {
-        let disk = self.hosts[host].archive.store.copy();
-        disk.crash(|_| 0);
-        Backup(disk)
-    }
-
-    /// What a power cut would leave of the disk of `host`, and how its signatures are checked.
-    #[cfg(test)]
-    pub(crate) fn disk(&self, host: usize) -> (impl crate::Store + use<A>, crate::crypto::Scheme) {
-        (self.backup(host).0, self.signatures.scheme())
-    }
-
-    /// Stops `host` and gives it an old disk. It may then sign twice, which breaks a promise.
-    pub fn restore(&mut self, host: usize, backup: Backup) {
-        self.hosts[host].is_from_backup = true;
-        self.replace_disk(host, backup.0);
-    }
-
-    fn replace_disk(&mut self, host: usize, disk: Disk) {
-        self.crash(host);
-        self.hosts[host].archive = Archive::new(disk);
-        self.hosts[host].executor.application.inner = (self.new_application)();
     }
 
     /// The settings of `host` from its next start on.
@@ -283,28 +221,6 @@ impl<A: Application> Simulation<A> {
         let Host { replica, archive, .. } = &self.hosts[host];
         let prove = if of_result { Archive::result_proof } else { Archive::commit_proof };
         prove(archive, &replica.as_ref().ok_or(NodeError::Stopped)?.prover(), height, since)
-    }
-
-    /// Makes `host` crash in place of a write or a send, once it has made `actions` more of them.
-    pub fn crash_after(&mut self, host: usize, actions: usize) {
-        self.hosts[host].fuse = Some(actions);
-    }
-
-    /// Starts `host` from its disk if it is down, and calls off a crash that is yet to come.
-    pub fn start(&mut self, host: usize) {
-        self.hosts[host].fuse = None;
-        if !self.is_up(host) {
-            self.note(|| format!("host {host} starts"));
-            let outcome = self.boot(host);
-            self.stop_on_error(host, outcome);
-        }
-    }
-
-    /// Stops `host` for `duration` as SIGSTOP would: its links stay up and its messages wait.
-    pub fn freeze(&mut self, host: usize, duration: Duration) {
-        self.note(|| format!("host {host} freezes for {duration:?}"));
-        self.hosts[host].frozen_until = self.now() + duration;
-        self.schedule(host, self.now() + duration, Happening::Step);
     }
 
     /// The link from one host to another.

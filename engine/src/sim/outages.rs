@@ -1,0 +1,93 @@
+//! Crashing, freezing and starting hosts, and taking their disks away.
+
+use std::time::Duration;
+
+use super::Simulation;
+use super::agenda::Happening;
+use super::disk::Disk;
+use crate::Application;
+use crate::archive::Archive;
+
+/// A copy of a host's disk.
+pub struct Backup(Disk);
+
+impl<A: Application> Simulation<A> {
+    /// Cuts the power of `host`. Any part of what it had not synced is lost.
+    pub fn crash(&mut self, index: usize) {
+        let host = &mut self.hosts[index];
+        host.fuse = None;
+        if host.replica.take().is_none() {
+            return;
+        }
+        host.boot += 1;
+        host.frozen_until = Duration::ZERO;
+        let rng = &mut self.rng;
+        host.archive
+            .store
+            .crash(|unsynced| if rng.bool() { 0 } else { rng.u32(..=unsynced as u32) as usize });
+        if rng.bool() {
+            host.executor.application.inner = (self.new_application)();
+        }
+        self.note(|| format!("host {index} crashes"));
+        self.submissions.note_crash(index, self.now());
+        self.update_links(index);
+    }
+
+    /// Makes `host` crash in place of a write or a send, once it has made `actions` more of them.
+    pub fn crash_after(&mut self, host: usize, actions: usize) {
+        self.hosts[host].fuse = Some(actions);
+    }
+
+    /// Starts `host` from its disk if it is down, and calls off a crash that is yet to come.
+    pub fn start(&mut self, host: usize) {
+        self.hosts[host].fuse = None;
+        if !self.is_up(host) {
+            self.note(|| format!("host {host} starts"));
+            let outcome = self.boot(host);
+            self.stop_on_error(host, outcome);
+        }
+    }
+
+    /// Stops `host` for `duration` as SIGSTOP would: its links stay up and its messages wait.
+    pub fn freeze(&mut self, host: usize, duration: Duration) {
+        self.note(|| format!("host {host} freezes for {duration:?}"));
+        self.hosts[host].frozen_until = self.now() + duration;
+        self.schedule(host, self.now() + duration, Happening::Step);
+    }
+
+    /// Stops `host` and gives it an empty disk, without a voting record.
+    pub fn wipe(&mut self, host: usize) {
+        self.note(|| format!("host {host} loses its disk"));
+        self.replace_disk(host, Disk::default());
+    }
+
+    /// The size of the values on the disk of `host`, snapshots apart.
+    pub fn stored_bytes(&self, host: usize) -> usize {
+        self.hosts[host].archive.store.bytes()
+    }
+
+    /// Copies the disk of `host`.
+    pub fn backup(&self, host: usize) -> Backup {
+        let disk = self.hosts[host].archive.store.copy();
+        disk.crash(|_| 0);
+        Backup(disk)
+    }
+
+    /// What a power cut would leave of the disk of `host`, and how its signatures are checked.
+    #[cfg(test)]
+    pub(crate) fn disk(&self, host: usize) -> (impl crate::Store + use<A>, crate::crypto::Scheme) {
+        (self.backup(host).0, self.signatures.scheme())
+    }
+
+    /// Stops `host` and gives it an old disk. It may then sign twice, which breaks a promise.
+    pub fn restore(&mut self, host: usize, backup: Backup) {
+        self.hosts[host].is_from_backup = true;
+        self.replace_disk(host, backup.0);
+    }
+
+    fn replace_disk(&mut self, host: usize, disk: Disk) {
+        self.crash(host);
+        self.hosts[host].archive = Archive::new(disk);
+        self.hosts[host].executor.application.inner = (self.new_application)();
+    }
+}
