@@ -9,7 +9,7 @@ use crate::crypto::{Claim, Scheme, Verifier};
 use crate::lineage::{Footing, Lineage};
 use crate::safety::VotingRecord;
 use crate::snapshot::{Manifest, chunk_digest};
-use crate::types::Block;
+
 use crate::{Epoch, Height, InvalidBlock, NodeError, ProofError, Store};
 
 /// What was checked, and held.
@@ -51,14 +51,24 @@ pub enum AuditError {
 impl<S: Store> Archive<S> {
     /// As [`last_commit`](Self::last_commit), and allows for a crash that a start would mend.
     pub fn last_held(&self) -> Result<Option<Arc<Commit>>, NodeError> {
-        let Some(commit) = self.last_commit()? else { return Ok(None) };
-        let block = commit.state.block;
-        if self.get::<Block>(Key::block(commit.epoch, &block))?.is_none()
-            && self.get::<Manifest>(Key::Snapshot(block.height))?.is_some()
-        {
-            self.oldest.fetch_max(block.height.next().0, Ordering::SeqCst);
-        }
-        Ok(Some(commit))
+        let last = self.last_commit()?;
+        let committed = last.as_ref().map(|commit| commit.state.block.height);
+        let Some(fetched) = self.newest_snapshot()?.filter(|one| Some(one.height()) > committed)
+        else {
+            return Ok(last);
+        };
+        self.oldest.fetch_max(fetched.height().next().0, Ordering::SeqCst);
+        Ok(Some(fetched.contents.commit))
+    }
+
+    pub fn newest_snapshot(&self) -> Result<Option<Manifest>, NodeError> {
+        self.last([0, u64::MAX].map(|height| Key::Snapshot(Height(height))))
+    }
+
+    /// As [`commit`](Self::commit), and allows for the same crash.
+    fn commit_held(&self, height: Height) -> Result<Arc<Commit>, NodeError> {
+        let last = self.last_held()?.filter(|last| last.state.block.height == height);
+        last.map_or_else(|| self.commit(height), Ok)
     }
 
     pub fn footing_after(&self, lineage: &Lineage, commit: &Commit) -> Result<Footing, NodeError> {
@@ -87,7 +97,7 @@ impl<S: Store> Archive<S> {
         let (base, first) = (Height(self.oldest().0.saturating_sub(1)), &lineage.all()[0]);
         let mut footing = match base {
             Height(0) => Footing::at_genesis(first, ChainState::genesis(first)),
-            _ => self.footing_after(lineage, &*self.commit(base)?)?,
+            _ => self.footing_after(lineage, &*self.commit_held(base)?)?,
         };
         let verifier_at = |Footing { committee, .. }: &Footing| {
             Verifier::new(committee.clone(), scheme, Some(lineage.genesis(committee)))
@@ -140,15 +150,14 @@ impl<S: Store> Archive<S> {
         lineage: &Lineage,
         scheme: Scheme,
     ) -> Result<Option<Height>, AuditError> {
-        let all = [0, u64::MAX].map(|height| Key::Snapshot(Height(height)));
-        let Some(manifest) = self.last::<Manifest>(all)? else { return Ok(None) };
+        let Some(manifest) = self.newest_snapshot()? else { return Ok(None) };
         let height = manifest.height();
         let is_certified = lineage.get(manifest.epoch).is_some_and(|committee| {
             manifest.certificate.verify(&mut Verifier::new(committee.clone(), scheme, None)).is_ok()
         });
         if !is_certified
             || !manifest.is_consistent()
-            || self.commit(height)?.state != manifest.contents.commit.state
+            || self.commit_held(height)?.state != manifest.contents.commit.state
         {
             return Err(AuditError::Snapshot(height, "its certificate does not hold for it"));
         }

@@ -105,3 +105,25 @@ fn a_pruned_store_and_one_that_joined_from_a_snapshot_hold_across_epochs() {
     let error = audit(&run, 0, &first, &[Entry::End(end).record(Epoch(0))]).unwrap_err();
     assert!(error.starts_with("the proof that epoch 0 ended"), "{error}");
 }
+
+#[test]
+fn a_store_holds_wherever_a_crash_cut_the_records_of_a_fetched_snapshot() {
+    let mut setup = Setup::equal(4);
+    setup.spec.timing.snapshot_interval = ms(2000);
+    let mut run = Run::loaded(setup);
+    run.commit(5);
+    run.crash(3);
+    run.pass(ms(10_000));
+    let source = Archive::new(run.disk(0).0);
+    let manifest = Arc::new(source.newest_snapshot().unwrap().unwrap());
+    let (height, records) =
+        (manifest.height(), Entry::installing(&manifest).map(|one| one.record(Epoch(0))));
+    for kept in 1..=records.len() {
+        let (disk, scheme) = run.disk(3);
+        disk.put_chunk(height, 0, &source.store.get_chunk(height, 0).unwrap().unwrap()).unwrap();
+        disk.append(&records[..kept]).unwrap();
+        let chain = StoredChain::open(disk, run.committee()).unwrap();
+        assert_eq!((chain.height(), chain.oldest()), (height, height.next()));
+        assert_eq!(chain.verify_with(scheme).unwrap().snapshot, Some(height));
+    }
+}
