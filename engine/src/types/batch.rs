@@ -77,6 +77,7 @@ impl Batch {
     pub fn transactions(&self) -> &Transactions {
         &self.transactions
     }
+
     /// Reads a record that the store has checked and holds under `digest`, with no copy or hash.
     pub(crate) fn from_record(digest: Digest, record: &Bytes) -> io::Result<Self> {
         let mut rest = &record[..];

@@ -38,14 +38,6 @@ impl Replica {
 
         let mut due = self.missing_batches().into_iter().peekable();
         while let Some(&(_, holder)) = due.peek() {
-            let sources = self.sources();
-            // Only the proposer is sure to have the batches of a block that is not certified.
-            let mut best = match holder.filter(|holder| sources.contains(holder)) {
-                Some(holder) => vec![holder],
-                None => self.catch_up.best(sources, self.clock.elapsed()),
-            };
-            best.retain(|peer| self.may_ask_for_batches(peer));
-            let peer = self.catch_up.next_in_rotation(&best);
             let (mut batches, mut bytes) = (Vec::new(), 0);
             while let Some((batch, _)) = due.next_if(|(batch, other)| {
                 let fits =
@@ -55,19 +47,26 @@ impl Replica {
                 bytes += batch.footprint();
                 batches.push(batch);
             }
-            if let Some(peer) = peer {
+            let sources = self.sources();
+            // Only the proposer is sure to have the batches of a block that is not certified.
+            let mut best = match holder.filter(|holder| sources.contains(holder)) {
+                Some(holder) => vec![holder],
+                None => self.catch_up.best(sources, self.clock.elapsed()),
+            };
+            best.retain(|peer| self.may_ask_for_batches(peer, bytes));
+            if let Some(peer) = self.catch_up.next_in_rotation(&best) {
                 self.ask_for_batches(peer, batches, bytes);
             }
         }
     }
 
-    fn may_ask_for_batches(&self, peer: &PublicKey) -> bool {
-        let open = self.catch_up.batches.values().filter(|request| request.peer == *peer);
+    fn may_ask_for_batches(&self, peer: &PublicKey, more: usize) -> bool {
+        let open = self.catch_up.batch_requests_to(peer);
         let (count, bytes) =
             open.fold((0, 0), |(count, bytes), one| (count + 1, bytes + one.bytes));
         count == 0
             || (count < REQUESTS_PER_PEER
-                && bytes + ANSWER_BYTES <= PIPELINE_BYTES / self.peers.members().len().max(1)
+                && bytes + more <= PIPELINE_BYTES / self.peers.members().len().max(1)
                 && self.catch_up.is_trusted(peer, self.clock.elapsed()))
     }
 
@@ -130,6 +129,10 @@ impl Replica {
             let failed = request.batches.iter().any(is_lacking);
             if !failed {
                 self.catch_up.batches.remove(&id);
+                // Its answers come one after the other, so the next has had no time yet.
+                let later = self.catch_up.batches.range_mut(id..).map(|(_, request)| request);
+                let deadline = self.clock.elapsed() + self.round.timeout;
+                later.filter(|one| one.peer == peer).for_each(|one| one.deadline = deadline);
                 return verdict;
             }
             self.shun(peer);

@@ -46,7 +46,10 @@ impl Replica {
             return;
         }
         let id = self.catch_up.new_request();
-        let deadline = self.clock.elapsed() + self.round.timeout / 2;
+        // The answer comes behind those for batches.
+        let ahead = asked.iter().map(|peer| self.catch_up.batch_requests_to(peer).count()).min();
+        let deadline =
+            self.clock.elapsed() + self.round.timeout / 2 * ahead.unwrap_or(0).max(1) as u32;
         self.clock.wake_at(deadline);
         self.outbox.send_to(
             asked.iter().copied().collect(),

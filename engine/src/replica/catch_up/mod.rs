@@ -48,6 +48,10 @@ impl CatchUp {
         self.blocks.take_if(|request| request.asked.remove(peer) && request.asked.is_empty());
     }
 
+    fn batch_requests_to(&self, peer: &PublicKey) -> impl Iterator<Item = &BatchRequest> {
+        self.batches.values().filter(move |request| request.peer == *peer)
+    }
+
     fn new_request(&mut self) -> RequestId {
         self.last_request += 1;
         self.last_request

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::{DELAY, Ledger, Run, ms, transactions};
 use crate::message::Message;
@@ -236,6 +237,38 @@ fn a_node_far_behind_is_sent_each_block_about_once() {
     };
     let sent: usize = run.sent.iter().map(blocks).sum();
     assert!((2000..2200).contains(&sent), "{sent}");
+}
+
+#[test]
+fn a_node_behind_a_thin_link_is_sent_each_batch_once() {
+    let mut run = Run::idle(Setup::equal(4));
+    run.crash(3);
+    for _ in 0..24 {
+        let submission = run.submit(0, transactions(1, 1_000_000));
+        run.until(|simulation| simulation.outcome(submission).is_some());
+    }
+    run.sent.clear();
+    // Each peer's answers take 0.6 s each, one after the other.
+    let (now, mut free) = (Rc::new(Cell::new(run.now())), [ms(0); 4]);
+    let clock = now.clone();
+    run.meddle(move |from, _, message| {
+        if !matches!(message, Message::Batches { .. }) {
+            return Some(ms(0));
+        }
+        free[from] = free[from].max(clock.get()) + ms(600);
+        Some(free[from] - clock.get())
+    });
+    run.start(3);
+    let height = run.status_of(0).height;
+    run.until(|simulation| {
+        now.set(simulation.now());
+        simulation.status(3).unwrap().height >= height
+    });
+    let asked = |sent: &super::run::Sent| match &sent.message {
+        Message::GetBatches { batches, .. } => batches.len(),
+        _ => 0,
+    };
+    assert_eq!(run.sent.iter().map(asked).sum::<usize>(), 24);
 }
 
 #[test]
