@@ -44,6 +44,8 @@ pub(crate) struct Executed {
     pub replies: BTreeMap<usize, Bytes>,
     pub snapshot: Option<Draft>,
     pub is_restored: bool,
+    /// A snapshot has taken the block's place, so nothing was done and no other field counts.
+    pub is_superseded: bool,
 }
 
 pub(crate) struct Executor<A> {
@@ -85,12 +87,17 @@ impl<A: Application> Executor<A> {
     pub fn run(&mut self, archive: &Archive<impl Store>, job: Job) -> Result<Executed, NodeError> {
         match job {
             Job::Apply { committee, height, held, may_snapshot } => {
-                let (committed, batches) = match held {
-                    Some(held) => held,
-                    None => archive
+                let read = || {
+                    archive
                         .committed(height)
-                        .and_then(|one| Ok((one.clone(), archive.batches(&one)?)))?,
+                        .and_then(|one| Ok((one.clone(), archive.batches(&one)?)))
                 };
+                let block = held.map_or_else(read, Ok);
+                // Asked afterwards, since a snapshot can be installed during the read.
+                if height < archive.oldest() {
+                    return Ok(Executed { is_superseded: true, ..Executed::default() });
+                }
+                let (committed, batches) = block?;
                 let mut executed = self.apply(archive, &committee, &committed, batches)?;
                 let before = std::mem::replace(&mut self.timestamp, committed.block.timestamp);
                 // The chain's own time decides, so that every node picks the same blocks.
@@ -157,6 +164,7 @@ impl<A: Application> Executor<A> {
             replies: replies.map(|(place, reply)| (place - block.local.start, reply)).collect(),
             snapshot: None,
             is_restored: false,
+            is_superseded: false,
         })
     }
 

@@ -46,7 +46,7 @@ pub(crate) enum ChoreDone {
 }
 
 impl<S: Store> Archive<S> {
-    /// An export gives up once `is_stopping`, which then fails the chore.
+    /// An export gives up once `is_stopping`, and the chore then gives no snapshot.
     pub fn do_chore(
         &self,
         chore: Chore,

@@ -26,15 +26,13 @@ pub(super) struct Execution {
     /// The height that the application reaches with the jobs that it has, and the size of each.
     dispatched: Height,
     jobs: VecDeque<usize>,
+    /// Whether one of those reads a snapshot.
+    pub is_restoring: bool,
 }
 
 impl Execution {
     pub fn new(durable: Arc<ChainState>, applied: Height) -> Self {
-        Self { durable, applied, dispatched: applied, jobs: VecDeque::new() }
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.jobs.is_empty()
+        Self { durable, applied, dispatched: applied, jobs: VecDeque::new(), is_restoring: false }
     }
 
     /// The height of the next job, if there is room for one.
@@ -142,6 +140,7 @@ impl Replica {
 
     fn dispatch(&mut self, height: Height, bytes: usize, job: Job) {
         self.execution.dispatched = height;
+        self.execution.is_restoring |= matches!(job, Job::Restore(_));
         self.execution.jobs.push_back(bytes);
         self.outbox.push(Output::Execute(job));
     }
@@ -149,6 +148,9 @@ impl Replica {
     pub(super) fn on_executed(&mut self, mut executed: Executed) -> Result<(), NodeError> {
         let height = executed.result.height;
         self.execution.jobs.pop_front();
+        if executed.is_superseded {
+            return Ok(());
+        }
         self.execution.applied = height;
         self.results.compare(&executed.certified)?;
         self.results.forget_own_below(executed.certified.height);
@@ -160,9 +162,11 @@ impl Replica {
             self.naming = executed.naming;
         }
         if executed.is_restored {
+            self.execution.is_restoring = false;
             self.outbox.event(Event::SnapshotRestored { height });
         }
-        if let Some(draft) = executed.snapshot.take() {
+        let is_overtaken = self.is_installing() || height < self.snapshots.oldest;
+        if let Some(draft) = executed.snapshot.take().filter(|_| !is_overtaken) {
             self.on_draft(draft);
         }
         Ok(())

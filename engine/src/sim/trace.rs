@@ -17,6 +17,7 @@ pub(super) fn input(forge: &Forge, input: &Input) -> String {
         Input::ChoreDone(ChoreDone::Exported(_) | ChoreDone::Certified(Some(_))) => {
             "a step of its snapshot done".into()
         }
+        Input::Executed(executed) if executed.is_superseded => "a block back unapplied".into(),
         Input::Executed(executed) => format!("the result of height {}", executed.result.height),
         other => format!("{other:?}"),
     }

@@ -118,7 +118,7 @@ impl Replica {
             self.clock.wake_at(self.clock.elapsed());
         } else if transfer.is_complete()
             && !self.outbox.is_holding()
-            && self.execution.is_idle()
+            && !self.execution.is_restoring
             && self.snapshots.is_idle()
         {
             self.install(transfer.manifest.expect("its chunks are known"));

@@ -212,3 +212,21 @@ fn a_crash_at_any_write_of_a_join_over_fetched_blocks_leaves_a_node_that_joins()
         run.commit(2);
     }
 }
+
+#[test]
+fn a_snapshot_does_not_wait_for_a_slow_application_to_apply_what_it_replaces() {
+    let mut run = small(Some(0));
+    run.machine(4).apply = ms(1000);
+    run.commit(60);
+    run.lose(|_, to, _| to == 4);
+    run.pass(ms(6000));
+    let applied = run.status_of(4).applied;
+    run.heal();
+    assert!(run.commit(1) < ms(5000));
+
+    run.machine(4).apply = ms(0);
+    run.until(|simulation| simulation.events(4).last().unwrap().1.name() == "snapshot_restored");
+    run.commit(2);
+    assert!(run.status_of(4).applied > applied);
+    assert_eq!(run.application(4).last_applied().0, run.status_of(4).applied);
+}
