@@ -17,6 +17,8 @@ pub(super) struct Reporting {
     pub news: Report,
     /// Since when that has waited.
     since: Option<Duration>,
+    /// How many of its batches a leader has been told of already.
+    told: usize,
     /// The run from which each peer's reports came.
     runs: BTreeMap<ValidatorIndex, RunId>,
 }
@@ -65,8 +67,8 @@ impl Replica {
         self.results.forget_reports_of(peer);
     }
 
-    /// While blocks follow each other, news is of no use before the next QC, so it travels with the
-    /// next vote and costs no packet of its own. A leader that waits (P8) needs it at once.
+    /// While blocks follow each other, only the next leader is in a hurry for news. The others get it
+    /// with the next vote, where it costs no packet of its own.
     pub(super) fn report_urgent_news(&mut self) {
         if self.reporting.has_news() {
             let since = *self.reporting.since.get_or_insert(self.clock.elapsed());
@@ -74,12 +76,32 @@ impl Replica {
             if is_awaited || self.clock.is_due(since + self.timing.view_timeout / PATIENCE_DIVISOR)
             {
                 self.report_news();
+            } else {
+                self.tell_next_leader();
             }
         }
     }
 
+    fn tell_next_leader(&mut self) {
+        let Reporting { news, told, .. } = &mut self.reporting;
+        let batches = news.batches[std::mem::replace(told, news.batches.len())..].to_vec();
+        if batches.is_empty() {
+            return;
+        }
+        let parent = self.round.parent.and_then(|parent| self.tree.state(&parent));
+        let view = parent
+            .filter(|_| self.proposal_of_round().is_some())
+            .map_or(self.round.view, |parent| {
+                parent.in_force.next_view(&self.committee, self.round.view)
+            });
+        let leader = self.committee.leader(view);
+        if Some(leader) != self.me {
+            self.send_report(leader.into(), Report { batches, ..Report::default() });
+        }
+    }
+
     pub(super) fn report_news(&mut self) {
-        self.reporting.since = None;
+        (self.reporting.since, self.reporting.told) = (None, 0);
         if self.reporting.has_news() {
             let news = std::mem::take(&mut self.reporting.news);
             self.send_report(self.peers.members(), news);
