@@ -4,25 +4,58 @@
 //! command in force, the two can give the next turn to different leaders, whose proposals then
 //! take each other's votes (S2). The chain does not show whether that happened, only where it could.
 
+use std::collections::BTreeMap;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::ChainState;
-use crate::{Committee, Members, View};
+use crate::types::BlockContent;
+use crate::{Command, Committee, Members, ValidatorIndex, View};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+/// How many turns in a row one leader is excused. Without a limit, a faulty validator whose own
+/// commands keep in step with the schedule could shield a dead one for good.
+const MAX_EXCUSES: u8 = 4;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Dispute {
     /// Who is named by a command above the anchor's anchor, up to the anchor. A QC on another
     /// branch may still leave those commands out of force.
     pub lately_named: Members,
     /// The last view in dispute so far.
     until: View,
+    /// How often each validator has been excused since it last proposed or was named by a command.
+    excuses: BTreeMap<ValidatorIndex, u8>,
 }
 
 impl Dispute {
+    /// Whether the dummy at `view` blames nobody, if its leader `is_liable` otherwise. Call it for
+    /// each dummy in turn, and then [`note_block`](Self::note_block).
+    pub fn excuses(
+        &mut self,
+        committee: &Committee,
+        parent: &ChainState,
+        view: View,
+        is_liable: bool,
+    ) -> bool {
+        if !self.covers(committee, parent, view) || !is_liable {
+            return false;
+        }
+        let count = self.excuses.entry(committee.leader(view)).or_default();
+        *count = count.saturating_add(1);
+        *count <= MAX_EXCUSES
+    }
+
+    pub fn note_block(&mut self, committee: &Committee, parent: &ChainState, block: &BlockContent) {
+        // The block's own view can put later ones in dispute.
+        self.covers(committee, parent, block.view);
+        let named = block.commands.iter().filter_map(Command::validator);
+        named.chain([committee.leader(block.view)]).for_each(|one| _ = self.excuses.remove(&one));
+    }
+
     /// Moves on to `view`, the next after `parent` or after the last call's, and tells whether it is
     /// in dispute. A turn of a validator that is skipped under only some of the tables is, and so
     /// is every view up to the one that another table gives in its place.
-    pub fn covers(&mut self, committee: &Committee, parent: &ChainState, view: View) -> bool {
+    fn covers(&mut self, committee: &Committee, parent: &ChainState, view: View) -> bool {
         for named in [parent.dispute.lately_named, parent.named] {
             // These are the suspended of two tables, under two thirds, so the search is short.
             let may_be_skipped = |view: View| {

@@ -80,13 +80,13 @@ impl Standings {
     }
 
     /// Turns `after(P)` into `after(B)` for a valid child `block`, and gives its dummies.
-    /// `in_force` is `in_force(P)`, and `is_disputed` is asked about each dummy in turn (L8).
+    /// `in_force` is `in_force(P)`, and `excuses` gets each dummy, and whether L1 would charge it (L8).
     pub fn apply(
         &mut self,
         committee: &Committee,
         in_force: &Standings,
         block: &BlockContent,
-        mut is_disputed: impl FnMut(View) -> bool,
+        mut excuses: impl FnMut(View, bool) -> bool,
     ) -> Vec<Dummy> {
         let settings = &committee.spec().suspension;
         let gap = (block.parent().view.next().0..block.view.0).map(View);
@@ -94,8 +94,8 @@ impl Standings {
             .map(|view| {
                 let leader = committee.leader(view);
                 let row = &mut self.0[leader.get()];
-                let is_excused = is_disputed(view) && !row.suspended;
-                let skipped = is_excused || in_force.of(leader).suspended;
+                let had_no_turn = in_force.of(leader).suspended;
+                let skipped = excuses(view, !row.suspended && !had_no_turn) || had_no_turn;
                 row.count_dummy(view, skipped);
                 let reason = if skipped { DummyReason::Skipped } else { DummyReason::Missed };
                 Dummy { view, leader, reason, missed: row.missed }

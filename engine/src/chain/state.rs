@@ -64,15 +64,10 @@ impl ChainState {
             state.busy = false;
         }
 
-        let mut is_disputed = |view| state.dispute.covers(committee, self, view);
-        let dummies = Arc::make_mut(&mut state.after).apply(
-            committee,
-            &self.in_force,
-            block,
-            &mut is_disputed,
-        );
-        // The block's own view can put later ones in dispute.
-        is_disputed(block.view);
+        let excuses = |view, is_liable| state.dispute.excuses(committee, self, view, is_liable);
+        let dummies =
+            Arc::make_mut(&mut state.after).apply(committee, &self.in_force, block, excuses);
+        state.dispute.note_block(committee, self, block);
         for batch in &block.payload {
             state.next_batches[batch.author.get()] = batch.position.next();
         }

@@ -109,3 +109,21 @@ fn hiding_qcs_gets_no_honest_leader_blamed() {
     assert_eq!((0..60).find(has_victim), None);
     assert!(Mutant::L8.run(|| (0..60).find(has_victim)).is_some());
 }
+
+#[test]
+fn commands_that_keep_in_step_with_a_dead_leaders_turns_do_not_shield_it() {
+    let mut setup = Setup::weighted([1, 2, 1, 4, 3, 1, 5, 2]);
+    setup.spec.suspension =
+        Suspension { resume_votes: 1, max_resume_votes: 3, ..setup.spec.suspension };
+    let mut run = Run::idle(setup);
+    // It is suspended and resumed once in each round, just before the turn of validator 0.
+    run.corrupt(7, &[Tactic::NeverProposes]);
+    run.crash(5);
+    run.commit(100);
+    run.crash(0);
+    run.commit(150);
+    let dummies = run.chain().iter().flat_map(|block| &block.dummies);
+    let turns = dummies.filter(|dummy| dummy.leader == index(0));
+    assert_eq!(turns.take_while(|dummy| dummy.reason == DummyReason::Skipped).count(), 4);
+    assert!(run.suspended(1).contains(&0));
+}

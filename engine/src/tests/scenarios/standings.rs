@@ -27,6 +27,8 @@ struct Model<'a> {
     committee: Committee,
     chain: Vec<ModelBlock>,
     disputed: BTreeSet<u64>,
+    /// A validator is listed once for each of its excuses in a row.
+    excused: Vec<usize>,
     /// The corners of the rules that the cases have reached.
     reached: &'a mut BTreeSet<&'static str>,
 }
@@ -137,13 +139,20 @@ impl Model<'_> {
                 }
             } else if in_force[leader].suspended {
                 self.reached.insert("L1: its Resume is on the way");
-            } else if self.disputed.contains(&dummy) {
+            } else if self.disputed.contains(&dummy)
+                && self.excused.iter().filter(|one| **one == leader).count() < 4
+            {
+                self.excused.push(leader);
                 self.reached.insert("L8: in dispute");
             } else {
                 (row.missed, row.clean) = (row.missed + 1, 0);
             }
         }
-        let row = &mut table[self.leader(view)];
+        let proposer = self.leader(view);
+        let is_named =
+            |one: usize| block.commands.iter().any(|it| it.validator() == Some(index(one)));
+        self.excused.retain(|one| *one != proposer && !is_named(*one));
+        let row = &mut table[proposer];
         row.clean += u32::from(!row.suspended);
         if row.clean == settings.forgive_after {
             let debt = if row.debt / 4 < settings.resume_votes { 0 } else { row.debt / 4 };
@@ -195,6 +204,7 @@ fn compare(setup: Setup, phases: &[Phase], reached: &mut BTreeSet<&'static str>)
         committee: committee.clone(),
         chain: vec![genesis],
         disputed: BTreeSet::new(),
+        excused: Vec::new(),
         reached,
     };
     let mut qc = forge.genesis().qc;
