@@ -8,8 +8,7 @@ use crate::chain::ChainState;
 use crate::crypto::{Claim, Scheme, Verifier};
 use crate::lineage::{Footing, Lineage};
 use crate::safety::VotingRecord;
-use crate::snapshot::{Manifest, chunk_digest};
-
+use crate::snapshot::chunk_digest;
 use crate::{Epoch, Height, InvalidBlock, NodeError, ProofError, Store};
 
 /// What was checked, and held.
@@ -53,16 +52,13 @@ impl<S: Store> Archive<S> {
     pub fn last_held(&self) -> Result<Option<Arc<Commit>>, NodeError> {
         let last = self.last_commit()?;
         let committed = last.as_ref().map(|commit| commit.state.block.height);
-        let Some(fetched) = self.newest_snapshot()?.filter(|one| Some(one.height()) > committed)
+        let Some(fetched) =
+            self.snapshot_up_to(u64::MAX)?.filter(|one| Some(one.height()) > committed)
         else {
             return Ok(last);
         };
         self.oldest.fetch_max(fetched.height().next().0, Ordering::SeqCst);
-        Ok(Some(fetched.contents.commit))
-    }
-
-    pub fn newest_snapshot(&self) -> Result<Option<Manifest>, NodeError> {
-        self.last([0, u64::MAX].map(|height| Key::Snapshot(Height(height))))
+        Ok(Some(fetched.contents.commit.clone()))
     }
 
     /// As [`commit`](Self::commit), and allows for the same crash.
@@ -150,7 +146,7 @@ impl<S: Store> Archive<S> {
         lineage: &Lineage,
         scheme: Scheme,
     ) -> Result<Option<Height>, AuditError> {
-        let Some(manifest) = self.newest_snapshot()? else { return Ok(None) };
+        let Some(manifest) = self.snapshot_up_to(u64::MAX)? else { return Ok(None) };
         let height = manifest.height();
         let is_certified = lineage.get(manifest.epoch).is_some_and(|committee| {
             manifest.certificate.verify(&mut Verifier::new(committee.clone(), scheme, None)).is_ok()

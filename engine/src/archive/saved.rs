@@ -121,6 +121,11 @@ impl<S: Store> Archive<S> {
         self.last([0, u64::MAX].map(|height| Key::Commit(Height(height))))
     }
 
+    /// The newest snapshot at `height` or below.
+    pub fn snapshot_up_to(&self, height: u64) -> Result<Option<Arc<Manifest>>, NodeError> {
+        self.last([0, height].map(|height| Key::Snapshot(Height(height))))
+    }
+
     /// A snapshot above the last commit was fetched, and a crash cut off the rest of its records.
     fn finish_install(&self, newest: Option<&Arc<Manifest>>) -> Result<(), NodeError> {
         let committed = self.last_commit()?.map(|commit| commit.state.block.height);
@@ -192,10 +197,8 @@ impl<S: Store> Archive<S> {
     }
 
     fn load_snapshots(&self) -> Result<Vec<Arc<Manifest>>, NodeError> {
-        let up_to =
-            |height| self.last::<Arc<Manifest>>([0, height].map(|h| Key::Snapshot(Height(h))));
-        let Some(newest) = up_to(u64::MAX)? else { return Ok(Vec::new()) };
-        let before = up_to(newest.height().0.saturating_sub(1))?;
+        let Some(newest) = self.snapshot_up_to(u64::MAX)? else { return Ok(Vec::new()) };
+        let before = self.snapshot_up_to(newest.height().0.saturating_sub(1))?;
         Ok(before.into_iter().chain([newest]).collect())
     }
 }

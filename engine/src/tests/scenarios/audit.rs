@@ -115,7 +115,7 @@ fn a_store_holds_wherever_a_crash_cut_the_records_of_a_fetched_snapshot() {
     run.crash(3);
     run.pass(ms(10_000));
     let source = Archive::new(run.disk(0).0);
-    let manifest = Arc::new(source.newest_snapshot().unwrap().unwrap());
+    let manifest = source.snapshot_up_to(u64::MAX).unwrap().unwrap();
     let (height, records) =
         (manifest.height(), Entry::installing(&manifest).map(|one| one.record(Epoch(0))));
     for kept in 1..=records.len() {
