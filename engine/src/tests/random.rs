@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::scenarios::Ledger;
 use crate::mutant::Mutant;
-use crate::sim::{Hasher, Property, RandomRun, RunReport, Setup, Simulation};
+use crate::sim::{Property, RandomRun, RunReport, Setup, Simulation};
 use crate::{Application, Applied, BoxError, CommittedBlock, Context, Digest, Height};
 
 const SEEDS: u64 = 2000;
@@ -131,27 +132,9 @@ fn breaking_p5_is_caught() {
     is_caught(Mutant::P5, &[Property::Progress]);
 }
 
-/// A [`Hasher`] that cannot take snapshots.
-#[derive(Default)]
-struct Plain(Hasher);
-
-impl Application for Plain {
-    fn last_applied(&self) -> (Height, Digest) {
-        self.0.last_applied()
-    }
-
-    fn apply(
-        &mut self,
-        block: &CommittedBlock,
-        context: &mut Context<'_>,
-    ) -> Result<Applied, BoxError> {
-        self.0.apply(block, context)
-    }
-}
-
 #[test]
 fn an_application_without_snapshots_is_not_made_to_prune() {
     for seed in 0..20 {
-        RandomRun::new(seed).run_with(Plain::default, |_| vec![0]).unwrap();
+        RandomRun::new(seed).run_with(Ledger::default, |_| vec![0]).unwrap();
     }
 }

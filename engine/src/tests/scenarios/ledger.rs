@@ -1,4 +1,4 @@
-//! An application that remembers what it was given.
+//! An application that remembers what it was given, and cannot take snapshots.
 
 use super::Run;
 use crate::sim::{Hasher, Setup, Simulation};
@@ -11,7 +11,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn run(setup: Setup) -> Run<Self> {
+    pub(super) fn run(setup: Setup) -> Run<Self> {
         Run::of(Simulation::with_application(setup, Self::default).unwrap())
     }
 }

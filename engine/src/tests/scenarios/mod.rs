@@ -31,7 +31,7 @@ mod validation;
 
 use std::time::Duration;
 
-use ledger::Ledger;
+pub(super) use ledger::Ledger;
 use run::{DELAY, Run};
 use stage::Stage;
 

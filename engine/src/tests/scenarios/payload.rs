@@ -219,9 +219,8 @@ fn batches_that_no_block_names_never_reach_the_disk() {
 
 #[test]
 fn a_node_far_behind_is_sent_each_block_about_once() {
-    let mut run = Run::loaded(Setup::equal(4));
+    let mut run = Run::idle(Setup::equal(4));
     run.crash(3);
-    run.load = None;
     // Large enough that the batches come much more slowly than the blocks.
     let large = transactions(1, 20_000);
     while run.chain().len() < 2000 {
