@@ -27,38 +27,20 @@
 //! # }
 //! ```
 
-mod accept;
-mod dial;
-mod endpoint;
-mod error;
-mod failure;
-mod fold;
-mod frames;
-mod hello;
-mod inbox;
-mod limits;
-mod link;
-mod messages;
-mod outbox;
-mod peer;
-mod registry;
-mod seat;
-mod session;
-mod shard;
-mod tasks;
-mod terms;
-mod tls;
-mod transport;
+// From the top layer down. Each imports only from those below it.
+mod api;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+mod peers;
 
-pub use error::TransportError;
-pub use limits::MAX_SHARDS;
-pub use messages::{MAX_MESSAGE_BYTES, Message, MessageError, Messenger};
-pub use shard::ShardNetwork;
-pub use transport::Transport;
+mod state;
 
-/// Ignores poison, since destructors take these locks and must not panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+mod wire;
+
+mod quic;
+
+mod queues;
+
+mod util;
+
+pub use api::{Message, MessageError, Messenger, ShardNetwork, Transport, TransportError};
+pub use queues::limits::{MAX_MESSAGE_BYTES, MAX_SHARDS};

@@ -11,6 +11,6 @@ mod rosters;
 mod shards;
 mod support;
 #[allow(dead_code)]
-#[path = "../../src/tls.rs"]
+#[path = "../../src/quic/tls.rs"]
 mod tls;
 mod wire;

@@ -5,34 +5,30 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rota_engine::{Committee, PublicKey, Roster, Shard, Signer};
+use rota_engine::{Committee, PublicKey, Roster, Signer};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::time::timeout;
 
-use crate::failure::GOODBYE;
-use crate::messages::Mailbox;
-use crate::registry::{Context, Registry};
-use crate::shard::Membership;
-use crate::tasks::Tasks;
-use crate::tls::{Identity, KeyCheck};
-use crate::{MAX_SHARDS, Messenger, ShardNetwork, TransportError, accept, endpoint, lock};
-
-/// How long closing waits for QUIC to see its goodbyes through.
-const LINGER: Duration = Duration::from_millis(500);
+use crate::api::error::TransportError;
+use crate::api::messenger::Messenger;
+use crate::api::port::Port;
+use crate::api::shard_network::ShardNetwork;
+use crate::peers::{accept, supervisor};
+use crate::queues::limits::MAX_SHARDS;
+use crate::quic::endpoint;
+use crate::quic::tasks::Tasks;
+use crate::quic::tls::{Identity, KeyCheck};
+use crate::state::context::Context;
+use crate::state::mailbox::Mailbox;
+use crate::state::shard::JoinedShard;
+use crate::util::lock;
 
 /// One UDP port, with one connection to each peer of the shards that it has joined.
 ///
 /// Clones share the port. It closes by itself once all clones and all their [`ShardNetwork`]s
 /// are dropped, but only [`close`](Self::close) waits for that.
 #[derive(Clone)]
-pub struct Transport(Arc<Owner>);
-
-/// Kept apart from the context, which the tasks hold too.
-struct Owner {
-    context: Arc<Context>,
-    port_free: watch::Sender<bool>,
-}
+pub struct Transport(Arc<Port>);
 
 impl Transport {
     /// Listens on `listen`, as the holder of `signer`'s key. `[::]` takes IPv4 as well as IPv6.
@@ -62,7 +58,7 @@ impl Transport {
             serials: 0.into(),
         });
         context.tasks.detached(accept::run(context.clone(), endpoint, server));
-        Ok(Self(Arc::new(Owner { context, port_free: watch::Sender::new(false) })))
+        Ok(Self(Arc::new(Port::new(context))))
     }
 
     /// Where it listens, with the port that the system chose if it was given 0.
@@ -85,34 +81,18 @@ impl Transport {
     /// As for `join`.
     pub fn join_roster(&self, roster: Roster) -> Result<ShardNetwork, TransportError> {
         let (context, shard) = (&self.0.context, roster.committee.spec().shard);
-        let joined = context.change(|registry| {
+        let joined = supervisor::change(context, |registry| {
             if registry.shards.contains_key(&shard) {
                 return Err(TransportError::AlreadyJoined(shard));
             } else if registry.shards.len() == MAX_SHARDS {
                 return Err(TransportError::TooManyShards);
             }
-            let membership =
-                Arc::new(Membership::new(roster, context.key, context.next_serial(), None));
-            registry.shards.insert(shard, membership.clone());
-            Ok(membership)
+            let joined =
+                Arc::new(JoinedShard::new(roster, context.key, context.next_serial(), None));
+            registry.shards.insert(shard, joined.clone());
+            Ok(joined)
         });
-        Ok(ShardNetwork::new(self.clone(), joined.ok_or(TransportError::Closed)??))
-    }
-
-    /// Sets `current` before any peer's task can see the roster, so that a frame sent in answer to
-    /// `Connected` finds its seat.
-    pub(crate) fn update(&self, roster: Roster, current: &Mutex<Arc<Membership>>) {
-        let context = &self.0.context;
-        context.change(|registry| {
-            let mut current = lock(current);
-            let next = Membership::new(roster, context.key, context.next_serial(), Some(&current));
-            *current = Arc::new(next);
-            registry.shards.insert(current.shard(), current.clone());
-        });
-    }
-
-    pub(crate) fn leave(&self, shard: Shard) {
-        self.0.context.change(|registry| registry.shards.remove(&shard).inspect(|it| it.close()));
+        Ok(ShardNetwork::new(self.0.clone(), joined.ok_or(TransportError::Closed)??))
     }
 
     /// The handle for the application's own messages. It does not keep the port open.
@@ -122,51 +102,15 @@ impl Transport {
 
     /// The smoothed round-trip time to `peer`, or `None` if there is no connection.
     pub fn round_trip(&self, peer: &PublicKey) -> Option<Duration> {
-        let contact = self.0.context.registry.borrow().peers.get(peer)?.clone();
-        let connection = lock(&contact.connection).clone()?;
+        let handle = self.0.context.registry.borrow().peers.get(peer)?.clone();
+        let connection = lock(&handle.connection).clone()?;
         Some(connection.rtt())
     }
 
     /// Tells all peers, ends all its [`ShardNetwork`]s, and returns once the port is free.
     /// Frames that are still queued are lost.
     pub async fn close(&self) {
-        self.0.start_closing();
-        let _ = self.0.port_free.subscribe().wait_for(|free| *free).await;
-    }
-}
-
-impl Owner {
-    fn start_closing(&self) {
-        let Some(endpoint) = lock(&self.context.endpoint).take() else { return };
-        endpoint.close(GOODBYE, &[]);
-        let registry =
-            self.context.registry.send_replace(Registry { closed: true, ..Registry::default() });
-        registry.shards.values().for_each(|membership| membership.close());
-        drop(registry);
-        self.context.mailbox.close();
-        // A task of its own, so that closing ends even if nobody waits for it.
-        let (tasks, port_free) = (self.context.tasks.clone(), SetOnDrop(self.port_free.clone()));
-        self.context.tasks.runtime.spawn(async move {
-            let _ = timeout(LINGER, endpoint.wait_idle()).await;
-            drop(endpoint);
-            tasks.stop().await;
-            drop(port_free);
-        });
-    }
-}
-
-/// Also sets the flag if the runtime has shut down, and has dropped every task by itself.
-struct SetOnDrop(watch::Sender<bool>);
-
-impl Drop for SetOnDrop {
-    fn drop(&mut self) {
-        self.0.send_replace(true);
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        self.start_closing();
+        self.0.close().await;
     }
 }
 

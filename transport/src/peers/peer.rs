@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use quinn::Connection;
@@ -11,16 +11,18 @@ use rota_engine::{PublicKey, Shard};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use crate::dial::dial;
-use crate::failure::{Failure, FailureLog, GOODBYE};
-use crate::hello::Hello;
-use crate::limits::stream_count;
-use crate::link::{Greeted, Link, greet};
-use crate::lock;
-use crate::messages::{Carrier, Route};
-use crate::registry::{Contact, Context, Shards};
-use crate::session::Session;
-use crate::tasks::Task;
+use crate::peers::dial::dial;
+use crate::peers::messages::MessageStreams;
+use crate::peers::session::Session;
+use crate::queues::limits::stream_count;
+use crate::quic::tasks::Task;
+use crate::state::context::Context;
+use crate::state::peer_handle::PeerHandle;
+use crate::state::registry::Shards;
+use crate::util::lock;
+use crate::wire::failure::{Failure, FailureLog, GOODBYE};
+use crate::wire::hello::Hello;
+use crate::wire::link::{Greeted, Link, greet};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// Short, so that a peer that cannot dial is found within a second of its return.
@@ -44,14 +46,14 @@ enum Outcome {
 pub(crate) struct Peer {
     context: Arc<Context>,
     key: PublicKey,
-    contact: Arc<Contact>,
+    handle: Arc<PeerHandle>,
     instance: u64,
     /// The registry's shards, as last seen.
     shards: Shards,
     name: String,
     addresses: BTreeSet<String>,
     link: Option<Link>,
-    carrier: Option<Carrier>,
+    messages: Option<MessageStreams>,
     sessions: BTreeMap<Shard, Session>,
     dialling: Option<Task>,
     greetings: Vec<Task>,
@@ -66,25 +68,20 @@ impl Peer {
     pub fn create(
         context: Arc<Context>,
         key: PublicKey,
-    ) -> (Arc<Contact>, impl Future<Output = ()>) {
+    ) -> (Arc<PeerHandle>, impl Future<Output = ()>) {
         let (accepted, connections) = mpsc::channel(MAX_GREETINGS);
         let (outcomes, finished) = mpsc::channel(1);
-        let contact = Arc::new(Contact {
-            accepted,
-            connection: Mutex::default(),
-            resolved: Mutex::default(),
-            route: Route::new(),
-        });
+        let handle = Arc::new(PeerHandle::new(accepted));
         let peer = Self {
             context,
             key,
-            contact: contact.clone(),
+            handle: handle.clone(),
             instance: RandomState::new().hash_one(key),
             shards: Shards::new(),
             name: String::new(),
             addresses: BTreeSet::new(),
             link: None,
-            carrier: None,
+            messages: None,
             sessions: BTreeMap::new(),
             dialling: None,
             greetings: Vec::new(),
@@ -92,7 +89,7 @@ impl Peer {
             pause: Duration::ZERO,
             log: FailureLog::default(),
         };
-        (contact, peer.run(connections, finished))
+        (handle, peer.run(connections, finished))
     }
 
     async fn run(
@@ -104,7 +101,7 @@ impl Peer {
         loop {
             let addresses = {
                 let registry = registry.borrow_and_update();
-                if registry.peers.get(&self.key).is_none_or(|it| !Arc::ptr_eq(it, &self.contact)) {
+                if registry.peers.get(&self.key).is_none_or(|it| !Arc::ptr_eq(it, &self.handle)) {
                     return;
                 }
                 let (name, addresses) = registry.listing(&self.key);
@@ -114,7 +111,7 @@ impl Peer {
             if addresses != self.addresses {
                 (self.addresses, self.dialling, self.pause) = (addresses, None, Duration::ZERO);
             }
-            self.update_carrier();
+            self.update_messages();
             let refusals = self.update_sessions();
             refusals.iter().for_each(|failure| self.report(failure));
             if self.link.is_none() && self.dialling.is_none() && !self.addresses.is_empty() {
@@ -145,17 +142,17 @@ impl Peer {
     }
 
     fn opening_hello(&self) -> Option<Hello> {
-        (!self.decides()).then(|| Hello::new(self.instance, &self.shards, &self.key, None))
+        (!self.decides()).then(|| hello(self.instance, &self.shards, &self.key, None))
     }
 
     fn start_dial(&mut self) {
-        let (context, key, contact) = (self.context.clone(), self.key, self.contact.clone());
+        let (context, key, handle) = (self.context.clone(), self.key, self.handle.clone());
         let addresses = self.addresses.clone();
         let (hello, pause, outcomes) = (self.opening_hello(), self.pause, self.outcomes.clone());
         self.dialling = Some(self.context.tasks.scoped(async move {
             sleep(pause).await;
             let attempt =
-                async { greet(dial(&context, key, &contact, &addresses).await?, hello).await };
+                async { greet(dial(&context, key, &handle, &addresses).await?, hello).await };
             let _ = outcomes.send(Outcome::Dialled(attempt.await)).await;
         }));
     }
@@ -201,8 +198,8 @@ impl Peer {
         if (duplicate && self.decides()) || greeted.connection.close_reason().is_some() {
             return greeted.connection.close(GOODBYE, &[]);
         }
-        *lock(&self.contact.connection) = Some(greeted.connection.clone());
-        self.carrier = None;
+        *lock(&self.handle.connection) = Some(greeted.connection.clone());
+        self.messages = None;
         self.link = Some(Link::new(&self.context.tasks, greeted));
         self.dialling = None;
     }
@@ -210,8 +207,8 @@ impl Peer {
     fn lose_link(&mut self, failure: &Failure) {
         let Some(link) = self.link.take() else { return };
         failure.close(&link.connection);
-        self.carrier = None;
-        *lock(&self.contact.connection) = None;
+        self.messages = None;
+        *lock(&self.handle.connection) = None;
         if link.since.elapsed() > STEADY_AFTER {
             self.pause = Duration::ZERO;
         } else {
@@ -223,13 +220,13 @@ impl Peer {
         }
     }
 
-    fn update_carrier(&mut self) {
+    fn update_messages(&mut self) {
         let Some(link) = &mut self.link else { return };
-        let carrier = self.carrier.get_or_insert_with(|| {
-            Carrier::start(self.context.clone(), self.contact.clone(), &link.connection)
+        let messages = self.messages.get_or_insert_with(|| {
+            MessageStreams::start(self.context.clone(), self.handle.clone(), &link.connection)
         });
         if let Some(stream) = link.messages.take() {
-            carrier.read(self.key, stream);
+            messages.read(self.key, stream);
         }
     }
 
@@ -240,38 +237,45 @@ impl Peer {
         let mut refusals = Vec::new();
         if let Some(link) = &mut self.link {
             let (tasks, key) = (&self.context.tasks, self.key);
-            let seats = self.shards.values().filter(|one| one.seats.contains_key(&key)).count();
-            link.connection.set_max_concurrent_uni_streams(stream_count(seats).into());
+            let peers = self.shards.values().filter(|one| one.peers.contains_key(&key)).count();
+            link.connection.set_max_concurrent_uni_streams(stream_count(peers).into());
 
             for (&shard, ours) in &self.shards {
                 let Some(offer) = link.theirs.offers.get(&shard) else { continue };
-                let (committee, seat) = (&ours.roster.committee, ours.seats.get(&key));
+                let (committee, shard_peer) = (&ours.roster.committee, ours.peers.get(&key));
                 if offer.conflicts_with(committee) {
                     // Its terms come once it has seen our hello.
                     let difference = offer.terms.as_ref().map(|it| it.difference(committee));
                     refusals.extend(difference.map(|text| Failure::Mismatch(shard, text)));
                     // The peer may move on without seeing the conflict, and keep dead streams.
-                    if let Some(seat) = seat.filter(|_| earlier.contains_key(&shard)) {
-                        seat.renew(self.context.next_serial());
+                    if let Some(shard_peer) = shard_peer.filter(|_| earlier.contains_key(&shard)) {
+                        shard_peer.renew(self.context.next_serial());
                     }
-                } else if seat.is_some() && !offer.admits {
+                } else if shard_peer.is_some() && !offer.admits {
                     refusals.push(Failure::NotAdmitted(shard));
-                } else if let Some(seat) = seat {
+                } else if let Some(shard_peer) = shard_peer {
                     let connection = &link.connection;
                     let session = earlier
                         .remove(&shard)
-                        .filter(|session| session.is_for(connection, seat, offer.serial))
+                        .filter(|session| session.is_for(connection, shard_peer, offer.serial))
                         .unwrap_or_else(|| {
-                            Session::start(tasks, connection, ours, seat.clone(), offer.serial)
+                            Session::start(
+                                tasks,
+                                connection,
+                                ours,
+                                shard_peer.clone(),
+                                offer.serial,
+                            )
                         });
                     self.sessions.insert(shard, session);
                 }
             }
-            link.say(&Hello::new(self.instance, &self.shards, &key, Some(&link.theirs)));
+            link.say(&hello(self.instance, &self.shards, &key, Some(&link.theirs)));
 
             for ((shard, lane), (label, stream)) in std::mem::take(&mut link.waiting) {
-                let seat = self.shards.get(&shard).and_then(|ours| ours.seats.get(&key));
-                if seat.is_none_or(|seat| seat.serial() != label.receiver_serial) {
+                let shard_peer = self.shards.get(&shard).and_then(|ours| ours.peers.get(&key));
+                if shard_peer.is_none_or(|shard_peer| shard_peer.serial() != label.receiver_serial)
+                {
                     continue;
                 }
                 match self.sessions.get_mut(&shard) {
@@ -289,4 +293,11 @@ impl Peer {
     fn report(&mut self, failure: &Failure) {
         self.log.report(Some(&self.name), self.addresses.first().map(String::as_str), failure);
     }
+}
+
+fn hello(instance: u64, shards: &Shards, peer: &PublicKey, theirs: Option<&Hello>) -> Hello {
+    let committees = shards.values().map(|ours| {
+        (&ours.roster.committee, ours.peers.get(peer).map(|shard_peer| shard_peer.serial()))
+    });
+    Hello::new(instance, committees, theirs)
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use rota_engine::{Incoming, PublicKey};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 
-use crate::lock;
+use crate::util::lock;
 
 /// The most unread news of one peer's link.
 const MAX_NEWS: usize = 16;

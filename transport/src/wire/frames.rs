@@ -11,9 +11,9 @@ use rota_engine::{Incoming, Lane, PublicKey, Shard};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::inbox::Inbox;
-use crate::limits::{Budget, Room};
-use crate::outbox::{Outbox, Write};
+use crate::queues::budget::{Budget, Capacity};
+use crate::queues::inbox::Inbox;
+use crate::queues::outbox::{Outbox, Write};
 
 /// The start of a stream. The serials are those of the two sides' offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -63,7 +63,7 @@ pub(crate) async fn write(
     connection: &Connection,
     label: Label,
     outbox: &Outbox,
-    in_flight: Room,
+    in_flight: Capacity,
 ) -> io::Result<()> {
     let ResetOnDrop(stream) = &mut ResetOnDrop(connection.open_uni().await?);
     // Messages take turns with the last lane, so that neither starves the other.

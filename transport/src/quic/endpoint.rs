@@ -12,8 +12,8 @@ use quinn_proto::HashedConnectionIdGenerator;
 use rota_engine::Signature;
 use socket2::{Domain, Socket, Type};
 
-use crate::limits::{stream_count, stream_window};
-use crate::tasks::Tasks;
+use crate::queues::limits::{stream_count, stream_window};
+use crate::quic::tasks::Tasks;
 
 /// Its signature is a secret that outlives the process. Neither TLS nor consensus signs this text.
 pub(crate) const SECRET_LABEL: &[u8] = b"rota transport: the secret behind QUIC stateless resets";
@@ -96,4 +96,10 @@ pub(crate) fn connection_config(peers: usize) -> Arc<TransportConfig> {
         .mtu_discovery_config(Some(mtu))
         .congestion_controller_factory(Arc::new(congestion));
     Arc::new(config)
+}
+
+/// A socket that listens on both IP versions shows IPv4 addresses in an IPv6 form.
+pub(crate) fn canonical(mut address: SocketAddr) -> SocketAddr {
+    address.set_ip(address.ip().to_canonical());
+    address
 }

@@ -13,11 +13,12 @@ use rota_engine::PublicKey;
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use crate::endpoint::connection_config;
-use crate::failure::Failure;
-use crate::lock;
-use crate::registry::{Contact, Context, canonical};
-use crate::tls::KeyCheck;
+use crate::quic::endpoint::{canonical, connection_config};
+use crate::quic::tls::KeyCheck;
+use crate::state::context::Context;
+use crate::state::peer_handle::PeerHandle;
+use crate::util::lock;
+use crate::wire::failure::Failure;
 
 /// QUIC doubles the gap between its tries. Up to here the gaps stay under a second.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -26,7 +27,7 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) async fn dial(
     context: &Context,
     peer: PublicKey,
-    contact: &Contact,
+    handle: &PeerHandle,
     addresses: &BTreeSet<String>,
 ) -> Result<Connection, Failure> {
     let (mut targets, mut failure) = (BTreeSet::new(), Failure::Silent);
@@ -36,7 +37,7 @@ pub(crate) async fn dial(
             Err(cause) => failure = cause,
         }
     }
-    *lock(&contact.resolved) = targets.iter().copied().collect();
+    *lock(&handle.resolved) = targets.iter().copied().collect();
 
     let mut attempts = Vec::new();
     for target in targets {

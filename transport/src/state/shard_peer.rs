@@ -1,4 +1,4 @@
-//! One peer's place in one shard, which lasts for as long as the rosters list the peer.
+//! One peer's queues in one shard, which last for as long as the rosters list the peer.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -6,44 +6,45 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use rota_engine::{Lane, PublicKey};
 
-use crate::limits::{Budget, LaneLimits, Room};
-use crate::lock;
-use crate::outbox::Outbox;
-use crate::shard::{Intake, Lanes};
+use crate::queues::budget::{Budget, Capacity};
+use crate::queues::limits::{LaneLimits, Lanes};
+use crate::queues::outbox::Outbox;
+use crate::state::inbound::Inbound;
+use crate::util::lock;
 
-pub(crate) struct Seat {
+pub(crate) struct ShardPeer {
     pub key: PublicKey,
     /// Whether the peer is outside the committee.
     pub follows: AtomicBool,
     /// It outlasts links, so that connecting again gains a peer no room.
     pub unread: Lanes<Budget>,
-    pub intake: Arc<Intake>,
+    pub inbound: Arc<Inbound>,
     serial: AtomicU64,
     /// News is given under this lock, so that the last news is always the truth.
-    line: Mutex<Line>,
+    link: Mutex<LinkState>,
 }
 
-enum Line {
+enum LinkState {
     Down,
     Up(Lanes<Arc<Outbox>>),
     /// The peer has left the roster, though its task may not have seen that yet.
     Gone,
 }
 
-impl Seat {
+impl ShardPeer {
     pub fn new(
         key: PublicKey,
         serial: u64,
         limits: &Lanes<LaneLimits>,
-        intake: Arc<Intake>,
+        inbound: Arc<Inbound>,
     ) -> Self {
         Self {
             key,
             follows: AtomicBool::new(false),
             unread: limits.map(|limits| Budget::new(limits.unread)),
-            intake,
+            inbound,
             serial: AtomicU64::new(serial),
-            line: Mutex::new(Line::Down),
+            link: Mutex::new(LinkState::Down),
         }
     }
 
@@ -56,33 +57,33 @@ impl Seat {
         self.serial.store(serial, Ordering::Relaxed);
     }
 
-    pub fn send(&self, lane: Lane, frame: Bytes, room: Room) {
-        if let Line::Up(outboxes) = &*lock(&self.line) {
+    pub fn send(&self, lane: Lane, frame: Bytes, room: Capacity) {
+        if let LinkState::Up(outboxes) = &*lock(&self.link) {
             outboxes[lane as usize].push(frame, room);
         }
     }
 
     pub fn connect(&self, outboxes: Lanes<Arc<Outbox>>) {
-        self.change(Line::Up(outboxes));
+        self.change(LinkState::Up(outboxes));
     }
 
     pub fn disconnect(&self) {
-        self.change(Line::Down);
+        self.change(LinkState::Down);
     }
 
     pub fn remove(&self) {
-        self.change(Line::Gone);
+        self.change(LinkState::Gone);
     }
 
-    fn change(&self, next: Line) {
-        let mut line = lock(&self.line);
-        let news = &self.intake.inboxes[Lane::Consensus as usize];
-        match (&*line, &next) {
-            (Line::Gone, _) => return,
-            (_, Line::Up(_)) => news.announce(self.key, true),
-            (Line::Up(_), _) => news.announce(self.key, false),
-            (Line::Down, _) => {}
+    fn change(&self, next: LinkState) {
+        let mut link = lock(&self.link);
+        let news = &self.inbound.inboxes[Lane::Consensus as usize];
+        match (&*link, &next) {
+            (LinkState::Gone, _) => return,
+            (_, LinkState::Up(_)) => news.announce(self.key, true),
+            (LinkState::Up(_), _) => news.announce(self.key, false),
+            (LinkState::Down, _) => {}
         }
-        *line = next;
+        *link = next;
     }
 }

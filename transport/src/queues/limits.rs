@@ -1,16 +1,14 @@
-//! How much may wait, and for how long.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! How much may wait.
 
 use rota_engine::{Lane, Roster};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::queues::budget::Capacity;
 
 /// The most shards that one transport serves, which bounds its hello.
 pub const MAX_SHARDS: usize = 1024;
 
-/// How long the first hello may take, and the handshake of a connection that a peer dialled.
-pub(crate) const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
+/// The longest message that a [`Messenger`] carries.
+pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 /// How far one peer's flood can get ahead of another's frame.
 pub(crate) const UNREAD_FRAMES: usize = 64;
@@ -18,23 +16,27 @@ pub(crate) const UNREAD_FRAMES: usize = 64;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// A bound on a queue.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
-    pub bytes: usize,
-    pub frames: usize,
-}
+/// The bounds of the application's messages, for each peer.
+pub(crate) const MESSAGES: LaneLimits = LaneLimits {
+    max_frame: MAX_MESSAGE_BYTES,
+    queued: Capacity { bytes: 4 * MIB, frames: 4096 },
+    in_flight: Capacity { bytes: MIB, frames: 1024 },
+    unread: Capacity { bytes: MIB, frames: UNREAD_FRAMES },
+};
+
+/// One for each of `Lane::ALL`.
+pub(crate) type Lanes<T> = [T; Lane::ALL.len()];
 
 /// The bounds of one lane, for each peer of a shard.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LaneLimits {
     pub max_frame: usize,
     /// Sent by the engine, and not yet handed to QUIC.
-    pub queued: Room,
+    pub queued: Capacity,
     /// Handed to QUIC, and not yet acknowledged.
-    pub in_flight: Room,
+    pub in_flight: Capacity,
     /// Received, and not yet taken by the engine.
-    pub unread: Room,
+    pub unread: Capacity,
 }
 
 impl LaneLimits {
@@ -52,9 +54,9 @@ impl LaneLimits {
         };
         Self {
             max_frame,
-            queued: Room { bytes: queued, frames: 4096 },
-            in_flight: Room { bytes: stream_window(peers), frames: 1024 },
-            unread: Room {
+            queued: Capacity { bytes: queued, frames: 4096 },
+            in_flight: Capacity { bytes: stream_window(peers), frames: 1024 },
+            unread: Capacity {
                 bytes: share(8 * MIB, peers, 128 * KIB, 2 * MIB),
                 frames: UNREAD_FRAMES,
             },
@@ -75,33 +77,4 @@ pub(crate) fn stream_count(shards: usize) -> u32 {
 
 fn share(total: usize, peers: usize, least: usize, most: usize) -> usize {
     (total / peers.max(1)).clamp(least, most)
-}
-
-/// A [`Room`] that makes its users wait.
-#[derive(Clone)]
-pub(crate) struct Budget {
-    room: Room,
-    free: Arc<Semaphore>,
-}
-
-impl Budget {
-    pub fn new(room: Room) -> Self {
-        Self { room, free: Arc::new(Semaphore::new(room.bytes)) }
-    }
-
-    /// Takes room for one frame until the permit is dropped. A frame larger than the whole room
-    /// takes all of it.
-    pub async fn take(&self, bytes: usize) -> OwnedSemaphorePermit {
-        let permit = self.free.clone().acquire_many_owned(self.cost(bytes)).await;
-        permit.expect("the semaphore is never closed")
-    }
-
-    /// Like `take`, but gives up if it would have to wait.
-    pub fn try_take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.free.clone().try_acquire_many_owned(self.cost(bytes)).ok()
-    }
-
-    fn cost(&self, bytes: usize) -> u32 {
-        bytes.clamp(self.room.bytes / self.room.frames, self.room.bytes) as u32
-    }
 }

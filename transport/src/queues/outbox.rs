@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use crate::limits::Room;
-use crate::lock;
+use crate::queues::budget::Capacity;
+use crate::util::lock;
 
 /// Below this size, a copy costs less than a buffer of its own in QUIC's list.
 const SMALL_FRAME_BYTES: usize = 4 << 10;
@@ -34,10 +34,11 @@ pub(crate) struct Write {
 
 impl Outbox {
     /// Says whether there was room for `frame`. An empty queue takes a frame of any size.
-    pub fn push(&self, frame: Bytes, room: Room) -> bool {
+    pub fn push(&self, frame: Bytes, capacity: Capacity) -> bool {
         let mut queue = lock(&self.queue);
         let was_empty = queue.frames.is_empty();
-        let fits = queue.frames.len() < room.frames && queue.bytes + frame.len() <= room.bytes;
+        let fits =
+            queue.frames.len() < capacity.frames && queue.bytes + frame.len() <= capacity.bytes;
         if was_empty || fits {
             queue.bytes += frame.len();
             queue.frames.push_back(frame);
@@ -87,8 +88,8 @@ mod tests {
     use super::*;
 
     fn kept(sizes: &[usize]) -> Vec<usize> {
-        let (outbox, room) = (Outbox::default(), Room { bytes: 100, frames: 3 });
-        sizes.iter().for_each(|size| _ = outbox.push(vec![0; *size].into(), room));
+        let (outbox, capacity) = (Outbox::default(), Capacity { bytes: 100, frames: 3 });
+        sizes.iter().for_each(|size| _ = outbox.push(vec![0; *size].into(), capacity));
         lock(&outbox.queue).frames.iter().map(Bytes::len).collect()
     }
 
@@ -101,10 +102,10 @@ mod tests {
 
     #[test]
     fn small_frames_share_a_write_and_large_ones_are_not_copied() {
-        let (outbox, room) = (Outbox::default(), Room { bytes: 1 << 20, frames: 10 });
+        let (outbox, capacity) = (Outbox::default(), Capacity { bytes: 1 << 20, frames: 10 });
         let large = Bytes::from(vec![9; 0x2000]);
         for frame in [Bytes::from("a"), Bytes::from("bc"), large.clone(), Bytes::new()] {
-            outbox.push(frame, room);
+            outbox.push(frame, capacity);
         }
         let write = outbox.take().unwrap();
         assert_eq!(write.joined, b"\x01\0\0\0a\x02\0\0\0bc\0\x20\0\0");

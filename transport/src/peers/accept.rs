@@ -7,12 +7,12 @@ use std::time::Duration;
 use quinn::{Endpoint, Incoming, ServerConfig};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::endpoint::connection_config;
-use crate::failure::{Failure, FailureLog};
-use crate::limits::GREETING_TIMEOUT;
-use crate::lock;
-use crate::registry::{Context, canonical};
-use crate::tls::KeyCheck;
+use crate::quic::endpoint::{canonical, connection_config};
+use crate::quic::tls::KeyCheck;
+use crate::state::context::Context;
+use crate::util::lock;
+use crate::wire::failure::{Failure, FailureLog};
+use crate::wire::link::GREETING_TIMEOUT;
 
 /// From this many handshakes on, a dialler must first show that it receives at its address.
 const MAX_UNPROVEN: usize = 16;
@@ -111,8 +111,8 @@ impl Acceptor {
             .await
             .map_err(|error| check.refused().map_or_else(|| error.into(), Failure::Stranger))?;
         let key = check.proven().ok_or(Failure::Closed)?;
-        let contact = self.context.registry.borrow().peers.get(&key).cloned();
-        contact.ok_or(Failure::Closed)?.accepted.try_send(connection).map_err(|_| Failure::Closed)
+        let handle = self.context.registry.borrow().peers.get(&key).cloned();
+        handle.ok_or(Failure::Closed)?.accepted.try_send(connection).map_err(|_| Failure::Closed)
     }
 }
 

@@ -1,28 +1,16 @@
-//! The application's own messages: one more stream on each link, whatever shards it carries.
+//! The handle for the application's own messages.
 
 use std::fmt;
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use quinn::{Connection, RecvStream};
 use rota_engine::{Committee, Incoming, PublicKey, Roster, Shard};
 
-use crate::frames::{self, Label, Reader};
-use crate::inbox::Inbox;
-use crate::limits::{Budget, Room, UNREAD_FRAMES};
-use crate::lock;
-use crate::outbox::Outbox;
-use crate::registry::{Contact, Context};
-use crate::tasks::Task;
-
-/// The longest message that a [`Messenger`] carries.
-pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
-
-// Each for one peer.
-const QUEUED: Room = Room { bytes: 4 << 20, frames: 4096 };
-const IN_FLIGHT: Room = Room { bytes: 1 << 20, frames: 1024 };
-const UNREAD: Room = Room { bytes: 1 << 20, frames: UNREAD_FRAMES };
+use crate::peers::supervisor;
+use crate::queues::limits::{MAX_MESSAGE_BYTES, MESSAGES};
+use crate::state::context::Context;
+use crate::state::mailbox::Mailbox;
+use crate::util::lock;
 
 /// What another node's application sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,19 +52,19 @@ pub enum MessageError {
 /// given to [`add_contacts`](Self::add_contacts). A queued message is lost if its link breaks, so
 /// send again until its effect shows.
 #[derive(Clone)]
-pub struct Messenger(pub(crate) Arc<Context>);
+pub struct Messenger(pub(super) Arc<Context>);
 
 impl Messenger {
     /// Links with the validators of a shard that this node does not serve, in place of that
     /// shard's earlier contacts. They must know this node too, by a shard or by a contact.
     pub fn add_contacts(&self, committee: &Committee) {
         let (shard, roster) = (committee.spec().shard, Roster::of(committee, &self.0.key));
-        self.0.change(|registry| registry.contacts.insert(shard, roster));
+        supervisor::change(&self.0, |registry| registry.contacts.insert(shard, roster));
     }
 
     /// Undoes [`add_contacts`](Self::add_contacts).
     pub fn remove_contacts(&self, shard: Shard) {
-        self.0.change(|registry| registry.contacts.remove(&shard));
+        supervisor::change(&self.0, |registry| registry.contacts.remove(&shard));
     }
 
     /// Queues `bytes` for the node with the key `to`, and returns at once.
@@ -91,10 +79,10 @@ impl Messenger {
             inbox.push(Incoming::Frame(*to, bytes), room, None);
             return Ok(());
         }
-        let contact = self.0.registry.borrow().peers.get(to).cloned();
-        let contact = contact.ok_or(MessageError::UnknownPeer(*to))?;
-        let outbox = lock(&contact.route.outbox).clone().ok_or(MessageError::NotConnected)?;
-        outbox.push(bytes, QUEUED).then_some(()).ok_or(MessageError::Full)
+        let handle = self.0.registry.borrow().peers.get(to).cloned();
+        let handle = handle.ok_or(MessageError::UnknownPeer(*to))?;
+        let outbox = lock(&handle.outgoing_messages).clone().ok_or(MessageError::NotConnected)?;
+        outbox.push(bytes, MESSAGES.queued).then_some(()).ok_or(MessageError::Full)
     }
 
     /// Sends `bytes` to each validator of `shard`, this node included if it is one, and says for
@@ -138,71 +126,5 @@ impl Messenger {
 impl fmt::Debug for Messenger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Messenger").field("key", &self.0.key).finish_non_exhaustive()
-    }
-}
-
-/// The messages that wait to be read, from all peers.
-pub(crate) struct Mailbox {
-    inbox: Inbox,
-    /// For what this node sends to itself.
-    own: Budget,
-}
-
-impl Mailbox {
-    pub fn new() -> Self {
-        Self { inbox: Inbox::new(), own: Budget::new(QUEUED) }
-    }
-
-    pub fn close(&self) {
-        self.inbox.close();
-    }
-}
-
-/// The queues of one peer's messages.
-pub(crate) struct Route {
-    /// `None` while there is no link.
-    outbox: Mutex<Option<Arc<Outbox>>>,
-    unread: Budget,
-}
-
-impl Route {
-    pub fn new() -> Self {
-        Self { outbox: Mutex::new(None), unread: Budget::new(UNREAD) }
-    }
-}
-
-/// Moves messages over one link, until it is dropped.
-pub(crate) struct Carrier {
-    context: Arc<Context>,
-    contact: Arc<Contact>,
-    _writer: Task,
-    reader: Option<Task>,
-}
-
-impl Carrier {
-    pub fn start(context: Arc<Context>, contact: Arc<Contact>, connection: &Connection) -> Self {
-        let (connection, outbox) = (connection.clone(), Arc::new(Outbox::default()));
-        *lock(&contact.route.outbox) = Some(outbox.clone());
-        let _writer = context.tasks.scoped(async move {
-            // Most links never carry a message, and need no stream for them.
-            outbox.wait().await;
-            let _ = frames::write(&connection, Label::MESSAGES, &outbox, IN_FLIGHT).await;
-        });
-        Self { context, contact, _writer, reader: None }
-    }
-
-    pub fn read(&mut self, peer: PublicKey, stream: RecvStream) {
-        let (context, contact) = (self.context.clone(), self.contact.clone());
-        self.reader = Some(self.context.tasks.scoped(async move {
-            let max_frame = &AtomicUsize::new(MAX_MESSAGE_BYTES);
-            let (budget, inbox) = (&contact.route.unread, &context.mailbox.inbox);
-            Reader { peer, max_frame, budget, inbox, follower: None }.run(stream).await;
-        }));
-    }
-}
-
-impl Drop for Carrier {
-    fn drop(&mut self) {
-        *lock(&self.contact.route.outbox) = None;
     }
 }

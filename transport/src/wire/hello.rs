@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quinn::RecvStream;
-use rota_engine::{Committee, Digest, Epoch, PublicKey, Shard, WIRE_VERSION};
+use rota_engine::{Committee, Digest, Epoch, Shard, WIRE_VERSION};
 use tokio::io::AsyncReadExt;
 
-use crate::MAX_SHARDS;
-use crate::failure::Failure;
-use crate::registry::Shards;
-use crate::terms::Terms;
+use crate::queues::limits::MAX_SHARDS;
+use crate::wire::failure::Failure;
+use crate::wire::terms::Terms;
 
 /// The most committees that one hello describes. Each takes up to 11 KiB.
 const MAX_TERMS: usize = 16;
@@ -44,22 +43,27 @@ impl Offer {
 }
 
 impl Hello {
-    /// The hello for `peer`, whose own last hello was `theirs`.
-    pub fn new(instance: u64, shards: &Shards, peer: &PublicKey, theirs: Option<&Self>) -> Self {
+    /// The hello for a peer whose own last hello was `theirs`. Each committee comes with the
+    /// serial under which the peer is admitted to its shard, if it is.
+    pub fn new<'a>(
+        instance: u64,
+        committees: impl Iterator<Item = (&'a Committee, Option<u64>)>,
+        theirs: Option<&Self>,
+    ) -> Self {
         let mut conflicts = 0;
-        let offers = shards.iter().map(|(shard, membership)| {
-            let committee = &membership.roster.committee;
-            let their_offer = theirs.and_then(|hello| hello.offers.get(shard));
+        let offers = committees.map(|(committee, serial)| {
+            let shard = committee.spec().shard;
+            let their_offer = theirs.and_then(|hello| hello.offers.get(&shard));
             let conflict = their_offer.is_some_and(|offer| offer.conflicts_with(committee));
             conflicts += usize::from(conflict);
             let offer = Offer {
                 epoch: committee.spec().epoch,
                 id: committee.id(),
-                serial: membership.seats.get(peer).map_or(0, |seat| seat.serial()),
-                admits: membership.seats.contains_key(peer),
+                serial: serial.unwrap_or(0),
+                admits: serial.is_some(),
                 terms: (conflict && conflicts <= MAX_TERMS).then(|| Terms::of(committee)),
             };
-            (*shard, offer)
+            (shard, offer)
         });
         Self { instance, offers: offers.collect() }
     }

@@ -9,7 +9,7 @@ use rota_engine::{PublicKey, Shard, WIRE_VERSION};
 use rustls::AlertDescription;
 use tokio::time::Instant;
 
-use crate::fold::Fold;
+use crate::util::throttle::Throttle;
 
 /// A close that is nobody's fault. quinn also sends it for a dropped connection.
 pub(crate) const GOODBYE: VarInt = VarInt::from_u32(0);
@@ -101,15 +101,15 @@ impl From<ConnectionError> for Failure {
 
 /// Logs the failures of one peer, or of all strangers, each kind folded by itself.
 #[derive(Default)]
-pub(crate) struct FailureLog(HashMap<(Discriminant<Failure>, Option<Shard>), Fold>);
+pub(crate) struct FailureLog(HashMap<(Discriminant<Failure>, Option<Shard>), Throttle>);
 
 impl FailureLog {
     pub fn report(&mut self, peer: Option<&str>, address: Option<&str>, failure: &Failure) {
         if matches!(failure, Failure::Closed) {
             return;
         }
-        let fold = self.0.entry((discriminant(failure), failure.shard())).or_default();
-        let Some(repeats) = fold.pass(Instant::now()) else { return };
+        let throttle = self.0.entry((discriminant(failure), failure.shard())).or_default();
+        let Some(repeats) = throttle.pass(Instant::now()) else { return };
         let event = if failure.is_refusal() { "peer_refused" } else { "dial_failed" };
         let shard = failure.shard().map(|shard| shard.0);
         tracing::warn!(event, peer, address, shard, reason = failure.to_string(), repeats);

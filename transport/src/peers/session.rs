@@ -5,17 +5,18 @@ use std::sync::Arc;
 use quinn::{Connection, RecvStream};
 use rota_engine::Lane;
 
-use crate::frames::{self, Label, Reader};
-use crate::outbox::Outbox;
-use crate::seat::Seat;
-use crate::shard::{Lanes, Membership};
-use crate::tasks::{Task, Tasks};
+use crate::queues::limits::Lanes;
+use crate::queues::outbox::Outbox;
+use crate::quic::tasks::{Task, Tasks};
+use crate::state::shard::JoinedShard;
+use crate::state::shard_peer::ShardPeer;
+use crate::wire::frames::{self, Label, Reader};
 
 pub(crate) struct Session {
     connection: Connection,
     our_serial: u64,
     pub their_serial: u64,
-    seat: Arc<Seat>,
+    shard_peer: Arc<ShardPeer>,
     _writers: Lanes<Task>,
     readers: Lanes<Option<Task>>,
 }
@@ -25,54 +26,59 @@ impl Session {
     pub fn start(
         tasks: &Tasks,
         connection: &Connection,
-        membership: &Membership,
-        seat: Arc<Seat>,
+        joined: &JoinedShard,
+        shard_peer: Arc<ShardPeer>,
         their_serial: u64,
     ) -> Self {
-        let our_serial = seat.serial();
+        let our_serial = shard_peer.serial();
         let outboxes = Lanes::<Arc<Outbox>>::default();
         let writers = Lane::ALL.map(|lane| {
             let label = Label {
-                shard: membership.shard(),
+                shard: joined.shard(),
                 lane: lane as u8,
                 sender_serial: our_serial,
                 receiver_serial: their_serial,
             };
             let (connection, outbox) = (connection.clone(), outboxes[lane as usize].clone());
-            let in_flight = membership.limits[lane as usize].in_flight;
+            let in_flight = joined.limits[lane as usize].in_flight;
             tasks.scoped(async move {
                 // The peer's task learns the cause from the connection or from the next hello.
                 let _ = frames::write(&connection, label, &outbox, in_flight).await;
             })
         });
-        seat.connect(outboxes);
+        shard_peer.connect(outboxes);
         Self {
             connection: connection.clone(),
             our_serial,
             their_serial,
-            seat,
+            shard_peer,
             _writers: writers,
             readers: [None, None, None],
         }
     }
 
-    /// Whether the link is still the same, and neither side has seated the other anew.
-    pub fn is_for(&self, connection: &Connection, seat: &Seat, their_serial: u64) -> bool {
+    /// Whether the link is still the same, and neither side has admitted the other anew.
+    pub fn is_for(
+        &self,
+        connection: &Connection,
+        shard_peer: &ShardPeer,
+        their_serial: u64,
+    ) -> bool {
         self.connection.stable_id() == connection.stable_id()
-            && self.our_serial == seat.serial()
+            && self.our_serial == shard_peer.serial()
             && self.their_serial == their_serial
     }
 
     /// Reads `lane` from `stream`, in place of any earlier stream.
     pub fn read(&mut self, tasks: &Tasks, lane: Lane, stream: RecvStream) {
-        let (seat, lane) = (self.seat.clone(), lane as usize);
+        let (shard_peer, lane) = (self.shard_peer.clone(), lane as usize);
         self.readers[lane] = Some(tasks.scoped(async move {
             let reader = Reader {
-                peer: seat.key,
-                max_frame: &seat.intake.max_frame[lane],
-                budget: &seat.unread[lane],
-                inbox: &seat.intake.inboxes[lane],
-                follower: Some((&seat.follows, &seat.intake.follower_places[lane])),
+                peer: shard_peer.key,
+                max_frame: &shard_peer.inbound.max_frame[lane],
+                budget: &shard_peer.unread[lane],
+                inbox: &shard_peer.inbound.inboxes[lane],
+                follower: Some((&shard_peer.follows, &shard_peer.inbound.follower_places[lane])),
             };
             reader.run(stream).await;
         }));
@@ -80,6 +86,6 @@ impl Session {
 
     /// Stops, and tells the engine. A session that another replaces is dropped instead.
     pub fn end(self) {
-        self.seat.disconnect();
+        self.shard_peer.disconnect();
     }
 }

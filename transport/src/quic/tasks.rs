@@ -9,7 +9,7 @@ use quinn::{AsyncTimer, AsyncUdpSocket, Runtime, TokioRuntime};
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, JoinSet};
 
-use crate::lock;
+use crate::util::lock;
 
 #[derive(Debug)]
 pub(crate) struct Tasks {

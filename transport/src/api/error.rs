@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use rota_engine::{BoxError, Shard};
 
-use crate::MAX_SHARDS;
+use crate::queues::limits::MAX_SHARDS;
 
 /// A failure of [`Transport::bind`](crate::Transport::bind) or
 /// [`Transport::join`](crate::Transport::join).

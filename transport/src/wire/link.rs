@@ -9,11 +9,13 @@ use rota_engine::{Lane, Shard};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::failure::{Failure, GOODBYE};
-use crate::frames::Label;
-use crate::hello::Hello;
-use crate::limits::GREETING_TIMEOUT;
-use crate::tasks::{Task, Tasks};
+use crate::quic::tasks::{Task, Tasks};
+use crate::wire::failure::{Failure, GOODBYE};
+use crate::wire::frames::Label;
+use crate::wire::hello::Hello;
+
+/// How long the first hello may take, and the handshake of a connection that a peer dialled.
+pub(crate) const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Each hello may restart streams and wake the engine, so a peer gets only so many a second.
 const HELLO_GAP: Duration = Duration::from_millis(10);

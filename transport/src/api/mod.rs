@@ -1,0 +1,12 @@
+//! The public handles.
+
+mod error;
+mod messenger;
+mod port;
+mod shard_network;
+mod transport;
+
+pub use error::TransportError;
+pub use messenger::{Message, MessageError, Messenger};
+pub use shard_network::ShardNetwork;
+pub use transport::Transport;

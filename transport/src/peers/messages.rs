@@ -1,0 +1,51 @@
+//! The application's own messages: one more stream on each link, whatever shards it carries.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use quinn::{Connection, RecvStream};
+use rota_engine::PublicKey;
+
+use crate::queues::limits::MESSAGES;
+use crate::queues::outbox::Outbox;
+use crate::quic::tasks::Task;
+use crate::state::context::Context;
+use crate::state::peer_handle::PeerHandle;
+use crate::util::lock;
+use crate::wire::frames::{self, Label, Reader};
+
+/// Moves messages over one link, until it is dropped.
+pub(crate) struct MessageStreams {
+    context: Arc<Context>,
+    handle: Arc<PeerHandle>,
+    _writer: Task,
+    reader: Option<Task>,
+}
+
+impl MessageStreams {
+    pub fn start(context: Arc<Context>, handle: Arc<PeerHandle>, connection: &Connection) -> Self {
+        let (connection, outbox) = (connection.clone(), Arc::new(Outbox::default()));
+        *lock(&handle.outgoing_messages) = Some(outbox.clone());
+        let _writer = context.tasks.scoped(async move {
+            // Most links never carry a message, and need no stream for them.
+            outbox.wait().await;
+            let _ = frames::write(&connection, Label::MESSAGES, &outbox, MESSAGES.in_flight).await;
+        });
+        Self { context, handle, _writer, reader: None }
+    }
+
+    pub fn read(&mut self, peer: PublicKey, stream: RecvStream) {
+        let (context, handle) = (self.context.clone(), self.handle.clone());
+        self.reader = Some(self.context.tasks.scoped(async move {
+            let max_frame = &AtomicUsize::new(MESSAGES.max_frame);
+            let (budget, inbox) = (&handle.unread_messages, &context.mailbox.inbox);
+            Reader { peer, max_frame, budget, inbox, follower: None }.run(stream).await;
+        }));
+    }
+}
+
+impl Drop for MessageStreams {
+    fn drop(&mut self) {
+        *lock(&self.handle.outgoing_messages) = None;
+    }
+}

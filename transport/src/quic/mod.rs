@@ -1,0 +1,5 @@
+//! How quinn is set up: the socket, TLS and the runtime.
+
+pub(crate) mod endpoint;
+pub(crate) mod tasks;
+pub(crate) mod tls;

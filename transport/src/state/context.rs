@@ -1,0 +1,33 @@
+//! What the tasks of one transport share.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use quinn::Endpoint;
+use rota_engine::PublicKey;
+use tokio::sync::watch;
+
+use crate::quic::tasks::Tasks;
+use crate::quic::tls::Identity;
+use crate::state::mailbox::Mailbox;
+use crate::state::registry::Registry;
+
+pub(crate) struct Context {
+    pub key: PublicKey,
+    pub identity: Identity,
+    pub local_addr: SocketAddr,
+    /// `None` once closed, since the port stays taken while a copy of it lives.
+    pub endpoint: Mutex<Option<Endpoint>>,
+    pub registry: watch::Sender<Registry>,
+    pub tasks: Arc<Tasks>,
+    pub mailbox: Mailbox,
+    /// How many serials have been given out.
+    pub serials: AtomicU64,
+}
+
+impl Context {
+    pub fn next_serial(&self) -> u64 {
+        self.serials.fetch_add(1, Ordering::Relaxed) + 1
+    }
+}

@@ -1,0 +1,35 @@
+//! What a peer's task shares with the rest.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use quinn::Connection;
+use tokio::sync::mpsc;
+
+use crate::queues::budget::Budget;
+use crate::queues::limits::MESSAGES;
+use crate::queues::outbox::Outbox;
+
+pub(crate) struct PeerHandle {
+    /// Takes the connections that the peer dialled.
+    pub accepted: mpsc::Sender<Connection>,
+    /// The connection in use.
+    pub connection: Mutex<Option<Connection>>,
+    /// What the peer's addresses last resolved to.
+    pub resolved: Mutex<Vec<SocketAddr>>,
+    /// The application's messages for the peer, or `None` while there is no link.
+    pub outgoing_messages: Mutex<Option<Arc<Outbox>>>,
+    pub unread_messages: Budget,
+}
+
+impl PeerHandle {
+    pub fn new(accepted: mpsc::Sender<Connection>) -> Self {
+        Self {
+            accepted,
+            connection: Mutex::default(),
+            resolved: Mutex::default(),
+            outgoing_messages: Mutex::default(),
+            unread_messages: Budget::new(MESSAGES.unread),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Small tools for all layers.
+
+pub(crate) mod throttle;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Ignores poison, since destructors take these locks and must not panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
