@@ -54,21 +54,22 @@
 //! # }
 //! ```
 
+// Each layer imports only those after it in this list: `cli` (the binary), `http` (its server), `kv`
+// (its application) and `library` (what an embedder uses).
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-pub mod config;
-mod data;
-mod host;
 #[cfg(feature = "cli")]
 pub mod http;
 #[cfg(feature = "cli")]
 pub mod kv;
-mod shards;
+mod library;
 
 pub use bytes::Bytes;
-pub use data::{DataDir, DataError};
-pub use host::{Host, HostError};
+pub use library::config;
+pub use library::data::{DataDir, DataError};
+pub use library::host::{Host, HostError};
+pub use library::nodes::{Nodes, ShardError};
 /// What [`Host::add_shard`] gives.
 ///
 /// ```
@@ -129,4 +130,3 @@ pub use rota_transport::{
     MAX_MESSAGE_BYTES, MAX_SHARDS, Message, MessageError, Messenger, ShardNetwork, Transport,
     TransportError,
 };
-pub use shards::{Nodes, ShardError};

@@ -10,8 +10,8 @@ use rota_engine::{Height, MAX_CHUNK_BYTES};
 
 use crate::error::{Context, Result, StorageError};
 use crate::journal::directory::numbered;
+use crate::journal::files::sync_dir;
 use crate::journal::frame::{Checksum, checksum};
-use crate::journal::sync_dir;
 
 pub struct Chunks {
     store: PathBuf,

@@ -1,32 +1,19 @@
 //! The `rota` command. It lives here so that the process tests can build the very same binary.
 
 mod args;
-mod bench;
-mod check;
-mod client;
-mod cluster;
-mod committee;
-mod completions;
-mod demo;
-mod failure;
-mod home;
-mod init;
-mod inspect;
-mod log_level;
-mod logging;
-mod output;
-mod proof;
-mod run;
-mod shards;
-mod signals;
-mod simulate;
-mod status;
-mod testnet;
+mod subcommands;
+mod support;
 
 use std::process::ExitCode;
 
-use args::{Args, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+use self::args::{Args, Command};
+use self::subcommands::{
+    bench, check, committee, completions, demo, init, inspect, log_level, proof, run, simulate,
+    status, testnet,
+};
+use self::support::output;
 
 /// Runs the command line of this process. It installs the log subscriber and handles signals.
 pub fn main() -> ExitCode {
@@ -44,7 +31,7 @@ pub fn main() -> ExitCode {
         Command::Inspect(command) => inspect::run(&command),
         Command::LogLevel(args) => log_level::run(&args),
         Command::Simulate(args) => simulate::run(&args),
-        Command::Completions { shell } => completions::run(shell),
+        Command::Completions { shell } => completions::run(shell, Args::command()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,9 +1,10 @@
 //! The answers of the API. Validators appear by name.
 
+use hex::FromHex;
 use rota_engine::{BlockSummary, Committee, ValidatorIndex};
 use serde::{Deserialize, Serialize};
 
-pub use super::committee::{CurrentCommittee, Member};
+use crate::kv::Approvals;
 
 /// The answer to a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -246,4 +247,67 @@ impl Block {
 
 fn name(committee: &Committee, index: ValidatorIndex) -> String {
     committee.validator(index).name.clone()
+}
+
+/// The answer to `GET /v1/committee`, and to an approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CurrentCommittee {
+    /// Its term.
+    pub epoch: u64,
+    /// Its id, in hex.
+    pub id: String,
+    /// The weight that must approve the next one.
+    pub quorum: u64,
+    /// Its members, in order.
+    pub validators: Vec<Member>,
+    /// The digest of the next committee, in hex, once a quorum has approved it.
+    pub decided: Option<String>,
+    /// All of it, as a borsh `CommitteeSpec` in hex.
+    pub encoded: String,
+}
+
+/// One member of a [`CurrentCommittee`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    /// Its name.
+    pub name: String,
+    /// Its public key, in hex.
+    pub key: String,
+    /// Where its peers reach it.
+    pub address: String,
+    /// Its voting power.
+    pub weight: u64,
+    /// The digest of the committee that it approves, in hex.
+    pub approves: Option<String>,
+    /// The sequence number of that approval.
+    pub sequence: Option<u64>,
+}
+
+impl CurrentCommittee {
+    pub(super) fn new(committee: &Committee, approvals: &Approvals) -> Self {
+        let validators = committee.spec().validators.iter().map(|member| {
+            let choice = approvals.choices.get(&member.key);
+            Member {
+                name: member.name.clone(),
+                key: member.key.to_string(),
+                address: member.address.clone(),
+                weight: member.weight.0,
+                approves: choice.map(|choice| choice.next.to_string()),
+                sequence: choice.map(|choice| choice.sequence),
+            }
+        });
+        Self {
+            epoch: committee.epoch().0,
+            id: committee.id().to_string(),
+            quorum: committee.quorum().0,
+            validators: validators.collect(),
+            decided: approvals.decided.map(|digest| digest.to_string()),
+            encoded: hex::encode(borsh::to_vec(committee.spec()).expect("a committee is short")),
+        }
+    }
+
+    /// The committee in `encoded`, if that is a valid one.
+    pub fn decode(&self) -> Option<Committee> {
+        Committee::new(borsh::from_slice(&Vec::from_hex(&self.encoded).ok()?).ok()?).ok()
+    }
 }

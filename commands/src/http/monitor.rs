@@ -1,23 +1,12 @@
-//! The routes for operators and their tools. `docs/monitoring.md` is their reference.
+//! The answers of the routes for operators and their tools. `docs/monitoring.md` is their reference.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, State};
-use axum::routing::get;
-use axum::{Json, Router};
-use rota_engine::{Command, Committee, Epoch, Height, Incident, NodeError, Validator};
+use rota_engine::{Command, Committee, Epoch, Incident, NodeError, Validator};
 use rota_transport::Transport;
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::{EnvFilter, Registry, reload};
-
-use super::error::ApiError;
-use super::request::bad;
-use super::routes::Api;
-use super::shard::Target;
-use super::{log_level, metrics};
 
 /// How many blocks one page of the history covers.
 pub(crate) const HISTORY_PAGE: usize = 256;
@@ -117,30 +106,4 @@ impl History {
         let next = page.get(HISTORY_PAGE - 1).map(|last| last.height.next().0);
         Ok(Self { entries, next })
     }
-}
-
-pub(super) fn routes() -> Router<Arc<Api>> {
-    Router::new()
-        .route("/metrics", get(metrics::get))
-        .route("/v1/history/{from}", get(history))
-        .route("/v1/links", get(links))
-        .route("/v1/log-level", get(log_level::get).put(log_level::put))
-}
-
-async fn history(
-    State(api): State<Arc<Api>>,
-    Target(node): Target,
-    from: Result<Path<u64>, PathRejection>,
-) -> Result<Json<History>, ApiError> {
-    let Path(from) = from.map_err(|_| bad("a height is a whole number"))?;
-    let page = api.in_time(node.history(Height(from), HISTORY_PAGE)).await?;
-    Ok(Json(History::new(&page, |epoch| node.committee_of(epoch))?))
-}
-
-async fn links(State(api): State<Arc<Api>>, Target(node): Target) -> Json<Links> {
-    let committee = node.committee();
-    let times = committee.spec().validators.iter().filter_map(|peer| {
-        Some((peer.name.clone(), api.process.round_trip(peer)?.as_micros() as f64 / 1000.0))
-    });
-    Json(Links { round_trip_ms: times.collect() })
 }

@@ -11,7 +11,7 @@ use rota_engine::{
     PublicKey, Signature, Signer, Transaction, Transactions, Weight,
 };
 
-use super::records::encode;
+use super::codec::encode;
 
 const KIND: u8 = 2;
 const VERSION: u8 = 1;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use redb::Database;
 
-use super::KvError;
+use super::error::KvError;
 
 /// It has a file of its own because opening the database writes to it.
 const FORMAT: u32 = 1;

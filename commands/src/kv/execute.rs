@@ -3,8 +3,12 @@
 use bytes::Bytes;
 use rota_engine::{Context, Digest, Height, Timestamp};
 
-use super::records::{Records, Request, encode};
-use super::{Approval, KvError, Operation, Outcome, REQUEST_ID_LIFETIME, Write, reply};
+use super::approval::Approval;
+use super::codec::encode;
+use super::error::KvError;
+use super::operation::{Operation, REQUEST_ID_LIFETIME, Write};
+use super::records::{Records, Request};
+use super::reply::{self, Outcome};
 
 /// A get is a few bytes and its reply may be a megabyte. Past this much, gets are told to retry.
 pub(super) const MAX_READ_BYTES: u64 = 64 << 20;

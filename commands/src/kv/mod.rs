@@ -5,7 +5,9 @@
 //! since a faulty validator can get any bytes ordered.
 
 mod approval;
+mod codec;
 mod commitment;
+mod counters;
 mod directory;
 mod error;
 mod execute;
@@ -13,6 +15,7 @@ mod operation;
 mod reader;
 mod records;
 mod reply;
+mod shared;
 mod snapshot;
 mod state;
 mod store;
@@ -20,6 +23,7 @@ mod store;
 mod tests;
 
 pub use approval::{Approval, Approvals, Choice, Refusal, Verdict};
+pub use counters::Counters;
 pub use error::KvError;
 pub use operation::{
     Condition, InvalidOperation, MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES, Operation,
@@ -27,5 +31,4 @@ pub use operation::{
 };
 pub use reader::{KvReader, KvReaders};
 pub use reply::{Outcome, Reply};
-pub use state::Counters;
 pub use store::KvStore;

@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytes::Bytes;
 use rota_engine::{Committee, Shard};
 
+use super::approval::Approvals;
+use super::error::KvError;
+use super::reply::{Outcome, Reply};
+use super::shared::Shared;
 use super::state::State;
-use super::store::Shared;
-use super::{Approvals, KvError, Outcome, Reply};
 
 /// Reads the state after the last block that this node has applied. After a
 /// [`barrier`](rota_engine::Node::barrier), such a read is linearizable.

@@ -4,8 +4,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use redb::{AccessGuard, ReadableTable, Table, TableDefinition, WriteTransaction};
 use rota_engine::{Committee, Digest, Height, Timestamp};
 
+use super::approval::Approvals;
+use super::codec::{decode, encode};
 use super::commitment::{Commitment, bucket_of};
-use super::{Approvals, KvError, Outcome};
+use super::error::KvError;
+use super::reply::Outcome;
 
 /// The record's bucket, its [`Record::CLASS`] and its name, so that a bucket is one range.
 pub(super) type Address<'a> = (u16, u8, &'a [u8]);
@@ -204,12 +207,4 @@ impl<'a> Records<'a> {
 fn element<R: Record>(name: &[u8], encoded: &[u8], record: &R) -> (Digest, u64) {
     let size = (name.len() + encoded.len()) as u64 + record.value_bytes();
     (Digest::of("rota kv record", &(R::CLASS, name, encoded)), size)
-}
-
-pub(super) fn encode(record: &impl BorshSerialize) -> Vec<u8> {
-    borsh::to_vec(record).expect("records are short")
-}
-
-pub(super) fn decode<R: BorshDeserialize>(encoded: &[u8]) -> Result<R, KvError> {
-    borsh::from_slice(encoded).map_err(|_| KvError::Damaged("a record cannot be read"))
 }

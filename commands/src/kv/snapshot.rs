@@ -11,8 +11,9 @@ use redb::{ReadTransaction, ReadableTable};
 use rota_engine::Digest;
 
 use super::commitment::{Commitment, bucket_of};
+use super::counters::Counters;
+use super::error::KvError;
 use super::records::{RECORDS, Records, VALUES};
-use super::{Counters, KvError};
 
 const VERSION: u8 = 1;
 

@@ -6,30 +6,22 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use borsh::{BorshDeserialize, BorshSerialize};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 use rota_engine::{Applied, Context, Digest, Height, Timestamp, Transaction};
 
+use super::approval::Approval;
+use super::codec::{decode, encode};
 use super::commitment::Commitment;
+use super::counters::Counters;
+use super::error::KvError;
 use super::execute::Execution;
-use super::records::{self, Records, decode, encode};
+use super::operation::Operation;
+use super::records::{self, Records};
 use super::snapshot::{Frozen, Import};
-use super::{Approval, KvError, Operation};
 
 /// The height, the root and the [`Counters`].
 const CHECKPOINT: TableDefinition<(), &[u8]> = TableDefinition::new("checkpoint");
 const BUCKETS: TableDefinition<u16, &[u8]> = TableDefinition::new("buckets");
-
-/// How many transactions of each sort the chain has ordered. The root covers them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Counters {
-    /// Those of kind 0.
-    pub opaque: u64,
-    /// Operations and approvals, whatever their outcome.
-    pub operations: u64,
-    /// All others.
-    pub malformed: u64,
-}
 
 enum Task<'a> {
     Operation(Operation<'a>),

@@ -2,37 +2,21 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use redb::Database;
 use rota_engine::{
     Application, Applied, BoxError, CommittedBlock, Context, Digest, Export, Height, Snapshots,
 };
 
+use super::counters::Counters;
+use super::directory;
+use super::error::KvError;
+use super::reader::KvReader;
+use super::shared::Shared;
 use super::state::State;
-use super::{Counters, KvError, KvReader, directory};
 
 /// The database keeps a little in memory for each page of an open transaction.
 const IMPORT_STEP_BYTES: usize = 64 << 20;
-
-/// The state, which readers get between blocks. It is `None` once the store is dropped.
-#[derive(Clone)]
-pub(super) struct Shared(Arc<Mutex<Option<State>>>);
-
-impl Shared {
-    pub fn with<T>(
-        &self,
-        act: impl FnOnce(&mut State) -> Result<T, KvError>,
-    ) -> Result<T, KvError> {
-        // A panic in a block leaves the state without its transaction, which it reports itself.
-        act(self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_mut()
-            .ok_or(KvError::Closed)?)
-    }
-}
 
 /// The key-value store of one node.
 pub struct KvStore(Shared);
@@ -55,7 +39,7 @@ impl KvStore {
     }
 
     pub(super) fn load(database: Database) -> Result<Self, KvError> {
-        Ok(Self(Shared(Arc::new(Mutex::new(Some(State::load(database)?))))))
+        Ok(Self(Shared::new(State::load(database)?)))
     }
 
     /// What has been ordered up to the last applied block.
@@ -82,7 +66,7 @@ impl KvStore {
 
 impl Drop for KvStore {
     fn drop(&mut self) {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.0.close();
     }
 }
 

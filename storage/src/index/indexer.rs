@@ -3,14 +3,13 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use super::Index;
+use super::layers::Index;
 use super::ranges::{Failure, Ranges};
 use super::tree::{Digest, Progress, Tree, TreeError};
 use crate::error::{Context, Result};

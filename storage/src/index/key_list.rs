@@ -14,9 +14,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::query::{Entry, Query};
 use crate::error::{Context, Result};
-use crate::journal::directory;
 use crate::journal::frame::{Checksum, checksum};
-use crate::journal::{Journal, Keys, Location, SealId};
+use crate::journal::{Journal, Keys, Location, SealId, directory};
 
 const PAGE_BYTES: usize = 4096;
 const BODY_BYTES: usize = PAGE_BYTES - size_of::<Checksum>();

@@ -2,19 +2,15 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::files::{random, sync_dir};
 use super::frame::HEADER_BYTES;
+use super::location::{EXTENSION, segment_path};
 use super::manifest::{self, Manifest};
+use super::reader::Journal;
 use super::writer::Segment;
-use super::{Journal, random, sync_dir};
 use crate::error::{Context, Result, StorageError};
-
-pub const EXTENSION: &str = ".journal";
-
-pub fn segment_path(dir: &Path, segment: u64) -> PathBuf {
-    dir.join(format!("{segment:010}{EXTENSION}"))
-}
 
 /// Held on the directory itself: there is no lock file to delete by mistake, and a store that is
 /// refused stays untouched.

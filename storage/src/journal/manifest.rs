@@ -6,7 +6,7 @@ use std::path::Path;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::sync_dir;
+use super::files::sync_dir;
 use crate::error::{Context, Result, StorageError};
 
 pub const NAME: &str = "manifest";

@@ -1,131 +1,13 @@
 //! The journal, which alone is the truth: numbered segments of checksummed frames.
 
 pub mod directory;
+pub mod files;
 pub mod frame;
+pub mod location;
 pub mod manifest;
+mod reader;
 pub mod scan;
 pub mod writer;
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-
-use borsh::{BorshDeserialize, BorshSerialize};
-use bytes::Bytes;
-
-use self::frame::{Codec, HEADER_BYTES, Kind};
-use crate::error::{Context, Result, StorageError};
-
-/// Where a frame is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Location {
-    pub segment: u64,
-    pub offset: u32,
-    pub len: u32,
-}
-
-/// The latest record under each key of one segment.
-pub type Keys = BTreeMap<Vec<u8>, Location>;
-
-/// Tells a sealed segment from any other, even one of the same number in a copy of the store.
-pub type SealId = [u8; 32];
-const SEAL_BYTES: u32 = (HEADER_BYTES + size_of::<SealId>()) as u32;
-
-/// Reads segments. It shares no lock with the writer, so a read never waits for a sync.
-#[derive(Clone)]
-pub struct Journal {
-    pub dir: PathBuf,
-    salt: [u8; 32],
-}
-
-impl Journal {
-    pub fn new(dir: &Path, salt: [u8; 32]) -> Self {
-        Self { dir: dir.to_owned(), salt }
-    }
-
-    pub fn path(&self, segment: u64) -> PathBuf {
-        directory::segment_path(&self.dir, segment)
-    }
-
-    /// The value of the record at `at`, once its key and checksums are verified.
-    pub fn value(&self, key: &[u8], at: Location) -> Result<Bytes> {
-        self.frame(&self.open(at.segment)?, Kind::Record, key, at)
-    }
-
-    pub fn len(&self, segment: u64) -> Result<u64> {
-        Ok(self.open(segment)?.metadata().on("read", &self.path(segment))?.len())
-    }
-
-    pub fn seal_id(&self, segment: u64) -> Result<SealId> {
-        let file = self.open(segment)?;
-        let len = file.metadata().on("read", &self.path(segment))?.len();
-        let offset = u32::try_from(len).unwrap_or(u32::MAX).saturating_sub(SEAL_BYTES);
-        let id =
-            self.frame(&file, Kind::Seal, &[], Location { segment, offset, len: SEAL_BYTES })?;
-        id[..].try_into().map_err(|_| self.damaged(segment, offset))
-    }
-
-    /// Reads and checks the whole of a sealed segment, where no tail can be torn.
-    pub fn scan_sealed(&self, segment: u64) -> Result<Keys> {
-        let scan = self.scan(segment)?;
-        if scan.sealed { Ok(scan.keys) } else { Err(self.damaged(segment, scan.end)) }
-    }
-
-    pub fn scan(&self, segment: u64) -> Result<scan::Scan> {
-        let scan = scan::scan(self.open(segment)?, self.codec(segment), segment)
-            .on("read", &self.path(segment))?;
-        if scan.damaged() { Err(self.damaged(segment, scan.end)) } else { Ok(scan) }
-    }
-
-    fn frame(&self, file: &File, kind: Kind, key: &[u8], at: Location) -> Result<Bytes> {
-        let damaged = || self.damaged(at.segment, at.offset);
-        let mut bytes = vec![0; at.len as usize];
-        match file.read_exact_at(&mut bytes, at.offset.into()) {
-            Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Err(damaged()),
-            Err(error) => return Err(error).on("read", &self.path(at.segment)),
-        }
-        let codec = self.codec(at.segment);
-        let (header, found) = codec.parse_head(&bytes, at.offset.into()).ok_or_else(damaged)?;
-        let value = header.head_len()..;
-        if header.kind != kind
-            || found != key
-            || !codec.value_is_intact(&header, &bytes[value.clone()])
-        {
-            return Err(damaged());
-        }
-        Ok(Bytes::from(bytes).slice(value))
-    }
-
-    fn open(&self, segment: u64) -> Result<File> {
-        let file = self.path(segment);
-        match File::open(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Err(StorageError::FileLost { file })
-            }
-            other => other.on("open", &file),
-        }
-    }
-
-    fn codec(&self, segment: u64) -> Codec {
-        Codec::new(&self.salt, segment)
-    }
-
-    fn damaged(&self, segment: u64, offset: u32) -> StorageError {
-        StorageError::Damaged { file: self.path(segment), offset: offset.into() }
-    }
-}
-
-pub fn sync_dir(dir: &Path) -> Result<()> {
-    File::open(dir).and_then(|dir| dir.sync_all()).on("sync", dir)
-}
-
-fn random(purpose: &Path) -> Result<[u8; 32]> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| io::Error::other(error.to_string()))
-        .on("get random bytes for", purpose)?;
-    Ok(bytes)
-}
+pub use location::{Keys, Location, SealId};
+pub use reader::Journal;

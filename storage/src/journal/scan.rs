@@ -3,7 +3,7 @@
 use std::io::{self, Read, Seek, SeekFrom};
 
 use super::frame::{Codec, HEADER_BYTES, Kind, MAX_HEAD_BYTES};
-use super::{Keys, Location};
+use super::location::{Keys, Location};
 
 const READ_BYTES: usize = 256 << 10;
 

@@ -7,8 +7,10 @@ use std::path::PathBuf;
 
 use rota_engine::Record;
 
+use super::files::{random, sync_dir};
 use super::frame::{Codec, HEADER_BYTES, Kind};
-use super::{Journal, Keys, Location, SealId, random, sync_dir};
+use super::location::{Keys, Location, SealId};
+use super::reader::Journal;
 use crate::error::{Context, Result};
 
 /// A sync that grows the file also commits the filesystem's own journal. Small syncs avoid that by

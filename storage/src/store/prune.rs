@@ -3,14 +3,14 @@
 //! Segments go strictly oldest first, so a record never outlives one that superseded it.
 
 use std::ops::Range;
-use std::sync::PoisonError;
 
 use rota_engine::Record;
 
-use super::DiskStore;
+use super::records::Records;
 use crate::error::Result;
 use crate::index::Entry;
 use crate::journal::directory;
+use crate::journal::location::EXTENSION;
 use crate::journal::writer::Segment;
 
 /// Segments are dropped when at most one part in this many must be copied.
@@ -39,9 +39,9 @@ impl Usage {
     }
 }
 
-impl DiskStore {
+impl Records {
+    /// Only one call may run at a time.
     pub(super) fn drop_obsolete(&self, is_obsolete: IsObsolete) -> Result<()> {
-        let _alone = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
         self.seal_early()?;
         for segment in self.droppable(is_obsolete)? {
             let copied = self.copy_forward(segment, is_obsolete)?;
@@ -49,7 +49,7 @@ impl DiskStore {
             self.write(Segment::sync)?;
             self.change_manifest(|manifest| manifest.first = segment + 1)?;
             self.index.drop_before(segment + 1)?;
-            directory::remove_before(&self.journal.dir, directory::EXTENSION, segment + 1)?;
+            directory::remove_before(&self.journal.dir, EXTENSION, segment + 1)?;
             tracing::debug!(event = "segment_pruned", segment, copied);
         }
         Ok(())

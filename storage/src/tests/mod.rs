@@ -16,7 +16,7 @@ use bytes::Bytes;
 use rota_engine::{Record, Store};
 use tempfile::TempDir;
 
-use crate::store::Limits;
+use crate::store::records::Limits;
 use crate::{DiskStore, StorageError};
 
 type Model = BTreeMap<Vec<u8>, Bytes>;

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use super::*;
-use crate::journal::directory::{EXTENSION, numbered};
+use crate::journal::directory::numbered;
+use crate::journal::location::EXTENSION;
 use crate::journal::manifest::Manifest;
 
 fn block(n: u32) -> Vec<u8> {
@@ -127,7 +128,7 @@ fn a_copy_never_undoes_a_write_that_came_after_it_was_read() {
         if seal {
             store.append(&[record(block(20), [1; 2000]), record(block(21), "")]).unwrap();
         }
-        assert_eq!(store.append_copies(active, copies).unwrap(), (!seal).then_some(0));
+        assert_eq!(store.records.append_copies(active, copies).unwrap(), (!seal).then_some(0));
         assert_eq!(store.get(b"proof").unwrap().unwrap(), "second");
     }
 }

@@ -3,8 +3,8 @@
 use axum::response::IntoResponse;
 use rota_engine::{Epoch, Fact, Height, NodeError, Options, Peer, Proof, Shard, SubmitError};
 
-use super::super::error::ApiError;
 use super::*;
+use crate::http::support::error::ApiError;
 use crate::kv::Approval;
 use crate::{DataDir, Transport};
 

@@ -1,5 +1,5 @@
-use super::super::guard::Guard;
 use super::*;
+use crate::http::support::guard::Guard;
 
 #[tokio::test]
 async fn web_pages_are_kept_out() {

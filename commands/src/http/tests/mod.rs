@@ -23,8 +23,8 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::limits::Limits;
 use super::server::serve_within;
+use super::support::limits::Limits;
 use super::{HttpOptions, json};
 use crate::kv::KvStore;
 

@@ -1,0 +1,34 @@
+//! The search for the highest sustained rate.
+
+use super::error::BenchError;
+use crate::cli::support::failure::Result;
+
+const PROBE_SECONDS: u32 = 3;
+const LOWEST_RATE: u32 = 20;
+
+/// Brackets the rate with short runs, to within 5%. Queues can hide an excess for that long, so it
+/// then steps down until a run of the full length holds, and gives that run.
+///
+/// `attempt` takes a rate and seconds, and gives nothing if the rate was not sustained.
+pub fn highest_sustained<T>(
+    start: u32,
+    seconds: u32,
+    mut attempt: impl FnMut(u32, u32) -> Result<Option<T>>,
+) -> Result<T> {
+    let (mut good, mut bad) = (0, u32::MAX);
+    let mut rate = start.max(LOWEST_RATE);
+    while rate >= LOWEST_RATE && bad - good > good / 20 {
+        match attempt(rate, seconds.min(PROBE_SECONDS))? {
+            Some(_) => good = rate,
+            None => bad = rate,
+        }
+        rate = rate.saturating_mul(2).min(good.midpoint(bad));
+    }
+    while good >= LOWEST_RATE {
+        if let Some(run) = attempt(good, seconds)? {
+            return Ok(run);
+        }
+        good -= good / 20;
+    }
+    Err(BenchError::NothingSustained(LOWEST_RATE).into())
+}

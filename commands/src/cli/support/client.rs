@@ -1,0 +1,116 @@
+//! A blocking client of one node's HTTP API.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use ureq::Agent;
+use ureq::http::{Method, Request};
+
+use crate::config::Token;
+use crate::http::json::{Block, Committed, CurrentCommittee, Failure, Status};
+use crate::kv::Approval;
+
+/// A node answers within 10 s, if only to say that the outcome is unknown.
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("no answer from the node at {address} ({error}): is it running?")]
+    Unreachable { address: SocketAddr, error: ureq::Error },
+    #[error("the node at {address} answered {status}: {reason}")]
+    Refused { address: SocketAddr, status: u16, reason: String },
+    #[error("what answers at {address} is not a Rota node of this version")]
+    Malformed { address: SocketAddr },
+}
+
+/// Keeps its connection open between requests.
+pub struct Client {
+    agent: Agent,
+    address: SocketAddr,
+    token: Option<Token>,
+    query: String,
+}
+
+impl Client {
+    /// A client of the node that listens on `address`, which may be a wildcard.
+    pub fn new(mut address: SocketAddr, token: Option<Token>) -> Self {
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        // Neither a proxy from the environment nor a redirect may take the token elsewhere.
+        let config = Agent::config_builder().proxy(None).max_redirects(0);
+        let config = config.http_status_as_error(false).timeout_global(Some(TIMEOUT));
+        Self { agent: config.build().into(), address, token, query: String::new() }
+    }
+
+    /// Names `shard` in every request, which a node with several needs.
+    pub fn for_shard(self, shard: crate::Shard) -> Self {
+        Self { query: format!("?shard={shard}"), ..self }
+    }
+
+    pub fn status(&self) -> Result<Status, ClientError> {
+        self.decode(&self.send(Method::GET, "status", &[])?)
+    }
+
+    pub fn block(&self, height: u64) -> Result<Block, ClientError> {
+        self.decode(&self.send(Method::GET, &format!("blocks/{height}"), &[])?)
+    }
+
+    pub fn committee(&self) -> Result<(crate::Committee, CurrentCommittee), ClientError> {
+        let answer: CurrentCommittee = self.decode(&self.send(Method::GET, "committee", &[])?)?;
+        Ok((answer.decode().ok_or(ClientError::Malformed { address: self.address })?, answer))
+    }
+
+    pub fn approve(&self, approval: &Approval) -> Result<CurrentCommittee, ClientError> {
+        self.decode(&self.send(Method::POST, "committee/approvals", &approval.to_bytes())?)
+    }
+
+    /// `key` goes into the path as it is.
+    pub fn put(&self, key: &str, value: &[u8]) -> Result<Committed, ClientError> {
+        self.decode(&self.send(Method::PUT, &format!("kv/{key}"), value)?)
+    }
+
+    /// `key` goes into the path as it is.
+    pub fn get(&self, key: &str) -> Result<Vec<u8>, ClientError> {
+        self.send(Method::GET, &format!("kv/{key}"), &[])
+    }
+
+    /// The JSON answer to a request for `/v1/{path}`.
+    pub fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &[u8],
+    ) -> Result<T, ClientError> {
+        self.decode(&self.send(method, path, body)?)
+    }
+
+    /// The body of a 200 answer to a request for `/v1/{path}`.
+    pub fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ClientError> {
+        let address = self.address;
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("http://{address}/v1/{path}{}", self.query));
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {}", token.reveal()));
+        }
+        let exchange = || -> Result<_, ureq::Error> {
+            let mut response = self.agent.run(request.body(body)?)?;
+            Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
+        };
+        match exchange().map_err(|error| ClientError::Unreachable { address, error })? {
+            (200, body) => Ok(body),
+            (status, body) => {
+                let reason = self.decode::<Failure>(&body)?.error;
+                Err(ClientError::Refused { address, status, reason })
+            }
+        }
+    }
+
+    fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, ClientError> {
+        serde_json::from_slice(body).map_err(|_| ClientError::Malformed { address: self.address })
+    }
+}

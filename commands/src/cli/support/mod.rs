@@ -1,0 +1,12 @@
+//! What several subcommands need.
+
+pub mod client;
+pub mod cluster;
+pub mod failure;
+pub mod home;
+pub mod node_args;
+pub mod output;
+pub mod signals;
+pub mod testnet;
+pub mod tolerance;
+pub mod validators;

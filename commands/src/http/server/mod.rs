@@ -1,0 +1,134 @@
+//! Accepting, serving and closing connections.
+
+mod write_deadline;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::write_deadline::WriteDeadline;
+use super::options::HttpOptions;
+use super::routes::{refusal, router};
+use super::support::api::Api;
+use super::support::body::Bodies;
+use super::support::error::ApiError;
+use super::support::guard::Guard;
+use super::support::limits::Limits;
+use crate::Nodes;
+
+/// Serves the API of `nodes`, each of whose applications is a [`KvStore`](crate::kv::KvStore).
+///
+/// Once `shutdown` resolves, requests under way get two seconds to finish. All connections are
+/// closed when this returns.
+pub async fn serve(
+    listener: TcpListener,
+    nodes: Nodes,
+    options: HttpOptions,
+    shutdown: impl Future<Output = ()>,
+) {
+    serve_within(Limits::default(), listener, nodes, options, shutdown).await;
+}
+
+pub(super) async fn serve_within(
+    limits: Limits,
+    listener: TcpListener,
+    nodes: Nodes,
+    options: HttpOptions,
+    shutdown: impl Future<Output = ()>,
+) {
+    let guard = Guard::new(options.token.as_deref());
+    let bodies = Bodies::new(options.max_body_bytes, &limits);
+    let api = router(
+        Api {
+            nodes,
+            readers: options.readers,
+            process: options.process,
+            bodies,
+            answer_time: limits.answer_time,
+        },
+        guard,
+    );
+    let places = Arc::new(Semaphore::new(limits.connections));
+    let (stop, stopping) = watch::channel(());
+    let mut connections = JoinSet::new();
+    let mut shutdown = pin!(shutdown);
+    loop {
+        let has_room = connections.len() < limits.connections + limits.refusals;
+        let accepted = tokio::select! {
+            () = &mut shutdown => break,
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept(), if has_room => accepted,
+        };
+        let (stream, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                // Most likely out of descriptors, which trying again at once would not mend.
+                tracing::warn!(event = "http_accept_failed", %error, "cannot accept a connection");
+                sleep(Duration::from_millis(250)).await;
+                continue;
+            }
+        };
+        let (service, place) = match places.clone().try_acquire_owned() {
+            _ if !guard.admits(peer.ip()) => (refusal(|| ApiError::NotLoopback), None),
+            Ok(place) => (api.clone(), Some(place)),
+            Err(_) => (refusal(|| ApiError::TooManyConnections), None),
+        };
+        let stopping = stopping.clone();
+        connections.spawn(async move {
+            converse(stream, service, limits, stopping).await;
+            drop(place);
+        });
+    }
+    drop((listener, stop));
+    let finished = async { while connections.join_next().await.is_some() {} };
+    if timeout(limits.closing_time, finished).await.is_err() {
+        connections.shutdown().await;
+    }
+}
+
+/// Serves one connection. Its errors are the client's to see, and not worth a line in the log.
+async fn converse(
+    mut stream: TcpStream,
+    service: Router,
+    limits: Limits,
+    mut stopping: watch::Receiver<()>,
+) {
+    if stream.set_nodelay(true).is_err() {
+        return;
+    }
+    {
+        let io = TokioIo::new(WriteDeadline::new(&mut stream, limits.transfer_time));
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(limits.transfer_time)
+                .max_buf_size(limits.buffer_bytes)
+                .serve_connection(io, TowerToHyperService::new(service))
+        );
+        tokio::select! {
+            _ = &mut connection => {}
+            _ = stopping.changed() => {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+                return;
+            }
+        }
+    }
+    // Closing with a refused body unread would reset the connection, and a client that is still
+    // sending would never see why.
+    let drain = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(limits.closing_time, drain).await;
+}

@@ -1,0 +1,36 @@
+//! What clients can make the server hold, and for how long.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub connections: usize,
+    /// Further connections that are accepted only to be told so. The rest wait in the backlog.
+    pub refusals: usize,
+    /// A connection's read buffer, and so the longest request line and headers.
+    pub buffer_bytes: usize,
+    /// All bodies held at once, coming and going.
+    pub total_body_bytes: usize,
+    /// For a request's headers, for its body, and for taking an answer. It also ends idle
+    /// connections.
+    pub transfer_time: Duration,
+    /// For the node to answer.
+    pub answer_time: Duration,
+    /// For a connection that is being closed.
+    pub closing_time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            // Leaves the journal some of the 1,024 descriptors that a process usually gets.
+            connections: 768,
+            refusals: 32,
+            buffer_bytes: 128 << 10,
+            total_body_bytes: 256 << 20,
+            transfer_time: Duration::from_secs(30),
+            answer_time: Duration::from_secs(10),
+            closing_time: Duration::from_secs(2),
+        }
+    }
+}

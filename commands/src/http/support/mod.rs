@@ -1,0 +1,9 @@
+//! What all routes share.
+
+pub mod api;
+pub mod body;
+pub mod error;
+pub mod guard;
+pub mod limits;
+pub mod request;
+pub mod shard;

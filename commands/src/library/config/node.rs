@@ -1,0 +1,283 @@
+//! Reading `node.toml` and the files that it names.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rota_engine::{Committee, Options, PublicKey, SecretKey, Shard, Signer};
+use rota_transport::MAX_SHARDS;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::committee::{TimingTable, read_committee};
+use super::document::Document;
+use super::error::ConfigError;
+use super::listen::{listen_for, loopback_ip};
+use super::peers::{self, PeerTable};
+use super::secrets::{KEY_FILE, Token, read_key};
+use super::shard::{ShardConfig, data_path, overridden};
+use super::values::{Listen, Size, Time, Whole};
+use crate::library::nodes::{self, ShardError};
+
+/// The name of a node's config file in its home.
+pub const NODE_FILE: &str = "node.toml";
+/// The default of `http.max_body_bytes`.
+pub const DEFAULT_MAX_BODY_BYTES: usize = 4 << 20;
+/// A body is held in memory, and no block can hold more than this.
+const MAX_BODY_BYTES: u64 = 256 << 20;
+
+/// All that a node's home says, checked, with defaults and overrides applied.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeConfig {
+    /// The shards that it serves: at least one.
+    pub shards: BTreeMap<Shard, ShardConfig>,
+    /// What this node signs with.
+    pub key: SecretKey,
+    /// The file that the key was read from.
+    pub key_file: PathBuf,
+    /// The UDP address for peers.
+    pub listen: SocketAddr,
+    /// Its own settings, the same in every shard.
+    pub options: Options,
+    /// The settings of the HTTP API.
+    pub http: HttpConfig,
+}
+
+/// The `[http]` table of `node.toml`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HttpConfig {
+    /// The TCP address. Without a token it is a loopback address.
+    pub listen: SocketAddr,
+    /// The largest request body.
+    pub max_body_bytes: usize,
+    /// What clients must present, if anything.
+    pub token: Option<Token>,
+}
+
+impl NodeConfig {
+    /// Reads `node.toml` in `home`, and the committee, key and token files that it names.
+    ///
+    /// # Errors
+    /// The first fault found in any of them.
+    pub fn load(home: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let home = home.as_ref();
+        let document = Document::read(&home.join(NODE_FILE))?;
+        let file: NodeFile = document.parse()?;
+
+        if !(1..=MAX_SHARDS).contains(&file.committees.len()) {
+            let count = file.committees.len();
+            let cause = format!("committees must list 1 to {MAX_SHARDS} files, not {count}");
+            return Err(document.refuse("committees", cause));
+        }
+        let committees =
+            file.committees.iter().map(|path| listed_committee(home.join(path), &document));
+        let committees = committees.collect::<Result<Vec<_>, _>>()?;
+        let (key_file, key) = load_key(home, file.key_file.as_deref(), &document)?;
+
+        let options = file.options(key.public_key(), &document)?;
+
+        let mut shards = BTreeMap::new();
+        for (committee, committee_file) in committees {
+            let in_effect = overridden(&committee, file.timing, &file.addresses, &document)?;
+            let index = committee.index_of(&key.public_key());
+            let (shard, second) = (committee.spec().shard, committee_file.clone());
+            let config = ShardConfig {
+                committee,
+                in_effect,
+                committee_file,
+                index,
+                data: data_path(home, shard),
+            };
+            if let Some(ShardConfig { committee_file, .. }) = shards.insert(shard, config) {
+                let (first, second) = (committee_file.display(), second.display());
+                let cause = format!("committees: {first} and {second} are both for shard {shard}");
+                return Err(document.refuse("committees", cause));
+            }
+        }
+
+        let usual = usual_listen(&shards, file.listen.is_some(), &document)?;
+        let usual = usual.or(file.listen.as_ref().map(|listen| listen.0)).ok_or_else(|| {
+            let cause = format!(
+                "this node is not in the committee, and to follow it needs listen: no validator in \
+                 {} has its public key, {}",
+                home.join(&file.committees[0]).display(),
+                key.public_key()
+            );
+            document.refuse("key_file", cause)
+        })?;
+        let listen = file.listen.map_or(usual, |listen| listen.0);
+        let http = file.http.resolve(usual, home, &document)?;
+        Ok(Self { shards, key, key_file, listen, options, http })
+    }
+
+    /// The config of `shard` or, given `None`, of the only one.
+    ///
+    /// # Errors
+    /// If there is no such shard.
+    pub fn shard(&self, shard: impl Into<Option<Shard>>) -> Result<&ShardConfig, ShardError> {
+        nodes::choose(&self.shards, shard.into())
+    }
+
+    /// What is allowed but probably a mistake.
+    pub fn warnings(&self) -> Vec<String> {
+        let validators = || self.shards.values().flat_map(|one| &one.in_effect.spec().validators);
+        let remote = validators().find(|one| loopback_ip(&one.address).is_none());
+        let cut_off = remote.filter(|_| self.listen.ip().is_loopback()).map(|remote| {
+            format!(
+                "this node listens on {}, which no other host can reach, but validator {:?} is \
+                 at {}: correct this node's address in the committee file, or set listen",
+                self.listen, remote.name, remote.address
+            )
+        });
+        let is_unknown = |name: &&String| validators().all(|one| one.name != **name);
+        let unknown = self.options.addresses.keys().filter(is_unknown).map(|name| {
+            format!(
+                "addresses: no committee file has a validator named {name:?}, so this counts only \
+                 if another epoch has one"
+            )
+        });
+        cut_off.into_iter().chain(unknown).collect()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NodeFile {
+    #[serde(rename = "version")]
+    _version: Option<IgnoredAny>,
+    committees: Vec<PathBuf>,
+    key_file: Option<String>,
+    listen: Option<Listen>,
+    retain: Option<Time>,
+    snapshot_distance: Option<Whole<u64>>,
+    #[serde(default)]
+    peer: Vec<PeerTable>,
+    #[serde(default)]
+    http: HttpTable,
+    #[serde(default)]
+    timing: TimingTable,
+    #[serde(default)]
+    addresses: BTreeMap<String, String>,
+}
+
+impl NodeFile {
+    fn options(&self, key: PublicKey, document: &Document) -> Result<Options, ConfigError> {
+        let mut options = self.timing.into_options(document)?;
+        options.peers = peers::read(&self.peer, document)?;
+        for (name, address) in &self.addresses {
+            peers::check(name, key, Some(address.trim())).map_err(|(_, cause)| {
+                document.refuse(&format!("addresses.{name}"), format!("validator {cause}"))
+            })?;
+            options.addresses.insert(name.clone(), address.trim().into());
+        }
+        options.retain = self.retain.map(|set| set.0);
+        if options.retain.is_some_and(|retain| retain < Duration::from_secs(1)) {
+            let cause = "retain must be at least 1s: leave it out to keep every block";
+            return Err(document.refuse("retain", cause));
+        }
+        match self.snapshot_distance {
+            Some(Whole(0)) => {
+                Err(document.refuse("snapshot_distance", "snapshot_distance must be at least 1"))
+            }
+            Some(Whole(snapshot_distance)) => Ok(Options { snapshot_distance, ..options }),
+            None => Ok(options),
+        }
+    }
+}
+
+fn listed_committee(
+    path: PathBuf,
+    document: &Document,
+) -> Result<(Committee, PathBuf), ConfigError> {
+    let committee = read_committee(&path).map_err(|error| match error {
+        ConfigError::Read { .. } => document.refuse("committees", format!("committees: {error}")),
+        other => other,
+    })?;
+    Ok((committee, path))
+}
+
+pub(super) fn load_key(
+    home: &Path,
+    setting: Option<&str>,
+    document: &Document,
+) -> Result<(PathBuf, SecretKey), ConfigError> {
+    let path = home.join(setting.unwrap_or(KEY_FILE));
+    let key = read_key(&path).map_err(|error| {
+        let is_pasted_key = setting.is_some_and(|text| text.parse::<SecretKey>().is_ok());
+        if is_pasted_key { without_path(error, "key_file", document) } else { error }
+    })?;
+    Ok((path, key))
+}
+
+/// The one address that receives for all `shards` that list this node. If `listen` is set, they need not agree.
+fn usual_listen(
+    shards: &BTreeMap<Shard, ShardConfig>,
+    is_set: bool,
+    document: &Document,
+) -> Result<Option<SocketAddr>, ConfigError> {
+    let mut each = shards.values().filter_map(|one| {
+        let address = &one.validator()?.address;
+        Some(((address, &one.committee_file), listen_for(address, &one.in_effect)))
+    });
+    let Some((first, mut usual)) = each.next() else { return Ok(None) };
+    for (other, listen) in each {
+        let everywhere = usual.ip().is_unspecified() && listen.ip().is_unspecified();
+        if everywhere && usual.port() == listen.port() {
+            // `[::]` sorts last, and takes both IP versions.
+            usual = usual.max(listen);
+        } else if usual != listen && !is_set {
+            let [first, other] =
+                [first, other].map(|(address, file)| format!("{address} in {}", file.display()));
+            let cause = format!(
+                "committees: this node has one port, but its address is {first} and {other}: \
+                 make them agree, or set listen"
+            );
+            return Err(document.refuse("committees", cause));
+        }
+    }
+    Ok(Some(usual))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an [http] table")]
+struct HttpTable {
+    listen: Option<Listen>,
+    max_body_bytes: Option<Size>,
+    token_file: Option<PathBuf>,
+}
+
+impl HttpTable {
+    fn resolve(
+        self,
+        peers: SocketAddr,
+        home: &Path,
+        document: &Document,
+    ) -> Result<HttpConfig, ConfigError> {
+        let local = if peers.ip().is_loopback() { peers.ip() } else { Ipv4Addr::LOCALHOST.into() };
+        let listen = self.listen.map_or(SocketAddr::new(local, peers.port()), |listen| listen.0);
+        if !listen.ip().to_canonical().is_loopback() && self.token_file.is_none() {
+            let cause = format!(
+                "http.listen is {listen}, where other hosts could write to the chain: \
+                 set http.token_file, or listen on loopback"
+            );
+            return Err(document.refuse("http.listen", cause));
+        }
+        let max_body_bytes = self.max_body_bytes.map_or(DEFAULT_MAX_BODY_BYTES as u64, |set| set.0);
+        if !(1..=MAX_BODY_BYTES).contains(&max_body_bytes) {
+            let cause = "http.max_body_bytes must be from 1 B to 256 MiB";
+            return Err(document.refuse("http.max_body_bytes", cause));
+        }
+        let token = self.token_file.map(|path| Token::read(&home.join(path))).transpose();
+        let token = token.map_err(|error| without_path(error, "http.token_file", document))?;
+        Ok(HttpConfig { listen, max_body_bytes: max_body_bytes as usize, token })
+    }
+}
+
+/// Points at the setting in place of a path that leads nowhere, which may be the secret itself.
+fn without_path(error: ConfigError, setting: &str, document: &Document) -> ConfigError {
+    let ConfigError::Read { error, .. } = error else { return error };
+    document.refuse(setting, format!("{setting}: cannot read the file that it names: {error}"))
+}

@@ -1,0 +1,88 @@
+//! The key file and the token file.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fmt, io};
+
+use rota_engine::SecretKey;
+
+use super::error::ConfigError;
+use super::files;
+
+/// The default name of a node's key file in its home.
+pub const KEY_FILE: &str = "node.key";
+
+/// Too many to guess over a network, even if they are only hex digits.
+const MIN_TOKEN_CHARS: usize = 16;
+const MAX_TOKEN_CHARS: usize = 1024;
+
+/// Makes a key and stores it in a new file that only its owner can read.
+///
+/// # Errors
+/// If the file exists or cannot be written.
+pub fn create_key(path: impl AsRef<Path>) -> Result<SecretKey, ConfigError> {
+    let path = path.as_ref();
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed).map_err(|error| ConfigError::Create {
+        path: path.into(),
+        error: io::Error::other(format!("the system gives no randomness: {error}")),
+    })?;
+    files::create(path, 0o600, &format!("{}\n", hex::encode(seed)))?;
+    Ok(SecretKey::from_seed(seed))
+}
+
+/// Reads a key file: the Ed25519 seed as 64 hex digits.
+///
+/// # Errors
+/// If it holds anything else, or is open to other users.
+pub fn read_key(path: impl AsRef<Path>) -> Result<SecretKey, ConfigError> {
+    let path = path.as_ref();
+    let text = read_secret(path)?;
+    text.parse().map_err(|_| malformed(path, "a key file holds 64 hex digits and nothing else"))
+}
+
+/// What a client of the HTTP API must present. `Debug` does not show it.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    /// The secret itself.
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
+        let text = read_secret(path)?;
+        let fits = (MIN_TOKEN_CHARS..=MAX_TOKEN_CHARS).contains(&text.len());
+        if !fits || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let demand = format!(
+                "a token file holds {MIN_TOKEN_CHARS} to {MAX_TOKEN_CHARS} ASCII characters on \
+                 one line, without spaces"
+            );
+            return Err(malformed(path, &demand));
+        }
+        Ok(Self(text))
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(..)")
+    }
+}
+
+fn read_secret(path: &Path) -> Result<String, ConfigError> {
+    let file = files::open(path)?;
+    let text = files::read_text(&file, path)?;
+    let metadata =
+        file.metadata().map_err(|error| ConfigError::Read { path: path.into(), error })?;
+    let mode = metadata.permissions().mode() & 0o777;
+    if mode & 0o077 != 0 {
+        return Err(ConfigError::Exposed { path: path.into(), mode });
+    }
+    Ok(text.trim().into())
+}
+
+fn malformed(path: &Path, cause: &str) -> ConfigError {
+    ConfigError::Invalid { path: path.into(), line: 1, cause: cause.into() }
+}
