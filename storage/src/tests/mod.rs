@@ -98,7 +98,7 @@ fn open_sled(dir: &Path) -> sled::Db {
 }
 
 fn segment(dir: &Path, number: u64) -> PathBuf {
-    crate::journal::directory::segment_path(dir, number)
+    crate::journal::location::segment_path(dir, number)
 }
 
 fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
