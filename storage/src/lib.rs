@@ -25,9 +25,11 @@ mod error;
 pub mod fuzz;
 mod index;
 mod journal;
+mod private;
 mod store;
 #[cfg(test)]
 mod tests;
 
 pub use error::StorageError;
+pub use private::create_private_dir;
 pub use store::DiskStore;

@@ -13,3 +13,6 @@ mod tests;
 
 pub use options::HttpOptions;
 pub use server::serve;
+pub(crate) use server::serve_within;
+pub(crate) use support::guard::Guard;
+pub(crate) use support::limits::Limits;

@@ -15,7 +15,7 @@ const FORMAT: u32 = 1;
 const CACHE_BYTES: usize = 64 << 20;
 
 pub(super) fn open(dir: &Path) -> Result<Database, KvError> {
-    fs::create_dir_all(dir).map_err(at(dir))?;
+    rota_storage::create_private_dir(dir).map_err(at(dir))?;
     let (format, state) = (dir.join("format"), dir.join("state.redb"));
     let has_state = state.try_exists().map_err(at(&state))?;
     match fs::read_to_string(&format) {

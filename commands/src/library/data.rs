@@ -8,7 +8,7 @@ use rota_storage::{DiskStore, StorageError};
 /// An open data directory, which no other process can open meanwhile.
 ///
 /// The engine keeps its voting record and the chain in `consensus` within it. The application may
-/// keep its own files beside that.
+/// keep its own files beside that. Creating or opening the directory gives it mode 0700.
 pub struct DataDir {
     pub(crate) store: DiskStore,
 }
@@ -42,7 +42,7 @@ impl DataDir {
     /// # Errors
     /// If there is a store already, or it cannot be written.
     pub fn create(path: impl AsRef<Path>) -> Result<(), DataError> {
-        let store = DiskStore::create(&Self::store_path(path)).map_err(DataError::Storage)?;
+        let Self { store } = Self::empty(path.as_ref())?;
         store.append(&[first_record()]).and_then(|()| store.sync()).map_err(DataError::Record)
     }
 
@@ -54,8 +54,7 @@ impl DataDir {
     /// # Errors
     /// If there is a store, or part of one, or it cannot be written.
     pub fn replace_lost(path: impl AsRef<Path>) -> Result<Self, DataError> {
-        let store = DiskStore::create(&Self::store_path(path)).map_err(DataError::Storage)?;
-        Ok(Self { store })
+        Self::empty(path.as_ref())
     }
 
     /// Opens a directory that was made earlier.
@@ -63,8 +62,8 @@ impl DataDir {
     /// # Errors
     /// If its store is gone, damaged, in use, or from a later release.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, DataError> {
-        match DiskStore::open(&Self::store_path(path)) {
-            Ok(store) => Ok(Self { store }),
+        match DiskStore::open(&Self::store_path(&path)) {
+            Ok(store) => Self::private(path.as_ref(), store),
             Err(StorageError::Missing { dir }) => Err(DataError::Missing(dir)),
             Err(error) => Err(DataError::Storage(error)),
         }
@@ -74,4 +73,21 @@ impl DataDir {
     pub fn store_path(path: impl AsRef<Path>) -> PathBuf {
         path.as_ref().join("consensus")
     }
+
+    fn empty(path: &Path) -> Result<Self, DataError> {
+        Self::private(path, DiskStore::create(&Self::store_path(path)).map_err(DataError::Storage)?)
+    }
+
+    fn private(path: &Path, store: DiskStore) -> Result<Self, DataError> {
+        make_private(path)?;
+        Ok(Self { store })
+    }
+}
+
+/// Closes `dir` to other users.
+pub(crate) fn make_private(dir: &Path) -> Result<(), DataError> {
+    rota_storage::create_private_dir(dir).map_err(|cause| {
+        let (action, path) = ("restrict access to", dir.into());
+        DataError::Storage(StorageError::Io { action, path, cause })
+    })
 }

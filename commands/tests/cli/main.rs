@@ -4,6 +4,7 @@ mod bench;
 mod committee;
 mod demo;
 mod monitoring;
+mod privacy;
 mod run;
 mod setup;
 mod shards;

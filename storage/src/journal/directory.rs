@@ -11,6 +11,7 @@ use super::manifest::{self, Manifest};
 use super::reader::Journal;
 use super::writer::Segment;
 use crate::error::{Context, Result, StorageError};
+use crate::private::create_private_dir;
 
 /// Held on the directory itself: there is no lock file to delete by mistake, and a store that is
 /// refused stays untouched.
@@ -39,9 +40,9 @@ impl Drop for Lock {
     }
 }
 
-/// Makes `dir` and its parents, durably.
+/// Makes `dir` and its parents, durably and for their owner alone.
 pub fn make(dir: &Path) -> Result<()> {
-    fs::create_dir_all(dir).on("create", dir)?;
+    create_private_dir(dir).on("create", dir)?;
     // An interrupted attempt may have made any of the parents, so all are synced. One that we may
     // not read or that cannot be synced (a read-only root) is not one that we made.
     for parent in fs::canonicalize(dir).on("find", dir)?.ancestors().skip(1) {

@@ -20,8 +20,11 @@ use crate::journal::Journal;
 use crate::journal::directory::{self, Lock};
 use crate::journal::location::EXTENSION;
 use crate::journal::writer::Segment;
+use crate::private::create_private_dir;
 
 /// A [`Store`] in a directory of its own. Dropping it syncs it and frees the directory.
+///
+/// Creating or opening one gives the directory mode 0700.
 ///
 /// The errors of its [`Store`] methods are [`StorageError`]s.
 pub struct DiskStore {
@@ -84,6 +87,7 @@ impl DiskStore {
         // Files are opened by name later on, when the working directory may be another.
         let dir = &std::path::absolute(dir).on("find", dir)?;
         let manifest = directory::check(dir)?;
+        create_private_dir(dir).on("restrict access to", dir)?;
         let journal = Journal::new(dir, manifest.salt);
         let (segment, recent) = Segment::recover(&journal, manifest.last)?;
         // A crash may have come between pruning a segment and removing its file.

@@ -129,3 +129,19 @@ fn format_1_still_opens() {
     let expected = numbered.chain(slots).map(|(key, n)| (key, format!("value {n}").into()));
     assert_eq!(contents(&store), expected.collect::<Model>());
 }
+
+#[test]
+fn only_its_owner_can_enter_a_store_however_it_was_left() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let outer = tempfile::tempdir().unwrap();
+    let dir = outer.path().join("parent/store");
+    let mode = |dir: &Path| fs::metadata(dir).unwrap().permissions().mode() & 0o777;
+    fs::set_permissions(&outer, fs::Permissions::from_mode(0o755)).unwrap();
+    DiskStore::create(&dir).unwrap();
+    assert_eq!([outer.path(), dir.parent().unwrap(), &dir].map(mode), [0o755, 0o700, 0o700]);
+
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o775)).unwrap();
+    DiskStore::open(&dir).unwrap();
+    assert_eq!(mode(&dir), 0o700);
+}

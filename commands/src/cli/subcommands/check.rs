@@ -8,7 +8,7 @@ use crate::cli::support::failure::Result;
 use crate::cli::support::node_args::NodeArgs;
 use crate::cli::support::output;
 use crate::cli::support::tolerance::Tolerance;
-use crate::config::{NodeConfig, ShardConfig, Value, settings};
+use crate::config::{HttpAccess, NodeConfig, ShardConfig, Value, settings};
 use crate::{DataDir, DataError, Signer};
 
 pub fn run(args: &NodeArgs) -> Result {
@@ -51,7 +51,7 @@ fn in_effect(config: &NodeConfig, shard: &ShardConfig) -> Vec<(&'static str, Val
         ("snapshot_distance", Value::Number(config.options.snapshot_distance)),
         ("http.listen", Value::Text(config.http.listen.to_string())),
         ("http.max_body_bytes", Value::Size(config.http.max_body_bytes as u64)),
-        ("http.token_required", Value::Switch(config.http.token.is_some())),
+        ("http.token_required", Value::Switch(config.http.access != HttpAccess::Open)),
         ("committee_file", path(&shard.committee_file)),
         ("committee_id", Value::Text(shard.committee.id().to_string())),
     ];

@@ -78,7 +78,11 @@ pub fn run(args: &Args) -> Result {
     }
 
     validator.key = match editor {
-        None => home::create(&args.home, &[(shard, committee.into())], listen, None)?,
+        None => home::create(
+            &args.home,
+            &[(shard, committee.into())],
+            home::Listening::Private(listen),
+        )?,
         // A home that was put together from copies of its files has no mark of its shards (S6).
         Some(_) if served.iter().any(|one| one.spec().shard == shard) => {
             return Err(Failure::ShardKnown(shard));

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::client::Client;
 use super::failure::{Attempt, Failure, Result};
 use crate::config::{
-    KEY_FILE, NODE_FILE, NodeConfig, NodeTemplate, ShardConfig, create_key, data_path,
+    KEY_FILE, NODE_FILE, NodeConfig, NodeTemplate, ShardConfig, TOKEN_FILE, Token, create_key,
+    data_path,
 };
 use crate::http::json::Status;
 use crate::{DataDir, PublicKey, Shard, Signer};
@@ -29,23 +30,33 @@ pub fn committee_file(shard: Shard) -> String {
     if shard == Shard(0) { "committee.toml".into() } else { format!("committee-{shard}.toml") }
 }
 
-/// Makes a key, `node.toml`, and the first voting record of each shard, which comes with the path
-/// of its committee file.
-pub fn create(
-    home: &Path,
-    shards: &[(Shard, String)],
-    listen: Option<SocketAddr>,
-    http_listen: Option<SocketAddr>,
-) -> Result<PublicKey> {
+/// Where a new node listens, and whom it serves.
+pub enum Listening {
+    /// At its address in the committee file or, for a follower, at this one. HTTP needs a token.
+    Private(Option<SocketAddr>),
+    /// At this loopback address, where HTTP is open to every user.
+    Testnet(SocketAddr),
+}
+
+/// Makes a key, any token, `node.toml`, and the first voting record of each shard, which comes with
+/// the path of its committee file.
+pub fn create(home: &Path, shards: &[(Shard, String)], listening: Listening) -> Result<PublicKey> {
     [KEY_FILE, NODE_FILE].into_iter().try_for_each(|name| require_absent(home.join(name)))?;
     shards.iter().try_for_each(|(shard, _)| require_new(home, *shard))?;
     fs::create_dir_all(home).to(format!("create {}", home.display()))?;
     let key = create_key(home.join(KEY_FILE))?.public_key();
     shards.iter().try_for_each(|(shard, _)| create_record(home, *shard))?;
     let committees: Vec<_> = shards.iter().map(|(_, file)| file.clone()).collect();
+    let (listen, http_listen, is_open) = match listening {
+        Listening::Private(listen) => (listen, None, false),
+        Listening::Testnet(address) => (None, Some(address), true),
+    };
+    if !is_open && require_absent(home.join(TOKEN_FILE)).is_ok() {
+        Token::create(&home.join(TOKEN_FILE))?;
+    }
     // Last, so that a home with this file is whole.
     NodeTemplate { committees: &committees, key, listen, http_listen }
-        .write(home.join(NODE_FILE))?;
+        .write_with(&home.join(NODE_FILE), is_open)?;
     Ok(key)
 }
 

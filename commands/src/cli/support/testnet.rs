@@ -66,7 +66,8 @@ pub fn write_shards(dir: &Path, layout: Layout, base: u16) -> Result<Vec<Member>
     for (node, Member { name, home, address }) in members.iter().enumerate() {
         let served = layout.shards().filter(|shard| layout.members(*shard).any(|one| one == node));
         let served = served.map(|shard| (shard, format!("../{}", home::committee_file(shard))));
-        let key = home::create(home, &served.collect::<Vec<_>>(), None, Some(*address))?;
+        let key =
+            home::create(home, &served.collect::<Vec<_>>(), home::Listening::Testnet(*address))?;
         let (name, address) = (name.clone(), address.to_string());
         validators.push(Validator { name, key, address, weight: Weight(1) });
     }

@@ -36,17 +36,19 @@ pub async fn serve(
     options: HttpOptions,
     shutdown: impl Future<Output = ()>,
 ) {
-    serve_within(Limits::default(), listener, nodes, options, shutdown).await;
+    let guard = Guard::new(options.token.as_deref());
+    serve_within(Limits::default(), guard, listener, nodes, options, shutdown).await;
 }
 
-pub(super) async fn serve_within(
+/// As [`serve`], with `guard` in place of the token in `options`.
+pub(crate) async fn serve_within(
     limits: Limits,
+    guard: Guard,
     listener: TcpListener,
     nodes: Nodes,
     options: HttpOptions,
     shutdown: impl Future<Output = ()>,
 ) {
-    let guard = Guard::new(options.token.as_deref());
     let bodies = Bodies::new(options.max_body_bytes, &limits);
     let api = router(
         Api {
@@ -56,7 +58,7 @@ pub(super) async fn serve_within(
             bodies,
             answer_time: limits.answer_time,
         },
-        guard,
+        guard.clone(),
     );
     let places = Arc::new(Semaphore::new(limits.connections));
     let (stop, stopping) = watch::channel(());

@@ -19,8 +19,8 @@ pub enum ApiError {
     Operation(#[from] InvalidOperation),
     #[error("{0} (as in ?shard=N)")]
     Shard(#[from] ShardError),
-    #[error("this node needs its token, as `Authorization: Bearer <token>`")]
-    Token,
+    #[error("this node needs its token, as `Authorization: Bearer <token>`. It is in {0}")]
+    Token(String),
     #[error("requests from web pages are refused")]
     WebPage,
     #[error("a node without a token serves only localhost and loopback addresses")]
@@ -81,7 +81,7 @@ impl ApiError {
             | Self::Submit(SubmitError::Empty | SubmitError::Refused { .. }) => {
                 StatusCode::BAD_REQUEST
             }
-            Self::Token => StatusCode::UNAUTHORIZED,
+            Self::Token(_) => StatusCode::UNAUTHORIZED,
             Self::WebPage | Self::NotLoopback => StatusCode::FORBIDDEN,
             Self::NoRoute | Self::NoValue(_) | Self::NoBlock(_) | Self::NoResult(_) => {
                 StatusCode::NOT_FOUND

@@ -1,6 +1,8 @@
 //! Who may ask, and what a browser may do with the answer.
 
 use std::net::IpAddr;
+use std::path::{self, Path};
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
@@ -9,37 +11,61 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::error::ApiError;
+use crate::config::TOKEN_FILE;
 
-/// Holds the token's hash: hashes compare in constant time, and hide the length.
-#[derive(Clone, Copy)]
-pub struct Guard(Option<blake3::Hash>);
+/// The routes that only show a node's condition.
+const MONITORING: [&str; 3] = ["/health", "/metrics", "/v1/status"];
+
+#[derive(Clone)]
+pub struct Guard {
+    /// The token's hash: hashes compare in constant time, and hide the length.
+    token: Option<blake3::Hash>,
+    /// Where the token is, if the node made it itself.
+    default_file: Option<Arc<str>>,
+}
 
 impl Guard {
+    /// With a token it serves any peer that has it, and without one every loopback peer.
     pub fn new(token: Option<&str>) -> Self {
-        Self(token.map(|token| blake3::hash(token.as_bytes())))
+        Self { token: token.map(|token| blake3::hash(token.as_bytes())), default_file: None }
+    }
+
+    /// For a token that the node made in `file`: it serves only loopback peers, and lets them
+    /// monitor the node without the token.
+    pub fn for_default_token(self, file: &Path) -> Self {
+        let file = path::absolute(file).unwrap_or_else(|_| file.into());
+        Self { default_file: Some(file.to_string_lossy().into()), ..self }
     }
 
     /// Whether to serve a connection from `peer`, who can write any `Host` it likes.
-    pub fn admits(self, peer: IpAddr) -> bool {
-        self.0.is_some() || peer.to_canonical().is_loopback()
+    pub fn admits(&self, peer: IpAddr) -> bool {
+        (self.token.is_some() && self.default_file.is_none()) || peer.to_canonical().is_loopback()
     }
 
-    fn check(self, request: &Request) -> Result<(), ApiError> {
-        let headers = request.headers();
+    fn check(&self, request: &Request) -> Result<(), ApiError> {
+        let (headers, path) = (request.headers(), request.uri().path());
         if is_from_foreign_page(headers) {
             return Err(ApiError::WebPage);
         }
-        match self.0 {
-            // A page that points its own name at this address counts as the same origin. It
-            // cannot hide that name, nor can it know a token.
-            None if headers.get_all(header::HOST).iter().all(names_loopback) => Ok(()),
-            None => Err(ApiError::NotLoopback),
-            Some(_) if request.uri().path() == "/health" => Ok(()),
-            Some(token) if bearer(headers).is_some_and(|sent| blake3::hash(sent) == token) => {
-                Ok(())
-            }
-            Some(_) => Err(ApiError::Token),
+        // A page that points its own name at this address counts as the same origin. It cannot
+        // hide that name, nor can it know a token.
+        let is_local = || headers.get_all(header::HOST).iter().all(names_loopback);
+        let Some(token) = self.token else {
+            return if is_local() { Ok(()) } else { Err(ApiError::NotLoopback) };
+        };
+        let is_exempt = match self.default_file {
+            Some(_) => MONITORING.contains(&path) && is_local(),
+            None => path == "/health",
+        };
+        if is_exempt || bearer(headers).is_some_and(|sent| blake3::hash(sent) == token) {
+            return Ok(());
         }
+        // Other hosts do not learn the node's paths.
+        Err(ApiError::Token(match &self.default_file {
+            Some(file) if is_local() => file.to_string(),
+            Some(_) => format!("{TOKEN_FILE} in the node's home"),
+            None => "the file that http.token_file names in node.toml".into(),
+        }))
     }
 }
 

@@ -1,5 +1,4 @@
 use super::*;
-use crate::http::support::guard::Guard;
 
 #[tokio::test]
 async fn web_pages_are_kept_out() {
@@ -55,7 +54,7 @@ async fn a_token_is_required_and_allows_any_host() {
     ] {
         for line in ["PUT /v1/kv/k", "GET /v1/status", "GET /health/../v1/status"] {
             let answer = server.ask(line, &[header], b"").await;
-            answer.fails(401, "token");
+            answer.fails(401, "http.token_file");
             assert_eq!(answer.headers["www-authenticate"], "Bearer");
         }
     }
@@ -64,6 +63,37 @@ async fn a_token_is_required_and_allows_any_host() {
     let page = [remote[0], "Origin: https://example.com"];
     server.ask("GET /v1/status", &page, b"").await.fails(403, "web pages");
     server.until(200, "GET /health", b"").await;
+}
+
+#[tokio::test]
+async fn the_default_token_guards_all_but_local_monitoring() {
+    let guard = Guard::new(Some("sesame")).for_default_token("/home/http.token".as_ref());
+    assert!(!guard.admits("192.0.2.1".parse().unwrap()));
+    let server = Setup { guard: Some(guard), ..Setup::default() }.start().await;
+    for line in [
+        "GET /v1/kv/k",
+        "PUT /v1/kv/k",
+        "DELETE /v1/kv/k",
+        "POST /v1/transactions",
+        "GET /v1/blocks/1",
+        "GET /v1/proofs/1",
+        "GET /v1/committee",
+        "GET /v1/history/1",
+        "GET /v1/links",
+        "PUT /v1/log-level",
+        "GET /metrics/../v1/kv/k",
+    ] {
+        for headers in [&[][..], &["Authorization: Bearer other"]] {
+            server.ask(line, headers, b"").await.fails(401, "It is in /home/http.token");
+        }
+    }
+    for line in ["GET /health", "GET /metrics", "GET /v1/status"] {
+        server.until(200, line, b"").await;
+        let rebound = server.ask(line, &["Host: example.com"], b"").await;
+        rebound.fails(401, "It is in http.token in the node's home");
+    }
+    let proxied = ["Authorization: Bearer sesame", "Host: example.com"];
+    server.ask("PUT /v1/kv/k", &proxied, b"v").await.ok();
 }
 
 #[test]

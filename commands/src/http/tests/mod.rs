@@ -23,9 +23,7 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::server::serve_within;
-use super::support::limits::Limits;
-use super::{HttpOptions, json};
+use super::{Guard, HttpOptions, Limits, json, serve_within};
 use crate::kv::KvStore;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -49,12 +47,14 @@ struct Setup {
     validators: u8,
     options: HttpOptions,
     limits: Limits,
+    /// In place of the one that `options` imply.
+    guard: Option<Guard>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
         let limits = Limits { answer_time: PATIENCE, ..Limits::default() };
-        Self { validators: 1, options: HttpOptions::default(), limits }
+        Self { validators: 1, options: HttpOptions::default(), limits, guard: None }
     }
 }
 
@@ -92,8 +92,9 @@ impl Setup {
         let address = listener.local_addr().unwrap();
         let (stop, stopped) = oneshot::channel();
         let shutdown = async { stopped.await.unwrap_or(()) };
+        let guard = self.guard.unwrap_or(Guard::new(self.options.token.as_deref()));
         let serving =
-            serve_within(self.limits, listener, node.clone().into(), self.options, shutdown);
+            serve_within(self.limits, guard, listener, node.clone().into(), self.options, shutdown);
         Server { address, node, stop, task: tokio::spawn(serving), home }
     }
 }

@@ -89,6 +89,12 @@ impl Document {
         self.refuse(entry.map_or(setting, |entry| &entry.path), cause)
     }
 
+    /// Points at `setting` in place of a path that leads nowhere, which may be the secret itself.
+    pub(super) fn without_path(&self, error: ConfigError, setting: &str) -> ConfigError {
+        let ConfigError::Read { error, .. } = error else { return error };
+        self.refuse(setting, format!("{setting}: cannot read the file that it names: {error}"))
+    }
+
     fn entry(&self, path: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.path == path)
     }

@@ -40,10 +40,20 @@ pub(super) fn create(path: &Path, mode: u32, text: &str) -> Result<(), ConfigErr
         let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-        File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
+        sync_parent(path)
     };
     write().map_err(|error| ConfigError::Create { path: path.into(), error })
+}
+
+/// Like [`create`], for a file that nobody would think to remove if a crash left half of it. It
+/// replaces any file at `path`.
+pub(super) fn create_whole(path: &Path, mode: u32, text: &str) -> Result<(), ConfigError> {
+    let draft = path.with_added_extension("new");
+    // If one is there and stays, `create` says so.
+    let _ = fs::remove_file(&draft);
+    create(&draft, mode, text)?;
+    let renamed = fs::rename(&draft, path).and_then(|()| sync_parent(path));
+    renamed.map_err(|error| ConfigError::Create { path: path.into(), error })
 }
 
 /// Gives `path` new text in one step. It keeps its mode, and a link to it stays a link.
@@ -56,7 +66,12 @@ pub(super) fn replace(path: &Path, text: &str) -> Result<(), ConfigError> {
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(&draft, &target)?;
-        File::open(target.parent().unwrap_or(&target))?.sync_all()
+        sync_parent(&target)
     };
     write().map_err(|error| ConfigError::Create { path: path.into(), error })
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    File::open(parent.unwrap_or(Path::new(".")))?.sync_all()
 }

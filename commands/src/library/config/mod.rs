@@ -7,6 +7,7 @@ mod document;
 mod editor;
 mod error;
 mod files;
+mod http;
 mod listen;
 mod node;
 mod peers;
@@ -18,10 +19,13 @@ mod write;
 pub use committee::read_committee;
 pub use editor::NodeEditor;
 pub use error::ConfigError;
+pub use http::{DEFAULT_MAX_BODY_BYTES, HttpAccess, HttpConfig};
 #[cfg(feature = "cli")]
 pub(crate) use listen::listen_for;
-pub use node::{DEFAULT_MAX_BODY_BYTES, HttpConfig, NODE_FILE, NodeConfig};
-pub use secrets::{KEY_FILE, Token, create_key, read_key};
+pub use node::{NODE_FILE, NodeConfig};
+pub use secrets::{KEY_FILE, TOKEN_FILE, Token, create_key, read_key};
+#[cfg(feature = "cli")]
+pub(crate) use shard::DATA_DIR;
 pub use shard::{ShardConfig, data_path};
 pub use values::Value;
 pub use write::{

@@ -1,7 +1,7 @@
 //! Reading `node.toml` and the files that it names.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,19 +13,16 @@ use serde::de::IgnoredAny;
 use super::committee::{TimingTable, read_committee};
 use super::document::Document;
 use super::error::ConfigError;
+use super::http::{HttpConfig, HttpTable};
 use super::listen::{listen_for, loopback_ip};
 use super::peers::{self, PeerTable};
-use super::secrets::{KEY_FILE, Token, read_key};
+use super::secrets::{KEY_FILE, read_key};
 use super::shard::{ShardConfig, data_path, overridden};
-use super::values::{Listen, Size, Time, Whole};
+use super::values::{Listen, Time, Whole};
 use crate::library::nodes::{self, ShardError};
 
 /// The name of a node's config file in its home.
 pub const NODE_FILE: &str = "node.toml";
-/// The default of `http.max_body_bytes`.
-pub const DEFAULT_MAX_BODY_BYTES: usize = 4 << 20;
-/// A body is held in memory, and no block can hold more than this.
-const MAX_BODY_BYTES: u64 = 256 << 20;
 
 /// All that a node's home says, checked, with defaults and overrides applied.
 #[derive(Clone, Debug)]
@@ -43,18 +40,6 @@ pub struct NodeConfig {
     pub options: Options,
     /// The settings of the HTTP API.
     pub http: HttpConfig,
-}
-
-/// The `[http]` table of `node.toml`.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct HttpConfig {
-    /// The TCP address. Without a token it is a loopback address.
-    pub listen: SocketAddr,
-    /// The largest request body.
-    pub max_body_bytes: usize,
-    /// What clients must present, if anything.
-    pub token: Option<Token>,
 }
 
 impl NodeConfig {
@@ -139,7 +124,10 @@ impl NodeConfig {
                  if another epoch has one"
             )
         });
-        cut_off.into_iter().chain(unknown).collect()
+        let overridden = self.http.is_open_overridden.then(|| {
+            "http.token_file is set, so clients need the token: remove http.open".to_owned()
+        });
+        cut_off.into_iter().chain(unknown).chain(overridden).collect()
     }
 }
 
@@ -207,7 +195,7 @@ pub(super) fn load_key(
     let path = home.join(setting.unwrap_or(KEY_FILE));
     let key = read_key(&path).map_err(|error| {
         let is_pasted_key = setting.is_some_and(|text| text.parse::<SecretKey>().is_ok());
-        if is_pasted_key { without_path(error, "key_file", document) } else { error }
+        if is_pasted_key { document.without_path(error, "key_file") } else { error }
     })?;
     Ok((path, key))
 }
@@ -239,45 +227,4 @@ fn usual_listen(
         }
     }
     Ok(Some(usual))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an [http] table")]
-struct HttpTable {
-    listen: Option<Listen>,
-    max_body_bytes: Option<Size>,
-    token_file: Option<PathBuf>,
-}
-
-impl HttpTable {
-    fn resolve(
-        self,
-        peers: SocketAddr,
-        home: &Path,
-        document: &Document,
-    ) -> Result<HttpConfig, ConfigError> {
-        let local = if peers.ip().is_loopback() { peers.ip() } else { Ipv4Addr::LOCALHOST.into() };
-        let listen = self.listen.map_or(SocketAddr::new(local, peers.port()), |listen| listen.0);
-        if !listen.ip().to_canonical().is_loopback() && self.token_file.is_none() {
-            let cause = format!(
-                "http.listen is {listen}, where other hosts could write to the chain: \
-                 set http.token_file, or listen on loopback"
-            );
-            return Err(document.refuse("http.listen", cause));
-        }
-        let max_body_bytes = self.max_body_bytes.map_or(DEFAULT_MAX_BODY_BYTES as u64, |set| set.0);
-        if !(1..=MAX_BODY_BYTES).contains(&max_body_bytes) {
-            let cause = "http.max_body_bytes must be from 1 B to 256 MiB";
-            return Err(document.refuse("http.max_body_bytes", cause));
-        }
-        let token = self.token_file.map(|path| Token::read(&home.join(path))).transpose();
-        let token = token.map_err(|error| without_path(error, "http.token_file", document))?;
-        Ok(HttpConfig { listen, max_body_bytes: max_body_bytes as usize, token })
-    }
-}
-
-/// Points at the setting in place of a path that leads nowhere, which may be the secret itself.
-fn without_path(error: ConfigError, setting: &str, document: &Document) -> ConfigError {
-    let ConfigError::Read { error, .. } = error else { return error };
-    document.refuse(setting, format!("{setting}: cannot read the file that it names: {error}"))
 }

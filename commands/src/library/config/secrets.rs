@@ -12,6 +12,9 @@ use super::files;
 /// The default name of a node's key file in its home.
 pub const KEY_FILE: &str = "node.key";
 
+/// The name of the token file that a node makes in its home, unless `node.toml` says otherwise.
+pub const TOKEN_FILE: &str = "http.token";
+
 /// Too many to guess over a network, even if they are only hex digits.
 const MIN_TOKEN_CHARS: usize = 16;
 const MAX_TOKEN_CHARS: usize = 1024;
@@ -22,11 +25,7 @@ const MAX_TOKEN_CHARS: usize = 1024;
 /// If the file exists or cannot be written.
 pub fn create_key(path: impl AsRef<Path>) -> Result<SecretKey, ConfigError> {
     let path = path.as_ref();
-    let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(|error| ConfigError::Create {
-        path: path.into(),
-        error: io::Error::other(format!("the system gives no randomness: {error}")),
-    })?;
+    let seed = random(path)?;
     files::create(path, 0o600, &format!("{}\n", hex::encode(seed)))?;
     Ok(SecretKey::from_seed(seed))
 }
@@ -51,6 +50,13 @@ impl Token {
         &self.0
     }
 
+    /// Makes a token, in a file that only its owner can read. A crash leaves it whole or absent.
+    pub(crate) fn create(path: &Path) -> Result<Self, ConfigError> {
+        let token = hex::encode(random(path)?);
+        files::create_whole(path, 0o600, &format!("{token}\n"))?;
+        Ok(Self(token))
+    }
+
     pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
         let text = read_secret(path)?;
         let fits = (MIN_TOKEN_CHARS..=MAX_TOKEN_CHARS).contains(&text.len());
@@ -69,6 +75,15 @@ impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Token(..)")
     }
+}
+
+fn random(path: &Path) -> Result<[u8; 32], ConfigError> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|error| ConfigError::Create {
+        path: path.into(),
+        error: io::Error::other(format!("the system gives no randomness: {error}")),
+    })?;
+    Ok(bytes)
 }
 
 fn read_secret(path: &Path) -> Result<String, ConfigError> {

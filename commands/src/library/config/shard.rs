@@ -9,6 +9,9 @@ use super::committee::TimingTable;
 use super::document::Document;
 use super::error::ConfigError;
 
+/// The directory in a node's home that holds the data of all its shards.
+pub(crate) const DATA_DIR: &str = "data";
+
 /// What a node's home says about one of its shards.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -34,7 +37,7 @@ impl ShardConfig {
 
 /// Where the data directory of `shard` lies in a node's `home`.
 pub fn data_path(home: impl AsRef<Path>, shard: Shard) -> PathBuf {
-    home.as_ref().join(format!("data/shard-{shard}"))
+    home.as_ref().join(DATA_DIR).join(format!("shard-{shard}"))
 }
 
 pub(super) fn overridden(

@@ -10,8 +10,8 @@ use rota_engine::{
 use super::document::VERSION;
 use super::error::ConfigError;
 use super::files;
-use super::node::DEFAULT_MAX_BODY_BYTES;
-use super::secrets::KEY_FILE;
+use super::http::DEFAULT_MAX_BODY_BYTES;
+use super::secrets::{KEY_FILE, TOKEN_FILE};
 use super::values::Value;
 
 /// One setting of a committee.
@@ -142,6 +142,12 @@ impl NodeTemplate<'_> {
     /// # Errors
     /// If it exists or cannot be written.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), ConfigError> {
+        self.write_with(path.as_ref(), false)
+    }
+
+    /// Creates the file, with `http.open` set if `is_open`.
+    pub(crate) fn write_with(&self, path: &Path, is_open: bool) -> Result<(), ConfigError> {
+        let open = if is_open { "open = true" } else { "# open = true" };
         let committees = self.committees.iter().map(|file| Value::Text(file.clone()).to_string());
         let (committees, key) = (committees.collect::<Vec<_>>().join(", "), self.key);
         let max_body_bytes = Value::Size(DEFAULT_MAX_BODY_BYTES as u64);
@@ -177,8 +183,11 @@ key_file = "{KEY_FILE}"
 {http_listen}
 # The largest request body.
 max_body_bytes = {max_body_bytes}
-# A file with the token that clients must present. Needed to listen beyond loopback.
-# token_file = "http.token"
+# A file with the token that clients must present. Needed to listen beyond loopback. By default,
+# the node makes {TOKEN_FILE}, and serves /health, /metrics and /v1/status without it.
+# token_file = "{TOKEN_FILE}"
+# Whether to serve every user of this machine without a token.
+{open}
 
 # Timeouts for this node alone, in place of the committee file's.
 # [timing]
@@ -195,6 +204,6 @@ max_body_bytes = {max_body_bytes}
 # address = "192.0.2.9:7000"
 "#
         );
-        files::create(path.as_ref(), 0o666, &text)
+        files::create(path, 0o666, &text)
     }
 }

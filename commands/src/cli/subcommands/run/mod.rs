@@ -18,10 +18,11 @@ use tracing::{info, warn};
 
 use self::logging::{Log, LogFormat};
 use self::shards::{Opened, Shards};
-use crate::cli::support::failure::{Attempt, Result};
+use crate::cli::support::failure::{Attempt, Result, SubcommandError};
 use crate::cli::support::signals;
-use crate::config::NodeConfig;
-use crate::http::{self, HttpOptions};
+use crate::config::{ConfigError, DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
+use crate::http::{self, Guard, HttpOptions, Limits};
+use crate::library::data::make_private;
 use crate::{Host, Signer};
 
 /// How long the answers to open requests get to leave, once the node has stopped.
@@ -43,6 +44,12 @@ pub struct Args {
     #[arg(long, hide = true)]
     until_stdin_closes: bool,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}. The HTTP API needs a token: if the home is read-only, set http.token_file")]
+struct NoToken(ConfigError);
+
+impl SubcommandError for NoToken {}
 
 pub fn run(args: &Args) -> ExitCode {
     let log = Log::install(args.log_format);
@@ -77,7 +84,7 @@ fn run_node(args: &Args, log: &Log) -> Result {
 
 async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Result {
     let mut hangup = signal(SignalKind::hangup()).to("catch SIGHUP")?;
-    let config = NodeConfig::load(&args.home)?;
+    let mut config = NodeConfig::load(&args.home)?;
     for warning in config.warnings() {
         warn!(event = "config_warning", "{warning}");
     }
@@ -90,6 +97,9 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     // Before the ports, so that a second node on this home is told what is really wrong.
     let opened = config.shards.values().map(|shard| Opened::new(shard, &config.options));
     let opened: Vec<_> = opened.collect::<Result<_>>()?;
+    make_private(&args.home.join(DATA_DIR))?;
+    config.http.create_missing_token().map_err(NoToken)?;
+    let guard = guard(&config.http);
     let address = config.http.listen;
     let listener =
         TcpListener::bind(address).await.to(format!("listen for HTTP on TCP {address}"))?;
@@ -107,16 +117,17 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
 
     let options = HttpOptions {
         max_body_bytes: config.http.max_body_bytes,
-        token: config.http.token.map(|token| token.reveal().into()),
         readers: shards.readers.clone(),
         process: http::monitor::Process {
             transport: Some(shards.host.transport().clone()),
             log_filter: log.filter.clone(),
         },
+        ..HttpOptions::default()
     };
     let (close_http, closing) = oneshot::channel::<()>();
     let closing = async { closing.await.unwrap_or_default() };
-    let server = tokio::spawn(http::serve(listener, shards.host.nodes().clone(), options, closing));
+    let (limits, nodes) = (Limits::default(), shards.host.nodes().clone());
+    let server = tokio::spawn(http::serve_within(limits, guard, listener, nodes, options, closing));
 
     let mut stop = pin!(stop);
     let outcome = loop {
@@ -135,6 +146,14 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     outcome?;
     info!(event = "stopped", "stopped cleanly");
     Ok(())
+}
+
+fn guard(config: &HttpConfig) -> Guard {
+    let guard = Guard::new(config.token.as_ref().map(Token::reveal));
+    match &config.access {
+        HttpAccess::DefaultToken(file) => guard.for_default_token(file),
+        _ => guard,
+    }
 }
 
 async fn stdin_closed() {
