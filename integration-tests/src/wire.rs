@@ -97,7 +97,7 @@ impl Link {
 
     /// Opens the stream of `lane`, which takes frames, each after its length.
     pub async fn open(&self, lane: Lane) -> SendStream {
-        let mut stream = self.connection.open_uni().await.unwrap();
+        let (mut stream, _credit) = self.connection.open_bi().await.unwrap();
         let label = (self.shard, lane as u8, 0u64, self.their_serial);
         stream.write_all(&borsh::to_vec(&label).unwrap()).await.unwrap();
         stream

@@ -28,6 +28,12 @@
 //! ```
 
 // From the top layer down. Each imports only from those below it.
+#[cfg(test)]
+mod simulation;
+
+#[cfg(any(test, feature = "relay"))]
+pub mod relay;
+
 mod api;
 
 mod peers;
@@ -38,9 +44,13 @@ mod wire;
 
 mod quic;
 
+mod congestion;
+
 mod queues;
 
 mod util;
 
-pub use api::{Message, MessageError, Messenger, ShardNetwork, Transport, TransportError};
+pub use api::{
+    LinkStats, Message, MessageError, Messenger, ShardNetwork, Transport, TransportError,
+};
 pub use queues::limits::{MAX_MESSAGE_BYTES, MAX_SHARDS};

@@ -1,27 +1,30 @@
 //! The handle that opens the port, joins shards and closes.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{fmt, io};
 
+use quinn::{AsyncUdpSocket, Runtime, TokioRuntime};
 use rota_engine::{Committee, PublicKey, Roster, Signer};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::api::error::TransportError;
+use crate::api::link_stats::LinkStats;
 use crate::api::messenger::Messenger;
 use crate::api::port::Port;
 use crate::api::shard_network::ShardNetwork;
+use crate::congestion::controller::Congestion;
 use crate::peers::{accept, supervisor};
-use crate::queues::limits::MAX_SHARDS;
-use crate::quic::endpoint;
+use crate::queues::limits::{MAX_SHARDS, WINDOW_POOL};
 use crate::quic::tasks::Tasks;
 use crate::quic::tls::{Identity, KeyCheck};
+use crate::quic::{endpoint, socket};
 use crate::state::context::Context;
 use crate::state::mailbox::Mailbox;
 use crate::state::shard::JoinedShard;
-use crate::util::lock;
+use crate::util::{lock, now};
 
 /// One UDP port, with one connection to each peer of the shards that it has joined.
 ///
@@ -38,13 +41,22 @@ impl Transport {
     /// # Errors
     /// If there is no runtime, the signer fails or the port cannot be opened.
     pub fn bind(listen: SocketAddr, signer: Arc<dyn Signer>) -> Result<Self, TransportError> {
+        Self::open(listen, signer, || TokioRuntime.wrap_udp_socket(socket::bind(listen)?))
+    }
+
+    pub(crate) fn open(
+        listen: SocketAddr,
+        signer: Arc<dyn Signer>,
+        socket: impl FnOnce() -> io::Result<Arc<dyn AsyncUdpSocket>>,
+    ) -> Result<Self, TransportError> {
         let runtime = Handle::try_current().map_err(|_| TransportError::NoRuntime)?;
         let tasks = Arc::new(Tasks::new(runtime));
         let secret = signer.sign(endpoint::SECRET_LABEL).map_err(TransportError::Signer)?;
         let (key, identity) = (signer.public_key(), Identity::new(signer));
         // Each handshake gets a check of its own in place of this one.
         let server = endpoint::server_config(identity.server(KeyCheck::new(|_| false)));
-        let (local_addr, endpoint) = endpoint::open(listen, &secret, server.clone(), tasks.clone())
+        let (local_addr, endpoint) = socket()
+            .and_then(|socket| endpoint::open(socket, &secret, server.clone(), tasks.clone()))
             .and_then(|endpoint| Ok((endpoint.local_addr()?, endpoint)))
             .map_err(|cause| TransportError::Bind { address: listen, cause })?;
         let context = Arc::new(Context {
@@ -55,6 +67,8 @@ impl Transport {
             registry: watch::Sender::default(),
             tasks,
             mailbox: Mailbox::new(),
+            window_pool: Arc::new(Semaphore::new(WINDOW_POOL)),
+            started: now(),
             serials: 0.into(),
         });
         context.tasks.detached(accept::run(context.clone(), endpoint, server));
@@ -105,6 +119,27 @@ impl Transport {
         let handle = self.0.context.registry.borrow().peers.get(peer)?.clone();
         let connection = lock(&handle.connection).clone()?;
         Some(connection.rtt())
+    }
+
+    /// The loss, rate, round trip and queue of the link to `peer`, or `None` if there is none.
+    pub fn link_stats(&self, peer: &PublicKey) -> Option<LinkStats> {
+        let (handle, backlog) = {
+            let registry = self.0.context.registry.borrow();
+            (registry.peers.get(peer)?.clone(), registry.backlog(peer))
+        };
+        let connection = lock(&handle.connection).clone()?;
+        let (stats, recent) = (connection.stats(), *lock(&handle.recent));
+        Some(LinkStats {
+            round_trip: stats.path.rtt,
+            min_round_trip: stats.path.min_rtt,
+            loss: recent.loss,
+            bytes_per_second: recent.bytes_per_second,
+            queued_bytes: backlog as u64,
+            window_bytes: Congestion::of(&connection).pacer.window(),
+            sent_bytes: stats.udp_tx.bytes,
+            received_bytes: stats.udp_rx.bytes,
+            lost_bytes: stats.path.lost_bytes,
+        })
     }
 
     /// Tells all peers, ends all its [`ShardNetwork`]s, and returns once the port is free.

@@ -7,7 +7,8 @@ use std::time::Duration;
 use quinn::{Endpoint, Incoming, ServerConfig};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::quic::endpoint::{canonical, connection_config};
+use crate::quic::endpoint::connection_config;
+use crate::quic::socket::canonical;
 use crate::quic::tls::KeyCheck;
 use crate::state::context::Context;
 use crate::util::lock;
@@ -103,7 +104,7 @@ impl Acceptor {
     async fn handshake(&self, incoming: Incoming) -> Result<(), Failure> {
         let registry = self.context.registry.subscribe();
         let mut config = self.config.clone();
-        config.transport = connection_config(registry.borrow().members);
+        config.transport = connection_config(self.context.started);
         let check = KeyCheck::new(move |key| registry.borrow().peers.contains_key(key));
         config.crypto = self.context.identity.server(check.clone());
         let connection = incoming

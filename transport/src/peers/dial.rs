@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use quinn::{ClientConfig, Connecting, Connection};
 use rota_engine::PublicKey;
-use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use crate::quic::endpoint::{canonical, connection_config};
+use crate::peers::resolve::Resolver;
+use crate::quic::endpoint::connection_config;
 use crate::quic::tls::KeyCheck;
 use crate::state::context::Context;
 use crate::state::peer_handle::PeerHandle;
@@ -29,14 +29,10 @@ pub(crate) async fn dial(
     peer: PublicKey,
     handle: &PeerHandle,
     addresses: &BTreeSet<String>,
+    resolver: &mut Resolver,
 ) -> Result<Connection, Failure> {
-    let (mut targets, mut failure) = (BTreeSet::new(), Failure::Silent);
-    for address in addresses {
-        match resolve(address, context.local_addr).await {
-            Ok(found) => targets.extend(found),
-            Err(cause) => failure = cause,
-        }
-    }
+    let (targets, failure) = resolver.resolve(addresses).await;
+    let mut failure = failure.unwrap_or(Failure::Silent);
     *lock(&handle.resolved) = targets.iter().copied().collect();
 
     let mut attempts = Vec::new();
@@ -63,17 +59,6 @@ pub(crate) async fn dial(
     timeout(DIAL_TIMEOUT, first).await.ok().flatten().ok_or(failure)
 }
 
-async fn resolve(address: &str, local: SocketAddr) -> Result<Vec<SocketAddr>, Failure> {
-    let found = lookup_host(address).await;
-    let found = found.map_err(|error| Failure::Unresolved(address.into(), error))?;
-    let both_versions = local.is_ipv6() && local.ip().is_unspecified();
-    let usable: Vec<_> = found
-        .map(canonical)
-        .filter(|target| both_versions || target.is_ipv4() == canonical(local).is_ipv4())
-        .collect();
-    if usable.is_empty() { Err(Failure::WrongFamily(address.into(), local)) } else { Ok(usable) }
-}
-
 fn connect(
     context: &Context,
     peer: PublicKey,
@@ -81,7 +66,7 @@ fn connect(
 ) -> Result<(Connecting, Arc<KeyCheck>), Failure> {
     let check = KeyCheck::new(move |key| *key == peer);
     let mut config = ClientConfig::new(context.identity.client(check.clone()));
-    config.transport_config(connection_config(context.registry.borrow().members));
+    config.transport_config(connection_config(context.started));
     let endpoint = lock(&context.endpoint).clone().ok_or(Failure::Closed)?;
     // TLS wants a server name, which is neither sent nor checked.
     match endpoint.connect_with(config, target, "rota") {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use quinn::{Connection, RecvStream};
+use quinn::Connection;
 use rota_engine::PublicKey;
 
 use crate::queues::limits::MESSAGES;
@@ -12,7 +12,9 @@ use crate::quic::tasks::Task;
 use crate::state::context::Context;
 use crate::state::peer_handle::PeerHandle;
 use crate::util::lock;
-use crate::wire::frames::{self, Label, Reader};
+use crate::wire::label::Label;
+use crate::wire::reader::{Reader, Stream};
+use crate::wire::writer;
 
 /// Moves messages over one link, until it is dropped.
 pub(crate) struct MessageStreams {
@@ -29,12 +31,14 @@ impl MessageStreams {
         let _writer = context.tasks.scoped(async move {
             // Most links never carry a message, and need no stream for them.
             outbox.wait().await;
-            let _ = frames::write(&connection, Label::MESSAGES, &outbox, MESSAGES.in_flight).await;
+            // The sender of a message that found no room has been told.
+            let _ = writer::write(&connection, Label::MESSAGES, &outbox, MESSAGES.in_flight, || ())
+                .await;
         });
         Self { context, handle, _writer, reader: None }
     }
 
-    pub fn read(&mut self, peer: PublicKey, stream: RecvStream) {
+    pub fn read(&mut self, peer: PublicKey, stream: Stream) {
         let (context, handle) = (self.context.clone(), self.handle.clone());
         self.reader = Some(self.context.tasks.scoped(async move {
             let max_frame = &AtomicUsize::new(MESSAGES.max_frame);

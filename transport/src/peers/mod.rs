@@ -3,6 +3,8 @@
 pub(crate) mod accept;
 mod dial;
 mod messages;
+mod monitor;
 mod peer;
+mod resolve;
 mod session;
 pub(crate) mod supervisor;

@@ -9,18 +9,20 @@ use std::time::Duration;
 use quinn::Connection;
 use rota_engine::{PublicKey, Shard};
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 
 use crate::peers::dial::dial;
 use crate::peers::messages::MessageStreams;
+use crate::peers::monitor::Monitor;
+use crate::peers::resolve::Resolver;
 use crate::peers::session::Session;
-use crate::queues::limits::stream_count;
 use crate::quic::tasks::Task;
 use crate::state::context::Context;
-use crate::state::peer_handle::PeerHandle;
+use crate::state::peer_handle::{PeerHandle, Recent};
 use crate::state::registry::Shards;
 use crate::util::lock;
 use crate::wire::failure::{Failure, FailureLog, GOODBYE};
+use crate::wire::flow::Windows;
 use crate::wire::hello::Hello;
 use crate::wire::link::{Greeted, Link, greet};
 
@@ -31,8 +33,6 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE_IF_UNKNOWN: Duration = Duration::from_secs(1);
 /// Any other refusal costs both sides a whole handshake, and lasts until an operator acts.
 const LONGEST_PAUSE_IF_REFUSED: Duration = Duration::from_secs(4);
-/// How often a refused shard is reported again, so that a cause that was folded away still shows.
-const REMINDER: Duration = Duration::from_secs(10);
 /// A link that ends sooner does not reset the pause, so that a flapping peer costs little.
 const STEADY_AFTER: Duration = Duration::from_secs(1);
 /// The most connections from one peer that may wait for their hello.
@@ -61,6 +61,9 @@ pub(crate) struct Peer {
     /// How long the next dial waits.
     pause: Duration,
     log: FailureLog,
+    /// Lent to each dial in turn.
+    resolver: Arc<tokio::sync::Mutex<Resolver>>,
+    monitor: Monitor,
 }
 
 impl Peer {
@@ -73,6 +76,8 @@ impl Peer {
         let (outcomes, finished) = mpsc::channel(1);
         let handle = Arc::new(PeerHandle::new(accepted));
         let peer = Self {
+            resolver: Arc::new(Resolver::new(context.local_addr).into()),
+            monitor: Monitor::new(),
             context,
             key,
             handle: handle.clone(),
@@ -117,6 +122,7 @@ impl Peer {
             if self.link.is_none() && self.dialling.is_none() && !self.addresses.is_empty() {
                 self.start_dial();
             }
+            let (next_check, is_linked) = (self.monitor.next_check(), self.link.is_some());
             let link_changed = async {
                 match &mut self.link {
                     Some(link) => link.changed().await,
@@ -125,7 +131,8 @@ impl Peer {
             };
             tokio::select! {
                 _ = registry.changed() => {}
-                () = sleep(REMINDER), if !refusals.is_empty() => {}
+                // This also reports refused shards again, so that one that was left out of the log shows.
+                () = sleep_until(next_check), if is_linked => self.check_link(),
                 Some(connection) = connections.recv() => self.start_greeting(connection),
                 Some(outcome) = finished.recv() => self.finish(outcome),
                 changed = link_changed => if let Err(failure) = changed {
@@ -147,12 +154,14 @@ impl Peer {
 
     fn start_dial(&mut self) {
         let (context, key, handle) = (self.context.clone(), self.key, self.handle.clone());
-        let addresses = self.addresses.clone();
+        let (addresses, resolver) = (self.addresses.clone(), self.resolver.clone());
         let (hello, pause, outcomes) = (self.opening_hello(), self.pause, self.outcomes.clone());
         self.dialling = Some(self.context.tasks.scoped(async move {
             sleep(pause).await;
-            let attempt =
-                async { greet(dial(&context, key, &handle, &addresses).await?, hello).await };
+            let attempt = async {
+                let resolver = &mut *resolver.lock().await;
+                greet(dial(&context, key, &handle, &addresses, resolver).await?, hello).await
+            };
             let _ = outcomes.send(Outcome::Dialled(attempt.await)).await;
         }));
     }
@@ -200,8 +209,19 @@ impl Peer {
         }
         *lock(&self.handle.connection) = Some(greeted.connection.clone());
         self.messages = None;
-        self.link = Some(Link::new(&self.context.tasks, greeted));
+        let (members, pool) = (self.context.registry.borrow().members, &self.context.window_pool);
+        let windows = Windows::new(greeted.connection.clone(), members, pool.clone());
+        self.link = Some(Link::new(&self.context.tasks, greeted, windows));
+        self.monitor.restart();
+        *lock(&self.handle.recent) = Recent::default();
         self.dialling = None;
+    }
+
+    fn check_link(&mut self) {
+        let Some(link) = &self.link else { return };
+        let backlog = self.context.registry.borrow().backlog(&self.key);
+        let recent = self.monitor.check(&self.name, link.connection.stats(), backlog);
+        *lock(&self.handle.recent) = recent;
     }
 
     fn lose_link(&mut self, failure: &Failure) {
@@ -237,8 +257,8 @@ impl Peer {
         let mut refusals = Vec::new();
         if let Some(link) = &mut self.link {
             let (tasks, key) = (&self.context.tasks, self.key);
-            let peers = self.shards.values().filter(|one| one.peers.contains_key(&key)).count();
-            link.connection.set_max_concurrent_uni_streams(stream_count(peers).into());
+            let shards = self.shards.values().filter(|one| one.peers.contains_key(&key)).count();
+            link.windows.set_shards(shards);
 
             for (&shard, ours) in &self.shards {
                 let Some(offer) = link.theirs.offers.get(&shard) else { continue };

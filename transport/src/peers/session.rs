@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quinn::{Connection, RecvStream};
+use quinn::Connection;
 use rota_engine::Lane;
 
 use crate::queues::limits::Lanes;
@@ -10,7 +10,9 @@ use crate::queues::outbox::Outbox;
 use crate::quic::tasks::{Task, Tasks};
 use crate::state::shard::JoinedShard;
 use crate::state::shard_peer::ShardPeer;
-use crate::wire::frames::{self, Label, Reader};
+use crate::wire::label::Label;
+use crate::wire::reader::{Reader, Stream};
+use crate::wire::writer;
 
 pub(crate) struct Session {
     connection: Connection,
@@ -41,9 +43,11 @@ impl Session {
             };
             let (connection, outbox) = (connection.clone(), outboxes[lane as usize].clone());
             let in_flight = joined.limits[lane as usize].in_flight;
+            let shard_peer = shard_peer.clone();
             tasks.scoped(async move {
+                let after_overflow = || shard_peer.report_loss();
                 // The peer's task learns the cause from the connection or from the next hello.
-                let _ = frames::write(&connection, label, &outbox, in_flight).await;
+                let _ = writer::write(&connection, label, &outbox, in_flight, after_overflow).await;
             })
         });
         shard_peer.connect(outboxes);
@@ -70,7 +74,7 @@ impl Session {
     }
 
     /// Reads `lane` from `stream`, in place of any earlier stream.
-    pub fn read(&mut self, tasks: &Tasks, lane: Lane, stream: RecvStream) {
+    pub fn read(&mut self, tasks: &Tasks, lane: Lane, stream: Stream) {
         let (shard_peer, lane) = (self.shard_peer.clone(), lane as usize);
         self.readers[lane] = Some(tasks.scoped(async move {
             let reader = Reader {

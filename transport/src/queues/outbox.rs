@@ -1,7 +1,8 @@
 //! The frames that wait for one lane of one peer.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use tokio::sync::Notify;
@@ -17,12 +18,16 @@ const MAX_JOINED_BYTES: usize = 64 << 10;
 pub(crate) struct Outbox {
     queue: Mutex<Queue>,
     filled: Notify,
+    /// The bytes that have left the queue, and are still held.
+    taken: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
 struct Queue {
     frames: VecDeque<Bytes>,
     bytes: usize,
+    /// Whether a frame was dropped since the queue was last empty.
+    has_overflowed: bool,
 }
 
 /// The next bytes of a stream.
@@ -30,6 +35,18 @@ pub(crate) struct Write {
     /// Small frames, each after its length, and then the length of `large`.
     pub joined: Vec<u8>,
     pub large: Option<Bytes>,
+    pub taken: Taken,
+    /// Whether this empties a queue that has dropped frames.
+    pub ends_overflow: bool,
+}
+
+/// Keeps bytes in their outbox's backlog until it is dropped.
+pub(crate) struct Taken(Arc<AtomicUsize>, usize);
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
 }
 
 impl Outbox {
@@ -42,12 +59,19 @@ impl Outbox {
         if was_empty || fits {
             queue.bytes += frame.len();
             queue.frames.push_back(frame);
+        } else {
+            queue.has_overflowed = true;
         }
         drop(queue);
         if was_empty {
             self.filled.notify_one();
         }
         was_empty || fits
+    }
+
+    /// The bytes that wait to be sent or acknowledged.
+    pub fn backlog(&self) -> usize {
+        lock(&self.queue).bytes + self.taken.load(Ordering::Relaxed)
     }
 
     /// Returns once the first frame has been pushed.
@@ -68,18 +92,21 @@ impl Outbox {
         let mut queue = lock(&self.queue);
         let first = queue.frames.front()?.len();
         let expected = 4 + if first < SMALL_FRAME_BYTES { first } else { 0 };
-        let mut write = Write { joined: Vec::with_capacity(expected), large: None };
-        while write.large.is_none() && write.joined.len() < MAX_JOINED_BYTES {
+        let (mut joined, mut large, before) = (Vec::with_capacity(expected), None, queue.bytes);
+        while large.is_none() && joined.len() < MAX_JOINED_BYTES {
             let Some(frame) = queue.frames.pop_front() else { break };
             queue.bytes -= frame.len();
-            write.joined.extend_from_slice(&(frame.len() as u32).to_le_bytes());
+            joined.extend_from_slice(&(frame.len() as u32).to_le_bytes());
             if frame.len() < SMALL_FRAME_BYTES {
-                write.joined.extend_from_slice(&frame);
+                joined.extend_from_slice(&frame);
             } else {
-                write.large = Some(frame);
+                large = Some(frame);
             }
         }
-        Some(write)
+        let taken = Taken(self.taken.clone(), before - queue.bytes);
+        self.taken.fetch_add(taken.1, Ordering::Relaxed);
+        let ends_overflow = queue.frames.is_empty() && std::mem::take(&mut queue.has_overflowed);
+        Some(Write { joined, large, taken, ends_overflow })
     }
 }
 

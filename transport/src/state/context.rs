@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use quinn::Endpoint;
 use rota_engine::PublicKey;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::quic::tasks::Tasks;
 use crate::quic::tls::Identity;
@@ -22,6 +23,9 @@ pub(crate) struct Context {
     pub registry: watch::Sender<Registry>,
     pub tasks: Arc<Tasks>,
     pub mailbox: Mailbox,
+    /// The bytes by which receive windows may still grow.
+    pub window_pool: Arc<Semaphore>,
+    pub started: Instant,
     /// How many serials have been given out.
     pub serials: AtomicU64,
 }

@@ -20,6 +20,14 @@ pub(crate) struct PeerHandle {
     /// The application's messages for the peer, or `None` while there is no link.
     pub outgoing_messages: Mutex<Option<Arc<Outbox>>>,
     pub unread_messages: Budget,
+    pub recent: Mutex<Recent>,
+}
+
+/// How the link did in its last period.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Recent {
+    pub loss: f64,
+    pub bytes_per_second: u64,
 }
 
 impl PeerHandle {
@@ -28,6 +36,7 @@ impl PeerHandle {
             accepted,
             connection: Mutex::default(),
             resolved: Mutex::default(),
+            recent: Mutex::default(),
             outgoing_messages: Mutex::default(),
             unread_messages: Budget::new(MESSAGES.unread),
         }

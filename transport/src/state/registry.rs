@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rota_engine::{PublicKey, Roster, Shard};
 
-use crate::quic::endpoint::canonical;
+use crate::quic::socket::canonical;
 use crate::state::peer_handle::PeerHandle;
 use crate::state::shard::JoinedShard;
 use crate::util::lock;
@@ -37,6 +37,13 @@ impl Registry {
         let entries: Vec<_> = entries.filter(|peer| peer.key == *key).collect();
         let name = entries.first().map(|peer| peer.name.clone()).unwrap_or_default();
         (name, entries.iter().filter_map(|peer| peer.address.clone()).collect())
+    }
+
+    /// The bytes that wait for the peer with this key, in all shards and as messages.
+    pub fn backlog(&self, key: &PublicKey) -> usize {
+        let messages = self.peers.get(key).and_then(|peer| lock(&peer.outgoing_messages).clone());
+        let frames = self.shards.values().filter_map(|shard| shard.peers.get(key));
+        frames.map(|peer| peer.backlog()).chain(messages.map(|outbox| outbox.backlog())).sum()
     }
 
     pub fn has_peer_at(&self, address: SocketAddr) -> bool {

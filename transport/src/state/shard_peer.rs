@@ -63,6 +63,18 @@ impl ShardPeer {
         }
     }
 
+    pub fn backlog(&self) -> usize {
+        let LinkState::Up(outboxes) = &*lock(&self.link) else { return 0 };
+        outboxes.iter().map(|outbox| outbox.backlog()).sum()
+    }
+
+    /// Tells the engine that frames were lost on a link that is still up, as a new link would.
+    pub fn report_loss(&self) {
+        if let LinkState::Up(_) = &*lock(&self.link) {
+            self.inbound.inboxes[Lane::Consensus as usize].announce(self.key, true);
+        }
+    }
+
     pub fn connect(&self, outboxes: Lanes<Arc<Outbox>>) {
         self.change(LinkState::Up(outboxes));
     }

@@ -1,6 +1,7 @@
 //! A connection whose peer has said hello.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -9,10 +10,13 @@ use rota_engine::{Lane, Shard};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::congestion::timestamps;
 use crate::quic::tasks::{Task, Tasks};
 use crate::wire::failure::{Failure, GOODBYE};
-use crate::wire::frames::Label;
+use crate::wire::flow::Windows;
 use crate::wire::hello::Hello;
+use crate::wire::label::Label;
+use crate::wire::reader::Stream;
 
 /// How long the first hello may take, and the handshake of a connection that a peer dialled.
 pub(crate) const GREETING_TIMEOUT: Duration = Duration::from_secs(3);
@@ -52,37 +56,40 @@ pub(crate) async fn greet(connection: Connection, ours: Option<Hello>) -> Result
 
 enum Event {
     Hello(Hello),
-    Stream(Label, RecvStream),
+    Stream(Label, Stream),
     Failed(Failure),
 }
 
 /// The connection in use. Dropping it closes the connection.
 pub(crate) struct Link {
     pub connection: Connection,
+    pub windows: Arc<Windows>,
     pub since: Instant,
     /// The peer's latest hello.
     pub theirs: Hello,
     /// Streams that no session reads yet, since they can overtake the hello that explains them.
-    pub waiting: BTreeMap<(Shard, Lane), (Label, RecvStream)>,
+    pub waiting: BTreeMap<(Shard, Lane), (Label, Stream)>,
     /// The stream of the peer's messages, until it is taken.
-    pub messages: Option<RecvStream>,
+    pub messages: Option<Stream>,
     ours: watch::Sender<Vec<u8>>,
     events: mpsc::Receiver<Event>,
-    _tasks: [Task; 3],
+    _tasks: [Task; 4],
 }
 
 impl Link {
-    pub fn new(tasks: &Tasks, greeted: Greeted) -> Self {
+    pub fn new(tasks: &Tasks, greeted: Greeted, windows: Windows) -> Self {
+        let windows = Arc::new(windows);
         let Greeted { connection, theirs, incoming, outgoing } = greeted;
         let (ours, latest) = watch::channel(Vec::new());
         let (sender, events) = mpsc::channel(1);
         let _tasks = [
             tasks.scoped(write_hellos(outgoing, latest)),
             tasks.scoped(read_hellos(incoming, sender.clone())),
-            tasks.scoped(accept_streams(connection.clone(), sender)),
+            tasks.scoped(accept_streams(connection.clone(), windows.clone(), sender)),
+            tasks.scoped(timestamps::exchange(connection.clone())),
         ];
         let (since, waiting) = (Instant::now(), BTreeMap::new());
-        Self { connection, since, theirs, waiting, messages: None, ours, events, _tasks }
+        Self { connection, windows, since, theirs, waiting, messages: None, ours, events, _tasks }
     }
 
     /// Sends `hello`, unless it is what was sent last.
@@ -102,7 +109,11 @@ impl Link {
                 let lane = Lane::ALL.get(usize::from(label.lane)).ok_or(Failure::Malformed)?;
                 // The label of a stream that has been replaced can come after its successor's.
                 let place = (label.shard, *lane);
-                if self.waiting.get(&place).is_none_or(|(_, other)| other.id() < stream.id()) {
+                if self
+                    .waiting
+                    .get(&place)
+                    .is_none_or(|(_, other)| other.frames.id() < stream.frames.id())
+                {
                     self.waiting.insert(place, (label, stream));
                 }
             }
@@ -140,14 +151,19 @@ async fn read_hellos(mut stream: RecvStream, events: mpsc::Sender<Event>) {
 }
 
 /// Reads labels side by side, since that of a low lane can wait behind another shard's batches.
-async fn accept_streams(connection: Connection, events: mpsc::Sender<Event>) {
+async fn accept_streams(
+    connection: Connection,
+    windows: Arc<Windows>,
+    events: mpsc::Sender<Event>,
+) {
     // QUIC's limit on streams bounds these.
     let mut unlabelled = FuturesUnordered::new();
     loop {
         tokio::select! {
-            accepted = connection.accept_uni() => {
-                let Ok(mut stream) = accepted else { return };
-                unlabelled.push(async move { (Label::read(&mut stream).await, stream) });
+            accepted = connection.accept_bi() => {
+                let Ok((limits, frames)) = accepted else { return };
+                let mut stream = Stream { frames, limits, windows: windows.clone() };
+                unlabelled.push(async move { (Label::read(&mut stream.frames).await, stream) });
             }
             Some((label, stream)) = unlabelled.next() => {
                 // A stream has no label if its shard was left before the label was sent.

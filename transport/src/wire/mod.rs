@@ -1,7 +1,10 @@
 //! The protocol on one connection: hellos, streams of frames, and close codes.
 
 pub(crate) mod failure;
-pub(crate) mod frames;
+pub(crate) mod flow;
 pub(crate) mod hello;
+pub(crate) mod label;
 pub(crate) mod link;
+pub(crate) mod reader;
 pub(crate) mod terms;
+pub(crate) mod writer;

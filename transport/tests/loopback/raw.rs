@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quinn::{ClientConfig, Connecting, Connection, Endpoint, SendStream, TransportConfig};
+use quinn::{
+    ClientConfig, Connecting, Connection, Endpoint, RecvStream, SendStream, TransportConfig,
+};
 use rota_engine::{Committee, CommitteeSpec, Lane, PublicKey, Signer, WIRE_VERSION};
 
 use crate::support::*;
@@ -45,12 +47,20 @@ impl Raw {
     /// Connects, and sends `hello` on the first stream.
     pub async fn greet(&self, node: &Node, hello: &[u8]) -> (Connection, SendStream) {
         let connection = soon(self.dial(node.transport.local_addr())).await.unwrap();
-        let stream = open(&connection, hello).await;
+        let stream = say(&connection, hello).await;
         (connection, stream)
     }
 }
 
-pub async fn open(connection: &Connection, bytes: &[u8]) -> SendStream {
+/// Opens a stream of frames. Its other half brings credit, which this peer ignores.
+pub async fn open(connection: &Connection, bytes: &[u8]) -> (SendStream, RecvStream) {
+    let (mut stream, limits) = soon(connection.open_bi()).await.unwrap();
+    stream.write_all(bytes).await.unwrap();
+    (stream, limits)
+}
+
+/// Opens the stream of hellos.
+pub async fn say(connection: &Connection, bytes: &[u8]) -> SendStream {
     let mut stream = soon(connection.open_uni()).await.unwrap();
     stream.write_all(bytes).await.unwrap();
     stream

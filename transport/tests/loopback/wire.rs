@@ -69,7 +69,7 @@ async fn oversized_and_cut_frames_are_malformed_and_the_rest_arrives() {
     for lane in Lane::ALL {
         let limit = lane.max_frame_bytes(&Committee::new(spec.clone()).unwrap());
         let oversized = frame(&vec![0; limit + 1]);
-        let mut stream = open(&connection, &[&label(lane), &oversized[..4]].concat()).await;
+        let (mut stream, _) = open(&connection, &[&label(lane), &oversized[..4]].concat()).await;
         // The length alone is enough, so the body is never waited for.
         assert_eq!(next(&network, lane).await, Incoming::Malformed(raw.key));
         let rest = [&oversized[4..], &frame(b"whole"), &frame(b"cut short")[..7]].concat();
@@ -96,7 +96,8 @@ async fn a_stream_that_overtakes_its_hello_waits_for_it() {
     let mut elsewhere = spec.clone();
     elsewhere.shard.0 = 5;
     let (connection, mut hellos) = raw.greet(&node, &hello(1, &elsewhere)).await;
-    let mut stream = open(&connection, &[label(Lane::Consensus), frame(b"early")].concat()).await;
+    let (mut stream, _) =
+        open(&connection, &[label(Lane::Consensus), frame(b"early")].concat()).await;
     stream.finish().unwrap();
     assert_eq!(soon(stream.stopped()).await, Ok(None));
     assert!(is_quiet(&network, Lane::Consensus).await);
@@ -112,7 +113,7 @@ async fn a_stream_whose_label_is_late_holds_up_no_other() {
     let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
     assert_eq!(news(&network).await, Incoming::Connected(raw.key));
     let slow = [label(Lane::CatchUp), frame(b"late")].concat();
-    let mut late = open(&connection, &slow[..1]).await;
+    let (mut late, _) = open(&connection, &slow[..1]).await;
     let _votes = open(&connection, &[label(Lane::Consensus), frame(b"vote")].concat()).await;
     assert_eq!(news(&network).await, Incoming::Frame(raw.key, "vote".into()));
     late.write_all(&slow[1..]).await.unwrap();
@@ -146,7 +147,7 @@ async fn leaving_a_shard_resets_its_streams_so_that_no_frame_looks_cut() {
     let _keeps_the_connection = node.join(&other);
     let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
     let _their_hellos = soon(connection.accept_uni()).await.unwrap();
-    let mut lane = soon(connection.accept_uni()).await.unwrap();
+    let (_limits, mut lane) = soon(connection.accept_bi()).await.unwrap();
     drop(network);
     let end = soon(lane.read_to_end(1000)).await;
     assert_eq!(end, Err(quinn::ReadError::Reset(0u32.into()).into()));

@@ -1,0 +1,111 @@
+//! Passes what quinn observes on to the pacer.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use quinn::Connection;
+use quinn::congestion::{Controller, ControllerFactory};
+use quinn_proto::RttEstimator;
+use tokio::sync::Notify;
+
+use crate::congestion::pacer::Pacer;
+use crate::congestion::window::Acked;
+
+/// A queue of this length, in either direction, makes timestamps worth sending.
+const NOTABLE_QUEUE: Duration = Duration::from_millis(4);
+const SHORTEST_TIMESTAMP_GAP: Duration = Duration::from_millis(10);
+/// Without a queue they only keep the peer's baseline fresh.
+const LONGEST_TIMESTAMP_GAP: Duration = Duration::from_secs(3);
+
+/// The congestion controller of one connection. Clones share the pacer.
+#[derive(Clone)]
+pub(crate) struct Congestion {
+    pub pacer: Arc<Pacer>,
+    pub(super) timestamp_due: Arc<Notify>,
+    last_timestamp: Option<Instant>,
+    /// Gathered packet by packet, until the acknowledgement ends.
+    acked: Option<Acked>,
+    /// A copy, since quinn asks for every packet.
+    backstop: u64,
+}
+
+impl Congestion {
+    /// `origin` is the same for all connections of a transport.
+    pub fn new(origin: Instant) -> Self {
+        let pacer = Arc::new(Pacer::new(origin));
+        let (backstop, timestamp_due) = (pacer.backstop(), Arc::default());
+        Self { pacer, timestamp_due, last_timestamp: None, acked: None, backstop }
+    }
+
+    pub fn of(connection: &Connection) -> Self {
+        let controller = connection.congestion_state().into_any().downcast();
+        *controller.expect("every connection is made with this controller")
+    }
+
+    fn ask_for_timestamp(&mut self, now: Instant, rtt: &RttEstimator) {
+        let gap = match rtt.get().saturating_sub(rtt.min()) >= NOTABLE_QUEUE {
+            true => SHORTEST_TIMESTAMP_GAP.max(rtt.min() / 4),
+            false => LONGEST_TIMESTAMP_GAP,
+        };
+        if self.last_timestamp.is_none_or(|last| now - last >= gap) {
+            self.last_timestamp = Some(now);
+            self.timestamp_due.notify_one();
+        }
+    }
+}
+
+impl ControllerFactory for Congestion {
+    /// quinn calls it again when the peer's address changes.
+    fn build(self: Arc<Self>, now: Instant, packet_bytes: u16) -> Box<dyn Controller> {
+        self.pacer.on_new_path(now, packet_bytes);
+        self.clone_box()
+    }
+}
+
+impl Controller for Congestion {
+    fn on_sent(&mut self, _: Instant, bytes: u64, _: u64) {
+        self.pacer.on_sent(bytes);
+    }
+
+    fn on_ack(&mut self, now: Instant, sent: Instant, bytes: u64, _: bool, rtt: &RttEstimator) {
+        let Acked { bytes: before, packets, .. } =
+            self.acked.unwrap_or(Acked { bytes: 0, packets: 0, sent });
+        self.acked = Some(Acked { bytes: before + bytes, packets: packets + 1, sent });
+        // Not for the acknowledgement of a lone timestamp, or they would never end.
+        if packets == 1 || self.last_timestamp.is_none_or(|at| now - at >= LONGEST_TIMESTAMP_GAP) {
+            self.ask_for_timestamp(now, rtt);
+        }
+    }
+
+    fn on_end_acks(&mut self, now: Instant, in_flight: u64, app_limited: bool, _: Option<u64>) {
+        self.pacer.on_acked(now, self.acked.take(), in_flight, app_limited);
+        self.backstop = self.pacer.backstop();
+    }
+
+    fn on_congestion_event(&mut self, now: Instant, sent: Instant, is_outage: bool, bytes: u64) {
+        self.pacer.on_loss(now, sent, bytes, is_outage);
+        self.backstop = self.pacer.backstop();
+    }
+
+    fn on_mtu_update(&mut self, packet_bytes: u16) {
+        self.pacer.on_packet_size(packet_bytes);
+        self.backstop = self.pacer.backstop();
+    }
+
+    fn window(&self) -> u64 {
+        self.backstop
+    }
+
+    fn clone_box(&self) -> Box<dyn Controller> {
+        Box::new(self.clone())
+    }
+
+    fn initial_window(&self) -> u64 {
+        self.backstop
+    }
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any> {
+        self
+    }
+}

@@ -1,0 +1,216 @@
+//! Hands bulk to quinn no faster than the window allows, taking the streams in turn.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::congestion::window::{Acked, Window};
+use crate::util::{lock, now};
+
+/// How much of the rate may be saved up. Timers fire up to a millisecond late, or more under load.
+const BURST: Duration = Duration::from_millis(5);
+/// quinn searches its list of unacknowledged writes for every packet, so the list must be short.
+const WRITES_IN_A_WINDOW: u64 = 64;
+/// A packet's header, authentication tag and stream frame header.
+const PACKET_OVERHEAD: u64 = 42;
+/// What quinn may send beyond twice the window: consensus frames, and what it sends again.
+const HEADROOM: u64 = 32 << 10;
+/// quinn forgets some bytes without telling, so a full window is not believed for longer.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+/// The congestion state of one connection.
+pub(crate) struct Pacer {
+    origin: Instant,
+    state: Mutex<State>,
+    /// Held by the stream whose turn it is. Its waiters are served in order.
+    turn: tokio::sync::Mutex<()>,
+    has_room: Notify,
+}
+
+struct State {
+    window: Window,
+    in_flight: u64,
+    /// Handed to quinn, and not yet sent.
+    unsent: u64,
+    /// The bytes that the rate allows now. All that is sent counts, so it can be negative.
+    tokens: f64,
+    refilled: Instant,
+    is_awaited: bool,
+    /// Set by heavy loss, until quinn has sent everything again.
+    is_recovering: bool,
+}
+
+enum Wait {
+    Tokens(Duration),
+    Window,
+}
+
+impl Pacer {
+    /// `origin` is the same for all connections of a transport.
+    pub fn new(origin: Instant) -> Self {
+        let state = Mutex::new(State::new(origin, origin, 1200));
+        Self { origin, state, turn: tokio::sync::Mutex::new(()), has_room: Notify::new() }
+    }
+
+    /// Waits for a turn to send some of `wanted` bytes. `write` is told how many it may hand to
+    /// quinn, and says how many it did.
+    pub async fn admit(&self, wanted: usize, write: impl FnOnce(usize) -> usize) -> usize {
+        let _turn = self.turn.lock().await;
+        let allowed = loop {
+            let allowance = lock(&self.state).allowance(now(), wanted as u64);
+            match allowance {
+                Ok(bytes) => break bytes,
+                Err(Wait::Tokens(time)) => sleep(time).await,
+                Err(Wait::Window) => {
+                    if timeout(LONGEST_WAIT, self.has_room.notified()).await.is_err() {
+                        let mut state = lock(&self.state);
+                        state.unsent = 0;
+                        break state.quantum().min(wanted as u64);
+                    }
+                }
+            }
+        };
+        // Paid first, since another thread may send the bytes before `write` returns.
+        lock(&self.state).prepay(allowed as i64);
+        let written = write(allowed as usize);
+        if written < allowed as usize {
+            lock(&self.state).prepay(written as i64 - allowed as i64);
+        }
+        written
+    }
+
+    /// The bytes that may be in flight.
+    pub fn window(&self) -> u64 {
+        lock(&self.state).window.bytes()
+    }
+
+    /// Microseconds on this transport's own clock.
+    pub(super) fn timestamp(&self) -> i64 {
+        (now() - self.origin).as_micros() as i64
+    }
+
+    pub(super) fn on_timestamp(&self, theirs: i64) {
+        let lag = self.timestamp().wrapping_sub(theirs);
+        lock(&self.state).window.return_queue.measure(now(), lag);
+    }
+
+    pub(super) fn on_new_path(&self, now: Instant, packet_bytes: u16) {
+        *lock(&self.state) = State::new(self.origin, now, packet_bytes);
+    }
+
+    pub(super) fn on_packet_size(&self, bytes: u16) {
+        lock(&self.state).window.packet_bytes = bytes;
+    }
+
+    pub(super) fn on_sent(&self, bytes: u64) {
+        let mut state = lock(&self.state);
+        let prepaid = state.unsent.min(bytes);
+        state.unsent -= prepaid;
+        state.in_flight += bytes;
+        state.tokens =
+            (state.tokens - (bytes - prepaid) as f64).max(-(state.window.bytes() as f64));
+    }
+
+    /// `is_drained` says that quinn has nothing more to send.
+    pub(super) fn on_acked(
+        &self,
+        now: Instant,
+        acked: Option<Acked>,
+        in_flight: u64,
+        is_drained: bool,
+    ) {
+        let mut state = lock(&self.state);
+        state.in_flight = in_flight;
+        if !is_drained {
+            state.window.on_limited(now);
+        }
+        state.is_recovering &= state.unsent > state.quantum();
+        state.is_recovering |= acked.is_some_and(|acked| state.window.on_acked(now, acked));
+        self.wake(now, &mut state);
+    }
+
+    pub(super) fn on_loss(&self, now: Instant, sent: Instant, bytes: u64, is_outage: bool) {
+        let mut state = lock(&self.state);
+        state.in_flight = state.in_flight.saturating_sub(bytes);
+        // quinn sends them again by itself.
+        state.prepay(bytes as i64);
+        state.window.on_loss(sent, bytes);
+        if is_outage {
+            state.window.on_outage(now);
+            state.is_recovering = true;
+        }
+    }
+
+    /// The window that quinn is given.
+    pub(super) fn backstop(&self) -> u64 {
+        let state = lock(&self.state);
+        let window = state.window.most_in_flight(now());
+        window + if state.is_recovering { 2 * state.quantum() } else { window + HEADROOM }
+    }
+
+    fn wake(&self, now: Instant, state: &mut State) {
+        if state.is_awaited && state.room(now) >= state.quantum() {
+            state.is_awaited = false;
+            self.has_room.notify_one();
+        }
+    }
+}
+
+impl State {
+    fn new(origin: Instant, now: Instant, packet_bytes: u16) -> Self {
+        Self {
+            window: Window::new(origin, packet_bytes),
+            in_flight: 0,
+            unsent: 0,
+            tokens: f64::INFINITY,
+            refilled: now,
+            is_awaited: false,
+            is_recovering: false,
+        }
+    }
+
+    fn allowance(&mut self, now: Instant, wanted: u64) -> Result<u64, Wait> {
+        let rate = self.window.rate();
+        let burst = (rate * BURST.as_secs_f64()).max(2.0 * self.quantum() as f64);
+        let elapsed = now - std::mem::replace(&mut self.refilled, now);
+        self.tokens = (self.tokens + rate * elapsed.as_secs_f64()).min(burst);
+
+        let (least, room) = (self.quantum().min(wanted), self.room(now));
+        let allowed = room.min(self.tokens as u64);
+        if allowed >= wanted {
+            return Ok(wanted);
+        }
+        self.window.on_limited(now);
+        if allowed >= least {
+            // Whole packets, and no more than other streams can wait for.
+            Ok(allowed.min(4 * least) / self.payload() * self.payload())
+        } else if room < least {
+            self.is_awaited = true;
+            Err(Wait::Window)
+        } else {
+            Err(Wait::Tokens(Duration::from_secs_f64((least as f64 - self.tokens) / rate)))
+        }
+    }
+
+    fn prepay(&mut self, bytes: i64) {
+        self.unsent = self.unsent.saturating_add_signed(bytes);
+        self.tokens = (self.tokens - bytes as f64).max(-(self.window.bytes() as f64));
+    }
+
+    /// Half a write may overshoot, so that the window is filled on average.
+    fn room(&self, now: Instant) -> u64 {
+        (self.window.most_in_flight(now) + self.quantum() / 2)
+            .saturating_sub(self.in_flight + self.unsent)
+    }
+
+    /// The least that is worth a write.
+    fn quantum(&self) -> u64 {
+        (self.window.bytes() / WRITES_IN_A_WINDOW / self.payload()).max(2) * self.payload()
+    }
+
+    fn payload(&self) -> u64 {
+        u64::from(self.window.packet_bytes) - PACKET_OVERHEAD
+    }
+}

@@ -1,0 +1,6 @@
+//! Whole transports on modelled links, in virtual time. `--nocapture` shows what each test measured.
+
+mod flows;
+mod network;
+mod plain_quic;
+mod tests;
