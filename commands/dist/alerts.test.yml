@@ -1,5 +1,5 @@
 # promtool test rules alerts.test.yml
-# In each test, shard 0 has the fault and shard 1 does not.
+# In each test, shard 0 or validator a has the fault, and the others do not.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
@@ -161,3 +161,29 @@ tests:
           - exp_labels: { severity: warning, shard: "0", event: timeout_too_short }
             exp_annotations:
               summary: view_timeout is too short for this network.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_link_loss_ratio{validator="a"}', values: 0.05x20 }
+      - { series: 'rota_link_loss_ratio{validator="b"}', values: 0.01x20 }
+    alert_rule_test:
+      - alertname: RotaLinkLossy
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, validator: a }
+            exp_annotations:
+              summary: The link to a validator loses over 3% of its packets.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_link_queued_bytes{validator="a"}', values: 4000000x20 }
+      - { series: 'rota_link_bytes_per_second{validator="a"}', values: 500000x20 }
+      - { series: 'rota_link_queued_bytes{validator="b"}', values: 4000000x20 }
+      - { series: 'rota_link_bytes_per_second{validator="b"}', values: 20000000x20 }
+      - { series: 'rota_link_queued_bytes{validator="c"}', values: 900x20 }
+      - { series: 'rota_link_bytes_per_second{validator="c"}', values: 300x20 }
+    alert_rule_test:
+      - alertname: RotaLinkBackedUp
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, validator: a }
+            exp_annotations:
+              summary: Over a second's worth of data waits for the link to a validator.

@@ -48,6 +48,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: There is no link to a validator.
+      - alert: RotaLinkLossy
+        expr: avg_over_time(rota_link_loss_ratio[5m]) > 0.03
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The link to a validator loses over 3% of its packets.
+      - alert: RotaLinkBackedUp
+        expr: rota_link_queued_bytes > 65536 and rota_link_queued_bytes > rota_link_bytes_per_second
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Over a second's worth of data waits for the link to a validator.
       - alert: RotaBehind
         expr: rota_catching_up == 1
         for: 10m

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rota_engine::{Command, Committee, Epoch, Incident, NodeError, Validator};
-use rota_transport::Transport;
+use rota_transport::{LinkStats, Transport};
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::{EnvFilter, Registry, reload};
 
@@ -14,7 +14,7 @@ pub(crate) const HISTORY_PAGE: usize = 256;
 /// What the API can show of the process, besides its nodes.
 #[derive(Clone, Default)]
 pub struct Process {
-    /// Without it, there are no round-trip times.
+    /// Without it, nothing is shown of links.
     pub transport: Option<Transport>,
     /// Without it, there is no `/v1/log-level`.
     pub log_filter: Option<reload::Handle<EnvFilter, Registry>>,
@@ -23,6 +23,10 @@ pub struct Process {
 impl Process {
     pub(super) fn round_trip(&self, peer: &Validator) -> Option<Duration> {
         self.transport.as_ref()?.round_trip(&peer.key)
+    }
+
+    pub(super) fn link_stats(&self, peer: &Validator) -> Option<LinkStats> {
+        self.transport.as_ref()?.link_stats(&peer.key)
     }
 }
 

@@ -73,6 +73,19 @@ fn the_load_on_several_shards_is_counted_together() {
 }
 
 #[test]
+fn links_delay_and_lose_packets_and_their_bytes_are_reported() {
+    let report = with_scratch().json(
+        "bench --dir scratch --validators 5 --rate 1000 --warmup 1 --seconds 2 --json \
+         --delay 20ms --loss 2% --bandwidth 20Mbit",
+    );
+    let wire = |name: &str| report["wire"][name].as_f64().unwrap_or_else(|| panic!("{report}"));
+    assert_eq!(["delay_ms", "loss_percent", "bits_per_second"].map(wire), [20.0, 2.0, 2e7]);
+    // A commit takes more than four steps over the links.
+    assert!(report["latency_ms"]["p50"].as_f64().unwrap() > 80.0, "{report}");
+    assert!(wire("sent_bytes_per_second") > 0.0 && wire("dropped_percent") > 0.0);
+}
+
+#[test]
 fn ctrl_c_cleans_up() {
     let dir = with_scratch();
     let mut bench = dir.spawn(&mut dir.command("bench --dir scratch --rate 10 --seconds 3600"));
@@ -92,10 +105,16 @@ fn a_run_that_cannot_work_is_refused() {
         ("--kill 2,4", "must alternate"),
         ("--kill 5 --restart 3", "must alternate"),
         ("--kill 5 --victims 2", "more than 1 down"),
+        ("--bandwidth 20M", "could mean bits or bytes"),
+        ("--bandwidth 1kbit", "the least is 100kbit"),
+        ("--loss 0.01", "write a percentage"),
+        ("--loss 90%", "the most is 20%"),
+        ("--delay 1s", "the most is 500ms"),
         ("--home node0", "cannot be used with"),
     ] {
         dir.fails(&format!("bench --dir scratch {args}"), cause);
     }
+    dir.fails("bench --home node0 --delay 5ms", "cannot be used with");
     dir.fails("bench --dir absent", "cannot use absent");
     assert_eq!(leftovers(&dir), 0);
 }

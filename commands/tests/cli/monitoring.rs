@@ -44,6 +44,8 @@ fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stoppe
     assert!(
         sample(&page, "rota_validator_round_trip_seconds{shard=\"0\",validator=\"node1\"}") > 0.0
     );
+    assert!(sample(&page, "rota_link_sent_bytes_total{validator=\"node1\",key=") > 1000.0);
+    assert!(!page.contains(&format!("rota_link_sent_bytes_total{{{label}")), "it has no link");
     let misses = sample(
         &page,
         &format!("rota_events_total{{shard=\"0\",event=\"proposal_missed\",{label}}}"),

@@ -9,4 +9,5 @@ pub mod output;
 pub mod signals;
 pub mod testnet;
 pub mod tolerance;
+pub mod units;
 pub mod validators;

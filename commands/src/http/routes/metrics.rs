@@ -11,7 +11,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use rota_engine::{NodeError, Shard, Status, Topic};
+use rota_engine::{NodeError, Shard, Status, Topic, Validator};
 
 use crate::http::monitor::Process;
 use crate::http::support::api::Api;
@@ -32,7 +32,7 @@ const VALIDATOR_ALARMS: [&str; 5] =
 type Labels = Vec<(&'static str, String)>;
 
 pub(super) async fn get(State(api): State<Arc<Api>>) -> impl IntoResponse {
-    let mut page = Page::default();
+    let (mut page, mut peers) = (Page::default(), BTreeMap::new());
     for (shard, node) in api.nodes.all() {
         let read = async { Ok::<_, NodeError>((api.status(&node).await?, node.counts().await?)) };
         let read = api.in_time(read).await.ok();
@@ -46,14 +46,21 @@ pub(super) async fn get(State(api): State<Arc<Api>>) -> impl IntoResponse {
             page.add_node(shard, &status);
             page.add_validators(shard, &status, &api.process);
             page.add_events(shard, &status, counts);
+            for member in &status.committee.spec().validators {
+                peers.entry(member.key).or_insert_with(|| member.clone());
+            }
         }
     }
+    peers.values().for_each(|peer| page.add_link(peer, &api.process));
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], page.text())
 }
 
 /// The encoder writes a label's value as it is given.
+fn escape(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+}
+
 fn labels<const N: usize>(shard: Shard, more: [(&'static str, Option<&str>); N]) -> Labels {
-    let escape = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     let more = more.into_iter().filter_map(|(name, value)| Some((name, escape(value?))));
     [("shard", shard.to_string())].into_iter().chain(more).collect()
 }
@@ -133,6 +140,37 @@ impl Page {
             let help = "Its messages that were dropped as malformed or false";
             self.count("validator_bad_messages", help, at, seen.bad_messages);
         }
+    }
+
+    /// All shards share a link. Its key is a label, since two shards may give one name to two keys.
+    fn add_link(&mut self, peer: &Validator, process: &Process) {
+        let Some(link) = process.link_stats(peer) else { return };
+        let at = &vec![("validator", escape(&peer.name)), ("key", peer.key.to_string())];
+        for (name, help, value) in [
+            ("link_round_trip_seconds", "The smoothed round trip", link.round_trip.as_secs_f64()),
+            (
+                "link_min_round_trip_seconds",
+                "The shortest round trip",
+                link.min_round_trip.as_secs_f64(),
+            ),
+            ("link_loss_ratio", "The share of sent packets that was lost lately", link.loss),
+            ("link_bytes_per_second", "What was delivered lately", link.bytes_per_second as f64),
+            (
+                "link_queued_bytes",
+                "What waits to be sent or acknowledged",
+                link.queued_bytes as f64,
+            ),
+            (
+                "link_window_bytes",
+                "What congestion control lets be in flight",
+                link.window_bytes as f64,
+            ),
+        ] {
+            self.gauge(name, help, at, value);
+        }
+        self.count("link_sent_bytes", "UDP payload sent", at, link.sent_bytes);
+        self.count("link_received_bytes", "UDP payload received", at, link.received_bytes);
+        self.count("link_lost_bytes", "UDP payload sent and lost", at, link.lost_bytes);
     }
 
     fn add_events(&mut self, shard: Shard, status: &Status, counts: BTreeMap<Topic, u64>) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::value_parser;
 
 use super::error::BenchError;
+use super::links::LinkArgs;
 use crate::{MAX_SHARDS, MAX_VALIDATORS};
 
 pub const EXAMPLES: &str = "Examples:
@@ -13,12 +14,23 @@ pub const EXAMPLES: &str = "Examples:
   rota bench --saturate --dir /mnt/fast
   rota bench --saturate --shards 16
   rota bench --rate 20000 --seconds 24 --kill 5 --restart 15 --svg kill.svg
+  rota bench --rate 25000 --delay 50ms --loss 1% --bandwidth 20Mbit
   rota bench --rate 0 --json | jq .cpu_percent_per_validator
   rota bench --home net/node0 --home net/node1    # its chain keeps all that is sent";
 
 /// The options that need validators of the benchmark's own.
-const OWN: [&str; 7] =
-    ["validators", "shards", "dir", "kill", "restart", "victims", "no_suspension"];
+const OWN: [&str; 10] = [
+    "validators",
+    "shards",
+    "dir",
+    "kill",
+    "restart",
+    "victims",
+    "no_suspension",
+    "delay",
+    "loss",
+    "bandwidth",
+];
 
 #[derive(Clone, clap::Args)]
 pub struct Args {
@@ -57,6 +69,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 2)]
     #[arg(value_parser = value_parser!(u32).range(..=600))]
     pub warmup: u32,
+    #[command(flatten)]
+    pub links: LinkArgs,
     /// Send SIGKILL to the victims at these seconds of the measurement
     #[arg(long, value_name = "SECOND,...", value_delimiter = ',')]
     pub kill: Vec<u32>,

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 
 use bytesize::ByteSize;
+use rota_transport::relay::{Relay, Traffic};
 
 use super::args::Args;
 use super::error::BenchError;
@@ -49,6 +50,7 @@ impl Target {
 /// Validators that the benchmark started.
 pub struct Own {
     cluster: Cluster,
+    relay: Option<Relay>,
     pids: Vec<Option<u32>>,
     shards: u16,
     /// What the killed ones had used.
@@ -67,9 +69,10 @@ impl Own {
             fs::remove_file(&path).to("replace the committee file")?;
             write_committee(&path, &Committee::new(spec)?)?;
         }
+        let relay = args.links.install(&cluster, args.validators.into())?;
         let nodes = 0..usize::from(args.validators);
         let pids = nodes.map(|node| cluster.start(node).map(Some)).collect::<Result<_>>()?;
-        let mut own = Self { cluster, pids, shards: args.shards, spent: Usage::default() };
+        let mut own = Self { cluster, relay, pids, shards: args.shards, spent: Usage::default() };
         own.targets().iter().try_for_each(|target| {
             let client = target.client();
             own.cluster.wait_for("the first commit on every validator", |_| {
@@ -110,6 +113,10 @@ impl Own {
     pub fn usage(&self) -> Option<Usage> {
         let add = |sum, pid: &u32| Some(usage::together(sum, usage::of_process(*pid)?));
         self.pids.iter().flatten().try_fold(self.spent, add)
+    }
+
+    pub fn traffic(&self) -> Option<Traffic> {
+        self.relay.as_ref().map(Relay::traffic)
     }
 
     /// Fails if a validator has stopped by itself, or the disk is nearly full.

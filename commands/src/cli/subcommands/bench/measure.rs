@@ -75,7 +75,9 @@ fn conduct(
         }
         let (is_last, at) = (is_finished(), shared.clock.now());
         let validators = own.as_ref().and_then(Own::usage);
-        samples.push(Sample { at, validators, generator: usage::of_process(process::id()) });
+        let (generator, traffic) =
+            (usage::of_process(process::id()), own.as_ref().and_then(Own::traffic));
+        samples.push(Sample { at, validators, generator, traffic });
         if let Some(own) = own {
             own.check()?;
             while let Some((_, event)) = schedule.next_if(|(second, _)| f64::from(*second) <= at) {

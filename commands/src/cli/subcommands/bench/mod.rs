@@ -3,6 +3,7 @@
 mod args;
 mod committee;
 mod error;
+mod links;
 mod load;
 mod measure;
 mod picture;

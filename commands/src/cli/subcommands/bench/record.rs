@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use rota_transport::relay::Traffic;
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
@@ -111,7 +112,10 @@ pub struct Sample {
     pub at: f64,
     /// Their sum, but for memory the largest. Known only for the benchmark's own, on Linux.
     pub validators: Option<Usage>,
+    /// With the relay, which runs in the same process.
     pub generator: Option<Usage>,
+    /// Known only if there is a relay.
+    pub traffic: Option<Traffic>,
 }
 
 /// Each list is in order of time.

@@ -2,7 +2,8 @@
 
 use bytesize::ByteSize;
 
-use super::report::{Report, Window};
+use super::links::Links;
+use super::report::{Report, Window, Wire};
 use crate::cli::support::output::table;
 
 pub fn text(report: &Report) -> String {
@@ -13,7 +14,8 @@ pub fn text(report: &Report) -> String {
     };
     let mut text = format!(
         "{validators} validators{shards}, {offered_rate} tx/s of {transaction_bytes} bytes offered \
-         for {seconds} s\n\n{}",
+         for {seconds} s{}\n\n{}",
+        report.wire.as_ref().map(|wire| links(wire.links)).unwrap_or_default(),
         figures(report)
     );
     if let Some(other) = &report.without_suspension {
@@ -53,6 +55,21 @@ fn figures(report: &Report) -> String {
         ("memory of a validator at the end", bytes(report.memory_bytes)),
         ("written by all validators", bytes(report.written_bytes)),
     ];
+    if let Some(Wire {
+        sent_bytes_per_second,
+        sent_per_payload,
+        capacity_percent,
+        dropped_percent,
+        ..
+    }) = report.wire
+    {
+        rows.extend([
+            ("on the wire, all links", number(Some(sent_bytes_per_second * 8e-6), " Mbit/s")),
+            ("on the wire, against payload", number(sent_per_payload, " times")),
+            ("payload, against capacity", number(capacity_percent, "%")),
+            ("dropped on the links", number(dropped_percent, "%")),
+        ]);
+    }
     for outage in &report.outages {
         rows.push(("kill to full rate", number(outage.seconds_to_full_rate, " s")));
         rows.push(("restart to caught up", number(outage.seconds_to_catch_up, " s")));
@@ -70,6 +87,12 @@ fn figures(report: &Report) -> String {
         [time, after.into(), format!("{:.0}", phase.window.rate), mean, p50, p99]
     });
     format!("{summary}\n\n{}", table([header].into_iter().chain(phases)))
+}
+
+fn links(Links { delay_ms, loss_percent, bits_per_second }: Links) -> String {
+    let capacity = bits_per_second.map(|bits| format!("{} Mbit/s each way", bits as f64 / 1e6));
+    let capacity = capacity.unwrap_or("no limit".into());
+    format!("\nlinks of {delay_ms} ms one way, with {loss_percent}% loss and {capacity}")
 }
 
 fn latencies(window: &Window) -> [String; 3] {

@@ -7,7 +7,7 @@ use clap::Parser;
 
 use super::committee::Target;
 use super::load::{Generator, Payload};
-use super::record::{Answer, Clock, Event, Mark, Outcome, Pace, Record};
+use super::record::{Answer, Clock, Event, Mark, Outcome, Pace, Record, Sample};
 use super::report::{Report, Window};
 use super::watch::Shared;
 use super::{Args, search};
@@ -79,6 +79,27 @@ fn a_burst_between_stalls_is_not_the_full_rate() {
 
     let stalls: Vec<_> = (2..8).map(|second| (second.into(), f64::from(second) + 0.95)).collect();
     assert_eq!(run_with(&stalls, &marks).outages[0].seconds_to_full_rate, None);
+}
+
+#[test]
+fn the_wire_is_set_against_each_receivers_payload_and_all_links() {
+    let sample = |at: f64| {
+        let mut traffic = rota_transport::relay::Traffic::default();
+        (traffic.sent_bytes, traffic.dropped_bytes) = ((at * 1.8e6) as u64, (at * 9e4) as u64);
+        Sample { at, validators: None, generator: None, traffic: Some(traffic) }
+    };
+    let record = Record {
+        validators: 4,
+        pace: Pace { start: 0.0, rate: 1000.0 },
+        answers: vec![Answer { numbers: 0..10_000, at: 5.0, outcome: Outcome::Committed }],
+        samples: vec![sample(0.0), sample(10.0)],
+        ..Record::default()
+    };
+    let args = args("--rate 1000 --seconds 10 --size 500 --bandwidth 2Mbit");
+    let wire = Report::new(&args, &record).wire.unwrap();
+    assert_near(wire.sent_per_payload.unwrap(), 1.2);
+    assert_near(wire.capacity_percent.unwrap(), 50.0);
+    assert_near(wire.dropped_percent.unwrap(), 5.0);
 }
 
 #[test]

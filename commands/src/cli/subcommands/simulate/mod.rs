@@ -2,16 +2,15 @@
 
 mod outage;
 mod report;
-mod time;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use self::outage::Outage;
 use self::report::Report;
-use self::time::time;
 use crate::cli::support::failure::{Result, SubcommandError};
 use crate::cli::support::output;
+use crate::cli::support::units::time;
 use crate::config::read_committee;
 use crate::sim::{Link, Setup, Simulation, Violation};
 use crate::{Committee, Transactions};

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::time::time;
+use crate::cli::support::units::time;
 
 #[derive(Clone)]
 pub struct Outage {

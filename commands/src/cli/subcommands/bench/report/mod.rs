@@ -2,6 +2,7 @@
 
 mod outages;
 mod window;
+mod wire;
 
 use serde::Serialize;
 
@@ -10,6 +11,7 @@ use self::window::Latency;
 use super::args::Args;
 use super::record::{Event, Mark, Record, Sample, Usage};
 pub use window::Window;
+pub use wire::Wire;
 
 /// The share of the offered rate that counts as keeping up. The rest allows for what is in flight.
 const KEEPING_UP: f64 = 0.97;
@@ -43,6 +45,8 @@ pub struct Report {
     pub memory_bytes: Option<u64>,
     /// Of all validators together.
     pub written_bytes: Option<u64>,
+    /// Known only with `--delay`, `--loss` or `--bandwidth`.
+    pub wire: Option<Wire>,
     pub outages: Vec<Outage>,
     pub phases: Vec<Phase>,
     pub events: Vec<Mark>,
@@ -92,6 +96,9 @@ impl Report {
             peak_memory_bytes: used.map(|(_, b)| b.peak_memory_bytes),
             memory_bytes: used.map(|(_, b)| b.memory_bytes),
             written_bytes: used.map(|(a, b)| b.written_bytes.saturating_sub(a.written_bytes)),
+            wire: args.links.summary().zip(samples).and_then(|(links, samples)| {
+                Wire::new(links, samples, record.validators, whole.rate * f64::from(args.size))
+            }),
             outages: outages::outages(record, args.victims.into(), end),
             phases: outages::phases(record, end),
             events: record.marks.clone(),
