@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Archive, Commit, Committed, Incident, Key};
-use crate::chain::ChainState;
+use super::key::Key;
+use super::records::Archive;
+use crate::api::{NodeError, Store};
+use crate::chain::{
+    ChainState, Checkpoint, Commit, Committed, Incident, InvalidBlock, Lineage, ProofError,
+    chunk_digest,
+};
 use crate::crypto::{Claim, Scheme, Verifier};
-use crate::lineage::{Footing, Lineage};
+use crate::primitives::{Epoch, Height};
 use crate::safety::VotingRecord;
-use crate::snapshot::chunk_digest;
-use crate::{Epoch, Height, InvalidBlock, NodeError, ProofError, Store};
 
 /// What was checked, and held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,12 +70,6 @@ impl<S: Store> Archive<S> {
         last.map_or_else(|| self.commit(height), Ok)
     }
 
-    pub fn footing_after(&self, lineage: &Lineage, commit: &Commit) -> Result<Footing, NodeError> {
-        let unknown = || format!("the committee of epoch {} is missing", commit.epoch);
-        let committee = lineage.get(commit.epoch).ok_or_else(|| NodeError::store(unknown()))?;
-        Ok(lineage.footing(committee, commit.state.clone(), commit.qc.clone()))
-    }
-
     pub fn audit(
         &self,
         lineage: &Lineage,
@@ -91,24 +88,24 @@ impl<S: Store> Archive<S> {
 
         // Where blocks are pruned, the results that later ones certify vouch for this state.
         let (base, first) = (Height(self.oldest().0.saturating_sub(1)), &lineage.all()[0]);
-        let mut footing = match base {
-            Height(0) => Footing::at_genesis(first, ChainState::genesis(first)),
-            _ => self.footing_after(lineage, &*self.commit_held(base)?)?,
+        let mut checkpoint = match base {
+            Height(0) => Checkpoint::at_genesis(first, ChainState::genesis(first)),
+            _ => self.checkpoint_after(lineage, &*self.commit_held(base)?)?,
         };
-        let verifier_at = |Footing { committee, .. }: &Footing| {
+        let verifier_at = |Checkpoint { committee, .. }: &Checkpoint| {
             Verifier::new(committee.clone(), scheme, Some(lineage.genesis(committee)))
         };
-        let mut verifier = verifier_at(&footing);
+        let mut verifier = verifier_at(&checkpoint);
         for height in (base.next().0..=last.0).map(Height) {
             let committed = self.committed(height)?;
-            check_block(height, &footing, &mut verifier, &committed)?;
+            check_block(height, &checkpoint, &mut verifier, &committed)?;
             self.check_records(height, base, &committed)?;
             audit.blocks += 1;
             audit.batches += committed.block.payload.len() as u64;
             audit.transactions += committed.transactions();
-            footing = self.footing_after(lineage, &committed.commit)?;
-            if footing.committee.epoch() != committed.commit.epoch {
-                verifier = verifier_at(&footing);
+            checkpoint = self.checkpoint_after(lineage, &committed.commit)?;
+            if checkpoint.committee.epoch() != committed.commit.epoch {
+                verifier = verifier_at(&checkpoint);
             }
         }
         audit.snapshot = self.check_snapshot(lineage, scheme)?;
@@ -170,12 +167,12 @@ impl<S: Store> Archive<S> {
 /// Judges a block as a voter would, and works out its state anew.
 fn check_block(
     height: Height,
-    parent: &Footing,
+    parent: &Checkpoint,
     verifier: &mut Verifier,
     Committed { commit, block }: &Committed,
 ) -> Result<(), AuditError> {
     let require = |holds: bool, fault| holds.then_some(()).ok_or(AuditError::Block(height, fault));
-    let Footing { committee, root, .. } = parent;
+    let Checkpoint { committee, root, .. } = parent;
     require(block.reference() == commit.state.block, "its content does not have its hash")?;
     require(
         block.parent() == root.block && commit.epoch == committee.epoch(),

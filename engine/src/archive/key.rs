@@ -1,7 +1,7 @@
 //! The keys of the engine's records: a table's letter, then big-endian numbers, which sort in order.
 
-use crate::types::{BatchRef, Position};
-use crate::{BlockRef, Digest, Epoch, Height, ValidatorIndex};
+use crate::primitives::{Digest, Epoch, Height, ValidatorIndex};
+use crate::types::{BatchRef, BlockRef, Position};
 
 const CERTIFICATES: u8 = b'q';
 const BLOCK: u8 = b'b';
@@ -21,7 +21,7 @@ pub(super) enum Key {
     Commit(Height),
     Evidence(Epoch, ValidatorIndex),
     Incident(Height),
-    Naming(Epoch),
+    NextCommittee(Epoch),
     Snapshot(Height),
     Oldest,
 }
@@ -56,7 +56,7 @@ impl Key {
             Self::Commit(height) => key(COMMIT, &[height.0], &[]),
             Self::Evidence(epoch, offender) => key(b'e', &[epoch.0, offender.0.into()], &[]),
             Self::Incident(height) => key(b'i', &[height.0], &[]),
-            Self::Naming(epoch) => key(b'n', &[epoch.0], &[]),
+            Self::NextCommittee(epoch) => key(b'n', &[epoch.0], &[]),
             Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
             Self::Oldest => key(b'l', &[], &[]),
         }

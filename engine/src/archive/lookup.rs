@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Archive, Committed, Incident, Key};
-use crate::lineage::Lineage;
-use crate::proof::{CommitProof, Proof, ResultProof, Subject};
-use crate::{Epoch, Height, NodeError, Store};
+use super::key::Key;
+use super::records::Archive;
+use crate::api::{NodeError, Store};
+use crate::chain::{CommitProof, Committed, Incident, Lineage, Proof, ResultProof, Subject};
+use crate::primitives::{Epoch, Height};
+use crate::safety::commits_parent;
 
 /// What a replica knew at one moment, for making proofs from the store.
 #[derive(Clone, Debug)]
@@ -37,7 +39,7 @@ impl<S: Store> Archive<S> {
                 break;
             }
             let Committed { commit, block } = self.committed(next)?;
-            if next > height && block.is_direct() {
+            if next > height && commits_parent(&**block) {
                 proof = Some(CommitProof { headers: vec![block.header()], qc: commit.qc.clone() });
                 break;
             }

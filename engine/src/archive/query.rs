@@ -1,36 +1,13 @@
 //! Answers to peers that are catching up.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{Archive, Key};
-use crate::message::{ANSWER_BYTES, MAX_ANSWERED_BLOCKS, Message, RequestId};
-use crate::snapshot::SnapshotId;
-use crate::types::{BatchRef, Block, Qc};
-use crate::{Batch, Epoch, Height, NodeError, Store};
-
-/// A peer's request, with the part of the answer that the replica had in memory. It must be
-/// answered from a store that has taken every entry that the replica wrote before it.
-#[derive(Clone, Debug)]
-pub(crate) enum Query {
-    /// The committed blocks at the `stored` heights, and then the certified ones in `recent`.
-    Blocks {
-        request: RequestId,
-        stored: RangeInclusive<u64>,
-        recent: Vec<(Arc<Block>, Arc<Qc>)>,
-    },
-    /// Batches, of which those that are `None` have been committed if they exist at all.
-    Batches {
-        request: RequestId,
-        batches: Vec<(BatchRef, Option<Arc<Batch>>)>,
-    },
-    Chunk {
-        snapshot: SnapshotId,
-        index: u32,
-    },
-    /// An answer that needs no store, but is too large to be given without a limit on its rate.
-    Ready(Box<Message>),
-}
+use super::key::Key;
+use super::records::Archive;
+use crate::api::{NodeError, Store};
+use crate::io::{ANSWER_BYTES, MAX_ANSWERED_BLOCKS, Message, Query};
+use crate::primitives::{Epoch, Height};
+use crate::types::{Batch, BatchRef};
 
 impl<S: Store> Archive<S> {
     pub fn answer(&self, epoch: Epoch, query: Query) -> Result<Message, NodeError> {

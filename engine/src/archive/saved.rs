@@ -1,20 +1,21 @@
 //! What a replica starts from.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::entry::FORMAT_VERSION;
-use super::{Archive, Commit, Entry, Key, Naming};
+use super::format::FORMAT_VERSION;
+use super::key::Key;
+use super::records::Archive;
+use crate::api::{NodeError, Store};
 use crate::batching::Pool;
-use crate::chain::{ChainState, Tree};
-use crate::lineage::{Footing, Lineage};
-use crate::proof::CommitProof;
-use crate::safety::VotingRecord;
-use crate::snapshot::Manifest;
-use crate::types::{Block, Certificates, Position};
-use crate::{
-    Batch, Committee, CommitteeSpec, Digest, Epoch, Evidence, Height, NodeError, PublicKey, Store,
-    ValidatorIndex,
+use crate::chain::{
+    ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, NextCommittee, Tree,
 };
+use crate::committee::{Committee, CommitteeSpec};
+use crate::io::Stored;
+use crate::primitives::{Digest, Epoch, Height, PublicKey, ValidatorIndex};
+use crate::safety::VotingRecord;
+use crate::types::{Batch, Block, Certificates, Evidence, Position};
 
 const LOWEST: Digest = Digest([0; 32]);
 const HIGHEST: Digest = Digest([0xff; 32]);
@@ -29,7 +30,7 @@ pub(crate) struct Saved {
     pub tree: Tree,
     pub pool: Pool,
     pub evidence: Vec<Evidence>,
-    pub naming: Option<Arc<Naming>>,
+    pub next_committee: Option<Arc<NextCommittee>>,
     /// The newest two, oldest first.
     pub snapshots: Vec<Arc<Manifest>>,
     pub oldest: Height,
@@ -42,7 +43,7 @@ impl<S: Store> Archive<S> {
         let lineage = self.lineage(file)?;
         let snapshots = self.load_snapshots()?;
         self.finish_install(snapshots.last())?;
-        let Footing { committee, root, qc } = self.footing(&lineage)?;
+        let Checkpoint { committee, root, qc } = self.checkpoint(&lineage)?;
         let epoch = committee.epoch();
         let voting = self
             .get(Key::Voting)?
@@ -61,7 +62,7 @@ impl<S: Store> Archive<S> {
             pool: self.load_pool(&committee, committee.index_of(&key), &tree)?,
             tree,
             evidence: self.scan(offenders, usize::MAX)?.collect::<Result<_, _>>()?,
-            naming: self.naming(epoch)?,
+            next_committee: self.next_committee(epoch)?,
             snapshots,
             oldest: self.oldest(),
             lineage,
@@ -90,10 +91,10 @@ impl<S: Store> Archive<S> {
                 });
             }
             Some(_) => {}
-            None => self.append(&[(Epoch(0), Entry::Owner(key))])?,
+            None => self.append(&[(Epoch(0), Stored::Owner(key))])?,
         }
         if file.epoch() == Epoch(0) && self.get::<CommitteeSpec>(Key::Origin)?.is_none() {
-            self.append(&[(Epoch(0), Entry::Origin(Arc::new(file.spec().clone())))])?;
+            self.append(&[(Epoch(0), Stored::Origin(Arc::new(file.spec().clone())))])?;
         }
         Ok(())
     }
@@ -117,7 +118,7 @@ impl<S: Store> Archive<S> {
     /// The last commit. It also reads how far back the blocks reach.
     pub fn last_commit(&self) -> Result<Option<Arc<Commit>>, NodeError> {
         let oldest = self.get::<Height>(Key::Oldest)?.unwrap_or(Height(1));
-        self.oldest.store(oldest.0, super::Ordering::SeqCst);
+        self.oldest.store(oldest.0, Ordering::SeqCst);
         self.last([0, u64::MAX].map(|height| Key::Commit(Height(height))))
     }
 
@@ -133,19 +134,26 @@ impl<S: Store> Archive<S> {
             return Ok(());
         };
         let epoch = manifest.contents.commit.epoch;
-        self.append(&Entry::installing(manifest).map(|entry| (epoch, entry)))?;
+        self.append(&Stored::installing(manifest).map(|item| (epoch, item)))?;
         self.sync()
     }
 
-    fn footing(&self, lineage: &Lineage) -> Result<Footing, NodeError> {
+    fn checkpoint(&self, lineage: &Lineage) -> Result<Checkpoint, NodeError> {
         let Some(commit) = self.last_commit()? else {
             let first = &lineage.all()[0];
-            return Ok(Footing::at_genesis(first, ChainState::genesis(first)));
+            return Ok(Checkpoint::at_genesis(first, ChainState::genesis(first)));
         };
-        let unknown =
-            || NodeError::store(format!("the committee of epoch {} is missing", commit.epoch));
-        let committee = lineage.get(commit.epoch).ok_or_else(unknown)?;
-        Ok(lineage.footing(committee, commit.state.clone(), commit.qc.clone()))
+        self.checkpoint_after(lineage, &commit)
+    }
+
+    pub fn checkpoint_after(
+        &self,
+        lineage: &Lineage,
+        commit: &Commit,
+    ) -> Result<Checkpoint, NodeError> {
+        let unknown = || format!("the committee of epoch {} is missing", commit.epoch);
+        let committee = lineage.get(commit.epoch).ok_or_else(|| NodeError::store(unknown()))?;
+        Ok(lineage.checkpoint(committee, commit.state.clone(), commit.qc.clone()))
     }
 
     fn load_tree(

@@ -3,22 +3,20 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::execution::Executed;
-use crate::outbox::{Outbox, Output};
-use crate::types::{BatchRef, MAX_BATCH_TRANSACTIONS, Position};
-use crate::{Batch, Committee, Epoch, Receipt, SubmitError, Transactions};
+use crate::api::{Receipt, SubmitError};
+use crate::committee::Committee;
+use crate::io::{Executed, Outbox, Output, Ticket};
+use crate::primitives::{Epoch, Transactions};
+use crate::types::{Batch, BatchRef, MAX_BATCH_TRANSACTIONS, Position};
 
 /// The bytes that may await their receipts, besides one full batch.
 const QUEUE_BYTES: usize = 16 << 20;
 /// The submissions that may await their receipts.
 const QUEUE_SUBMISSIONS: usize = 1 << 16;
 
-/// The driver's name for a submission.
-pub(crate) type Ticket = u64;
-
 /// An author's batches are ordered in sequence, so everything here is first in, first out, and no
 /// transaction needs an id.
-pub(crate) struct Intake {
+pub(crate) struct Submissions {
     committee: Committee,
     unsealed: VecDeque<Transactions>,
     unsealed_bytes: usize,
@@ -44,7 +42,7 @@ struct Submission {
     outcome: Result<Receipt, SubmitError>,
 }
 
-impl Intake {
+impl Submissions {
     pub fn new(committee: Committee) -> Self {
         let (unsealed, sealed, waiting) = Default::default();
         Self { committee, unsealed, unsealed_bytes: 0, sealed, waiting, waiting_bytes: 0 }

@@ -3,5 +3,5 @@
 mod intake;
 mod pool;
 
-pub(crate) use intake::{Intake, Ticket};
+pub(crate) use intake::Submissions;
 pub(crate) use pool::{Pool, REPORTED_BATCHES};

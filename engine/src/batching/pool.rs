@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::chain::BlockRoom;
-use crate::types::{BatchRef, Position};
-use crate::{Batch, Committee, Digest, Members, ValidatorIndex};
+use crate::committee::Committee;
+use crate::primitives::{Digest, Members, ValidatorIndex};
+use crate::types::{Batch, BatchRef, Position};
 
 /// How many uncommitted batches an author may have.
 const AUTHOR_BATCHES: u64 = 32;

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::{ChainState, Standing};
-use crate::{Command, Committee};
+use super::standings::Standing;
+use super::state::ChainState;
+use crate::committee::Committee;
+use crate::types::Command;
 
 impl ChainState {
     /// The Resumes and Suspends due in a child of this block.
@@ -20,6 +22,11 @@ impl ChainState {
             };
             self.commands_resuming(committee, paid_enough).unwrap_or_else(|commands| commands)
         })
+    }
+
+    /// P8: whether the next leader may wait for something to order.
+    pub fn is_idle(&self, committee: &Committee) -> bool {
+        !self.busy && self.due_commands(committee).is_empty()
     }
 
     /// Resumes those that `resumes` picks, then suspends as many as fit. The commands come as an
@@ -48,12 +55,7 @@ impl ChainState {
         let mut crowded = false;
         for (validator, _) in due {
             let weight = committee.weight(validator);
-            let fits = committee.is_under_third(suspended + weight);
-            #[cfg(test)]
-            let fits = fits
-                || crate::mutant::Mutant::L5.is_active()
-                    && suspended + weight < committee.total_weight();
-            if fits {
+            if committee.is_under_third(suspended + weight) {
                 commands.push(Command::Suspend(validator));
                 suspended += weight;
             } else {

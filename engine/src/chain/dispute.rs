@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::ChainState;
-use crate::types::BlockContent;
-use crate::{Command, Committee, Members, ValidatorIndex, View};
+use super::standings::Standings;
+use crate::committee::Committee;
+use crate::primitives::{Members, ValidatorIndex, View};
+use crate::types::{BlockContent, Command};
 
 /// How many turns in a row one leader is excused. Without a limit, a faulty validator whose own
 /// commands keep in step with the schedule could shield a dead one for good.
@@ -27,13 +28,21 @@ pub(crate) struct Dispute {
     excuses: BTreeMap<ValidatorIndex, u8>,
 }
 
+/// What the rule needs to know of a block's parent.
+#[derive(Clone, Copy)]
+pub(super) struct Parent<'a> {
+    pub in_force: &'a Standings,
+    pub named: Members,
+    pub lately_named: Members,
+}
+
 impl Dispute {
     /// Whether the dummy at `view` blames nobody, if its leader `is_liable` otherwise. Call it for
     /// each dummy in turn, and then [`note_block`](Self::note_block).
-    pub fn excuses(
+    pub(super) fn excuses(
         &mut self,
         committee: &Committee,
-        parent: &ChainState,
+        parent: Parent<'_>,
         view: View,
         is_liable: bool,
     ) -> bool {
@@ -45,7 +54,12 @@ impl Dispute {
         *count <= MAX_EXCUSES
     }
 
-    pub fn note_block(&mut self, committee: &Committee, parent: &ChainState, block: &BlockContent) {
+    pub(super) fn note_block(
+        &mut self,
+        committee: &Committee,
+        parent: Parent<'_>,
+        block: &BlockContent,
+    ) {
         // The block's own view can put later ones in dispute.
         self.covers(committee, parent, block.view);
         let named = block.commands.iter().filter_map(Command::validator);
@@ -55,8 +69,8 @@ impl Dispute {
     /// Moves on to `view`, the next after `parent` or after the last call's, and tells whether it is
     /// in dispute. A turn of a validator that is skipped under only some of the tables is, and so
     /// is every view up to the one that another table gives in its place.
-    fn covers(&mut self, committee: &Committee, parent: &ChainState, view: View) -> bool {
-        for named in [parent.dispute.lately_named, parent.named] {
+    fn covers(&mut self, committee: &Committee, parent: Parent<'_>, view: View) -> bool {
+        for named in [parent.lately_named, parent.named] {
             // These are the suspended of two tables, under two thirds, so the search is short.
             let may_be_skipped = |view: View| {
                 let leader = committee.leader(view);
@@ -73,10 +87,6 @@ impl Dispute {
         // The last leader in dispute may have been suspended since, and then the next stands in.
         if view <= self.until && parent.in_force.of(committee.leader(view)).suspended {
             self.until = self.until.max(view.next());
-        }
-        #[cfg(test)]
-        if crate::mutant::Mutant::L8.is_active() {
-            return false;
         }
         view <= self.until
     }

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::{ChainState, Dispute, Standing, Standings};
-use crate::types::Position;
-use crate::{
-    BlockRef, Committee, Digest, ExecutionResult, Height, Members, Timestamp, View, Weight,
-};
+use super::dispute::Dispute;
+use super::standings::{Standing, Standings};
+use super::state::ChainState;
+use crate::committee::Committee;
+use crate::primitives::{Digest, Height, Members, Timestamp, View, Weight};
+use crate::types::{BlockRef, ExecutionResult, Position};
 
 impl ChainState {
     /// The state before the first block of the first epoch.
@@ -30,7 +31,7 @@ impl ChainState {
 
     /// E1: the hash of the committee that a child with `result` must hand over to.
     pub fn due_end(&self, result: &ExecutionResult) -> Option<Digest> {
-        // An epoch's first blocks carry the last epoch's results, and with them its naming.
+        // An epoch's first blocks carry the last epoch's results, and with them the committee that it named.
         result.next_committee.filter(|_| self.end.is_none() && result.height > self.start)
     }
 

@@ -1,15 +1,24 @@
 //! What blocks mean: pure functions of the chain, the same on every replica.
 
 mod commands;
+mod committed;
 mod dispute;
 mod epoch;
+mod lineage;
+mod manifest;
+mod proof;
 mod standings;
 mod state;
 mod timeout;
 mod tree;
 mod validity;
 
-use dispute::Dispute;
+pub use committed::{BlockSummary, Incident};
+pub(crate) use committed::{Commit, Committed, NextCommittee};
+pub(crate) use lineage::{Checkpoint, ForeignCommittee, Lineage};
+pub(crate) use manifest::{Contents, MAX_CHUNKS, Manifest, SnapshotId, chunk_digest};
+pub(crate) use proof::{CommitProof, ResultProof, Subject};
+pub use proof::{Fact, Proof, ProofError, Proven};
 pub(crate) use standings::Standings;
 pub use standings::{Dummy, DummyReason, Standing};
 pub(crate) use state::ChainState;

@@ -2,8 +2,9 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::types::BlockContent;
-use crate::{Command, Committee, Digest, Suspension, ValidatorIndex, View, Weight};
+use crate::committee::{Committee, Suspension};
+use crate::primitives::{Digest, ValidatorIndex, View, Weight};
+use crate::types::{BlockContent, Command};
 
 /// For this many views after its last credited vote, a suspended validator's skipped turns cost
 /// it nothing. Otherwise one whose votes come in bursts would never resume (L1).

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Dispute, Dummy, Standings};
-use crate::types::{Block, Position};
-use crate::{
-    BlockRef, Command, Committee, Digest, ExecutionResult, Height, Members, Timestamp,
-    ValidatorIndex,
-};
+use super::dispute::{Dispute, Parent};
+use super::standings::{Dummy, Standings};
+use crate::committee::Committee;
+use crate::primitives::{Digest, Height, Members, Timestamp, ValidatorIndex};
+use crate::safety::commits_parent;
+use crate::types::{Block, BlockRef, Command, ExecutionResult, Position};
 
 /// How far below the anchor a timeout still lengthens the view timer (P3).
 const TIMEOUT_MEMORY_BLOCKS: u64 = 32;
@@ -53,21 +53,19 @@ impl ChainState {
         state.block = block.reference();
         state.timestamp = block.timestamp;
         state.result = block.result;
-        // S4: a QC for a direct child commits its parent.
-        let commits_parent = block.is_direct();
-        #[cfg(test)]
-        let commits_parent = commits_parent || crate::mutant::Mutant::S4.is_active();
-        if commits_parent {
+        if commits_parent(&**block) {
             state.anchor = self.block;
             state.in_force = self.after.clone();
             state.dispute.lately_named = std::mem::take(&mut state.named);
             state.busy = false;
         }
 
-        let excuses = |view, is_liable| state.dispute.excuses(committee, self, view, is_liable);
+        let (named, lately_named) = (self.named, self.dispute.lately_named);
+        let parent = Parent { in_force: &self.in_force, named, lately_named };
+        let excuses = |view, is_liable| state.dispute.excuses(committee, parent, view, is_liable);
         let dummies =
             Arc::make_mut(&mut state.after).apply(committee, &self.in_force, block, excuses);
-        state.dispute.note_block(committee, self, block);
+        state.dispute.note_block(committee, parent, block);
         for batch in &block.payload {
             state.next_batches[batch.author.get()] = batch.position.next();
         }
@@ -85,11 +83,6 @@ impl ChainState {
         state.timeouts.retain(|(height, _)| anchor.above(*height) <= TIMEOUT_MEMORY_BLOCKS);
         state.timeouts.drain(..state.timeouts.len().saturating_sub(MAX_REMEMBERED_TIMEOUTS));
         (state, dummies)
-    }
-
-    /// P8: whether the next leader may wait for something to order.
-    pub fn is_idle(&self, committee: &Committee) -> bool {
-        !self.busy && self.due_commands(committee).is_empty()
     }
 
     /// X4 and E1: whether a child that carries `result` may have payload.

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::ChainState;
-use super::state::MAX_REMEMBERED_TIMEOUTS;
-use crate::{Committee, Timing, View, Weight};
+use super::state::{ChainState, MAX_REMEMBERED_TIMEOUTS};
+use crate::committee::{Committee, Timing};
+use crate::primitives::{View, Weight};
 
 impl ChainState {
     /// T for a replica whose highest QC is this block's, and whose entry is `entry`.

@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ChainState, Dummy, InvalidBlock};
-use crate::proof::CommitProof;
-use crate::types::{BatchRef, Block, Qc};
-use crate::{BlockRef, Committee, Height};
+use super::proof::CommitProof;
+use super::standings::Dummy;
+use super::state::ChainState;
+use super::validity::InvalidBlock;
+use crate::committee::Committee;
+use crate::primitives::Height;
+use crate::safety::commits_parent;
+use crate::types::{BatchRef, Block, BlockRef, Qc};
 
 /// How many decided blocks may wait for their batches before the tree takes no more.
 const MAX_DECIDED: usize = 1024;
@@ -140,10 +144,10 @@ impl Tree {
 
     /// The blocks above `block` that prove it committed, if they are here.
     pub fn proof_above(&self, block: &BlockRef) -> Option<CommitProof> {
-        let direct = self
+        let committing = self
             .nodes()
-            .filter(|node| node.block.is_direct() && node.block.height() > block.height);
-        direct.filter_map(|node| Some((node, node.qc.clone()?))).find_map(|(node, qc)| {
+            .filter(|node| commits_parent(&**node.block) && node.block.height() > block.height);
+        committing.filter_map(|node| Some((node, node.qc.clone()?))).find_map(|(node, qc)| {
             let path = self
                 .ancestry(&node.state.block)
                 .take_while(|one| one.block.height() > block.height);

@@ -1,8 +1,9 @@
 //! Whether a block may follow its parent. Its signatures are checked elsewhere.
 
-use super::ChainState;
-use crate::types::{BatchRef, BlockContent, MAX_BATCH_TRANSACTIONS};
-use crate::{Command, Committee, CommitteeSpec, ValidatorIndex};
+use super::state::ChainState;
+use crate::committee::{Committee, CommitteeSpec};
+use crate::primitives::ValidatorIndex;
+use crate::types::{BatchRef, BlockContent, Command, MAX_BATCH_TRANSACTIONS};
 
 /// The most batches in a block, which keeps a proposal within its frame.
 const MAX_BLOCK_BATCHES: usize = 1024;

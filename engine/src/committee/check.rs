@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::{CommitteeSpec, Timing, Validator};
+use super::spec::{CommitteeSpec, Timing, Validator};
 
 /// The most validators in one committee.
 pub const MAX_VALIDATORS: usize = 256;

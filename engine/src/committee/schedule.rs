@@ -1,6 +1,6 @@
 //! Who leads each view.
 
-use crate::{ValidatorIndex, View, Weight};
+use crate::primitives::{ValidatorIndex, View, Weight};
 
 /// The leader schedule: a pure function of the weights and the view.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Digest, Epoch, PublicKey, Shard, Weight};
+use crate::primitives::{Digest, Epoch, PublicKey, Shard, Weight};
 
 /// Everything that a committee file says. [`Committee::new`](crate::Committee::new) checks it.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]

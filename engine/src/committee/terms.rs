@@ -2,8 +2,8 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Committee, CommitteeError, CommitteeSpec, Limits, Suspension, Timing, Validator};
-use crate::{Digest, Epoch, PublicKey, Shard, Weight};
+use super::spec::{CommitteeSpec, Limits, Suspension, Timing, Validator};
+use crate::primitives::{Digest, Epoch, PublicKey, Shard, Weight};
 
 /// All that decides whether a block is valid.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -29,7 +29,7 @@ impl Terms {
     }
 
     /// A committee with this id, good for verifying: its names and addresses are made up.
-    pub fn committee(&self) -> Result<Committee, CommitteeError> {
+    pub fn spec(&self) -> CommitteeSpec {
         let Self { network, shard, epoch, members, suspension, limits } = self.clone();
         let validator = |(index, (key, weight)): (usize, _)| Validator {
             name: index.to_string(),
@@ -39,14 +39,6 @@ impl Terms {
         };
         let validators = members.into_iter().enumerate().map(validator).collect();
         let timing = Timing::default();
-        Committee::new(CommitteeSpec {
-            network,
-            shard,
-            epoch,
-            timing,
-            suspension,
-            limits,
-            validators,
-        })
+        CommitteeSpec { network, shard, epoch, timing, suspension, limits, validators }
     }
 }

@@ -7,10 +7,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    Committee, CommitteeSpec, Epoch, Incoming, Lane, Network, Peer, PublicKey, Roster, SecretKey,
-    Signer, Validator, Weight,
-};
+use crate::api::{Incoming, Lane, Network, Peer, Roster};
+use crate::committee::{Committee, CommitteeSpec, Validator};
+use crate::primitives::{Epoch, PublicKey, SecretKey, Signer, Weight};
 
 /// Only a broken network comes near it.
 const PATIENCE: Duration = Duration::from_secs(60);

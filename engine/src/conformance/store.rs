@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use bytes::Bytes;
 
-use crate::{Height, MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
+use crate::api::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
+use crate::primitives::Height;
 
 /// Makes and crashes the stores that [`check_store`] tests. Only one is in use at a time.
 pub trait StoreHarness {

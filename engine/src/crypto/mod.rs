@@ -1,11 +1,12 @@
-//! Keys, what they sign, and how it is checked.
+//! What keys sign, and how it is checked.
 
-mod keys;
+mod evidence;
 mod scheme;
 mod statement;
 mod verifier;
 
-pub use keys::{MalformedKey, PublicKey, SecretKey, Signature, Signer};
 pub(crate) use scheme::Scheme;
+#[cfg(any(test, feature = "sim"))]
+pub(crate) use scheme::stand_in_signature;
 pub(crate) use statement::{Claim, Statement};
 pub(crate) use verifier::Verifier;

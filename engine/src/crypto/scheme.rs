@@ -5,9 +5,9 @@ use std::convert::Infallible;
 use ed25519_zebra::{VerificationKey, VerificationKeyBytes, batch};
 use rand_core::{TryCryptoRng, TryRng};
 
-use super::Claim;
-use crate::Committee;
-use crate::encoding::encode;
+use super::statement::Claim;
+use crate::committee::Committee;
+use crate::primitives::encode;
 
 /// Below this many signatures, checking each against its prepared key is faster.
 const WORTH_A_BATCH: usize = 3;
@@ -57,10 +57,17 @@ impl Keys {
             #[cfg(any(test, feature = "sim"))]
             Self::StandIn => claims.iter().all(|claim| {
                 let key = committee.validator(claim.signer).key;
-                crate::sim::stand_in_signature(&key, &message(claim)) == claim.signature
+                stand_in_signature(&key, &message(claim)) == claim.signature
             }),
         }
     }
+}
+
+#[cfg(any(test, feature = "sim"))]
+pub(crate) fn stand_in_signature(key: &crate::PublicKey, message: &[u8]) -> crate::Signature {
+    let mut signature = [0; 64];
+    signature[..32].copy_from_slice(blake3::keyed_hash(&key.0, message).as_bytes());
+    crate::Signature(signature)
 }
 
 /// Batch verification needs coefficients that no signer can choose its signature to suit. A hash

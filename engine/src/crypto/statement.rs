@@ -2,9 +2,9 @@
 
 use borsh::BorshSerialize;
 
-use crate::encoding::encode;
-use crate::types::{BatchRef, Promise, Signed};
-use crate::{BlockRef, Committee, Signature, ValidatorIndex, View};
+use crate::committee::Committee;
+use crate::primitives::{Signature, ValidatorIndex, View, encode};
+use crate::types::{BatchRef, BlockRef, NewView, Signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize)]
 pub(crate) enum Statement {
@@ -35,8 +35,8 @@ impl Claim {
         Self { signer, statement: Statement::Vote(vote.block), signature: vote.signature }
     }
 
-    pub fn promise(signer: ValidatorIndex, promise: &Promise) -> Self {
-        let Promise { view, qc_view, signature } = *promise;
+    pub fn newview(signer: ValidatorIndex, signed: &NewView) -> Self {
+        let NewView { view, qc_view, signature } = *signed;
         Self { signer, statement: Statement::NewView { view, qc_view }, signature }
     }
 }

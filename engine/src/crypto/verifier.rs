@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::scheme::Keys;
-use super::{Claim, Scheme, Statement};
-use crate::types::{Qc, Signed, Tc};
-use crate::{Batch, BlockRef, Committee, Evidence, Members};
+use super::scheme::{Keys, Scheme};
+use super::statement::{Claim, Statement};
+use crate::committee::Committee;
+use crate::primitives::Members;
+use crate::types::{Batch, BlockRef, Evidence, Qc, Signed, Tc};
 
 /// A vote comes back within a view or two, inside a QC or as attendance.
 const REMEMBERED_PER_SIGNER: usize = 6;
@@ -62,10 +63,10 @@ impl Verifier {
     }
 
     pub fn tc(&mut self, tc: &Tc) -> bool {
-        let promises = tc.signers.iter().zip(&tc.promises);
-        self.is_quorum(tc.signers, tc.promises.len())
-            && tc.promises.iter().all(|promise| promise.view >= tc.view)
-            && self.all(promises.map(|(signer, promise)| Claim::promise(signer, promise)))
+        let newviews = tc.signers.iter().zip(&tc.newviews);
+        self.is_quorum(tc.signers, tc.newviews.len())
+            && tc.newviews.iter().all(|signed| signed.view >= tc.view)
+            && self.all(newviews.map(|(signer, signed)| Claim::newview(signer, signed)))
     }
 
     pub fn evidence(&mut self, evidence: &Evidence) -> bool {

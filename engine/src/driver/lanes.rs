@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use crate::message::Message;
-use crate::replica::Input;
-use crate::{Epoch, Incoming, Lane, Network, Offence, PublicKey};
+use crate::api::{Incoming, Lane, Network, Offence};
+use crate::io::{Input, Message};
+use crate::primitives::{Epoch, PublicKey};
 
 pub(super) fn send(network: &impl Network, to: &[PublicKey], epoch: Epoch, message: &Message) {
     let frame = message.to_frame(epoch);

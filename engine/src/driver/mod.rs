@@ -1,25 +1,28 @@
 //! Runs a replica on tokio: one task for the protocol, one for each lane, and a thread each for
-//! writing, reading, applying and chores, so that none of those delays a vote.
+//! writing, reading, applying and tasks, so that none of those delays a vote.
 
+mod event_loop;
 mod lanes;
 pub(crate) mod log;
-mod pump;
 mod queue_space;
 mod workers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pump::{Committees, Pump, Request};
+use event_loop::{Committees, EventLoop, Request};
+use queue_space::QueueShare;
 pub use queue_space::QueueSpace;
-use queue_space::Tenant;
 use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 
-use crate::{
-    Application, BlockSummary, Committee, Epoch, Event, Gate, Height, Incident, Network, NodeError,
-    Options, Proof, Receipt, Signer, Status, Store, SubmitError, Topic, Transactions,
+use crate::api::{
+    Application, Event, Gate, Network, NodeError, Options, Receipt, Status, Store, SubmitError,
+    Topic,
 };
+use crate::chain::{BlockSummary, Incident, Proof};
+use crate::committee::Committee;
+use crate::primitives::{Epoch, Height, Signer, Transactions};
 
 /// How many events a subscriber may fall behind before it starts to miss some.
 const EVENT_BACKLOG: usize = 1024;
@@ -50,7 +53,7 @@ pub struct Parts<S, N, A> {
 pub struct Node {
     committees: watch::Receiver<Committees>,
     gate: Option<Gate>,
-    tenant: Arc<Tenant>,
+    share: Arc<QueueShare>,
     requests: mpsc::Sender<Request>,
     events: broadcast::WeakSender<Event>,
     reads: Arc<Semaphore>,
@@ -71,16 +74,16 @@ impl Node {
     pub async fn start(
         parts: Parts<impl Store, impl Network, impl Application>,
     ) -> Result<Self, NodeError> {
-        let (gate, tenant) = (parts.application.gate(), Tenant::new(parts.queue_space.clone()));
+        let (gate, share) = (parts.application.gate(), QueueShare::new(parts.queue_space.clone()));
         let (requests, incoming) = mpsc::channel(QUEUED_REQUESTS);
         let sender = broadcast::Sender::new(EVENT_BACKLOG);
         let events = sender.downgrade();
-        let pump = Pump::start(parts, incoming, sender).await?;
-        let committees = pump.committees.subscribe();
+        let event_loop = EventLoop::start(parts, incoming, sender).await?;
+        let committees = event_loop.committees.subscribe();
         let (ended, end) = watch::channel(None);
-        tokio::spawn(async move { ended.send_replace(Some(pump.run().await)) });
+        tokio::spawn(async move { ended.send_replace(Some(event_loop.run().await)) });
         let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
-        Ok(Self { committees, gate, tenant, requests, events, reads, end })
+        Ok(Self { committees, gate, share, requests, events, reads, end })
     }
 
     /// The committee of the epoch that its chain is in.
@@ -104,8 +107,9 @@ impl Node {
                 gate(transaction).map_err(|reason| SubmitError::Refused { place, reason })?;
             }
         }
-        let lease = self.tenant.lease(transactions.packed().len()).ok_or(SubmitError::QueueFull)?;
-        let answer = self.ask(|reply| Request::Submit(transactions, reply, lease)).await;
+        let reservation =
+            self.share.reserve(transactions.packed().len()).ok_or(SubmitError::QueueFull)?;
+        let answer = self.ask(|reply| Request::Submit(transactions, reply, reservation)).await;
         answer.unwrap_or(Err(SubmitError::Stopped))
     }
 

@@ -16,38 +16,38 @@ pub struct QueueSpace(Arc<AtomicUsize>);
 
 /// One node's use of a [`QueueSpace`].
 #[derive(Debug)]
-pub(super) struct Tenant {
+pub(super) struct QueueShare {
     space: QueueSpace,
     held: AtomicUsize,
 }
 
 /// One submission's part, given back on drop.
 #[derive(Debug)]
-pub(super) struct Lease {
-    tenant: Arc<Tenant>,
+pub(super) struct Reservation {
+    share: Arc<QueueShare>,
     bytes: usize,
 }
 
-impl Tenant {
+impl QueueShare {
     pub fn new(space: QueueSpace) -> Arc<Self> {
         Arc::new(Self { space, held: AtomicUsize::new(0) })
     }
 
     /// A node that holds nothing is never refused. Its own limit bounds what this overdraws.
-    pub fn lease(self: &Arc<Self>, bytes: usize) -> Option<Lease> {
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
         let free = BYTES.saturating_sub(self.space.0.load(Relaxed));
         (self.held.load(Relaxed) <= free).then(|| {
             self.held.fetch_add(bytes, Relaxed);
             self.space.0.fetch_add(bytes, Relaxed);
-            Lease { tenant: self.clone(), bytes }
+            Reservation { share: self.clone(), bytes }
         })
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        self.tenant.held.fetch_sub(self.bytes, Relaxed);
-        self.tenant.space.0.fetch_sub(self.bytes, Relaxed);
+        self.share.held.fetch_sub(self.bytes, Relaxed);
+        self.share.space.0.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -58,16 +58,18 @@ mod tests {
     const UNIT: usize = 64 << 10;
 
     /// Lets `shards` new nodes submit in turn until all are refused.
-    fn fill(space: &QueueSpace, shards: usize) -> Vec<Vec<Lease>> {
-        let mut all: Vec<_> = (0..shards).map(|_| (Tenant::new(space.clone()), vec![])).collect();
+    fn fill(space: &QueueSpace, shards: usize) -> Vec<Vec<Reservation>> {
+        let mut all: Vec<_> =
+            (0..shards).map(|_| (QueueShare::new(space.clone()), vec![])).collect();
         for _ in 0..BYTES / UNIT {
-            all.iter_mut().for_each(|(tenant, leases)| leases.extend(tenant.lease(UNIT)));
+            all.iter_mut()
+                .for_each(|(share, reservations)| reservations.extend(share.reserve(UNIT)));
         }
-        all.into_iter().map(|(_, leases)| leases).collect()
+        all.into_iter().map(|(_, reservations)| reservations).collect()
     }
 
-    fn mebibytes(leases: &[Lease]) -> f64 {
-        (leases.len() * UNIT) as f64 / f64::from(1 << 20)
+    fn mebibytes(reservations: &[Reservation]) -> f64 {
+        (reservations.len() * UNIT) as f64 / f64::from(1 << 20)
     }
 
     #[test]
@@ -82,6 +84,6 @@ mod tests {
         let space = QueueSpace::default();
         let stalled: Vec<_> = (0..20).flat_map(|_| fill(&space, 1)).collect();
         assert_eq!(mebibytes(&stalled[1]).floor(), 8.0);
-        assert!(stalled.iter().all(|leases| !leases.is_empty()));
+        assert!(stalled.iter().all(|reservations| !reservations.is_empty()));
     }
 }

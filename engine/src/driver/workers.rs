@@ -1,7 +1,7 @@
 //! The threads that block on the disk and on the application.
 //!
 //! Their queues are bounded by their senders: the replica limits its unsynced commits, its jobs and
-//! its chores, and every read carries a permit.
+//! its tasks, and every read carries a permit.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,21 +12,20 @@ use std::thread::JoinHandle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::lanes;
-use crate::archive::{Archive, Chore, Entry, Prover, Query};
-use crate::execution::{Executor, Job};
-use crate::outbox::SyncId;
-use crate::replica::Input;
-use crate::{
-    Application, BlockSummary, Epoch, Height, Incident, Network, NodeError, Proof, PublicKey, Store,
-};
+use crate::api::{Application, Network, NodeError, Store};
+use crate::archive::{Archive, Prover};
+use crate::chain::{BlockSummary, Incident, Proof};
+use crate::executor::Executor;
+use crate::io::{Input, Job, Query, Stored, SyncId, Task};
+use crate::primitives::{Epoch, Height, PublicKey};
 
 /// What the workers have finished, or why one of them failed.
 pub(super) type Done = Result<Input, NodeError>;
 pub(super) type Reply<T> = oneshot::Sender<Result<T, NodeError>>;
 
 pub(super) enum Write {
-    Entries(Vec<(Epoch, Entry)>, Option<SyncId>),
-    /// Passes through the writer so that it sees the earlier entries.
+    Items(Vec<(Epoch, Stored)>, Option<SyncId>),
+    /// Passes through the writer so that it sees the earlier items.
     ThenRead(Read, OwnedSemaphorePermit),
 }
 
@@ -46,7 +45,7 @@ pub(super) enum Lookup {
 pub(super) struct Workers {
     writes: Sender<Write>,
     jobs: Sender<Job>,
-    chores: Sender<Chore>,
+    tasks: Sender<Task>,
     stopping: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -59,7 +58,7 @@ impl Workers {
         done: &mpsc::UnboundedSender<Done>,
     ) -> Result<Self, NodeError> {
         let ((writes, to_write), (reads, to_read)) = (channel(), channel());
-        let ((jobs, to_run), (chores, to_do)) = (channel(), channel());
+        let ((jobs, to_run), (tasks, to_do)) = (channel(), channel());
         let stopping = Arc::new(AtomicBool::new(false));
         let archive = Arc::new(archive);
         let shared = || {
@@ -86,17 +85,17 @@ impl Workers {
                     executor.application.flush().map_err(NodeError::application)
                 }
             })?,
-            spawn("rota-chores", done, NodeError::application, {
+            spawn("rota-snapshots", done, NodeError::application, {
                 let (archive, is_stopping) = shared();
                 move |finish| {
-                    for chore in to_do.iter().take_while(|_| !is_stopping()) {
-                        finish(Input::ChoreDone(archive.do_chore(chore, &is_stopping)?));
+                    for task in to_do.iter().take_while(|_| !is_stopping()) {
+                        finish(Input::TaskDone(archive.do_task(task, &is_stopping)?));
                     }
                     Ok(())
                 }
             })?,
         ];
-        Ok(Self { writes, jobs, chores, stopping, threads })
+        Ok(Self { writes, jobs, tasks, stopping, threads })
     }
 
     /// A worker that is gone has reported why, and the node stops on that.
@@ -108,14 +107,14 @@ impl Workers {
         self.jobs.send(job).ok();
     }
 
-    pub fn assign(&self, chore: Chore) {
-        self.chores.send(chore).ok();
+    pub fn assign(&self, task: Task) {
+        self.tasks.send(task).ok();
     }
 
     /// Blocks until they have all ended.
     pub fn stop(self) {
         self.stopping.store(true, Ordering::Relaxed);
-        drop((self.writes, self.jobs, self.chores));
+        drop((self.writes, self.jobs, self.tasks));
         self.threads.into_iter().for_each(|thread| _ = thread.join());
     }
 }
@@ -150,18 +149,18 @@ fn write(
     finish: &dyn Fn(Input),
 ) -> Result<(), NodeError> {
     for first in writes {
-        let (mut entries, mut sync, mut queries) = (Vec::new(), None, Vec::new());
+        let (mut items, mut sync, mut queries) = (Vec::new(), None, Vec::new());
         for write in std::iter::once(first).chain(writes.try_iter()) {
             match write {
-                Write::Entries(more, id) => {
-                    entries.extend(more);
+                Write::Items(more, id) => {
+                    items.extend(more);
                     sync = sync.max(id);
                 }
                 Write::ThenRead(query, permit) => queries.push((query, permit)),
             }
         }
-        if !entries.is_empty() {
-            archive.append(&entries)?;
+        if !items.is_empty() {
+            archive.append(&items)?;
         }
         queries.into_iter().for_each(|query| _ = reads.send(query));
         if let Some(sync) = sync {

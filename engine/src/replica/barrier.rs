@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use super::Replica;
 use super::poll::Poll;
-use crate::batching::Ticket;
-use crate::outbox::Output;
-use crate::{Height, Receipt, SubmitError, View};
+use crate::api::{Receipt, SubmitError};
+use crate::io::{Output, Ticket};
+use crate::primitives::{Height, View};
 
 const MAX_WAITING: usize = 1 << 16;
 

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Replica;
-use crate::archive::{Commit, Committed, Entry};
-use crate::chain::{ChainState, Node, Standings};
-use crate::execution::{Executed, Job};
-use crate::outbox::{Held, Output};
-use crate::{Batch, Command, DummyReason, Event, Height, NodeError};
+use crate::api::{Event, NodeError};
+use crate::chain::{ChainState, Commit, Committed, DummyReason, Node, Standings};
+use crate::io::{Executed, Held, Job, Output, Stored};
+use crate::primitives::Height;
+use crate::types::{Batch, Command};
 
 /// With this much waiting for the disk, commits pause. Then so does all that depends on them.
 const MAX_DISK_BACKLOG: usize = 32 << 20;
@@ -74,9 +74,9 @@ impl Replica {
             self.notary.write_certificates(&self.highest, &mut self.outbox);
             let committed = Committed { commit, block: node.block };
             if let Some(incident) = committed.incident() {
-                self.outbox.write(Entry::Incident(Box::new(incident)));
+                self.outbox.write(Stored::Incident(Box::new(incident)));
             }
-            self.outbox.write(Entry::Commit(committed.commit.clone()));
+            self.outbox.write(Stored::Commit(committed.commit.clone()));
             self.outbox.hold(Held::Commit(committed, batches));
         }
         if was_full && !self.tree.is_full() {
@@ -158,16 +158,16 @@ impl Replica {
         // A lagging application must not answer from a state that the committee has contradicted.
         self.results.compare(&self.tree.root().result)?;
         self.intake.settle(&executed, &mut self.outbox);
-        if executed.epoch == self.committee.epoch() && executed.naming.is_some() {
-            self.naming = executed.naming;
+        if executed.epoch == self.committee.epoch() && executed.next_committee.is_some() {
+            self.next_committee = executed.next_committee;
         }
         if executed.is_restored {
             self.execution.is_restoring = false;
             self.outbox.event(Event::SnapshotRestored { height });
         }
         let is_overtaken = self.is_installing() || height < self.snapshots.oldest;
-        if let Some(draft) = executed.snapshot.take().filter(|_| !is_overtaken) {
-            self.on_draft(draft);
+        if let Some(frozen) = executed.snapshot.take().filter(|_| !is_overtaken) {
+            self.on_draft(frozen);
         }
         Ok(())
     }

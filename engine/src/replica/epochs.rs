@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use super::{CatchUp, Guard, Replica, Reporting, Round, Sealing, Sent, Spreading};
-use crate::archive::{Entry, Query};
+use crate::api::{Event, NodeError, Offence};
 use crate::batching::Pool;
-use crate::chain::{ChainState, Tree};
+use crate::chain::{ChainState, Checkpoint, CommitProof, Tree};
+use crate::committee::{Committee, CommitteeSpec};
 use crate::crypto::Verifier;
-use crate::lineage::Footing;
-use crate::message::Message;
-use crate::outbox::Output;
-use crate::proof::CommitProof;
-use crate::tally::{Clocks, Promises, Proposals, Votes};
+use crate::io::{Message, Output, Query, Stored};
+use crate::primitives::{Epoch, PublicKey};
+use crate::tally::{Clocks, NewViews, Proposals, Votes};
 use crate::types::Certificates;
-use crate::{Committee, CommitteeSpec, Epoch, Event, NodeError, Offence, PublicKey};
 
 impl Replica {
     /// E4: a message from a newer epoch prompts a request for the proof.
@@ -90,7 +88,7 @@ impl Replica {
         let (epoch, was_open) = (self.lineage.latest().epoch(), self.is_open());
         Arc::make_mut(&mut self.lineage).extend(proof.clone(), next)?;
         if self.lineage.origin().is_some() {
-            self.outbox.write_in(epoch, Entry::End(proof.clone()));
+            self.outbox.write_in(epoch, Stored::End(proof.clone()));
         }
         self.follow_lineage();
         if was_open && self.me.is_some() {
@@ -125,10 +123,11 @@ impl Replica {
         if self.lineage.recent().any(|committee| committee.vouches(agrees)) {
             let origin = Committee::new(spec).ok().filter(|origin| origin.epoch() == Epoch(0));
             let origin = origin.ok_or(Offence::Malformed)?;
-            self.failure = Arc::make_mut(&mut self.lineage).set_origin(origin.clone()).err();
+            self.failure =
+                Arc::make_mut(&mut self.lineage).set_origin(origin.clone()).err().map(Into::into);
             if self.failure.is_none() {
-                self.outbox.write_in(Epoch(0), Entry::Origin(Arc::new(origin.spec().clone())));
-                self.begin_epoch(Footing::at_genesis(&origin, ChainState::genesis(&origin)));
+                self.outbox.write_in(Epoch(0), Stored::Origin(Arc::new(origin.spec().clone())));
+                self.begin_epoch(Checkpoint::at_genesis(&origin, ChainState::genesis(&origin)));
                 self.ask_about_epochs(self.peers.linked());
             }
         }
@@ -137,7 +136,12 @@ impl Replica {
 
     /// Brings the roster and the tree up to date with what is known of the committees.
     pub(super) fn follow_lineage(&mut self) {
-        let roster = self.lineage.roster(&self.committee, &self.key, &self.options);
+        let roster = crate::parts::membership::roster(
+            &self.lineage,
+            &self.committee,
+            &self.key,
+            &self.options,
+        );
         self.peers.follow(&roster, &self.committee);
         self.outbox.push(Output::Roster(roster));
         if let Some(proof) =
@@ -152,9 +156,9 @@ impl Replica {
     pub(super) fn cross_epoch(&mut self) {
         let root = self.tree.root();
         if root.end == Some(root.block) && !self.outbox.is_holding() {
-            let footing =
-                self.lineage.footing(&self.committee, root.clone(), self.highest.qc.clone());
-            self.begin_epoch(footing);
+            let checkpoint =
+                self.lineage.checkpoint(&self.committee, root.clone(), self.highest.qc.clone());
+            self.begin_epoch(checkpoint);
         }
     }
 
@@ -163,8 +167,8 @@ impl Replica {
         [committee, self.lineage.newest()].iter().any(|one| one.index_of(&self.key).is_some())
     }
 
-    pub(super) fn begin_epoch(&mut self, footing: Footing) {
-        let Footing { committee, root, qc } = footing;
+    pub(super) fn begin_epoch(&mut self, checkpoint: Checkpoint) {
+        let Checkpoint { committee, root, qc } = checkpoint;
         let me = committee.index_of(&self.key);
         let unordered =
             self.me.map(|me| self.tree.root().next_batches[me.get()]).unwrap_or_default();
@@ -187,10 +191,10 @@ impl Replica {
             Round::new(self.highest.entry(), self.clock.elapsed(), self.timing.view_timeout);
         self.proposals = Proposals::default();
         self.votes = Votes::new(committee.clone());
-        self.promises = Promises::new(committee.clone());
+        self.newviews = NewViews::new(committee.clone());
         self.sent = Sent::default();
         self.evidence.clear();
-        self.naming = None;
+        self.next_committee = None;
         self.guard = Guard::default();
         self.pool = Pool::new(committee.clone(), me, &root.next_batches);
         self.sealing = Sealing::default();

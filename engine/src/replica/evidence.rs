@@ -1,9 +1,9 @@
 //! Keeping proof of double signing until the chain holds it.
 
 use super::Replica;
-use crate::archive::Entry;
-use crate::message::Message;
-use crate::{Event, Evidence, Offence};
+use crate::api::{Event, Offence};
+use crate::io::{Message, Stored};
+use crate::types::Evidence;
 
 impl Replica {
     /// Keeps evidence that this replica found, and shows it to the others, who may lead sooner.
@@ -29,7 +29,7 @@ impl Replica {
         let is_first = !self.evidence.contains_key(&evidence.offender);
         if is_first {
             self.evidence.insert(evidence.offender, evidence.clone());
-            self.outbox.write(Entry::Evidence(Box::new(evidence.clone())));
+            self.outbox.write(Stored::Evidence(Box::new(evidence.clone())));
             self.outbox.event(Event::Equivocation(Box::new(evidence.clone())));
         }
         is_first

@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Replica;
+use crate::api::{Event, NodeError, Offence, TimeoutReason};
 use crate::crypto::Claim;
-use crate::message::{Message, NewView};
+use crate::io::{Message, NewViewMessage};
+use crate::primitives::{Members, ValidatorIndex, View};
 use crate::tally::{Seen, Stage};
-use crate::types::Promise;
-use crate::{Event, Members, NodeError, Offence, TimeoutReason, ValidatorIndex, View};
+use crate::types::NewView;
 
 impl Replica {
     pub(super) fn watch_deadline(&mut self) -> Result<(), NodeError> {
         let record = *self.notary.record();
         let mut abandon = None;
         if std::mem::take(&mut self.round.others_gave_up) {
-            abandon = self.promises.abandoned_above(self.round.entry.max(record.last_newview));
+            abandon = self.newviews.abandoned_above(self.round.entry.max(record.last_newview));
         }
         if !self.round.expired && self.clock.is_due(self.deadline()) {
             self.round.expired = true;
@@ -82,9 +83,9 @@ impl Replica {
     /// Sends the last NEWVIEW, unless its view is closed.
     pub(super) fn send_newview(&mut self, to: Members) {
         let entry = self.highest.entry();
-        if let Some(newview) = self.sent.newview.as_ref().filter(|own| own.promise.view > entry) {
+        if let Some(newview) = self.sent.newview.as_ref().filter(|own| own.signed.view > entry) {
             self.health.newviews_sent += u64::from(to == self.peers.members());
-            let newview = NewView { last_vote: self.sent.vote, ..newview.clone() };
+            let newview = NewViewMessage { last_vote: self.sent.vote, ..newview.clone() };
             self.outbox.send(to, Message::NewView(newview));
         }
     }
@@ -92,32 +93,32 @@ impl Replica {
     pub(super) fn on_newview(
         &mut self,
         from: ValidatorIndex,
-        newview: NewView,
+        newview: NewViewMessage,
     ) -> Result<(), Offence> {
-        let NewView { promise, highest, last_vote } = newview;
-        if promise.qc_view != highest.qc.view() {
+        let NewViewMessage { signed, highest, last_vote } = newview;
+        if signed.qc_view != highest.qc.view() {
             return Err(Offence::Certificate);
         }
-        self.note_view(from, promise.view);
+        self.note_view(from, signed.view);
         if let Some(vote) = last_vote {
             self.on_vote(from, vote)?;
         }
         self.on_certificates(self.key_of(from), &highest, true)?;
-        if promise.view > self.highest.entry() && self.promises.is_news(from, &promise) {
-            if !self.verifier.one(Claim::promise(from, &promise)) {
+        if signed.view > self.highest.entry() && self.newviews.is_news(from, &signed) {
+            if !self.verifier.one(Claim::newview(from, &signed)) {
                 return Err(Offence::Signature);
             }
             // Without the QC that it names, no leader could use a TC that holds this promise.
             self.learn_qc(&highest.qc)?;
-            self.count_promise(from, promise);
+            self.count_promise(from, signed);
         }
         Ok(())
     }
 
-    pub(super) fn count_promise(&mut self, signer: ValidatorIndex, promise: Promise) {
-        self.promises.insert(signer, promise);
+    pub(super) fn count_promise(&mut self, signer: ValidatorIndex, signed: NewView) {
+        self.newviews.insert(signer, signed);
         self.round.others_gave_up = true;
-        if let Some(tc) = self.promises.tc_above(self.highest.entry()) {
+        if let Some(tc) = self.newviews.tc_above(self.highest.entry()) {
             self.highest.raise_tc(&Arc::new(tc));
         }
     }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::Replica;
+use crate::api::NodeError;
 use crate::chain::ChainState;
+use crate::primitives::{ValidatorIndex, View};
 use crate::tally::Stage;
-use crate::types::{Block, BlockContent, Signed};
-use crate::{Command, NodeError, ValidatorIndex, View};
+use crate::types::{Block, BlockContent, Command, Signed};
 
 impl Replica {
     pub(super) fn lead(&mut self, me: ValidatorIndex) -> Result<(), NodeError> {
@@ -19,8 +20,9 @@ impl Replica {
 
         let result = self.results.choose(&parent, self.snapshots.due);
         // E1. The result is one that this node reached, so it knows the committee that it names.
-        let next = parent.due_end(&result).and(self.naming.as_ref());
-        let end = next.map(|naming| Command::EndEpoch(Box::new(naming.spec.clone())));
+        let next = parent.due_end(&result).and(self.next_committee.as_ref());
+        let end =
+            next.map(|next_committee| Command::EndEpoch(Box::new(next_committee.spec.clone())));
         let payload = if parent.allows_payload(&self.committee, &result) {
             self.pool.choose(&parent.next_batches, parent.block.height.0)
         } else {
@@ -77,10 +79,6 @@ impl Replica {
             .filter_map(|voter| {
                 let vote = self.votes.latest_below(voter, view)?;
                 let is_new = vote.block.view > parent.after.of(voter).credited;
-                #[cfg(test)]
-                let is_new = is_new
-                    && (!crate::mutant::Mutant::L3.is_active()
-                        || self.highest.qc.signers.contains(voter));
                 (is_new && !self.drop_if_false(voter, vote)).then_some((voter, vote))
             })
             .collect()

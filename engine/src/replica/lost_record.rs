@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::Replica;
 use super::poll::Poll;
+use crate::api::{Event, Offence};
 use crate::crypto::Claim;
-use crate::message::Message;
+use crate::io::Message;
+use crate::primitives::{ValidatorIndex, View};
 use crate::types::{BatchRef, Qc, Signed, Tc};
-use crate::{Event, Offence, ValidatorIndex, View};
 
 #[derive(Default)]
 pub(super) struct Guard {
@@ -103,8 +104,8 @@ impl Replica {
     }
 
     pub(super) fn look_for_own_promise(&mut self, tc: &Tc) {
-        let own = tc.signers.iter().zip(&tc.promises).find(|(signer, _)| Some(*signer) == self.me);
-        if own.is_some_and(|(_, promise)| promise.view > self.notary.record().last_newview) {
+        let own = tc.signers.iter().zip(&tc.newviews).find(|(signer, _)| Some(*signer) == self.me);
+        if own.is_some_and(|(_, signed)| signed.view > self.notary.record().last_newview) {
             self.distrust_record();
         }
     }

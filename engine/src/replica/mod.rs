@@ -42,38 +42,19 @@ use sealing::Sealing;
 use snapshots::Snapshots;
 use spreading::Spreading;
 
-use crate::archive::{ChoreDone, Naming, Saved};
-use crate::batching::{Intake, Pool, Ticket};
-use crate::chain::Tree;
+use crate::api::{Event, NodeError, Options};
+use crate::archive::Saved;
+use crate::batching::{Pool, Submissions};
+use crate::chain::{Lineage, NextCommittee, Tree};
+use crate::committee::{Committee, Timing};
 use crate::crypto::{Claim, Scheme, Verifier};
-use crate::execution::Executed;
-use crate::lineage::Lineage;
-use crate::message::{Message, NewView, Proposal, RequestId, RunId};
-use crate::outbox::{Held, Outbox, Output, SyncId};
-use crate::safety::Notary;
-use crate::tally::{Clocks, Promises, Proposals, Results, Votes};
-use crate::time::{Clock, Now};
-use crate::types::{Certificates, Signed};
-use crate::{
-    Committee, Epoch, Event, Evidence, ExecutionResult, NodeError, Offence, Options, PublicKey,
-    Signer, Timing, Transactions, ValidatorIndex,
+use crate::io::{
+    Clock, Held, Input, Message, NewViewMessage, Now, Outbox, Output, Proposal, RequestId, RunId,
 };
-
-/// Something that happened to a replica.
-#[derive(Debug)]
-pub(crate) enum Input {
-    Message(PublicKey, Epoch, Message),
-    /// A peer sent something that never became a message.
-    Offence(PublicKey, Offence),
-    Connected(PublicKey),
-    Disconnected(PublicKey),
-    Submit(Ticket, Transactions),
-    /// Someone waits until all that is committed anywhere by now has been applied here.
-    Barrier(Ticket),
-    Synced(SyncId),
-    Executed(Box<Executed>),
-    ChoreDone(ChoreDone),
-}
+use crate::parts::Notary;
+use crate::primitives::{PublicKey, Signer, ValidatorIndex};
+use crate::tally::{Clocks, NewViews, Proposals, Results, Votes};
+use crate::types::{Certificates, Evidence, ExecutionResult, Signed};
 
 /// Who a replica is.
 pub(crate) struct Identity {
@@ -111,10 +92,10 @@ pub(crate) struct Replica {
     tree: Tree,
     proposals: Proposals,
     votes: Votes,
-    promises: Promises,
+    newviews: NewViews,
     sent: Sent,
     evidence: BTreeMap<ValidatorIndex, Evidence>,
-    naming: Option<Arc<Naming>>,
+    next_committee: Option<Arc<NextCommittee>>,
     guard: Guard,
     pool: Pool,
     sealing: Sealing,
@@ -123,7 +104,7 @@ pub(crate) struct Replica {
     clocks: Clocks,
     catch_up: CatchUp,
 
-    intake: Intake,
+    intake: Submissions,
     results: Results,
     execution: Execution,
     barriers: Barriers,
@@ -136,7 +117,7 @@ pub(crate) struct Replica {
 struct Sent {
     proposal: Option<Proposal>,
     vote: Option<Signed>,
-    newview: Option<NewView>,
+    newview: Option<NewViewMessage>,
 }
 
 impl Replica {
@@ -156,7 +137,7 @@ impl Replica {
             tree,
             pool,
             evidence,
-            naming,
+            next_committee,
             snapshots,
             oldest,
         } = saved;
@@ -186,10 +167,10 @@ impl Replica {
             tree,
             proposals: Proposals::default(),
             votes: Votes::new(committee.clone()),
-            promises: Promises::new(committee.clone()),
+            newviews: NewViews::new(committee.clone()),
             sent: Sent::default(),
             evidence: evidence.into_iter().map(|one| (one.offender, one)).collect(),
-            naming,
+            next_committee,
             guard: Guard::default(),
             pool,
             sealing: Sealing::default(),
@@ -197,7 +178,7 @@ impl Replica {
             reporting: Reporting::default(),
             clocks: Clocks::new(committee.clone()),
             catch_up: CatchUp::default(),
-            intake: Intake::new(committee.clone()),
+            intake: Submissions::new(committee.clone()),
             results: Results::new(committee.clone(), me, root.result.height),
             execution: Execution::new(root.clone(), applied.height),
             barriers: Barriers::default(),
@@ -240,7 +221,7 @@ impl Replica {
                 }
             }
             Input::Executed(executed) => self.on_executed(*executed)?,
-            Input::ChoreDone(done) => self.on_chore_done(done),
+            Input::TaskDone(done) => self.on_task_done(done),
         }
         self.failure.take().map_or(Ok(()), Err)
     }
@@ -274,13 +255,6 @@ impl Replica {
         self.pass_barriers();
         self.tend_snapshots();
         self.watch_health();
-        #[cfg(test)]
-        while let Some(held) =
-            crate::mutant::Mutant::S5.is_active().then(|| self.outbox.release_signed()).flatten()
-        {
-            self.on_durable(held);
-            self.clock.wake_at(now.elapsed + Duration::from_millis(1));
-        }
         Ok(self.outbox.drain())
     }
 
@@ -312,25 +286,20 @@ impl Replica {
             }
             Held::Vote(vote) => {
                 let me = me();
-                #[cfg(test)]
-                let everyone =
-                    crate::mutant::Mutant::P1.voters_audience(&self.committee, &vote, everyone);
                 // Ahead of the vote, so that the next leader has it by the time of the QC.
                 self.report_news();
                 // P1: sent only to the next leader, votes would die with it.
                 self.outbox.send(everyone, Message::Vote(vote));
                 self.sent.vote = Some(vote);
-                #[cfg(test)]
-                self.sent.vote.take_if(|_| crate::mutant::Mutant::P1.is_active());
                 self.verifier.remember(Claim::vote(me, &vote));
                 self.count_vote(me, vote);
             }
             Held::NewView(newview) => {
-                let (me, promise) = (me(), newview.promise);
-                self.verifier.remember(Claim::promise(me, &promise));
+                let (me, signed) = (me(), newview.signed);
+                self.verifier.remember(Claim::newview(me, &signed));
                 self.sent.newview = Some(newview);
                 self.send_newview(everyone);
-                self.count_promise(me, promise);
+                self.count_promise(me, signed);
             }
             Held::Batch(batch) => self.on_own_batch(batch),
             Held::Commit(committed, batches) => self.on_committed(committed, batches),

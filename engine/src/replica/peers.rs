@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Replica;
-use crate::message::Message;
-use crate::{
-    Committee, Digest, Epoch, Event, Members, Offence, PublicKey, Roster, ValidatorIndex, View,
-};
+use crate::api::{Event, Offence, Roster};
+use crate::committee::Committee;
+use crate::io::Message;
+use crate::primitives::{Digest, Epoch, Members, PublicKey, ValidatorIndex, View};
 
 /// After this many offences in one tick, a peer is ignored until the next. That bounds the
 /// signature checks that it can waste.

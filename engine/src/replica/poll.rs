@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::Replica;
-use crate::message::{Message, RequestId};
+use crate::api::Offence;
+use crate::io::{Message, RequestId};
+use crate::primitives::{Members, PublicKey, ValidatorIndex};
 use crate::types::Certificates;
-use crate::{Members, Offence, PublicKey, ValidatorIndex};
 
 /// Any quorum shares an honest member with the voters of any certificate. So once a quorum has
 /// answered, the replica holds a QC as high as the justify of every block certified before it asked.

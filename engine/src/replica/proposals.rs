@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Replica;
-use crate::archive::Entry;
+use crate::api::Offence;
+use crate::chain::InvalidBlock;
 use crate::crypto::{Claim, Statement};
-use crate::message::Proposal;
+use crate::io::{Proposal, Stored};
+use crate::primitives::ValidatorIndex;
 use crate::tally::{Seen, Stage};
-use crate::types::{Block, Signed};
-use crate::{Evidence, EvidenceKind, InvalidBlock, Offence, ValidatorIndex};
+use crate::types::{Block, Evidence, EvidenceKind, Signed};
 
 impl Replica {
     pub(super) fn on_proposal(
@@ -88,7 +89,7 @@ impl Replica {
     ) -> Result<(), InvalidBlock> {
         if self.tree.node(&block.reference()).is_none() {
             self.tree.insert(&self.committee, block.clone(), proposed_at)?;
-            self.outbox.write(Entry::Block(block.clone()));
+            self.outbox.write(Stored::Block(block.clone()));
         }
         Ok(())
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Replica;
+use crate::api::Offence;
 use crate::batching::REPORTED_BATCHES;
-use crate::message::{MAX_LISTED_BATCHES, Message, Report, RunId};
-use crate::{Members, Offence, ValidatorIndex};
+use crate::io::{MAX_LISTED_BATCHES, Message, Report, RunId};
+use crate::primitives::{Members, ValidatorIndex};
 
 /// News waits for a vote to go with for no more than this part of a view timeout.
 const PATIENCE_DIVISOR: u32 = 8;

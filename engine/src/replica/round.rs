@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Replica;
-use crate::message::Message;
+use crate::api::{NodeError, Offence};
+use crate::io::Message;
+use crate::primitives::{Members, PublicKey, ValidatorIndex, View};
 use crate::safety::is_valid_entry;
-use crate::types::{Certificates, Qc};
-use crate::{BlockRef, Members, NodeError, Offence, PublicKey, ValidatorIndex, View};
+use crate::types::{BlockRef, Certificates, Qc};
 
 /// The time from one entry to the next.
 pub(super) struct Round {
@@ -175,10 +176,6 @@ impl Replica {
         if self.clock.is_due(self.round.last_broadcast + self.round.timeout) {
             self.round.last_broadcast = self.clock.elapsed();
             self.clock.wake_at(self.round.last_broadcast + self.round.timeout);
-            #[cfg(test)]
-            if crate::mutant::Mutant::P5.is_active() {
-                return;
-            }
             self.rebroadcast(self.peers.members());
             let ask = Message::Certificates { highest: self.highest.clone(), ask: true };
             self.outbox.send_to(self.peers.guests().to_vec(), ask);

@@ -1,8 +1,9 @@
 //! Which messages count from whom, and in which epoch.
 
 use super::Replica;
-use crate::message::Message;
-use crate::{Epoch, Offence, PublicKey};
+use crate::api::Offence;
+use crate::io::Message;
+use crate::primitives::{Epoch, PublicKey};
 
 impl Replica {
     /// Messages that any peer may send in any epoch.

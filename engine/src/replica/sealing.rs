@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Replica;
-use crate::batching::Ticket;
-use crate::message::Message;
-use crate::outbox::Output;
-use crate::{Batch, NodeError, SubmitError, Transactions, ValidatorIndex};
+use crate::api::{NodeError, SubmitError};
+use crate::io::{Message, Output, Ticket};
+use crate::primitives::{Transactions, ValidatorIndex};
+use crate::types::Batch;
 
 /// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
 /// block to name them. So a lone transaction leaves at once, and batches grow with the load.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::Replica;
-use crate::archive::{Prover, Query};
-use crate::lineage::Lineage;
-use crate::message::{MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, RequestId};
+use crate::api::Offence;
+use crate::archive::Prover;
+use crate::chain::Lineage;
+use crate::io::{MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Query, RequestId};
+use crate::primitives::{Epoch, Height, PublicKey};
 use crate::types::{BatchRef, Qc};
-use crate::{Epoch, Height, Offence, PublicKey};
 
 impl Replica {
     pub(super) fn serve_blocks(

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::Replica;
-use crate::archive::Entry;
-use crate::message::Message;
-use crate::types::{BatchRef, Position};
-use crate::{Batch, Members, Offence, ValidatorIndex};
+use crate::api::Offence;
+use crate::io::{Message, Stored};
+use crate::primitives::{Members, ValidatorIndex};
+use crate::types::{Batch, BatchRef, Position};
 
 #[derive(Default)]
 pub(super) struct Spreading {
@@ -21,7 +21,7 @@ impl Replica {
         for batch in payload {
             if self.pool.mark_stored(batch) {
                 let batch = self.pool.get(batch).expect("a vote or a commit waits for its batches");
-                self.outbox.write(Entry::Batch(batch.clone()));
+                self.outbox.write(Stored::Batch(batch.clone()));
             }
         }
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Replica;
+use crate::api::{NodeError, Offence, TimeoutReason};
 use crate::crypto::Claim;
+use crate::primitives::ValidatorIndex;
 use crate::tally::Stage;
-use crate::types::{Block, Signed};
-use crate::{BlockRef, Evidence, EvidenceKind, NodeError, Offence, TimeoutReason, ValidatorIndex};
+use crate::types::{Block, BlockRef, Evidence, EvidenceKind, Signed};
 
 impl Replica {
     /// Votes for every valid proposal that the rules allow and nothing holds back. That includes
@@ -18,8 +19,6 @@ impl Replica {
             // A vote that began at an older entry and reaches past the present one would rule out
             // the vote for the present leader (S2).
             let straddles = block.entry() < self.round.entry && self.round.entry < block.view;
-            #[cfg(test)]
-            let straddles = straddles && !crate::mutant::Mutant::S2.is_active();
             let is_live = self.tree.node(&block.reference()).is_some();
             if is_live && !straddles && self.notary.record().allows_vote(&block) {
                 if self.obstacle(&block).is_some() {

@@ -1,8 +1,7 @@
-//! What a validator may sign (S1 to S3), and that it cannot forget having done so (S5).
-//! The commit rule, S4, is in [`ChainState::child`](crate::chain::ChainState::child).
+//! The safety rules S1 to S4, as pure functions. The notary and the outbox add S5.
 
-mod notary;
-mod rules;
+mod commit;
+mod voting;
 
-pub(crate) use notary::Notary;
-pub(crate) use rules::{VotingRecord, is_valid_entry};
+pub(crate) use commit::commits_parent;
+pub(crate) use voting::{VotingRecord, is_valid_entry};

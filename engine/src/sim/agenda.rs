@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use crate::archive::Chore;
-use crate::execution::Job;
-use crate::outbox::SyncId;
-use crate::replica::Input;
+use crate::io::{Input, Job, SyncId, Task};
 
 /// Something that will happen to one host, unless it crashes first.
 pub(super) enum Happening {
@@ -15,7 +12,7 @@ pub(super) enum Happening {
     /// A sync ends, which covers this many of the disk's records.
     Synced(SyncId, usize),
     Apply(Job),
-    Chore(Chore),
+    Task(Task),
 }
 
 pub(super) struct Due {

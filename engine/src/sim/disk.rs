@@ -6,7 +6,8 @@ use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
 
-use crate::{BoxError, Height, MAX_CHUNK_BYTES, Record, Store};
+use crate::api::{MAX_CHUNK_BYTES, Record, Store};
+use crate::primitives::{BoxError, Height};
 
 #[derive(Default)]
 pub(crate) struct Disk(Mutex<Contents>);

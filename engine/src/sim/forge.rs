@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use super::Signatures;
 use crate::chain::ChainState;
+use crate::committee::Committee;
 use crate::crypto::Statement;
-use crate::message::{Message, NewView, Proposal};
-use crate::types::{
-    BatchRef, Block, BlockContent, Certificates, Position, Promise, Qc, Signed, Tc,
+use crate::io::{Message, NewViewMessage, Proposal};
+use crate::primitives::{
+    Epoch, Members, PublicKey, Signature, Signer, Transactions, ValidatorIndex, View,
 };
-use crate::{
-    Batch, BlockRef, Command, Committee, Epoch, Members, PublicKey, Signature, Signer,
-    Transactions, ValidatorIndex, View,
+use crate::types::{
+    Batch, BatchRef, Block, BlockContent, BlockRef, Certificates, Command, NewView, Position, Qc,
+    Signed, Tc,
 };
 
 /// Holds every key, and knows every valid block that anyone has made. It works in one epoch at a
@@ -138,8 +139,8 @@ impl Forge {
         Signed { block, signature: self.sign(voter, Statement::Vote(block)) }
     }
 
-    pub fn promise(&self, signer: ValidatorIndex, view: View, qc_view: View) -> Promise {
-        Promise {
+    pub fn signed_newview(&self, signer: ValidatorIndex, view: View, qc_view: View) -> NewView {
+        NewView {
             view,
             qc_view,
             signature: self.sign(signer, Statement::NewView { view, qc_view }),
@@ -147,8 +148,8 @@ impl Forge {
     }
 
     pub fn newview(&self, signer: ValidatorIndex, view: View, highest: Certificates) -> Message {
-        let promise = self.promise(signer, view, highest.qc.view());
-        Message::NewView(NewView { promise, highest, last_vote: None })
+        let signed = self.signed_newview(signer, view, highest.qc.view());
+        Message::NewView(NewViewMessage { signed, highest, last_vote: None })
     }
 
     pub fn qc(&self, block: BlockRef, signers: Members) -> Arc<Qc> {
@@ -157,8 +158,9 @@ impl Forge {
     }
 
     pub fn tc(&self, view: View, qc_view: View, signers: Members) -> Arc<Tc> {
-        let promises = signers.iter().map(|signer| self.promise(signer, view, qc_view)).collect();
-        Arc::new(Tc { view, signers, promises })
+        let newviews =
+            signers.iter().map(|signer| self.signed_newview(signer, view, qc_view)).collect();
+        Arc::new(Tc { view, signers, newviews })
     }
 
     pub fn batch(&self, author: ValidatorIndex, position: Position, content: &[u8]) -> Arc<Batch> {

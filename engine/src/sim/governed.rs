@@ -2,10 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::{
-    Application, Applied, BoxError, CommittedBlock, CommitteeSpec, Context, Digest, Height,
-    NamingError, Snapshots,
-};
+use crate::api::{Application, Applied, CommittedBlock, Context, NamingError, Snapshots};
+use crate::committee::CommitteeSpec;
+use crate::primitives::{BoxError, Digest, Height};
 
 /// For each epoch, the next committee and the height from which it is named.
 pub(super) type Schedule = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;

@@ -2,9 +2,8 @@
 
 use std::io;
 
-use crate::{
-    Application, Applied, BoxError, CommittedBlock, Context, Digest, Export, Height, Snapshots,
-};
+use crate::api::{Application, Applied, CommittedBlock, Context, Export, Snapshots};
+use crate::primitives::{BoxError, Digest, Height};
 
 /// An application whose state is the hash of every transaction so far. It replies to each
 /// transaction with that transaction's own bytes.

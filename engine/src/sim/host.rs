@@ -8,15 +8,13 @@ use super::disk::Disk;
 use super::governed::Governed;
 use super::monitor::Property;
 use super::{Machine, Simulation, SubmissionId};
-use crate::archive::{Archive, Entry};
-use crate::execution::{Executor, Job};
-use crate::outbox::{Output, SyncId};
-use crate::replica::{Identity, Input, Replica};
-use crate::time::Now;
-use crate::{
-    Application, Committee, Epoch, Event, NodeError, Options, PublicKey, Store, Timestamp,
-    ValidatorIndex, View, first_record,
-};
+use crate::api::{Application, Event, NodeError, Options, Store};
+use crate::archive::{Archive, first_record};
+use crate::committee::Committee;
+use crate::executor::Executor;
+use crate::io::{Input, Job, Now, Output, Stored, SyncId};
+use crate::primitives::{Epoch, PublicKey, Timestamp, ValidatorIndex, View};
+use crate::replica::{Identity, Replica};
 
 /// The wall clock at the start of every run.
 const START: u64 = 1_700_000_000_000;
@@ -55,7 +53,7 @@ pub(super) struct Host<A> {
     steps: u64,
     disk_free: Duration,
     application_free: Duration,
-    chores_free: Duration,
+    tasks_free: Duration,
 }
 
 impl<A: Application> Host<A> {
@@ -92,7 +90,7 @@ impl<A: Application> Host<A> {
             steps: 0,
             disk_free: Duration::ZERO,
             application_free: Duration::ZERO,
-            chores_free: Duration::ZERO,
+            tasks_free: Duration::ZERO,
         }
     }
 
@@ -128,7 +126,7 @@ impl<A: Application> Simulation<A> {
         };
         host.replica = Some(Box::new(Replica::new(identity, saved, applied, host.clocks(now))?));
         (host.next_step, host.wake) = (Duration::MAX, Duration::ZERO);
-        (host.disk_free, host.application_free, host.chores_free) = (now, now, now);
+        (host.disk_free, host.application_free, host.tasks_free) = (now, now, now);
         host.next_step = now;
         self.step(index)
     }
@@ -159,8 +157,8 @@ impl<A: Application> Simulation<A> {
             }
             Happening::Apply(job) => (host.executor.run(&host.archive, job))
                 .and_then(|executed| self.feed(index, Input::Executed(Box::new(executed)))),
-            Happening::Chore(chore) => (host.archive.do_chore(chore, &|| false))
-                .and_then(|done| self.feed(index, Input::ChoreDone(done))),
+            Happening::Task(task) => (host.archive.do_task(task, &|| false))
+                .and_then(|done| self.feed(index, Input::TaskDone(done))),
         };
         self.stop_on_error(index, outcome);
     }
@@ -233,7 +231,7 @@ impl<A: Application> Simulation<A> {
         let now = self.now();
         match output {
             Output::Send(to, epoch, message) => self.send(index, &to, epoch, message),
-            Output::Write(entries, sync) => self.write(index, entries, sync)?,
+            Output::Write(items, sync) => self.write(index, items, sync)?,
             Output::Serve(peer, epoch, query) => {
                 let answer = self.hosts[index].archive.answer(epoch, query)?;
                 self.send(index, &[peer], epoch, answer);
@@ -251,11 +249,11 @@ impl<A: Application> Simulation<A> {
                 host.application_free = done;
                 self.schedule(index, done, Happening::Apply(job));
             }
-            Output::Chore(chore) => {
+            Output::Task(task) => {
                 let host = &mut self.hosts[index];
-                let done = host.chores_free.max(now) + host.machine.sync;
-                host.chores_free = done;
-                self.schedule(index, done, Happening::Chore(chore));
+                let done = host.tasks_free.max(now) + host.machine.sync;
+                host.tasks_free = done;
+                self.schedule(index, done, Happening::Task(task));
             }
             Output::Answer(ticket, answer) => {
                 let verdict =
@@ -280,16 +278,16 @@ impl<A: Application> Simulation<A> {
     fn write(
         &mut self,
         index: usize,
-        entries: Vec<(Epoch, Entry)>,
+        items: Vec<(Epoch, Stored)>,
         sync: Option<SyncId>,
     ) -> Result<(), NodeError> {
-        for (epoch, entry) in entries {
+        for (epoch, item) in items {
             if self.burn_fuse(index) {
                 return Ok(());
             }
-            let verdict = self.observe_write(index, epoch, &entry);
+            let verdict = self.observe_write(index, epoch, &item);
             self.judge(index, verdict);
-            self.hosts[index].archive.append(&[(epoch, entry)])?;
+            self.hosts[index].archive.append(&[(epoch, item)])?;
         }
         if let Some(sync) = sync {
             let now = self.now();

@@ -44,6 +44,5 @@ pub use outages::Backup;
 pub use random::{Failure, RandomRun, RunReport};
 pub use setup::{Link, Machine, Setup};
 pub use signing::Signatures;
-pub(crate) use signing::stand_in_signature;
 pub use simulation::Simulation;
 pub use wire::Traffic;

@@ -2,25 +2,26 @@
 
 use super::Simulation;
 use super::monitor::{Property, Verdict, require};
-use crate::archive::Entry;
-use crate::{Application, Epoch, Event};
+use crate::api::{Application, Event};
+use crate::io::Stored;
+use crate::primitives::Epoch;
 
 impl<A: Application> Simulation<A> {
-    pub(super) fn observe_write(&mut self, host: usize, epoch: Epoch, entry: &Entry) -> Verdict {
+    pub(super) fn observe_write(&mut self, host: usize, epoch: Epoch, item: &Stored) -> Verdict {
         self.forge.select(epoch);
         let me = self.forge.committee.index_of(&self.hosts[host].key);
-        match entry {
-            Entry::Block(block) => self.forge.learn(block),
+        match item {
+            Stored::Block(block) => self.forge.learn(block),
             _ if !self.is_honest(host) => {}
-            Entry::Voting(record) => {
+            Stored::Voting(record) => {
                 if let Some((me, block)) = me.zip(record.voted_for) {
                     self.chain.note_vote(&self.forge, self.forge.members(self.faulty), me, block);
                 }
             }
-            Entry::Batch(batch) if Some(batch.author()) == me => {
+            Stored::Batch(batch) if Some(batch.author()) == me => {
                 self.submissions.note_sealed(host, batch)
             }
-            Entry::Commit(commit) => {
+            Stored::Commit(commit) => {
                 self.note(|| {
                     format!("host {host} commits {:?} in epoch {epoch}", commit.state.block)
                 });

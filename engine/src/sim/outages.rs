@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Simulation;
 use super::agenda::Happening;
 use super::disk::Disk;
-use crate::Application;
+use crate::api::Application;
 use crate::archive::Archive;
 
 /// A copy of a host's disk.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::Signatures;
 use super::signing::validator;
-use crate::{CommitteeSpec, Options, ValidatorIndex};
+use crate::api::Options;
+use crate::committee::CommitteeSpec;
+use crate::primitives::ValidatorIndex;
 
 /// The start of a simulation.
 #[derive(Clone, Debug)]

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::crypto::Scheme;
-use crate::{BoxError, Digest, PublicKey, SecretKey, Signature, Signer, Validator, Weight};
+use crate::committee::Validator;
+use crate::crypto::{Scheme, stand_in_signature};
+use crate::primitives::{BoxError, Digest, PublicKey, SecretKey, Signature, Signer, Weight};
 
 /// Which signatures a simulation uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,12 +44,6 @@ pub(super) fn validator(number: usize, weight: u64) -> Validator {
 
 pub(super) fn secret_key(index: usize) -> SecretKey {
     SecretKey::from_seed(Digest::of("rota simulated key", &(index as u64)).0)
-}
-
-pub(crate) fn stand_in_signature(key: &PublicKey, message: &[u8]) -> Signature {
-    let mut signature = [0; 64];
-    signature[..32].copy_from_slice(blake3::keyed_hash(&key.0, message).as_bytes());
-    Signature(signature)
 }
 
 struct StandIn(PublicKey);

@@ -12,12 +12,12 @@ use super::monitor::{ChainMonitor, SignatureMonitor, SubmissionMonitor, Verdict}
 use super::signing::validator;
 use super::wire::Filter;
 use super::{Hasher, Link, Machine, Outcome, Setup, Signatures, SubmissionId, Traffic, Violation};
+use crate::api::{Application, Event, NodeError, Options, Peer, Status};
 use crate::archive::Archive;
-use crate::replica::Input;
-use crate::{
-    Application, BlockSummary, Committee, CommitteeError, CommitteeSpec, Epoch, Event, Height,
-    Members, NodeError, Options, Peer, Proof, Status, Transactions, ValidatorIndex,
-};
+use crate::chain::{BlockSummary, Proof};
+use crate::committee::{Committee, CommitteeError, CommitteeSpec};
+use crate::io::Input;
+use crate::primitives::{Epoch, Height, Members, Transactions, ValidatorIndex};
 
 /// The shipped state machines of a whole committee, on a virtual clock, network and disk.
 ///

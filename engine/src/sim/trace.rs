@@ -1,11 +1,8 @@
 //! Short descriptions for the trace.
 
 use super::forge::Forge;
-use crate::BlockRef;
-use crate::archive::ChoreDone;
-use crate::message::Message;
-use crate::replica::Input;
-use crate::types::{BatchRef, Certificates};
+use crate::io::{Input, Message, TaskDone};
+use crate::types::{BatchRef, BlockRef, Certificates};
 
 pub(super) fn input(forge: &Forge, input: &Input) -> String {
     match input {
@@ -14,7 +11,7 @@ pub(super) fn input(forge: &Forge, input: &Input) -> String {
         }
         Input::Connected(peer) => format!("a link to {}", forge.number_of(peer)),
         Input::Disconnected(peer) => format!("the loss of its link to {}", forge.number_of(peer)),
-        Input::ChoreDone(ChoreDone::Exported(_) | ChoreDone::Certified(Some(_))) => {
+        Input::TaskDone(TaskDone::Exported(_) | TaskDone::Certified(Some(_))) => {
             "a step of its snapshot done".into()
         }
         Input::Executed(executed) if executed.is_superseded => "a block back unapplied".into(),
@@ -34,7 +31,7 @@ fn message(message: &Message) -> String {
         ),
         Message::Vote(vote) => format!("vote for {}", block(&vote.block)),
         Message::NewView(newview) => {
-            format!("NEWVIEW({}) with {}", newview.promise.view, certificates(&newview.highest))
+            format!("NEWVIEW({}) with {}", newview.signed.view, certificates(&newview.highest))
         }
         Message::Certificates { highest, ask } => format!("{}, ask {ask}", certificates(highest)),
         Message::Batch(batch) => format!("batch {}", batches([&batch.reference])),

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::agenda::Happening;
 use super::monitor::Property;
 use super::{Signatures, Simulation};
-use crate::message::Message;
-use crate::replica::Input;
-use crate::{Application, Epoch, Members, PublicKey};
+use crate::api::Application;
+use crate::io::{Input, Message};
+use crate::primitives::{Epoch, Members, PublicKey};
 
 /// Decides a message's fate by its sender's host, its receiver's host and its content: `None`
 /// drops it, and a duration is added to its delay.

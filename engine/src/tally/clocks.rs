@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::highest_reached;
-use crate::time::Now;
-use crate::{Committee, Members, Timestamp, ValidatorIndex};
+use crate::committee::Committee;
+use crate::io::Now;
+use crate::primitives::{Members, Timestamp, ValidatorIndex};
 
 pub(crate) struct Clocks {
     committee: Committee,

@@ -1,18 +1,19 @@
 //! What each validator has said, in a bounded space for each, and what that adds up to.
 
 mod clocks;
-mod promises;
+mod newviews;
 mod proposals;
 mod results;
 mod votes;
 
 pub(crate) use clocks::Clocks;
-pub(crate) use promises::Promises;
+pub(crate) use newviews::NewViews;
 pub(crate) use proposals::{Proposals, Seen, Stage};
 pub(crate) use results::Results;
 pub(crate) use votes::Votes;
 
-use crate::{Committee, ValidatorIndex, Weight};
+use crate::committee::Committee;
+use crate::primitives::{ValidatorIndex, Weight};
 
 /// The highest value that validators with `enough` weight have reached or passed.
 pub(crate) fn highest_reached<T: Ord>(

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::chain::InvalidBlock;
+use crate::primitives::{Signature, ValidatorIndex, View};
 use crate::types::Block;
-use crate::{InvalidBlock, Signature, ValidatorIndex, View};
 
 const PROPOSALS_PER_LEADER: usize = 8;
 

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::NodeError;
 use crate::chain::ChainState;
-use crate::{Committee, Digest, ExecutionResult, Height, NodeError, ValidatorIndex, Weight};
+use crate::committee::Committee;
+use crate::primitives::{Digest, Height, ValidatorIndex, Weight};
+use crate::types::ExecutionResult;
 
 const RESULTS_PER_VALIDATOR: usize = 256;
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::types::{Qc, Signed};
-use crate::{BlockRef, Committee, Members, ValidatorIndex, View, Weight};
+use crate::committee::Committee;
+use crate::primitives::{Members, ValidatorIndex, View, Weight};
+use crate::types::{BlockRef, Qc, Signed};
 
 /// Votes may come before their block (P1), or several views early to a replica that lags.
 const VOTES_PER_VALIDATOR: usize = 8;

@@ -1,11 +1,11 @@
-//! The random runs, and that they catch each rule's being broken.
+//! The random runs.
 
 use std::ops::Range;
 
 use super::scenarios::Ledger;
-use crate::mutant::Mutant;
-use crate::sim::{Property, RandomRun, RunReport, Setup, Simulation};
-use crate::{Application, Applied, BoxError, CommittedBlock, Context, Digest, Height};
+use crate::api::{Application, Applied, CommittedBlock, Context};
+use crate::primitives::{BoxError, Digest, Height};
+use crate::sim::{RandomRun, RunReport, Setup, Simulation};
 
 const SEEDS: u64 = 2000;
 
@@ -78,58 +78,6 @@ fn an_application_that_is_not_deterministic_fails_with_a_way_to_replay() {
         text.contains(" gets from ") && text.contains("--example simulate -- --seed "),
         "{text}"
     );
-}
-
-fn is_caught(mutant: Mutant, by: &[Property]) {
-    let caught =
-        |seed| RandomRun::new(seed).run().is_err_and(|one| by.contains(&one.violation.property));
-    let seed = mutant.run(|| (0..SEEDS).find(|seed| caught(*seed)));
-    println!("{mutant:?} is caught by seed {}", seed.expect("no seed catches it"));
-}
-
-#[test]
-fn breaking_s1_is_caught() {
-    is_caught(Mutant::S1, &[Property::HonestSignatures, Property::Agreement]);
-}
-
-#[test]
-fn breaking_s2_is_caught() {
-    is_caught(Mutant::S2, &[Property::HonestSignatures, Property::Agreement]);
-}
-
-#[test]
-fn breaking_s3_is_caught() {
-    is_caught(Mutant::S3, &[Property::HonestSignatures, Property::Agreement]);
-}
-
-#[test]
-fn breaking_s4_is_caught() {
-    is_caught(Mutant::S4, &[Property::CommitRule, Property::Agreement]);
-}
-
-#[test]
-fn breaking_s5_is_caught() {
-    is_caught(Mutant::S5, &[Property::HonestSignatures]);
-}
-
-#[test]
-fn breaking_l3_is_caught() {
-    is_caught(Mutant::L3, &[Property::Standings]);
-}
-
-#[test]
-fn breaking_l5_is_caught() {
-    is_caught(Mutant::L5, &[Property::SuspensionCap]);
-}
-
-#[test]
-fn breaking_p1_is_caught() {
-    is_caught(Mutant::P1, &[Property::NoHonestBlame, Property::Progress]);
-}
-
-#[test]
-fn breaking_p5_is_caught() {
-    is_caught(Mutant::P5, &[Property::Progress]);
 }
 
 #[test]

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use std::time::Duration;
 
+use crate::api::Lane;
+use crate::chain::{Fact, Proof};
+use crate::committee::Committee;
 use crate::crypto::{Claim, Scheme, Statement, Verifier};
-use crate::message::Message;
+use crate::io::Message;
+use crate::primitives::{Epoch, Transactions};
 use crate::sim::{Setup, Signatures, Simulation, Tactic};
-use crate::{Committee, Epoch, Fact, Lane, Proof, Transactions};
 
 /// Each line is the name of a kind of message, or `Proof`, and its bytes in hex.
 const SAMPLES: &str = include_str!("samples-1.txt");
@@ -47,7 +50,8 @@ fn every_kind_of_frame_reads_as_that_kind_and_is_written_back_the_same() {
 fn their_signatures_still_hold() {
     let (committee, samples) = (first_committee(), samples());
     let mut verifier = Verifier::new(committee.clone(), Scheme::Ed25519, None);
-    let read = ["Proposal", "Batch", "NewView", "Evidence"].map(|name| decode(&samples[name]).1);
+    let read =
+        ["Proposal", "Batch", "NewView", "Evidence"].map(|name| decode(&samples[name]).1);
     let [
         Message::Proposal(proposal),
         Message::Batch(batch),
@@ -62,7 +66,7 @@ fn their_signatures_still_hold() {
     assert!(verifier.one(Claim { signer, statement, signature: proposal.signature }));
     assert!(verifier.batches([&*batch]) && evidence.verify(&committee));
     assert!(
-        committee.indexes().any(|signer| verifier.one(Claim::promise(signer, &newview.promise)))
+        committee.indexes().any(|signer| verifier.one(Claim::newview(signer, &newview.signed)))
     );
     let proven = Proof::from_bytes(&samples["Proof"]).unwrap().verify(&committee).unwrap();
     assert!(matches!(proven.fact, Fact::Committed(_)) && proven.committee.epoch() == Epoch(1));

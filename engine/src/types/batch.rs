@@ -5,7 +5,7 @@ use std::io;
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 
-use crate::{Digest, Signature, Transactions, ValidatorIndex};
+use crate::primitives::{Digest, Signature, Transactions, ValidatorIndex};
 
 /// The most transactions in one batch. Empty ones count for no bytes, so they need a limit too.
 pub(crate) const MAX_BATCH_TRANSACTIONS: usize = 1 << 16;

@@ -5,8 +5,11 @@ use std::ops::Deref;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{BatchRef, Certificates, Signed};
-use crate::{BlockRef, CommitteeSpec, Digest, Evidence, Height, Timestamp, ValidatorIndex, View};
+use super::batch::BatchRef;
+use super::certificate::{BlockRef, Certificates, Signed};
+use super::evidence::Evidence;
+use crate::committee::CommitteeSpec;
+use crate::primitives::{Digest, Height, Timestamp, ValidatorIndex, View};
 
 /// Something that a block must carry when it is due (L5, E1).
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Digest, Height, Members, Signature, View};
+use crate::primitives::{Digest, Height, Members, Signature, View};
 
 /// Names a block. Votes sign all of it, so a certificate also proves a height.
 #[derive(
@@ -45,28 +45,28 @@ impl Qc {
     }
 }
 
-/// The signed part of a NEWVIEW: its signer will vote in no view up to `view`.
+/// A vote to time out: its signer will vote in no view up to `view`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Promise {
+pub(crate) struct NewView {
     pub view: View,
     /// The view of the signer's highest QC.
     pub qc_view: View,
     pub signature: Signature,
 }
 
-/// A quorum of promises for `view` or later.
+/// A quorum of NEWVIEWs for `view` or later.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Tc {
     pub view: View,
     pub signers: Members,
     /// In the order of `signers`.
-    pub promises: Vec<Promise>,
+    pub newviews: Vec<NewView>,
 }
 
 impl Tc {
     /// The view of the highest QC that it names.
     pub fn qc_view(&self) -> View {
-        self.promises.iter().map(|promise| promise.qc_view).max().unwrap_or_default()
+        self.newviews.iter().map(|signed| signed.qc_view).max().unwrap_or_default()
     }
 }
 

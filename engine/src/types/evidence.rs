@@ -2,9 +2,8 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::Signed;
-use crate::crypto::{Claim, Statement};
-use crate::{Committee, ValidatorIndex, View};
+use super::certificate::Signed;
+use crate::primitives::{ValidatorIndex, View};
 
 /// In which role a validator signed twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -30,30 +29,5 @@ impl Evidence {
     /// The view for which it signed twice.
     pub fn view(&self) -> View {
         self.signed[0].block.view
-    }
-
-    /// Whether this proves that a member of `committee` broke the rules.
-    pub fn verify(&self, committee: &Committee) -> bool {
-        let holds = |claim: &Claim| {
-            let message = claim.statement.message(committee);
-            committee.validator(claim.signer).key.verifies(&message, &claim.signature)
-        };
-        committee.has(self.offender) && self.claims().is_some_and(|both| both.iter().all(holds))
-    }
-
-    /// The two signatures, if what they sign conflicts.
-    pub(crate) fn claims(&self) -> Option<[Claim; 2]> {
-        let [first, second] = self.signed.map(|signed| signed.block);
-        let statement = match self.kind {
-            EvidenceKind::Proposals => Statement::Proposal,
-            EvidenceKind::Votes => Statement::Vote,
-        };
-        (first.view == second.view && first != second).then(|| {
-            self.signed.map(|Signed { block, signature }| Claim {
-                signer: self.offender,
-                statement: statement(block),
-                signature,
-            })
-        })
     }
 }

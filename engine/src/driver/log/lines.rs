@@ -3,7 +3,10 @@
 use tracing::Level;
 
 use super::words::{cause, seconds, standings};
-use crate::{Committee, Event, EvidenceKind, Members, ValidatorIndex, View};
+use crate::api::Event;
+use crate::committee::Committee;
+use crate::primitives::{Members, ValidatorIndex, View};
+use crate::types::EvidenceKind;
 
 /// The circumstances of a line.
 pub(super) struct Setting<'a> {
@@ -277,7 +280,7 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
                 evidence.view(),
                 validator = name(&evidence.offender),
                 kind,
-                proof = hex::encode(crate::encoding::encode(evidence)),
+                proof = hex::encode(crate::primitives::encode(evidence)),
                 "{} signed two {kind} for one view",
                 name(&evidence.offender)
             );

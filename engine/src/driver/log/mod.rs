@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use lines::Setting;
 
-use crate::{Committee, Event, Height, PublicKey, Topic, View};
+use crate::api::{Event, Topic};
+use crate::committee::Committee;
+use crate::primitives::{Height, PublicKey, View};
 
 /// How many lines of one topic are written before the next has to wait.
 const BURST: u32 = 8;

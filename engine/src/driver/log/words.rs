@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{Committee, Members, Standing, TimeoutReason, ValidatorIndex};
+use crate::api::TimeoutReason;
+use crate::chain::Standing;
+use crate::committee::Committee;
+use crate::primitives::{Members, ValidatorIndex};
 
 pub(super) fn seconds(time: Duration) -> String {
     match time.as_millis() {

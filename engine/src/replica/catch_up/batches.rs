@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::message::{ANSWER_BYTES, MAX_LISTED_BATCHES, Message, RequestId};
+use crate::api::Offence;
+use crate::io::{ANSWER_BYTES, MAX_LISTED_BATCHES, Message, RequestId};
+use crate::primitives::PublicKey;
 use crate::replica::Replica;
 use crate::tally::Stage;
-use crate::types::BatchRef;
-use crate::{Batch, Offence, PublicKey};
+use crate::types::{Batch, BatchRef};
 
 /// How far past the last commit batches are fetched, in bytes and in number.
 const WINDOW_BYTES: usize = 32 << 20;

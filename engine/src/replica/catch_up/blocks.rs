@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::message::{MAX_ANSWERED_BLOCKS, Message, RequestId};
+use crate::api::Offence;
+use crate::io::{MAX_ANSWERED_BLOCKS, Message, RequestId};
+use crate::primitives::{Height, PublicKey};
 use crate::replica::Replica;
 use crate::tally::Stage;
 use crate::types::{Block, Qc};
-use crate::{Height, Offence, PublicKey};
 
 /// With no more blocks than this to go, the present view may depend on the answer.
 const URGENT_BLOCKS: u64 = 2;

@@ -13,9 +13,9 @@ use batches::BatchRequest;
 use blocks::BlockRequest;
 
 use super::Replica;
-use crate::message::RequestId;
+use crate::io::RequestId;
+use crate::primitives::{Height, PublicKey};
 use crate::types::BatchRef;
-use crate::{Height, PublicKey};
 
 /// For how many view timeouts a peer that failed is asked only if there is nobody else.
 const SHUN_TIMEOUTS: u32 = 4;

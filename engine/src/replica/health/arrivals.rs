@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use crate::committee::Committee;
+use crate::primitives::{Epoch, ValidatorIndex, View};
 use crate::tally::highest_reached;
-use crate::{Committee, Epoch, ValidatorIndex, View};
 
 /// A late proposal is a round or two late.
 const ROUNDS: usize = 8;

@@ -10,10 +10,10 @@ use arrivals::Arrivals;
 use probe::Probe;
 
 use super::Replica;
-use crate::archive::Committed;
-use crate::{
-    Committee, Event, Members, Standing, Status, ValidatorIndex, ValidatorStatus, View, Weight,
-};
+use crate::api::{Event, Status, ValidatorStatus};
+use crate::chain::{Committed, Standing};
+use crate::committee::Committee;
+use crate::primitives::{Members, ValidatorIndex, View, Weight};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 /// A node is catching up from this many blocks behind the highest QC,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Replica;
-use crate::Event;
+use crate::api::Event;
 use crate::tally::highest_reached;
 
 impl Replica {

@@ -9,11 +9,10 @@ use std::time::Duration;
 use transfer::Joining;
 
 use super::Replica;
-use crate::archive::{Chore, ChoreDone, Draft, Query};
-use crate::message::Message;
-use crate::outbox::Output;
-use crate::snapshot::{Contents, Manifest, SnapshotId};
-use crate::{Event, Height, Offence, PublicKey, Timestamp, Weight};
+use crate::api::{Event, Offence};
+use crate::chain::{Contents, Manifest, SnapshotId};
+use crate::io::{FrozenState, Message, Output, Query, Task, TaskDone};
+use crate::primitives::{Height, PublicKey, Timestamp, Weight};
 
 /// The one before the newest stays for those who are still fetching it.
 const KEPT: usize = 2;
@@ -38,7 +37,7 @@ pub(super) struct Snapshots {
 enum Taking {
     #[default]
     Nothing,
-    /// A chore is writing or certifying the one at this height.
+    /// A task is writing or certifying the one at this height.
     Busy(Height),
     /// It is written, and waits for a block to carry its result.
     Written(Box<Contents>),
@@ -72,7 +71,7 @@ impl Snapshots {
         self.offers.remove(peer);
     }
 
-    /// Whether no chore is reading the chain or moving its start.
+    /// Whether no task is reading the chain or moving its start.
     fn is_idle(&self) -> bool {
         self.next_prune.is_some() && !matches!(self.taking, Taking::Busy(_))
     }
@@ -88,40 +87,38 @@ impl Snapshots {
 
 impl Replica {
     /// The application has frozen its state. One snapshot is taken at a time.
-    pub(super) fn on_draft(&mut self, draft: Draft) {
-        let height = draft.contents.result.height;
+    pub(super) fn on_draft(&mut self, frozen: FrozenState) {
+        let height = frozen.contents.result.height;
         if self.snapshots.due.is_none_or(|due| due <= self.tree.root().result.height) {
             self.snapshots.due = Some(height);
         }
         let is_new = self.snapshots.newest().is_none_or(|newest| newest.height() < height);
         if is_new && matches!(self.snapshots.taking, Taking::Nothing) {
             self.snapshots.taking = Taking::Busy(height);
-            self.outbox.push(Output::Chore(Chore::Export(draft)));
+            self.outbox.push(Output::Task(Task::Export(frozen)));
         }
     }
 
-    pub(super) fn on_chore_done(&mut self, done: ChoreDone) {
+    pub(super) fn on_task_done(&mut self, done: TaskDone) {
         match done {
-            ChoreDone::Exported(Some(contents)) => {
-                self.snapshots.taking = Taking::Written(contents)
-            }
-            ChoreDone::Certified(Some(manifest)) => {
+            TaskDone::Exported(Some(contents)) => self.snapshots.taking = Taking::Written(contents),
+            TaskDone::Certified(Some(manifest)) => {
                 let (height, chunks) = (manifest.height(), manifest.contents.chunks.len());
                 self.outbox.event(Event::SnapshotTaken { height, chunks });
                 self.snapshots.taking = Taking::Nothing;
                 self.keep_snapshot(manifest);
             }
-            ChoreDone::Exported(None) | ChoreDone::Certified(None) => {
-                if matches!(done, ChoreDone::Exported(_)) {
+            TaskDone::Exported(None) | TaskDone::Certified(None) => {
+                if matches!(done, TaskDone::Exported(_)) {
                     self.outbox.event(Event::SnapshotTooLarge);
                 }
                 self.snapshots.taking = Taking::Nothing;
                 self.remove_other_snapshots();
             }
-            ChoreDone::Scanned(snapshot, missing) => self.on_scanned(snapshot, missing),
-            ChoreDone::Shelved(snapshot) => self.on_shelved(snapshot),
-            ChoreDone::Kept => {}
-            ChoreDone::Pruned(oldest) => {
+            TaskDone::Scanned(snapshot, missing) => self.on_scanned(snapshot, missing),
+            TaskDone::ChunkStored(snapshot) => self.on_chunk_stored(snapshot),
+            TaskDone::Kept => {}
+            TaskDone::Pruned(oldest) => {
                 if oldest > self.snapshots.oldest {
                     self.snapshots.oldest = oldest;
                     self.outbox.event(Event::Pruned { oldest });
@@ -150,7 +147,7 @@ impl Replica {
             Taking::Written(contents) => Some(contents.result.height),
         };
         let heights = kept.iter().map(|(id, _)| id.height).chain(taking).chain(joining.height());
-        self.outbox.push(Output::Chore(Chore::Keep(heights.collect())));
+        self.outbox.push(Output::Task(Task::Keep(heights.collect())));
     }
 
     pub(super) fn tend_snapshots(&mut self) {
@@ -161,7 +158,7 @@ impl Replica {
         self.snapshots.taking = match std::mem::take(&mut self.snapshots.taking) {
             Taking::Written(contents) if contents.result.height <= durable.result.height => {
                 let height = contents.result.height;
-                self.outbox.push(Output::Chore(Chore::Certify(contents, durable.block.height)));
+                self.outbox.push(Output::Task(Task::Certify(contents, durable.block.height)));
                 Taking::Busy(height)
             }
             taking => taking,
@@ -181,7 +178,7 @@ impl Replica {
             self.snapshots.next_prune =
                 (!has_work).then(|| self.clock.elapsed() + self.timing.view_timeout);
             if has_work {
-                self.outbox.push(Output::Chore(Chore::Prune(covered, before)));
+                self.outbox.push(Output::Task(Task::Prune(covered, before)));
             }
         }
     }

@@ -8,15 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::archive::{Chore, Entry};
+use crate::api::{Event, Offence};
+use crate::chain::{Checkpoint, Contents, Manifest, SnapshotId, chunk_digest};
 use crate::crypto::Verifier;
-use crate::lineage::Footing;
-use crate::message::Message;
-use crate::outbox::{Held, Output};
+use crate::io::{Held, Message, Output, Stored, Task};
+use crate::primitives::{Height, PublicKey};
 use crate::replica::Replica;
-use crate::snapshot::{Contents, Manifest, SnapshotId, chunk_digest};
 use crate::types::Position;
-use crate::{Event, Height, Offence, PublicKey};
 
 const REQUESTS_PER_PEER: usize = 2;
 /// How many chunks may be on their way or wait for the disk. It bounds a transfer's memory.
@@ -46,7 +44,7 @@ struct Transfer {
     missing: Option<BTreeSet<u32>>,
     /// By chunk, with `None` for the manifest: who was asked, and until when it is waited for.
     requests: BTreeMap<Option<u32>, (PublicKey, Duration)>,
-    shelving: usize,
+    storing: usize,
     last_progress: Duration,
     last_reported: Duration,
 }
@@ -59,7 +57,7 @@ impl Joining {
 
 impl Transfer {
     fn is_complete(&self) -> bool {
-        self.shelving == 0 && self.missing.as_ref().is_some_and(BTreeSet::is_empty)
+        self.storing == 0 && self.missing.as_ref().is_some_and(BTreeSet::is_empty)
     }
 
     fn progress(&self) -> Event {
@@ -105,7 +103,7 @@ impl Replica {
             && self.best_offer(transfer.id.height.next()).is_some();
         let is_overtaken = is_replaced || transfer.id.height <= self.tree.root().block.height;
         let is_waiting = transfer.is_complete()
-            || transfer.shelving > 0
+            || transfer.storing > 0
             || transfer.manifest.is_some() && transfer.missing.is_none();
         if is_overtaken
             || (!is_waiting
@@ -164,13 +162,13 @@ impl Replica {
         let distance = if is_stuck { 1 } else { self.options.snapshot_distance.max(1) };
 
         if let Some(id) = self.best_offer(Height(height.0.saturating_add(distance))) {
-            let (manifest, missing, requests, shelving) = Default::default();
+            let (manifest, missing, requests, storing) = Default::default();
             let transfer = Transfer {
                 id,
                 manifest,
                 missing,
                 requests,
-                shelving,
+                storing,
                 last_progress: now,
                 last_reported: now,
             };
@@ -187,7 +185,7 @@ impl Replica {
         }
         let chunks = transfer.missing.iter().flatten().map(|index| Some(*index));
         let parts = transfer.manifest.is_none().then_some(None).into_iter().chain(chunks);
-        let room = OPEN_CHUNKS.saturating_sub(transfer.requests.len() + transfer.shelving);
+        let room = OPEN_CHUNKS.saturating_sub(transfer.requests.len() + transfer.storing);
         let parts: Vec<_> =
             parts.filter(|part| !transfer.requests.contains_key(part)).take(room).collect();
         for part in parts {
@@ -239,7 +237,7 @@ impl Replica {
         transfer.requests.remove(&None);
         transfer.manifest = Some(manifest.clone());
         self.remove_other_snapshots();
-        self.outbox.push(Output::Chore(Chore::Scan(manifest)));
+        self.outbox.push(Output::Task(Task::Scan(manifest)));
         Ok(())
     }
 
@@ -261,8 +259,7 @@ impl Replica {
         bytes: Vec<u8>,
     ) -> Result<(), Offence> {
         let transfer = self.snapshots.joining.transfer.as_mut();
-        let Some(transfer) =
-            transfer.filter(|one| one.id == snapshot && one.shelving < OPEN_CHUNKS)
+        let Some(transfer) = transfer.filter(|one| one.id == snapshot && one.storing < OPEN_CHUNKS)
         else {
             return Ok(());
         };
@@ -280,17 +277,17 @@ impl Replica {
         }
         missing.remove(&index);
         transfer.requests.remove(&Some(index));
-        transfer.shelving += 1;
-        self.outbox.push(Output::Chore(Chore::Shelve(snapshot, index, bytes)));
+        transfer.storing += 1;
+        self.outbox.push(Output::Task(Task::StoreChunk(snapshot, index, bytes)));
         Ok(())
     }
 
-    pub(super) fn on_shelved(&mut self, snapshot: SnapshotId) {
+    pub(super) fn on_chunk_stored(&mut self, snapshot: SnapshotId) {
         let now = self.clock.elapsed();
         if let Some(transfer) =
             self.snapshots.joining.transfer.as_mut().filter(|one| one.id == snapshot)
         {
-            transfer.shelving = transfer.shelving.saturating_sub(1);
+            transfer.storing = transfer.storing.saturating_sub(1);
             transfer.last_progress = now;
             if transfer.is_complete() || now >= transfer.last_reported + PROGRESS_INTERVAL {
                 transfer.last_reported = now;
@@ -301,7 +298,7 @@ impl Replica {
 
     /// Makes the snapshot's block the last committed one. The application follows once that is synced.
     fn install(&mut self, manifest: Arc<Manifest>) {
-        let Contents { commit, naming, .. } = &manifest.contents;
+        let Contents { commit, next_committee, .. } = &manifest.contents;
         let (epoch, root) = (commit.epoch, &commit.state);
         if epoch == self.committee.epoch() {
             let next = self.me.map(|me| root.next_batches[me.get()]).unwrap_or_default();
@@ -315,13 +312,13 @@ impl Replica {
         } else {
             self.intake.skip_to((epoch, Position::default()), &mut self.outbox);
             let committee = self.lineage.get(epoch).expect("it verified the manifest").clone();
-            self.begin_epoch(Footing { committee, root: root.clone(), qc: commit.qc.clone() });
+            self.begin_epoch(Checkpoint { committee, root: root.clone(), qc: commit.qc.clone() });
         }
-        if let Some(naming) = naming {
-            self.naming = Some(naming.clone());
-            self.outbox.write(Entry::Naming(naming.clone()));
+        if let Some(next_committee) = next_committee {
+            self.next_committee = Some(next_committee.clone());
+            self.outbox.write(Stored::NextCommittee(next_committee.clone()));
         }
-        Entry::installing(&manifest).into_iter().for_each(|entry| self.outbox.write(entry));
+        Stored::installing(&manifest).into_iter().for_each(|item| self.outbox.write(item));
         self.snapshots.joining.installed = Some(manifest.height());
         self.outbox.hold(Held::Snapshot(manifest));
     }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::message::Message;
+use crate::io::Message;
+use crate::primitives::{Members, ValidatorIndex, View};
 use crate::sim::forge::Forge;
-use crate::types::{Certificates, Promise, Qc, Signed, Tc};
-use crate::{BlockRef, Members, ValidatorIndex, View};
+use crate::types::{BlockRef, Certificates, NewView, Qc, Signed, Tc};
 
 /// How many recent items of each kind are kept.
 const MEMORY: usize = 12;
@@ -17,7 +17,7 @@ pub(super) struct Overheard {
     pub certificates: VecDeque<Certificates>,
     pub votes: VecDeque<(ValidatorIndex, Signed)>,
     voters: BTreeMap<BlockRef, Members>,
-    promises: BTreeMap<View, BTreeMap<ValidatorIndex, (Promise, Arc<Qc>)>>,
+    newviews: BTreeMap<View, BTreeMap<ValidatorIndex, (NewView, Arc<Qc>)>>,
 }
 
 impl Overheard {
@@ -45,19 +45,20 @@ impl Overheard {
                 }
             }
             Message::NewView(newview) => {
-                let view = newview.promise.view;
-                let honest = self.promises.entry(view).or_default();
+                let view = newview.signed.view;
+                let honest = self.newviews.entry(view).or_default();
                 let is_new = !honest.contains_key(&sender);
-                honest.entry(sender).or_insert((newview.promise, newview.highest.qc.clone()));
+                honest.entry(sender).or_insert((newview.signed, newview.highest.qc.clone()));
                 let signers = faulty.iter().chain(honest.keys().copied()).collect();
                 let highest = honest.values().map(|(_, qc)| qc).max_by_key(|qc| qc.view());
                 if let Some(qc) = highest.filter(|_| is_new && completes(signers)).cloned() {
-                    let promise = |signer| {
-                        honest
-                            .get(&signer)
-                            .map_or_else(|| forge.promise(signer, view, View(0)), |one| one.0)
+                    let signed = |signer| {
+                        honest.get(&signer).map_or_else(
+                            || forge.signed_newview(signer, view, View(0)),
+                            |one| one.0,
+                        )
                     };
-                    let tc = Tc { view, signers, promises: signers.iter().map(promise).collect() };
+                    let tc = Tc { view, signers, newviews: signers.iter().map(signed).collect() };
                     remember(&mut self.certificates, Certificates { qc, tc: Some(Arc::new(tc)) });
                 }
             }

@@ -1,10 +1,11 @@
 //! Hiding a QC until a TC has formed too, so that replicas disagree about the highest one.
 
 use super::Tactic;
-use crate::message::Message;
+use crate::api::Application;
+use crate::io::Message;
+use crate::primitives::Members;
 use crate::sim::Simulation;
 use crate::types::{BlockContent, Certificates};
-use crate::{Application, Members};
 
 impl<A: Application> Simulation<A> {
     /// Those of `to` who get `message`. A proposal goes to a quorum that needs the vote of `host`,

@@ -9,11 +9,10 @@ use std::sync::Arc;
 use eavesdrop::Overheard;
 
 use super::Simulation;
-use crate::message::{Message, Proposal, Report};
-use crate::types::{BlockContent, Certificates, Position};
-use crate::{
-    Application, BlockRef, Command, Digest, Epoch, Height, Members, Timestamp, ValidatorIndex, View,
-};
+use crate::api::Application;
+use crate::io::{Message, Proposal, Report};
+use crate::primitives::{Digest, Epoch, Height, Members, Timestamp, ValidatorIndex, View};
+use crate::types::{BlockContent, BlockRef, Certificates, Command, Position};
 
 /// One way in which a faulty validator misbehaves. Most strike only some of the time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,7 +170,7 @@ impl<A: Application> Simulation<A> {
             Message::Proposal(proposal) => return self.propose_as_adversary(host, to, proposal),
             Message::Vote(vote) => self.misuse_vote(host, to, vote.block),
             Message::NewView(newview) if self.uses(host, Tactic::FalseNewViews, 0.8) => {
-                message = self.forge.newview(me, newview.promise.view, self.forge.genesis());
+                message = self.forge.newview(me, newview.signed.view, self.forge.genesis());
             }
             Message::Batch(batch) if self.uses(host, Tactic::ConflictingBatches, 0.5) => {
                 let content = self.rng.u64(..).to_le_bytes();

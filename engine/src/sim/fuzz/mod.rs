@@ -1,4 +1,4 @@
-//! Entry points for the fuzzers in `integration-tests/fuzz`. Not a stable API.
+//! Stored points for the fuzzers in `integration-tests/fuzz`. Not a stable API.
 //!
 //! Each panics when it finds a fault. They take their messages from running replicas, so they need
 //! no seed corpus, and cover a new kind of message as soon as a replica sends it.

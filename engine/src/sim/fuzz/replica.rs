@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::resign::Resigner;
 use super::script::Script;
 use super::tap::Tap;
-use crate::message::Message;
+use crate::api::Lane;
+use crate::io::Message;
+use crate::primitives::{Members, Transactions};
 use crate::sim::{Simulation, Violation};
-use crate::{Lane, Members, Transactions};
 
 const HOSTS: usize = 4;
 const FAULTY: usize = 2;

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use crate::crypto::Statement;
-use crate::message::Message;
+use crate::io::Message;
+use crate::primitives::{Signature, ValidatorIndex};
 use crate::sim::forge::Forge;
-use crate::types::{Block, BlockContent, Certificates, Promise, Qc, Signed};
-use crate::{Batch, Evidence, EvidenceKind, Signature, ValidatorIndex};
+use crate::types::{
+    Batch, Block, BlockContent, Certificates, Evidence, EvidenceKind, NewView, Qc, Signed,
+};
 
 /// Uses the key of `me` and no other, so that the run stays within what one faulty member can do.
 pub(super) struct Resigner<'a> {
@@ -23,7 +25,7 @@ impl Resigner<'_> {
             }
             Message::Vote(vote) => self.vote(vote),
             Message::NewView(newview) => {
-                self.promise(&mut newview.promise);
+                self.signed_newview(&mut newview.signed);
                 self.certificates(&mut newview.highest);
                 newview.last_vote.iter_mut().for_each(|vote| self.vote(vote));
             }
@@ -51,8 +53,8 @@ impl Resigner<'_> {
             *own = self.sign(Statement::Vote(*block));
         }
         if let Some(tc) = certificates.tc.as_mut().map(Arc::make_mut) {
-            let own = tc.signers.iter().zip(&mut tc.promises).filter(|(by, _)| *by == self.me);
-            own.for_each(|(_, promise)| self.promise(promise));
+            let own = tc.signers.iter().zip(&mut tc.newviews).filter(|(by, _)| *by == self.me);
+            own.for_each(|(_, signed)| self.signed_newview(signed));
         }
     }
 
@@ -60,8 +62,8 @@ impl Resigner<'_> {
         *vote = self.forge.vote(self.me, vote.block);
     }
 
-    fn promise(&self, promise: &mut Promise) {
-        *promise = self.forge.promise(self.me, promise.view, promise.qc_view);
+    fn signed_newview(&self, signed: &mut NewView) {
+        *signed = self.forge.signed_newview(self.me, signed.view, signed.qc_view);
     }
 
     fn batch(&self, batch: &mut Arc<Batch>) {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::script::Script;
-use crate::message::Message;
+use crate::io::Message;
 use crate::sim::Simulation;
 
 const KEPT_PER_KIND: usize = 8;

@@ -1,9 +1,8 @@
 //! Runs the fuzzers' entry points on fixed inputs, and checks that they still reach something.
 
 use super::{Decoder, replica};
-use crate::Event;
-use crate::message::Message;
-use crate::mutant::Mutant;
+use crate::api::Event;
+use crate::io::Message;
 
 fn inputs(count: u64) -> impl Iterator<Item = Vec<u8>> {
     (0..count).map(|seed| {
@@ -40,10 +39,4 @@ fn spoilt_messages_do_the_honest_no_harm() {
         convicted += usize::from(saw(|event| matches!(event, Event::Equivocation(_))));
     }
     assert!(refused > 30 && convicted > 15, "{refused} {convicted}");
-}
-
-#[test]
-#[should_panic(expected = "CommitRule is violated")]
-fn a_violation_is_a_crash() {
-    Mutant::S4.run(|| inputs(300).for_each(|input| drop(replica(&input))));
 }

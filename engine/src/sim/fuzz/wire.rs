@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::script::Script;
 use super::tap::Tap;
-use crate::message::Message;
+use crate::api::Lane;
+use crate::io::Message;
+use crate::primitives::{Epoch, Transactions};
 use crate::sim::{Simulation, Tactic};
-use crate::{Epoch, Lane, Transactions};
 
 /// Feeds frames to the decoder.
 pub struct Decoder {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Property, Verdict, require};
-use crate::archive::{Commit, Committed};
+use crate::chain::{BlockSummary, Commit, Committed};
+use crate::primitives::{Height, Members, ValidatorIndex};
 use crate::sim::forge::Forge;
-use crate::{BlockRef, BlockSummary, Height, Members, ValidatorIndex};
+use crate::types::BlockRef;
 
 #[derive(Default)]
 pub(in crate::sim) struct ChainMonitor {

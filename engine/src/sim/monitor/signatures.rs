@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Property, Verdict, require};
-use crate::message::Message;
+use crate::io::Message;
+use crate::primitives::{Digest, View};
 use crate::sim::forge::Forge;
-use crate::types::Position;
-use crate::{BlockRef, Digest, View};
+use crate::types::{BlockRef, Position};
 
 #[derive(Clone, Default)]
 pub(in crate::sim) struct SignatureMonitor {
@@ -14,7 +14,7 @@ pub(in crate::sim) struct SignatureMonitor {
     votes: BTreeMap<View, BlockRef>,
     proposals: BTreeMap<View, BlockRef>,
     batches: BTreeMap<Position, Digest>,
-    promised: View,
+    last_newview: View,
     /// For each vote's view, the view of its block's justify.
     justifies: BTreeMap<View, View>,
 }
@@ -24,11 +24,11 @@ impl SignatureMonitor {
         match message {
             Message::Vote(vote) => self.note_vote(forge, vote.block),
             Message::NewView(newview) => {
-                let promise = newview.promise;
-                self.promised = self.promised.max(promise.view);
-                let mut earlier = self.justifies.range(..=promise.view).rev().take(64);
-                check(earlier.all(|(_, justify)| *justify <= promise.qc_view), || {
-                    format!("{promise:?} hides a QC on which its signer has voted")
+                let signed = newview.signed;
+                self.last_newview = self.last_newview.max(signed.view);
+                let mut earlier = self.justifies.range(..=signed.view).rev().take(64);
+                check(earlier.all(|(_, justify)| *justify <= signed.qc_view), || {
+                    format!("{signed:?} hides a QC on which its signer has voted")
                 })
             }
             Message::Proposal(proposal) => {
@@ -54,7 +54,7 @@ impl SignatureMonitor {
         let mut entry = justify;
         if let Some(tc) = &block.certificates.tc {
             entry = tc.view;
-            let fits = justify < tc.view && tc.promises.iter().all(|one| one.qc_view <= justify);
+            let fits = justify < tc.view && tc.newviews.iter().all(|one| one.qc_view <= justify);
             check(fits, || {
                 format!("voted for {voted:?}, whose justify is lower than its TC allows")
             })?;
@@ -63,8 +63,8 @@ impl SignatureMonitor {
         check(overlap.is_none(), || {
             format!("voted for {overlap:?} and, from {entry}, for {voted:?}")
         })?;
-        check(voted.view > self.promised, || {
-            format!("voted for {voted:?} after giving up on view {}", self.promised)
+        check(voted.view > self.last_newview, || {
+            format!("voted for {voted:?} after giving up on view {}", self.last_newview)
         })?;
         self.votes.insert(voted.view, voted);
         self.justifies.insert(voted.view, justify);

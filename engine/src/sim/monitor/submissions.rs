@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Property, Verdict, require};
-use crate::types::BatchRef;
-use crate::{Batch, Digest, Height, Receipt, SubmitError, Transaction, Transactions};
+use crate::api::{Receipt, SubmitError};
+use crate::primitives::{Digest, Height, Transaction, Transactions};
+use crate::types::{Batch, BatchRef};
 
 /// Names a submission or a barrier in one simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -4,11 +4,13 @@
 use std::time::Duration;
 
 use super::{Run, RunReport};
+use crate::api::{Application, Event};
+use crate::chain::DummyReason;
+use crate::committee::Committee;
+use crate::primitives::{Epoch, Height, ValidatorIndex, View};
 use crate::sim::monitor::require;
 use crate::sim::{Link, Machine, Property, Violation};
-use crate::{
-    Application, Command, Committee, DummyReason, Epoch, Event, Height, ValidatorIndex, View,
-};
+use crate::types::Command;
 
 /// The calm lasts for at least this many blocks after everyone is in step.
 const WATCHED_BLOCKS: usize = 10;

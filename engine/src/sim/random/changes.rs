@@ -4,8 +4,9 @@ use fastrand::Rng;
 
 use super::Run;
 use super::plan::{Plan, draw_settings};
+use crate::api::Application;
+use crate::primitives::Epoch;
 use crate::sim::Setup;
-use crate::{Application, Epoch};
 
 impl Plan {
     pub(super) fn draw_changes(&mut self, rng: &mut Rng, setup: &mut Setup) {

@@ -11,7 +11,8 @@ use std::time::Duration;
 use plan::Plan;
 
 use super::{Hasher, Simulation, Violation};
-use crate::{Application, Transactions};
+use crate::api::Application;
+use crate::primitives::Transactions;
 
 /// How many lines of its trace a failure shows.
 const SHOWN_LINES: usize = 60;

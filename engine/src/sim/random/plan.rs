@@ -6,8 +6,9 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::RandomRun;
+use crate::committee::{CommitteeSpec, Limits, Suspension};
+use crate::primitives::ValidatorIndex;
 use crate::sim::{Link, Setup, Signatures, Tactic};
-use crate::{CommitteeSpec, Limits, Suspension, ValidatorIndex};
 
 #[derive(Debug)]
 pub(super) struct Plan {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Run;
-use crate::Application;
-use crate::message::Message;
+use crate::api::Application;
+use crate::io::Message;
 use crate::sim::{Link, Machine, Violation};
 
 impl<A: Application> Run<'_, A> {

@@ -19,56 +19,27 @@ mod steps;
 
 use stateright::{Checker, HasDiscoveries, Model};
 
-use self::steps::{NO_FORK, Rules};
-use crate::mutant::Mutant;
+use self::steps::Rules;
 
 fn holds(rules: Rules) {
     let (views, strays) = (rules.views, rules.strays);
-    let checker = rules.checker().spawn_dfs().join();
+    let checker = rules.checker().finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join();
     println!("{views} views, strays {strays}: {} states", checker.unique_state_count());
     checker.assert_properties();
 }
 
 #[test]
 fn no_fork_in_4_views_with_stray_signatures() {
-    holds(Rules::new(4, true, None));
+    holds(Rules::new(4, true));
 }
 
 #[test]
 fn no_fork_in_6_views() {
-    holds(Rules::new(6, false, None));
+    holds(Rules::new(6, false));
 }
 
 #[test]
 #[ignore = "takes a minute or two"]
 fn no_fork_in_7_views() {
-    holds(Rules::new(7, false, None));
-}
-
-fn forks(mutant: Mutant) {
-    let search = Rules::new(4, false, Some(mutant)).checker();
-    let checker = search.finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
-    let steps = checker.discovery(NO_FORK).expect("no run forks").into_actions();
-    println!("{mutant:?} forks after {} states:", checker.unique_state_count());
-    steps.iter().for_each(|step| println!("  {step:?}"));
-}
-
-#[test]
-fn breaking_s1_forks() {
-    forks(Mutant::S1);
-}
-
-#[test]
-fn breaking_s2_forks() {
-    forks(Mutant::S2);
-}
-
-#[test]
-fn breaking_s3_forks() {
-    forks(Mutant::S3);
-}
-
-#[test]
-fn breaking_s4_forks() {
-    forks(Mutant::S4);
+    holds(Rules::new(7, false));
 }

@@ -1,7 +1,7 @@
 //! What has been signed so far, with a byte for each view.
 
+use crate::primitives::{Epoch, View};
 use crate::safety::VotingRecord;
-use crate::{Epoch, View};
 
 pub const HONEST: usize = 3;
 /// Room for the genesis and the views of the deepest search.

@@ -4,11 +4,11 @@ use stateright::{Model, Property};
 
 use super::state::{Certified, HONEST, Record, State};
 use crate::chain::ChainState;
-use crate::mutant::Mutant;
+use crate::committee::Committee;
+use crate::primitives::{Height, View};
 use crate::safety::{VotingRecord, is_valid_entry};
 use crate::sim::{Setup, Simulation};
-use crate::types::{Block, BlockContent, Certificates};
-use crate::{BlockRef, Committee, Height, View};
+use crate::types::{Block, BlockContent, BlockRef, Certificates};
 
 pub const NO_FORK: &str = "no two commits conflict";
 
@@ -24,13 +24,12 @@ pub struct Timeout {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Vote { by: &'static [usize], view: u8, parent: u8, tc: Option<Timeout> },
-    NewView { by: &'static [usize], stating: Timeout },
+    NewViewMessage { by: &'static [usize], stating: Timeout },
 }
 
 pub struct Rules {
     pub views: u8,
     pub strays: bool,
-    mutant: Option<Mutant>,
     committee: Committee,
     genesis: ChainState,
     /// Every block within the bound, valid or not, so that the search hashes none.
@@ -38,7 +37,7 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn new(views: u8, strays: bool, mutant: Option<Mutant>) -> Self {
+    pub fn new(views: u8, strays: bool) -> Self {
         let forge = Simulation::new(Setup::equal(HONEST + 1)).unwrap().forge;
         let template = forge.child(&forge.genesis()).unwrap();
         let everyone = forge.committee.indexes().collect();
@@ -52,7 +51,7 @@ impl Rules {
         };
         let blocks = (0..base.pow(4)).map(block).collect();
         let genesis = ChainState::genesis(&forge.committee);
-        Self { views, strays, mutant, committee: forge.committee, genesis, blocks }
+        Self { views, strays, committee: forge.committee, genesis, blocks }
     }
 
     fn block(&self, view: u8, parent: u8, tc: Option<Timeout>) -> &Block {
@@ -60,14 +59,6 @@ impl Rules {
         let base = usize::from(self.views) + 1;
         let digits = [view, parent, tc.view, tc.qc_view].map(usize::from);
         &self.blocks[digits.iter().fold(0, |place, digit| place * base + digit)]
-    }
-
-    /// The mutant's switch belongs to a thread, and the checker starts its own.
-    fn under_mutant<T>(&self, step: impl FnOnce() -> T) -> T {
-        match self.mutant {
-            Some(mutant) => mutant.run(step),
-            None => step(),
-        }
     }
 
     fn offer(&self, state: &State, steps: &mut Vec<Step>) {
@@ -80,7 +71,7 @@ impl Rules {
                 // A TC for the last view could only lead to blocks past the bound.
                 let stating = Timeout { view, qc_view: parent };
                 if view < self.views && (self.strays || self.is_news(state, stating)) {
-                    steps.extend(signers.iter().map(|by| Step::NewView { by, stating }));
+                    steps.extend(signers.iter().map(|by| Step::NewViewMessage { by, stating }));
                 }
                 for tc in tcs.clone().chain([None]) {
                     let block = self.block(view, parent, tc);
@@ -113,9 +104,9 @@ impl Rules {
                     place.get_or_insert(certified);
                 }
             }
-            Step::NewView { by, stating: Timeout { view, qc_view } } => {
+            Step::NewViewMessage { by, stating: Timeout { view, qc_view } } => {
                 let views = (View(view.into()), View(qc_view.into()));
-                if sign(&mut state, by, |record| record.promise(views.0, views.1))? {
+                if sign(&mut state, by, |record| record.newview(views.0, views.1))? {
                     // A NEWVIEW counts for every earlier view too.
                     for tc in &mut state.tcs[1..=view.into()] {
                         *tc = Some(tc.map_or(qc_view, |named| named.min(qc_view)));
@@ -155,11 +146,11 @@ impl Model for Rules {
     }
 
     fn actions(&self, state: &State, steps: &mut Vec<Step>) {
-        self.under_mutant(|| self.offer(state, steps));
+        self.offer(state, steps);
     }
 
     fn next_state(&self, state: &State, step: Step) -> Option<State> {
-        self.under_mutant(|| self.take(*state, step)).filter(|next| next != state)
+        self.take(*state, step).filter(|next| next != state)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::{Run, index, ms};
-use crate::archive::{Archive, Commit, Committed, Entry};
+use crate::api::{Record, Store};
+use crate::archive::Archive;
+use crate::chain::{Commit, Committed};
 use crate::inspect::{Audit, StoredChain};
+use crate::io::Stored;
+use crate::primitives::{Epoch, Height, Timestamp};
 use crate::sim::Setup;
-use crate::types::{Block, BlockContent};
-use crate::{Command, Epoch, Height, Record, Store, Timestamp};
+use crate::types::{Block, BlockContent, Command};
 
 /// Checks the disk of `host` with `records` written over it.
 fn audit(
@@ -40,7 +43,7 @@ fn each_kind_of_forgery_is_found_and_named() {
         .height;
     let committed = archive.committed(height).unwrap();
     let Committed { commit, block } = &committed;
-    let record = |entry: Entry| entry.record(Epoch(0));
+    let record = |item: Stored| item.record(Epoch(0));
     let finds = |forged: Record, fault: &str| {
         let error = audit(&run, 0, &first, &[forged]).unwrap_err();
         assert!(error.starts_with("block ") && error.contains(fault), "{error}");
@@ -48,7 +51,7 @@ fn each_kind_of_forgery_is_found_and_named() {
     let with_commit = |change: fn(&mut Commit)| {
         let mut commit = Commit::clone(commit);
         change(&mut commit);
-        record(Entry::Commit(Arc::new(commit)))
+        record(Stored::Commit(Arc::new(commit)))
     };
     finds(with_commit(|one| Arc::make_mut(&mut one.qc).signatures.swap(0, 1)), "certificate");
     finds(
@@ -57,17 +60,17 @@ fn each_kind_of_forgery_is_found_and_named() {
     );
 
     let other = Block::new(BlockContent { timestamp: Timestamp(1), ..BlockContent::clone(block) });
-    let key = record(Entry::Block(block.clone())).key;
-    finds(Record { key, ..record(Entry::Block(Arc::new(other))) }, "hash");
+    let key = record(Stored::Block(block.clone())).key;
+    finds(Record { key, ..record(Stored::Block(Arc::new(other))) }, "hash");
 
     let batch = archive.batches(&committed).unwrap().remove(0);
     let mut other = crate::Batch::clone(&batch);
     other.transactions = super::transactions(1, 1);
-    finds(record(Entry::Batch(Arc::new(other))), "batch");
+    finds(record(Stored::Batch(Arc::new(other))), "batch");
 
     let mut incident = archive.history(Height(1), 1).unwrap().remove(0);
     incident.missed.clear();
-    finds(record(Entry::Incident(Box::new(incident))), "history");
+    finds(record(Stored::Incident(Box::new(incident))), "history");
 }
 
 #[test]
@@ -102,7 +105,7 @@ fn a_pruned_store_and_one_that_joined_from_a_snapshot_hold_across_epochs() {
     let lineage = Archive::new(run.disk(0).0).lineage(&first).unwrap();
     let mut end = lineage.end_of(Epoch(0)).unwrap().clone();
     Arc::make_mut(&mut Arc::make_mut(&mut end).qc).signatures.swap(0, 1);
-    let error = audit(&run, 0, &first, &[Entry::End(end).record(Epoch(0))]).unwrap_err();
+    let error = audit(&run, 0, &first, &[Stored::End(end).record(Epoch(0))]).unwrap_err();
     assert!(error.starts_with("the proof that epoch 0 ended"), "{error}");
 }
 
@@ -117,7 +120,7 @@ fn a_store_holds_wherever_a_crash_cut_the_records_of_a_fetched_snapshot() {
     let source = Archive::new(run.disk(0).0);
     let manifest = source.snapshot_up_to(u64::MAX).unwrap().unwrap();
     let (height, records) =
-        (manifest.height(), Entry::installing(&manifest).map(|one| one.record(Epoch(0))));
+        (manifest.height(), Stored::installing(&manifest).map(|one| one.record(Epoch(0))));
     for kept in 1..=records.len() {
         let (disk, scheme) = run.disk(3);
         disk.put_chunk(height, 0, &source.store.get_chunk(height, 0).unwrap().unwrap()).unwrap();

@@ -2,11 +2,12 @@
 //! certificates are in [`super::validation`].
 
 use super::{Stage, index};
-use crate::message::{Message, Report};
-use crate::types::{BatchRef, BlockContent, Position, Signed};
-use crate::{
-    BlockRef, Command, Digest, Evidence, EvidenceKind, ExecutionResult, Height, InvalidBlock,
-    Timestamp, View,
+use crate::chain::InvalidBlock;
+use crate::io::{Message, Report};
+use crate::primitives::{Digest, Height, Timestamp, View};
+use crate::types::{
+    BatchRef, BlockContent, BlockRef, Command, Evidence, EvidenceKind, ExecutionResult, Position,
+    Signed,
 };
 
 type Change<'a> = &'a dyn Fn(&mut Stage, &mut BlockContent);

@@ -1,9 +1,11 @@
 //! Committees of every size and of unequal weights, and what a skipped view costs.
 
 use super::{DELAY, Run, index, ms, transactions};
-use crate::message::Message;
+use crate::chain::DummyReason;
+use crate::committee::MAX_VALIDATORS;
+use crate::io::Message;
 use crate::sim::{Setup, Signatures};
-use crate::{Command, DummyReason, MAX_VALIDATORS};
+use crate::types::Command;
 
 #[test]
 fn a_committee_of_one_commits() {

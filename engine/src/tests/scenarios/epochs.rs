@@ -3,12 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use super::{Run, index, ms, transactions};
-use crate::message::Message;
+use crate::api::{Application, Applied, CommittedBlock, Context, Event, NamingError, SubmitError};
+use crate::io::Message;
+use crate::primitives::{BoxError, Digest, Epoch, Height, View};
 use crate::sim::{Hasher, Setup, Simulation};
-use crate::{
-    Application, Applied, BoxError, Command, CommittedBlock, Context, Digest, Epoch, Event, Height,
-    NamingError, SubmitError, View,
-};
+use crate::types::Command;
 
 fn with_spares(followers: usize, strangers: usize) -> Setup {
     Setup { followers, strangers, ..Setup::equal(4) }

@@ -1,11 +1,11 @@
 //! Proof of double signing, from the second signature to the application.
 
 use super::{DELAY, Ledger, Run, index, members};
-use crate::encoding::encode;
-use crate::message::Message;
+use crate::api::Event;
+use crate::io::Message;
+use crate::primitives::{Digest, Timestamp, View, encode};
 use crate::sim::{Setup, Signatures, Simulation};
-use crate::types::BlockContent;
-use crate::{BlockRef, Digest, Event, Evidence, EvidenceKind, Timestamp, View};
+use crate::types::{BlockContent, BlockRef, Evidence, EvidenceKind};
 
 const KINDS: [EvidenceKind; 2] = [EvidenceKind::Proposals, EvidenceKind::Votes];
 

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::mem::discriminant;
 
 use super::{DELAY, Run, Stage, index, members, ms};
-use crate::encoding::encode;
-use crate::message::{Message, Report};
+use crate::io::{Message, Report};
+use crate::primitives::{Digest, Height, Timestamp, View, encode};
 use crate::sim::Setup;
-use crate::types::{BlockContent, Certificates, Position};
-use crate::{BlockRef, Command, Digest, Height, Timestamp, View};
+use crate::types::{BlockContent, BlockRef, Certificates, Command, Position};
 
 /// Each value that `value` becomes when eight bytes in a row of its encoding are all ones.
 fn with_largest_integers<T: borsh::BorshSerialize + borsh::BorshDeserialize>(value: &T) -> Vec<T> {

@@ -1,10 +1,11 @@
-//! The figures that the protocol promises: equal weights, continuous load, default settings.
+//! The figures that the protocol newviews: equal weights, continuous load, default settings.
 
 use std::time::Duration;
 
 use super::{DELAY, Run, index, ms};
+use crate::primitives::Height;
 use crate::sim::{Link, RandomRun, Setup, Tactic};
-use crate::{Command, Height};
+use crate::types::Command;
 
 /// A whole rotation and more takes two delays for each block, and no NEWVIEW.
 #[track_caller]

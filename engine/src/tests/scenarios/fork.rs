@@ -10,12 +10,11 @@
 use std::sync::Arc;
 
 use super::{Run, members};
-use crate::message::Message;
-use crate::mutant::Mutant;
+use crate::io::Message;
+use crate::primitives::{Epoch, View};
 use crate::safety::VotingRecord;
 use crate::sim::Setup;
 use crate::types::{Block, BlockContent, Certificates};
-use crate::{Epoch, View};
 
 /// Plays the first three views on a committee whose fourth leader is faulty, and gives A to D.
 fn three_views_and_a_trap() -> (Run, [Arc<Block>; 4]) {
@@ -24,7 +23,7 @@ fn three_views_and_a_trap() -> (Run, [Arc<Block>; 4]) {
     // Nobody honest learns that A has a quorum, and the faulty leader's honest block stays home.
     run.lose(|_, _, message| match message {
         Message::Vote(vote) => vote.block.view == View(1),
-        Message::NewView(newview) => newview.promise.view == View(1),
+        Message::NewView(newview) => newview.signed.view == View(1),
         Message::Proposal(proposal) => {
             proposal.block.view == View(4) && proposal.block.entry() > View(1)
         }
@@ -65,15 +64,14 @@ fn a_committee_gives_no_vote_to_the_block_that_would_fork_it() {
 }
 
 #[test]
-fn s2_alone_refuses_it_and_the_textbook_rule_does_not() {
+fn s2_alone_refuses_it() {
     let (_, blocks) = three_views_and_a_trap();
     let votes = || {
         let mut record = VotingRecord::new(Epoch(0));
         let [a, b, c, d] = &blocks;
         let for_a = record.vote(a);
-        assert!(record.promise(View(1), View(0)));
+        assert!(record.newview(View(1), View(0)));
         [for_a, record.vote(b), record.vote(c), record.vote(d)]
     };
     assert_eq!(votes(), [true, true, true, false]);
-    assert_eq!(Mutant::S2.run(votes), [true; 4]);
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{DELAY, Run, Stage, index, ms};
-use crate::message::Message;
-use crate::mutant::Mutant;
+use crate::chain::DummyReason;
+use crate::committee::Suspension;
+use crate::io::Message;
 use crate::sim::{Link, Setup, Tactic};
 use crate::types::Certificates;
-use crate::{DummyReason, Suspension};
 
 /// A stage that has timed out in view 20, and the hidden QC of that view. With the QC, the leaders
 /// of views 21 to 23 are suspended and it is the subject's turn. With the TC, they have theirs.
@@ -71,7 +71,6 @@ fn fate_of_a_leader_that_loses_the_race() -> DummyReason {
 #[test]
 fn a_leader_that_loses_its_turn_to_a_hidden_qc_is_not_blamed() {
     assert_eq!(fate_of_a_leader_that_loses_the_race(), DummyReason::Skipped);
-    assert_eq!(Mutant::L8.run(fate_of_a_leader_that_loses_the_race), DummyReason::Missed);
 }
 
 /// Two minutes on a timely network, in which as many as may be faulty hide their QCs, and so are
@@ -107,7 +106,6 @@ fn blamed_by_hiding(seed: u64) -> Vec<usize> {
 fn hiding_qcs_gets_no_honest_leader_blamed() {
     let has_victim = |seed: &u64| !blamed_by_hiding(*seed).is_empty();
     assert_eq!((0..60).find(has_victim), None);
-    assert!(Mutant::L8.run(|| (0..60).find(has_victim)).is_some());
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{DELAY, Run, Stage, index, ms};
-use crate::message::{Message, Report};
+use crate::io::{Message, Report};
+use crate::primitives::View;
 use crate::sim::Setup;
-use crate::types::BlockContent;
-use crate::{BlockRef, View};
+use crate::types::{BlockContent, BlockRef};
 
 /// The default `idle_interval` and `view_timeout`.
 const IDLE: Duration = ms(500);

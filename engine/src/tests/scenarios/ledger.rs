@@ -1,8 +1,9 @@
 //! An application that remembers what it was given, and cannot take snapshots.
 
 use super::Run;
+use crate::api::{Application, Applied, CommittedBlock};
+use crate::primitives::{BoxError, Digest, Height};
 use crate::sim::{Hasher, Setup, Simulation};
-use crate::{Application, Applied, BoxError, CommittedBlock, Digest, Height};
 
 #[derive(Default)]
 pub struct Ledger {

@@ -8,10 +8,10 @@ use tracing::subscriber::NoSubscriber;
 
 use super::{Run, Stage, index, ms};
 use crate::driver::log::Log;
-use crate::message::Message;
+use crate::io::Message;
+use crate::primitives::{Digest, View};
 use crate::sim::{Link, Setup};
-use crate::types::{BlockContent, Position};
-use crate::{Command, Digest, View};
+use crate::types::{BlockContent, Command, Position};
 
 #[derive(Clone, Default)]
 struct Text(Arc<Mutex<Vec<u8>>>);

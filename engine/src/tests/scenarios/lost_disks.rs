@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use super::{Run, index, ms, transactions};
-use crate::message::Message;
+use crate::api::Event;
+use crate::io::Message;
+use crate::primitives::View;
 use crate::sim::Setup;
-use crate::{Command, Event, View};
+use crate::types::Command;
 
 fn signed_views(run: &Run, host: usize, since: Duration) -> Vec<View> {
     let sent = run.sent.iter().filter(|sent| sent.from == host && sent.at >= since);
     let view = |message: &Message| match message {
         Message::Vote(vote) => Some(vote.block.view),
         Message::Proposal(proposal) => Some(proposal.block.view),
-        Message::NewView(newview) => Some(newview.promise.view),
+        Message::NewView(newview) => Some(newview.signed.view),
         _ => None,
     };
     sent.filter_map(|sent| view(&sent.message)).collect()

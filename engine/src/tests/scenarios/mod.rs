@@ -35,7 +35,7 @@ pub(super) use ledger::Ledger;
 use run::{DELAY, Run};
 use stage::Stage;
 
-use crate::{Members, Transactions, ValidatorIndex};
+use crate::primitives::{Members, Transactions, ValidatorIndex};
 
 const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{DELAY, Ledger, Run, ms, transactions};
-use crate::message::Message;
+use crate::api::{Application, Applied, CommittedBlock, SubmitError};
+use crate::io::Message;
+use crate::primitives::{BoxError, Digest, Height};
 use crate::sim::{Hasher, Property, Setup, Simulation, SubmissionId};
-use crate::{Application, Applied, BoxError, CommittedBlock, Digest, Height, SubmitError};
 
 fn refusal<A: Application>(run: &Run<A>, id: SubmissionId) -> Option<SubmitError> {
     run.outcome(id).and_then(|(_, answer)| answer.clone().err())

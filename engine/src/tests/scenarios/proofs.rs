@@ -1,9 +1,10 @@
 //! Proofs of commits and of results, across epochs.
 
 use super::{Run, members, ms};
-use crate::proof::{CommitProof, Subject};
+use crate::chain::{CommitProof, Fact, Proof, ProofError, Subject};
+use crate::committee::Committee;
+use crate::primitives::{Epoch, Height};
 use crate::sim::{Setup, Signatures};
-use crate::{Committee, Epoch, Fact, Height, Proof, ProofError};
 
 /// Three epochs with a timeout in the first, and each one's committee.
 fn three_epochs() -> (Run, Vec<Committee>) {

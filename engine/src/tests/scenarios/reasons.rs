@@ -1,9 +1,11 @@
 //! What an operator is told about a view that timed out.
 
 use super::{Stage, index, members, ms};
-use crate::message::Message;
+use crate::api::{Event, TimeoutReason};
+use crate::chain::InvalidBlock;
+use crate::io::Message;
+use crate::primitives::{Digest, Height, Timestamp};
 use crate::types::{BlockContent, Position};
-use crate::{Digest, Event, Height, InvalidBlock, TimeoutReason, Timestamp};
 
 /// The reason that the subject gives when view 3 goes as `scene` says.
 fn reason(scene: impl FnOnce(&mut Stage, BlockContent)) -> TimeoutReason {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{DELAY, Run, Stage, index, ms};
-use crate::message::Message;
+use crate::api::Event;
+use crate::io::Message;
+use crate::primitives::{Timestamp, View};
 use crate::sim::Setup;
 use crate::types::BlockContent;
-use crate::{Event, Timestamp, View};
 
 #[test]
 fn a_crash_at_any_write_or_send_never_yields_two_votes_over_one_view() {
@@ -110,7 +111,7 @@ fn a_newview_sent_again_after_a_restart_with_a_higher_qc_is_no_equivocation() {
     let mut stated = BTreeSet::new();
     for sent in sender.heard() {
         if let Message::NewView(newview) = &sent.message {
-            stated.insert((newview.promise.view.0, newview.promise.qc_view.0));
+            stated.insert((newview.signed.view.0, newview.signed.qc_view.0));
             receiver.say(9, sent.message.clone());
         }
     }

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ms;
-use crate::message::Message;
+use crate::api::{Application, Event, Status};
+use crate::chain::{DummyReason, Standing};
+use crate::io::Message;
+use crate::primitives::{Transactions, View};
 use crate::sim::{Hasher, Setup, Simulation, SubmissionId};
-use crate::types::Block;
-use crate::{Application, BlockRef, DummyReason, Event, Standing, Status, Transactions, View};
+use crate::types::{Block, BlockRef};
 
 /// The one-way delay of every link, unless a scenario changes it.
 pub const DELAY: Duration = ms(25);

@@ -1,10 +1,12 @@
 //! Each setting of a committee, at two values, has the effect that it is documented to have.
 
 use super::{DELAY, Run, Stage, index, ms, transactions};
-use crate::message::Message;
+use crate::api::{Event, Offence, SubmitError};
+use crate::committee::CommitteeSpec;
+use crate::io::Message;
+use crate::primitives::{Timestamp, View};
 use crate::sim::{Setup, Tactic};
-use crate::types::{BlockContent, Position};
-use crate::{Command, CommitteeSpec, Event, Offence, SubmitError, Timestamp, View};
+use crate::types::{BlockContent, Command, Position};
 
 fn setup(validators: usize, change: impl FnOnce(&mut CommitteeSpec)) -> Setup {
     let mut setup = Setup::equal(validators);

@@ -3,12 +3,13 @@
 use std::io;
 
 use super::{Run, ms};
-use crate::message::Message;
-use crate::sim::{Hasher, Setup, Simulation, Tactic};
-use crate::{
-    Application, Applied, BoxError, CommittedBlock, Context, Digest, Epoch, Event, Export, Height,
-    MAX_CHUNK_BYTES, NodeError, Snapshots,
+use crate::api::{
+    Application, Applied, CommittedBlock, Context, Event, Export, MAX_CHUNK_BYTES, NodeError,
+    Snapshots,
 };
+use crate::io::Message;
+use crate::primitives::{BoxError, Digest, Epoch, Height};
+use crate::sim::{Hasher, Setup, Simulation, Tactic};
 
 const CHUNKS: usize = 9;
 

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use super::run::Sent;
 use super::{DELAY, Run, index, members};
-use crate::message::Message;
+use crate::api::{Event, Offence};
+use crate::chain::InvalidBlock;
+use crate::io::Message;
+use crate::primitives::{Members, View};
 use crate::sim::Setup;
-use crate::types::{BlockContent, Certificates};
-use crate::{BlockRef, Event, InvalidBlock, Members, Offence, View};
+use crate::types::{BlockContent, BlockRef, Certificates};
 
 /// Ten validators, so a quorum is seven. Unless a scenario picks another subject, the puppets lead
 /// views 1 to 9.

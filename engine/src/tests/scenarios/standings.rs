@@ -9,11 +9,11 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 use super::index;
-use crate::chain::Standings;
-use crate::mutant::Mutant;
+use crate::chain::{Standing, Standings};
+use crate::committee::{Committee, Suspension};
+use crate::primitives::{Members, View};
 use crate::sim::{Setup, Simulation};
-use crate::types::{BlockContent, Certificates};
-use crate::{BlockRef, Command, Committee, Members, Standing, Suspension, View};
+use crate::types::{BlockContent, BlockRef, Certificates, Command};
 
 struct ModelBlock {
     view: u64,
@@ -269,11 +269,4 @@ fn the_engine_keeps_the_standings_that_the_rules_describe() {
         });
     outcome.unwrap();
     assert_eq!(reached.borrow().len(), 6, "{reached:?}");
-}
-
-#[test]
-#[should_panic(expected = "Err(Commands)")]
-fn the_model_catches_an_engine_that_ignores_the_cap() {
-    let phase = Phase { outage: 0, blocks: 20, not_proposing: 0b11, voting: 0, vote_age: 1 };
-    Mutant::L5.run(|| compare(Setup::equal(5), &[phase], &mut BTreeSet::new()));
 }

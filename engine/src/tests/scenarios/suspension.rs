@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{DELAY, Run, index, ms};
-use crate::message::Message;
+use crate::api::Event;
+use crate::io::Message;
+use crate::primitives::View;
 use crate::sim::{Setup, Tactic};
-use crate::{Command, Event, View};
+use crate::types::Command;
 
 /// Runs until every running host is at one height, and compares their standings there.
 #[track_caller]

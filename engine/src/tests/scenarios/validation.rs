@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use super::{Stage, index, members};
-use crate::message::Message;
+use crate::api::Offence;
+use crate::chain::InvalidBlock;
+use crate::committee::CommitteeSpec;
+use crate::io::Message;
+use crate::primitives::{Digest, Height, View};
 use crate::sim::{Forge, Setup};
-use crate::types::{BlockContent, Certificates, Qc, Tc};
-use crate::{BlockRef, CommitteeSpec, Digest, Height, InvalidBlock, Offence, View};
+use crate::types::{BlockContent, BlockRef, Certificates, Qc, Tc};
 
 /// After two blocks and a TC for view 3, what `spoil` makes of the certificates moves the subject
 /// in no kind of message. Unspoilt, they do.
@@ -78,7 +81,7 @@ fn a_tc_does_not_count_with_a_qc_lower_than_it_names() {
         *qc = Qc::clone(&stage.forge.block(&qc.block).unwrap().certificates.qc);
         // A single signer's higher QC is enough.
         *tc = Tc::clone(&stage.forge.tc(View(3), View(1), Stage::quorum()));
-        tc.promises[6] = stage.forge.promise(index(6), View(3), View(2));
+        tc.newviews[6] = stage.forge.signed_newview(index(6), View(3), View(2));
     });
 }
 
@@ -110,7 +113,7 @@ fn a_signer_does_not_count_twice_in_a_certificate() {
     // In the place of another member, of nobody, and of a stranger.
     for signers in [members(0..7), members(0..6), members((0..6).chain([10]))] {
         assert_refused(|_, qc, _| (qc.signers, qc.signatures[6]) = (signers, qc.signatures[0]));
-        assert_refused(|_, _, tc| (tc.signers, tc.promises[6]) = (signers, tc.promises[0]));
+        assert_refused(|_, _, tc| (tc.signers, tc.newviews[6]) = (signers, tc.newviews[0]));
     }
 }
 
@@ -159,15 +162,17 @@ fn what_was_signed_for_another_epoch_shard_or_network_does_not_count() {
 #[test]
 fn a_tc_with_any_bad_signature_does_not_move_the_view() {
     for place in 0..7 {
-        assert_refused(|_, _, tc| tc.promises[place].signature.0[0] ^= 1);
+        assert_refused(|_, _, tc| tc.newviews[place].signature.0[0] ^= 1);
     }
-    assert_refused(|_, _, tc| tc.promises[3].view = View(4));
-    assert_refused(|_, _, tc| tc.promises[3].qc_view = View(1));
-    assert_refused(|stage, _, tc| tc.promises[3] = stage.forge.promise(index(3), View(2), View(1)));
+    assert_refused(|_, _, tc| tc.newviews[3].view = View(4));
+    assert_refused(|_, _, tc| tc.newviews[3].qc_view = View(1));
+    assert_refused(|stage, _, tc| {
+        tc.newviews[3] = stage.forge.signed_newview(index(3), View(2), View(1))
+    });
     assert_refused(|stage, qc, tc| {
         *tc = Tc::clone(&stage.forge.tc(tc.view, qc.view(), members(0..6)))
     });
-    assert_refused(|_, _, tc| (tc.signers, tc.promises) = Default::default());
+    assert_refused(|_, _, tc| (tc.signers, tc.newviews) = Default::default());
 }
 
 #[test]

@@ -1,0 +1,76 @@
+//! What an application can know and do about the committee while it applies a block.
+
+use crate::committee::{Committee, CommitteeError, CommitteeSpec};
+
+/// Comes with each block.
+///
+/// ```
+/// # use rota_engine::*;
+/// # let (key, address) = (SecretKey::from_seed([7; 32]).public_key(), "127.0.0.1:7000".into());
+/// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
+/// # let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
+/// // All of it must come from the chain, as from a transaction, to be the same on every node.
+/// let next = CommitteeSpec { epoch: Epoch(1), ..committee.spec().clone() };
+///
+/// let mut context = Context::detached(&committee);
+/// context.name_next_committee(next.clone())?;
+/// assert_eq!(context.name_next_committee(next), Err(NamingError::AlreadyNamed));
+/// # Ok::<(), BoxError>(())
+/// ```
+pub struct Context<'a> {
+    committee: &'a Committee,
+    is_named: bool,
+    /// Stores the next committee, and tells whether it could.
+    keep: Option<&'a mut dyn FnMut(CommitteeSpec) -> bool>,
+}
+
+/// Why a committee was not named. Every validator gets the same answer.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NamingError {
+    /// It is invalid, or is not of the next epoch of this network and shard.
+    #[error(transparent)]
+    Invalid(#[from] CommitteeError),
+    /// The first naming in an epoch wins (E1).
+    #[error("the next committee has been named already")]
+    AlreadyNamed,
+}
+
+impl<'a> Context<'a> {
+    /// One that belongs to no node, for testing an application.
+    pub fn detached(committee: &'a Committee) -> Self {
+        Self { committee, is_named: false, keep: None }
+    }
+
+    pub(crate) fn new(
+        committee: &'a Committee,
+        is_named: bool,
+        keep: &'a mut dyn FnMut(CommitteeSpec) -> bool,
+    ) -> Self {
+        Self { committee, is_named, keep: Some(keep) }
+    }
+
+    /// The committee that committed the block. Only what its id covers is the same on every node:
+    /// names, addresses and timeouts may come from this node's own file.
+    pub fn committee(&self) -> &Committee {
+        self.committee
+    }
+
+    /// Names the committee of the next epoch. It takes over a few blocks later, once this block's
+    /// execution result is certified.
+    ///
+    /// # Errors
+    /// If it is refused. That is an outcome of the block like any other, not a failure.
+    ///
+    /// # Panics
+    /// If the node's store fails, since no answer would then be true. The node stops.
+    pub fn name_next_committee(&mut self, spec: CommitteeSpec) -> Result<(), NamingError> {
+        if self.is_named {
+            return Err(NamingError::AlreadyNamed);
+        }
+        self.committee.successor(spec.clone())?;
+        self.is_named = true;
+        let is_kept = self.keep.as_mut().is_none_or(|keep| keep(spec));
+        assert!(is_kept, "the store failed to keep the next committee");
+        Ok(())
+    }
+}

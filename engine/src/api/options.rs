@@ -1,0 +1,66 @@
+//! What one node's operator may choose without the others.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::network::Peer;
+use crate::committee::Timing;
+
+/// One node's own settings. They hold in every epoch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// In place of the committee's.
+    pub view_timeout: Option<Duration>,
+    /// In place of the committee's.
+    pub max_view_timeout: Option<Duration>,
+    /// In place of the committee's.
+    pub idle_interval: Option<Duration>,
+    /// In place of the committee's.
+    pub max_clock_drift: Option<Duration>,
+    /// Addresses by validator name, in place of the committee's.
+    pub addresses: BTreeMap<String, String>,
+    /// Nodes to link with besides the committee: followers to admit, and peers to ask.
+    pub peers: Vec<Peer>,
+    /// How long blocks are kept once a snapshot covers them. Without it, they are kept for good.
+    pub retain: Option<Duration>,
+    /// A node fetches a snapshot in place of the blocks if that spares it this many.
+    pub snapshot_distance: u64,
+    /// Lets a validator whose voting record is lost sign as soon as it has caught up, without the
+    /// wait of rule S6. It may then sign twice, and so counts as one of the faulty.
+    pub sign_without_record: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            view_timeout: None,
+            max_view_timeout: None,
+            idle_interval: None,
+            max_clock_drift: None,
+            addresses: BTreeMap::new(),
+            peers: Vec::new(),
+            retain: None,
+            // A restart or a short outage should leave no gap in a node's history.
+            snapshot_distance: 100_000,
+            sign_without_record: false,
+        }
+    }
+}
+
+impl Options {
+    /// A committee's timing as this node uses it.
+    pub fn timing(&self, committee: &Timing) -> Timing {
+        let or = |own: Option<Duration>, shared| {
+            own.map_or(shared, |own| own.clamp(Timing::SHORTEST, Timing::LONGEST))
+        };
+        let view_timeout = or(self.view_timeout, committee.view_timeout);
+        Timing {
+            view_timeout,
+            max_view_timeout: or(self.max_view_timeout, committee.max_view_timeout)
+                .max(view_timeout),
+            idle_interval: or(self.idle_interval, committee.idle_interval),
+            max_clock_drift: or(self.max_clock_drift, committee.max_clock_drift),
+            ..*committee
+        }
+    }
+}

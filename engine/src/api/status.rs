@@ -1,0 +1,88 @@
+//! A node's view of itself and its committee.
+
+use std::time::Duration;
+
+use super::event::Event;
+use crate::chain::Standing;
+use crate::committee::Committee;
+use crate::primitives::{Height, ValidatorIndex, View};
+
+/// A node's state at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The committee of the epoch that its chain is in.
+    pub committee: Committee,
+    /// Its own place in that committee. A follower has none.
+    pub index: Option<ValidatorIndex>,
+    /// Whether it is a member and its voting record lets it sign (S6).
+    pub signing: bool,
+    /// The first block that it still holds.
+    pub oldest: Height,
+    /// The view that it is in.
+    pub view: View,
+    /// Its last committed block that is safe on its disk.
+    pub height: Height,
+    /// The last block that its application has applied.
+    pub applied: Height,
+    /// The transactions in the blocks that it has committed since it started.
+    pub transactions: u64,
+    /// The views that it gave up on since it started.
+    pub timeouts: u64,
+    /// The NEWVIEWs that it broadcast since it started, repeats included.
+    pub newviews_sent: u64,
+    /// The time since its last commit, if it has had one since it started.
+    pub since_commit: Option<Duration>,
+    /// Whether that was within 10 seconds, or within 3 idle intervals if that is longer.
+    pub healthy: bool,
+    /// Whether it is well behind the committee.
+    pub catching_up: bool,
+    /// The leaders of this view and of the next few, if the standings stay as they are.
+    pub next_leaders: Vec<ValidatorIndex>,
+    /// Every member, in committee order.
+    pub validators: Vec<ValidatorStatus>,
+}
+
+/// What a node knows of one member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValidatorStatus {
+    /// Its row of the standings at the node's height.
+    pub standing: Standing,
+    /// Whether there is a link to it. True for the node itself.
+    pub connected: bool,
+    /// How many of its messages were dropped as malformed or false.
+    pub bad_messages: u64,
+}
+
+/// What a node counts its events by, and folds their log lines by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Topic {
+    /// The [name](Event::name) of the event.
+    pub event: &'static str,
+    /// The name of the leader, validator or peer that it is about, if any.
+    pub validator: Option<String>,
+    /// The [name](crate::TimeoutReason::name) of a timeout's reason.
+    pub reason: Option<&'static str>,
+}
+
+impl Topic {
+    pub(crate) fn of(event: &Event, committee: &Committee) -> Self {
+        let member = |index: &ValidatorIndex| Some(committee.validator(*index).name.clone());
+        let validator = match event {
+            Event::ViewTimedOut { leader: one, .. }
+            | Event::ProposalMissed { validator: one, .. }
+            | Event::Suspended { validator: one, .. }
+            | Event::Resumed { validator: one, .. }
+            | Event::PeerConnected(one)
+            | Event::PeerLost(one)
+            | Event::BadMessage { peer: one, .. } => member(one),
+            Event::Equivocation(evidence) => member(&evidence.offender),
+            Event::Guest { name, .. } | Event::BadGuestMessage { name, .. } => Some(name.clone()),
+            _ => None,
+        };
+        let reason = match event {
+            Event::ViewTimedOut { reason, .. } => Some(reason.name()),
+            _ => None,
+        };
+        Self { event: event.name(), validator, reason }
+    }
+}

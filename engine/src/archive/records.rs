@@ -1,0 +1,126 @@
+//! Reading and writing single records.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use borsh::BorshDeserialize;
+use bytes::Bytes;
+
+use super::key::Key;
+use crate::api::{NodeError, Store};
+use crate::chain::{Commit, Committed, NextCommittee};
+use crate::io::Stored;
+use crate::primitives::{Epoch, Height};
+use crate::types::{Batch, BatchRef};
+
+/// Typed access to one shard's records.
+pub(crate) struct Archive<S> {
+    pub store: S,
+    /// A store takes one writer at a time.
+    writing: Mutex<()>,
+    pub(super) oldest: AtomicU64,
+}
+
+impl<S: Store> Archive<S> {
+    pub fn new(store: S) -> Self {
+        Self { store, writing: Mutex::new(()), oldest: AtomicU64::new(1) }
+    }
+
+    pub fn append(&self, items: &[(Epoch, Stored)]) -> Result<(), NodeError> {
+        let records: Vec<_> = items.iter().map(|(epoch, item)| item.record(*epoch)).collect();
+        let _alone = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        for (_, item) in items {
+            if let Stored::Oldest(height) = item {
+                self.oldest.fetch_max(height.0, Ordering::SeqCst);
+            }
+        }
+        self.store.append(&records).map_err(NodeError::store)
+    }
+
+    pub fn sync(&self) -> Result<(), NodeError> {
+        let _alone = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        self.store.sync().map_err(NodeError::store)
+    }
+
+    pub fn persist(&self, epoch: Epoch, item: Stored) -> Result<(), NodeError> {
+        self.append(&[(epoch, item)])?;
+        self.sync()
+    }
+
+    /// The first block that is still held.
+    pub fn oldest(&self) -> Height {
+        Height(self.oldest.load(Ordering::SeqCst))
+    }
+
+    /// A block that has been committed. Fails with [`NodeError::Pruned`] if it is gone since.
+    pub fn committed(&self, height: Height) -> Result<Committed, NodeError> {
+        let read = self.commit(height).and_then(|commit| {
+            Ok(Committed {
+                block: self.require(Key::block(commit.epoch, &commit.state.block))?,
+                commit,
+            })
+        });
+        // Asked afterwards, since pruning may run meanwhile.
+        let oldest = self.oldest();
+        if height < oldest { Err(NodeError::Pruned { oldest }) } else { read }
+    }
+
+    pub fn commit(&self, height: Height) -> Result<Arc<Commit>, NodeError> {
+        self.require(Key::Commit(height))
+    }
+
+    pub fn batches(&self, committed: &Committed) -> Result<Vec<Arc<Batch>>, NodeError> {
+        let key = |batch: &BatchRef| Key::batch(committed.commit.epoch, batch);
+        committed.block.payload.iter().map(|batch| self.require(key(batch))).collect()
+    }
+
+    pub fn next_committee(&self, epoch: Epoch) -> Result<Option<Arc<NextCommittee>>, NodeError> {
+        self.get(Key::NextCommittee(epoch))
+    }
+
+    pub(super) fn get<T: BorshDeserialize>(&self, key: Key) -> Result<Option<T>, NodeError> {
+        self.read(&key.bytes())
+    }
+
+    pub(super) fn require<T: BorshDeserialize>(&self, key: Key) -> Result<T, NodeError> {
+        self.get(key)?.ok_or_else(|| NodeError::store(format!("the record {key:?} is missing")))
+    }
+
+    pub(super) fn read<T: BorshDeserialize>(&self, key: &[u8]) -> Result<Option<T>, NodeError> {
+        self.read_with(key, |value| borsh::from_slice(value))
+    }
+
+    pub(super) fn read_with<T>(
+        &self,
+        key: &[u8],
+        decode: impl FnOnce(&Bytes) -> io::Result<T>,
+    ) -> Result<Option<T>, NodeError> {
+        let damaged = |error| {
+            NodeError::store(format!("the record {} does not decode: {error}", hex::encode(key)))
+        };
+        let value = self.store.get(key).map_err(NodeError::store)?;
+        value.map(|value| decode(&value).map_err(damaged)).transpose()
+    }
+
+    /// The first `limit` values from `first` to `last`, in the order of their keys.
+    pub(super) fn scan<T: BorshDeserialize>(
+        &self,
+        [first, last]: [Key; 2],
+        limit: usize,
+    ) -> Result<impl Iterator<Item = Result<T, NodeError>>, NodeError> {
+        let (first, last) = (first.bytes(), last.bytes());
+        let keys = self.store.keys(&first[..]..=&last[..], limit).map_err(NodeError::store)?;
+        Ok(keys.into_iter().filter_map(|key| self.read(&key).transpose()))
+    }
+
+    /// The value under the highest key from `first` to `last`.
+    pub(super) fn last<T: BorshDeserialize>(
+        &self,
+        [first, last]: [Key; 2],
+    ) -> Result<Option<T>, NodeError> {
+        let (first, last) = (first.bytes(), last.bytes());
+        let key = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
+        key.map_or(Ok(None), |key| self.read(&key))
+    }
+}

@@ -1,0 +1,140 @@
+//! Taking snapshots, keeping fetched ones, and pruning.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+
+use super::key::Cut;
+use super::records::Archive;
+use crate::api::{MAX_CHUNK_BYTES, NodeError, Store};
+use crate::chain::{Contents, MAX_CHUNKS, Manifest, chunk_digest};
+use crate::io::{FrozenState, Stored, Task, TaskDone};
+use crate::primitives::{BoxError, Height, Timestamp};
+
+impl<S: Store> Archive<S> {
+    /// An export gives up once `is_stopping`, and the task then gives no snapshot.
+    pub fn do_task(
+        &self,
+        task: Task,
+        is_stopping: &dyn Fn() -> bool,
+    ) -> Result<TaskDone, NodeError> {
+        Ok(match task {
+            Task::Export(frozen) => TaskDone::Exported(self.export(frozen, is_stopping)?),
+            Task::Certify(contents, last) => TaskDone::Certified(self.certify(*contents, last)?),
+            Task::Scan(manifest) => {
+                let mut missing = BTreeSet::new();
+                for (index, digest) in (0..).zip(&manifest.contents.chunks) {
+                    // One that cannot be read is fetched again.
+                    let chunk = self.store.get_chunk(manifest.height(), index).ok().flatten();
+                    if chunk.is_none_or(|chunk| chunk_digest(&chunk) != *digest) {
+                        missing.insert(index);
+                    }
+                }
+                TaskDone::Scanned(manifest.id(), missing)
+            }
+            Task::StoreChunk(snapshot, index, bytes) => {
+                self.store.put_chunk(snapshot.height, index, &bytes).map_err(NodeError::store)?;
+                TaskDone::ChunkStored(snapshot)
+            }
+            Task::Keep(heights) => {
+                self.store.keep_snapshots(&heights).map_err(NodeError::store)?;
+                TaskDone::Kept
+            }
+            Task::Prune(covered, before) => TaskDone::Pruned(self.prune(covered, before)?),
+        })
+    }
+
+    fn export(
+        &self,
+        frozen: FrozenState,
+        is_stopping: &dyn Fn() -> bool,
+    ) -> Result<Option<Box<Contents>>, NodeError> {
+        let FrozenState { mut contents, export } = frozen;
+        let mut chunker = Chunker {
+            store: &self.store,
+            contents: &mut contents,
+            is_stopping,
+            buffer: Vec::new(),
+            failure: None,
+        };
+        let outcome = export(&mut chunker).and_then(|()| Ok(chunker.finish_chunk()?));
+        match (chunker.failure, outcome) {
+            (Some(error), _) => Err(NodeError::store(error)),
+            _ if contents.chunks.len() >= MAX_CHUNKS || is_stopping() => Ok(None),
+            (None, outcome) => outcome.map(|()| Some(contents)).map_err(NodeError::application),
+        }
+    }
+
+    fn certify(
+        &self,
+        contents: Contents,
+        last: Height,
+    ) -> Result<Option<Arc<Manifest>>, NodeError> {
+        let found = self.certificate(contents.result.height, last)?;
+        let Some((epoch, certificate)) =
+            found.filter(|(_, one)| one.header.result == contents.result)
+        else {
+            return Ok(None);
+        };
+        let manifest = Arc::new(Manifest { contents, epoch, certificate });
+        self.persist(epoch, Stored::Snapshot(manifest.clone()))?;
+        Ok(Some(manifest))
+    }
+
+    fn prune(&self, covered: Height, before: Timestamp) -> Result<Height, NodeError> {
+        let recent = self.first_where(Height(1), covered, |one| one.block.timestamp >= before)?;
+        let oldest = recent.map_or(covered.next(), |recent| recent.height()).max(self.oldest());
+        let height = Height(oldest.0 - 1);
+        if height > Height(0) {
+            let commit = self.commit(height)?;
+            // First the record that they are gone, so that a crash leaves no block half there.
+            self.persist(commit.epoch, Stored::Oldest(oldest))?;
+            let cut = Cut { epoch: commit.epoch, height, next_batches: &commit.state.next_batches };
+            self.store.prune(&|key| cut.is_obsolete(key)).map_err(NodeError::store)?;
+        }
+        Ok(oldest)
+    }
+}
+
+/// Cuts what an application exports into chunks, and stores them.
+struct Chunker<'a, S> {
+    store: &'a S,
+    contents: &'a mut Contents,
+    is_stopping: &'a dyn Fn() -> bool,
+    buffer: Vec<u8>,
+    failure: Option<BoxError>,
+}
+
+impl<S: Store> Chunker<'_, S> {
+    fn finish_chunk(&mut self) -> io::Result<()> {
+        let (height, index) = (self.contents.result.height, self.contents.chunks.len());
+        if index >= MAX_CHUNKS || (self.is_stopping)() {
+            return Err(io::Error::other("the snapshot was called off"));
+        }
+        if !self.buffer.is_empty() {
+            if let Err(error) = self.store.put_chunk(height, index as u32, &self.buffer) {
+                self.failure = Some(error);
+                return Err(io::Error::other("the store failed"));
+            }
+            self.contents.chunks.push(chunk_digest(&self.buffer));
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+}
+
+impl<S: Store> io::Write for Chunker<'_, S> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.buffer.len() == MAX_CHUNK_BYTES {
+            self.finish_chunk()?;
+        }
+        let taken = bytes.len().min(MAX_CHUNK_BYTES - self.buffer.len());
+        self.buffer.extend_from_slice(&bytes[..taken]);
+        Ok(taken)
+    }
+
+    /// Chunks must end at the same places on every node, whenever the application flushes.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! The committees that a node knows of, each proved by the one before.
+
+use std::sync::Arc;
+
+use super::proof::{CommitProof, Proof, Subject};
+use super::state::ChainState;
+use crate::committee::{Committee, Terms};
+use crate::primitives::{Epoch, Height};
+use crate::types::{BlockRef, Qc};
+
+/// It reaches back to epoch 0 once it is *rooted*. A node that starts from a later epoch's file
+/// has to learn the first committee from its peers, and until then knows only those from its file on.
+#[derive(Clone, Debug)]
+pub(crate) struct Lineage {
+    /// The committee that the node was started with. It stands in for the chain's of that epoch.
+    file: Committee,
+    /// Never empty.
+    committees: Vec<Committee>,
+    /// `ends[i]` proves the end of `committees[i]`, and names `committees[i + 1]`.
+    ends: Vec<Arc<CommitProof>>,
+    /// The newest committee that was known before the lineage was rooted.
+    scouted: Committee,
+}
+
+/// The chain has another committee than the one that the node was started with.
+#[derive(Debug)]
+pub(crate) struct ForeignCommittee {
+    pub stored: String,
+    pub given: String,
+}
+
+/// A place from which the chain goes on.
+pub(crate) struct Checkpoint {
+    pub committee: Committee,
+    pub root: Arc<ChainState>,
+    pub qc: Arc<Qc>,
+}
+
+impl Lineage {
+    pub fn new(file: Committee) -> Self {
+        Self { committees: vec![file.clone()], ends: Vec::new(), scouted: file.clone(), file }
+    }
+
+    pub fn origin(&self) -> Option<&Committee> {
+        self.get(Epoch(0))
+    }
+
+    pub fn latest(&self) -> &Committee {
+        &self.committees[self.committees.len() - 1]
+    }
+
+    /// The latest, or a later one that the proofs have yet to reach again.
+    pub fn newest(&self) -> &Committee {
+        if self.scouted.epoch() > self.latest().epoch() { &self.scouted } else { self.latest() }
+    }
+
+    /// The latest committee and the one before it. Either may be the one that holds the chain.
+    pub fn recent(&self) -> impl Iterator<Item = &Committee> {
+        self.committees.iter().rev().take(2)
+    }
+
+    pub fn all(&self) -> &[Committee] {
+        &self.committees
+    }
+
+    pub fn get(&self, epoch: Epoch) -> Option<&Committee> {
+        self.committees.get(self.place(epoch)?)
+    }
+
+    pub fn end_of(&self, epoch: Epoch) -> Option<&Arc<CommitProof>> {
+        self.ends.get(self.place(epoch)?)
+    }
+
+    /// The last block of `epoch`, if it has ended.
+    pub fn last_block(&self, epoch: Epoch) -> Option<BlockRef> {
+        self.end_of(epoch).map(|proof| proof.headers[0].block())
+    }
+
+    pub fn committee_at(&self, height: Height) -> &Committee {
+        &self.committees[self.ends.partition_point(|end| end.headers[0].height() < height)]
+    }
+
+    pub fn genesis(&self, committee: &Committee) -> BlockRef {
+        let end =
+            committee.epoch().0.checked_sub(1).and_then(|before| self.last_block(Epoch(before)));
+        ChainState::genesis_block(committee, end)
+    }
+
+    /// Starts again from the first committee. The later proofs are fetched anew.
+    pub fn set_origin(&mut self, origin: Committee) -> Result<(), ForeignCommittee> {
+        self.scouted = self.latest().clone();
+        self.committees = vec![self.as_in_file(origin)?];
+        self.ends.clear();
+        Ok(())
+    }
+
+    /// Adds the verified end of the latest epoch, and the committee that it names.
+    pub fn extend(
+        &mut self,
+        end: Arc<CommitProof>,
+        next: Committee,
+    ) -> Result<(), ForeignCommittee> {
+        self.committees.push(self.as_in_file(next)?);
+        self.ends.push(end);
+        Ok(())
+    }
+
+    /// Where the chain goes on after the committed block of `committee` that `root` follows from:
+    /// right there, or at the next genesis if that block ends the epoch (E2).
+    pub fn checkpoint(
+        &self,
+        committee: &Committee,
+        root: Arc<ChainState>,
+        qc: Arc<Qc>,
+    ) -> Checkpoint {
+        match self.get(Epoch(committee.epoch().0 + 1)).filter(|_| root.end == Some(root.block)) {
+            Some(next) => Checkpoint::at_genesis(next, root.next_genesis(committee, next)),
+            None => Checkpoint { committee: committee.clone(), root, qc },
+        }
+    }
+
+    /// Carries `subject`, which is of `epoch`, back to the epoch `since` or to its own if earlier.
+    pub fn proof(&self, since: Epoch, epoch: Epoch, subject: Subject) -> Option<Proof> {
+        let (first, last) = (self.place(since.min(epoch))?, self.place(epoch)?);
+        let epochs = self.ends.get(first..last)?.to_vec();
+        Some(Proof { first: Terms::of(self.committees[first].spec()), epochs, subject })
+    }
+
+    fn place(&self, epoch: Epoch) -> Option<usize> {
+        epoch.0.checked_sub(self.committees[0].epoch().0)?.try_into().ok()
+    }
+
+    fn as_in_file(&self, committee: Committee) -> Result<Committee, ForeignCommittee> {
+        let (ours, theirs) = (self.file.spec(), committee.spec());
+        let same_chain = (&ours.network, ours.shard) == (&theirs.network, theirs.shard);
+        if same_chain && ours.epoch != theirs.epoch {
+            return Ok(committee);
+        }
+        if self.file.id() == committee.id() {
+            return Ok(self.file.clone());
+        }
+        Err(ForeignCommittee {
+            stored: format!("the committee {} of epoch {}", committee.id(), theirs.epoch),
+            given: format!(
+                "{} (the network, shard, members, suspension settings or limits differ)",
+                self.file.id()
+            ),
+        })
+    }
+}
+
+impl Checkpoint {
+    pub fn at_genesis(committee: &Committee, root: ChainState) -> Self {
+        let qc = Arc::new(Qc::genesis(root.block));
+        Self { committee: committee.clone(), root: Arc::new(root), qc }
+    }
+}

@@ -1,0 +1,32 @@
+//! Checking proof of double signing.
+
+use super::statement::{Claim, Statement};
+use crate::committee::Committee;
+use crate::types::{Evidence, EvidenceKind, Signed};
+
+impl Evidence {
+    /// Whether this proves that a member of `committee` broke the rules.
+    pub fn verify(&self, committee: &Committee) -> bool {
+        let holds = |claim: &Claim| {
+            let message = claim.statement.message(committee);
+            committee.validator(claim.signer).key.verifies(&message, &claim.signature)
+        };
+        committee.has(self.offender) && self.claims().is_some_and(|both| both.iter().all(holds))
+    }
+
+    /// The two signatures, if what they sign conflicts.
+    pub(crate) fn claims(&self) -> Option<[Claim; 2]> {
+        let [first, second] = self.signed.map(|signed| signed.block);
+        let statement = match self.kind {
+            EvidenceKind::Proposals => Statement::Proposal,
+            EvidenceKind::Votes => Statement::Vote,
+        };
+        (first.view == second.view && first != second).then(|| {
+            self.signed.map(|Signed { block, signature }| Claim {
+                signer: self.offender,
+                statement: statement(block),
+                signature,
+            })
+        })
+    }
+}

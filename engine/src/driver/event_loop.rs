@@ -1,0 +1,266 @@
+//! The task that feeds the replica and carries out what it asks for.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, watch};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, sleep_until};
+
+use super::log::Log;
+use super::queue_space::Reservation;
+use super::workers::{Done, Lookup, Read, Workers, Write};
+use super::{Parts, lanes};
+use crate::api::{
+    Application, Event, Lane, Network, NodeError, Receipt, Status, Store, SubmitError, Topic,
+};
+use crate::archive::Archive;
+use crate::chain::Lineage;
+use crate::committee::Committee;
+use crate::crypto::Scheme;
+use crate::executor::Executor;
+use crate::io::{Input, Now, Output, Ticket};
+use crate::primitives::{PublicKey, Timestamp, Transactions};
+use crate::replica::{Identity, Replica};
+
+/// Decoded messages that may wait for the replica: many small ones, few large ones.
+const QUEUED_URGENT: usize = 64;
+const QUEUED_BULK: usize = 8;
+/// How many of a handle's requests are taken before the next step.
+const REQUESTS_PER_STEP: usize = 256;
+/// An honest peer has open requests for blocks, a proof, two chunks and three runs of batches, and
+/// may retry.
+const QUERIES_PER_PEER: usize = 8;
+
+pub(super) type Submitter = oneshot::Sender<Result<Receipt, SubmitError>>;
+
+pub(super) enum Request {
+    Submit(Transactions, Submitter, Reservation),
+    Barrier(Submitter),
+    Status(oneshot::Sender<Status>),
+    Counts(oneshot::Sender<BTreeMap<Topic, u64>>),
+    Lookup(Lookup, OwnedSemaphorePermit),
+    Stop,
+}
+
+/// The committee that the chain is in, and all that are known.
+pub(super) type Committees = (Committee, Arc<Lineage>);
+
+pub(super) struct EventLoop<N> {
+    replica: Replica,
+    origin: Instant,
+    log: Log,
+    network: Arc<N>,
+    pub committees: watch::Sender<Committees>,
+    lanes: JoinSet<()>,
+    workers: Workers,
+    done: mpsc::UnboundedReceiver<Done>,
+    urgent: mpsc::Receiver<Input>,
+    bulk: mpsc::Receiver<Input>,
+    requests: mpsc::Receiver<Request>,
+    events: broadcast::Sender<Event>,
+    query_permits: HashMap<PublicKey, Arc<Semaphore>>,
+    submitters: HashMap<Ticket, (Submitter, Option<Reservation>)>,
+    last_ticket: Ticket,
+    lookups: Vec<(Lookup, OwnedSemaphorePermit)>,
+    stopping: bool,
+}
+
+impl<N: Network> EventLoop<N> {
+    pub async fn start(
+        parts: Parts<impl Store, N, impl Application>,
+        requests: mpsc::Receiver<Request>,
+        events: broadcast::Sender<Event>,
+    ) -> Result<Self, NodeError> {
+        let Parts { committee, signer, store, network, mut application, options, .. } = parts;
+        if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
+            return Err(NodeError::WeakKey(weak.name.clone()));
+        }
+        let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
+        let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
+        let loading = spawn_blocking(move || {
+            let saved = archive.load(key, &committee)?;
+            let applied = executor.resume(&archive, &saved)?;
+            Ok::<_, NodeError>((archive, executor, saved, applied))
+        });
+        let (archive, executor, saved, applied) =
+            loading.await.map_err(|panic| NodeError::Internal(panic.to_string()))??;
+
+        let origin = Instant::now();
+        let nonce = std::hash::RandomState::new().hash_one(origin);
+        let identity = Identity { signer, scheme: Scheme::Ed25519, options, has_snapshots, nonce };
+        let replica = Replica::new(identity, saved, applied, now(origin))?;
+        let network = Arc::new(network);
+        let (finished, done) = mpsc::unbounded_channel();
+        let workers = Workers::start(archive, executor, network.clone(), &finished)?;
+
+        let (to_urgent, urgent) = mpsc::channel(QUEUED_URGENT);
+        let (to_bulk, bulk) = mpsc::channel(QUEUED_BULK);
+        let queue = |lane| if lane == Lane::Consensus { &to_urgent } else { &to_bulk };
+        let lanes = Lane::ALL.map(|lane| lanes::read(network.clone(), lane, queue(lane).clone()));
+        Ok(Self {
+            committees: watch::Sender::new((
+                replica.committee().clone(),
+                replica.lineage().clone(),
+            )),
+            replica,
+            origin,
+            log: Log::new(key),
+            network,
+            lanes: lanes.into_iter().collect(),
+            workers,
+            done,
+            urgent,
+            bulk,
+            requests,
+            events,
+            query_permits: HashMap::new(),
+            submitters: HashMap::new(),
+            last_ticket: 0,
+            lookups: Vec::new(),
+            stopping: false,
+        })
+    }
+
+    /// Runs until it is stopped or fails, and then lets go of everything.
+    pub async fn run(mut self) -> Result<(), NodeError> {
+        let outcome = self.turn().await;
+        let Self { mut lanes, workers, mut done, requests, submitters, .. } = self;
+        drop((requests, submitters));
+        lanes.shutdown().await;
+        spawn_blocking(|| workers.stop()).await.ok();
+        outcome?;
+        std::iter::from_fn(|| done.try_recv().ok()).try_for_each(|done| done.map(drop))
+    }
+
+    async fn turn(&mut self) -> Result<(), NodeError> {
+        // The first step gives the network its roster, before anything is heard from it.
+        self.step()?;
+        let timer = sleep_until(self.origin);
+        tokio::pin!(timer);
+        while !self.stopping {
+            tokio::select! {
+                biased;
+                Some(done) = self.done.recv() => self.handle(done?)?,
+                input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?)?,
+                Some(input) = self.bulk.recv() => self.handle(input)?,
+                request = self.requests.recv() => self.on_request(request.unwrap_or(Request::Stop))?,
+                () = &mut timer => {}
+            }
+            self.take_what_waits()?;
+            self.step()?;
+            // Deadlines mostly move later. Waking once for nothing is cheaper than moving the timer.
+            let wake =
+                self.origin + self.replica.next_wake().min(Duration::from_secs(u32::MAX.into()));
+            if wake < timer.deadline() || timer.is_elapsed() {
+                timer.as_mut().reset(wake);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a bounded share from every queue, so that a flood in one starves no other.
+    fn take_what_waits(&mut self) -> Result<(), NodeError> {
+        while let Ok(done) = self.done.try_recv() {
+            self.handle(done?)?;
+        }
+        for _ in 0..QUEUED_URGENT {
+            let Ok(input) = self.urgent.try_recv() else { break };
+            self.handle(input)?;
+        }
+        for _ in 0..QUEUED_BULK {
+            let Ok(input) = self.bulk.try_recv() else { break };
+            self.handle(input)?;
+        }
+        for _ in 0..REQUESTS_PER_STEP {
+            let Ok(request) = self.requests.try_recv() else { break };
+            self.on_request(request)?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, input: Input) -> Result<(), NodeError> {
+        self.replica.handle(now(self.origin), input)
+    }
+
+    fn on_request(&mut self, request: Request) -> Result<(), NodeError> {
+        match request {
+            Request::Submit(transactions, submitter, reservation) => {
+                let ticket = self.ticket(submitter, Some(reservation));
+                self.handle(Input::Submit(ticket, transactions))?;
+            }
+            Request::Barrier(submitter) => {
+                let ticket = self.ticket(submitter, None);
+                self.handle(Input::Barrier(ticket))?;
+            }
+            Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
+            Request::Counts(reply) => _ = reply.send(self.log.counts()),
+            Request::Lookup(lookup, permit) => self.lookups.push((lookup, permit)),
+            Request::Stop => self.stopping = true,
+        }
+        Ok(())
+    }
+
+    fn ticket(&mut self, submitter: Submitter, reservation: Option<Reservation>) -> Ticket {
+        self.last_ticket += 1;
+        self.submitters.insert(self.last_ticket, (submitter, reservation));
+        self.last_ticket
+    }
+
+    fn step(&mut self) -> Result<(), NodeError> {
+        for output in self.replica.step(now(self.origin))? {
+            self.carry_out(output);
+        }
+        // After the step, so that the store has been given all that the prover speaks of.
+        for (lookup, permit) in self.lookups.drain(..) {
+            self.workers
+                .write(Write::ThenRead(Read::Lookup(self.replica.prover(), lookup), permit));
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Send(to, epoch, message) => lanes::send(&*self.network, &to, epoch, &message),
+            Output::Write(items, sync) => self.workers.write(Write::Items(items, sync)),
+            Output::Serve(peer, epoch, query) => {
+                let permits = self.query_permits.get(&peer).cloned();
+                if let Some(permit) = permits.and_then(|permits| permits.try_acquire_owned().ok()) {
+                    self.workers.write(Write::ThenRead(Read::Query(peer, epoch, query), permit));
+                }
+            }
+            Output::Execute(job) => self.workers.execute(job),
+            Output::Task(task) => self.workers.assign(task),
+            Output::Answer(ticket, outcome) => {
+                if let Some((submitter, reservation)) = self.submitters.remove(&ticket) {
+                    // First, so that the submitter finds the room free.
+                    drop(reservation);
+                    submitter.send(outcome).ok();
+                }
+            }
+            Output::Roster(roster) => {
+                let permits = |key| (key, Arc::new(Semaphore::new(QUERIES_PER_PEER)));
+                self.query_permits = roster.peers.iter().map(|peer| permits(peer.key)).collect();
+                self.committees
+                    .send_modify(|(_, lineage)| *lineage = self.replica.lineage().clone());
+                self.network.update(roster);
+            }
+            Output::Event(event) => {
+                if let Event::EpochStarted { committee, .. } = &event {
+                    self.committees
+                        .send_replace((committee.clone(), self.replica.lineage().clone()));
+                }
+                let committee = self.committees.borrow().0.clone();
+                self.log.write(&committee, self.replica.view(), self.origin.elapsed(), &event);
+                self.events.send(event).ok();
+            }
+        }
+    }
+}
+
+fn now(origin: Instant) -> Now {
+    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Now { elapsed: origin.elapsed(), wall: Timestamp(wall.as_millis() as u64) }
+}

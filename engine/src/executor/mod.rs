@@ -1,0 +1,228 @@
+//! Runs committed blocks through the application, away from the voting path.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+
+use crate::api::{Application, CommittedBlock, Context, NodeError, Store};
+use crate::archive::{Archive, Saved};
+use crate::chain::{Committed, Contents, NextCommittee, chunk_digest};
+use crate::committee::Committee;
+use crate::io::{Executed, FrozenState, Job, Stored};
+use crate::primitives::{Digest, Epoch, Height, PublicKey, Timestamp};
+use crate::types::{Batch, BatchRef, ExecutionResult};
+
+pub(crate) struct Executor<A> {
+    pub application: A,
+    key: PublicKey,
+    /// The next committee that is stored for the epoch last applied.
+    next_committee: Option<(Epoch, Option<Arc<NextCommittee>>)>,
+    /// That of the block last applied.
+    timestamp: Timestamp,
+}
+
+impl<A: Application> Executor<A> {
+    pub fn new(application: A, key: PublicKey) -> Self {
+        Self { application, key, next_committee: None, timestamp: Timestamp(0) }
+    }
+
+    /// The result that the application starts from. One that must be restored counts as empty.
+    pub fn resume(
+        &mut self,
+        archive: &Archive<impl Store>,
+        saved: &Saved,
+    ) -> Result<ExecutionResult, NodeError> {
+        (self.next_committee, self.timestamp) = (None, Timestamp(0));
+        let (applied, root) = self.application.last_applied();
+        let committed = saved.tree.root().block.height;
+        if applied > committed {
+            return Err(NodeError::ApplicationAhead { applied, committed });
+        }
+        if applied == Height(0) || applied.next() < saved.oldest {
+            return Ok(ExecutionResult::default());
+        }
+        let commit = archive.commit(applied)?;
+        self.timestamp = commit.state.timestamp;
+        let next_committee = self
+            .next_committee_in(archive, commit.epoch)?
+            .filter(|next_committee| next_committee.height <= applied);
+        Ok(result(applied, root, next_committee.as_deref(), commit.state.digest()))
+    }
+
+    pub fn run(&mut self, archive: &Archive<impl Store>, job: Job) -> Result<Executed, NodeError> {
+        match job {
+            Job::Apply { committee, height, held, may_snapshot } => {
+                let read = || {
+                    archive
+                        .committed(height)
+                        .and_then(|one| Ok((one.clone(), archive.batches(&one)?)))
+                };
+                let block = held.map_or_else(read, Ok);
+                // Asked afterwards, since a snapshot can be installed during the read.
+                if height < archive.oldest() {
+                    return Ok(Executed { is_superseded: true, ..Executed::default() });
+                }
+                let (committed, batches) = block?;
+                let mut executed = self.apply(archive, &committee, &committed, batches)?;
+                let before = std::mem::replace(&mut self.timestamp, committed.block.timestamp);
+                // The chain's own time decides, so that every node picks the same blocks.
+                let period = |at: Timestamp| {
+                    u128::from(at.0) / committee.spec().timing.snapshot_interval.as_millis()
+                };
+                if may_snapshot && before > Timestamp(0) && period(before) < period(self.timestamp)
+                {
+                    executed.snapshot = self.freeze(committed, &executed)?;
+                }
+                Ok(executed)
+            }
+            Job::Restore(manifest) => self.restore(archive, &manifest.contents),
+        }
+    }
+
+    fn apply(
+        &mut self,
+        archive: &Archive<impl Store>,
+        committee: &Committee,
+        committed: &Committed,
+        batches: Vec<Arc<Batch>>,
+    ) -> Result<Executed, NodeError> {
+        let (epoch, height, payload) =
+            (committee.epoch(), committed.height(), &committed.block.payload);
+        let me = committee.index_of(&self.key);
+        let first = payload.partition_point(|batch| Some(batch.author) < me);
+        let end = payload.partition_point(|batch| Some(batch.author) <= me);
+        let count = |batches: &[BatchRef]| batches.iter().map(|batch| batch.count as usize).sum();
+        let local = count(&payload[..first])..count(&payload[..end]);
+        let block = CommittedBlock { summary: committed.summary(committee), batches, local };
+
+        // The next committee is synced before the application hears that it won, and so before the
+        // application can store the block and never be given it again.
+        let mut next_committee = self.next_committee_in(archive, epoch)?;
+        let is_named =
+            next_committee.as_ref().is_some_and(|next_committee| next_committee.height < height);
+        let mut stored = Ok(());
+        let mut keep = |spec| {
+            if next_committee.is_none() {
+                let new = next_committee.insert(Arc::new(NextCommittee { height, spec }));
+                stored = archive.persist(epoch, Stored::NextCommittee(new.clone()));
+            }
+            stored.is_ok()
+        };
+        let applied =
+            self.application.apply(&block, &mut Context::new(committee, is_named, &mut keep));
+        stored?;
+        let applied = applied.map_err(NodeError::application)?;
+        self.next_committee = Some((epoch, next_committee.clone()));
+
+        let next_committee =
+            next_committee.filter(|next_committee| next_committee.height <= height);
+        let replies = applied.replies.into_iter().filter(|(place, _)| block.local.contains(place));
+        Ok(Executed {
+            epoch,
+            result: result(
+                height,
+                applied.root,
+                next_committee.as_deref(),
+                committed.commit.state.digest(),
+            ),
+            certified: committed.block.result,
+            next_committee,
+            own_batches: payload[first..end].to_vec(),
+            replies: replies.map(|(place, reply)| (place - block.local.start, reply)).collect(),
+            snapshot: None,
+            is_restored: false,
+            is_superseded: false,
+        })
+    }
+
+    fn freeze(
+        &mut self,
+        committed: Committed,
+        executed: &Executed,
+    ) -> Result<Option<FrozenState>, NodeError> {
+        let Some(snapshots) = self.application.snapshots() else { return Ok(None) };
+        let (result, next_committee) = (executed.result, executed.next_committee.clone());
+        let contents = Box::new(Contents {
+            commit: committed.commit,
+            result,
+            next_committee,
+            chunks: Vec::new(),
+        });
+        Ok(Some(FrozenState {
+            contents,
+            export: snapshots.export().map_err(NodeError::application)?,
+        }))
+    }
+
+    fn restore(
+        &mut self,
+        archive: &Archive<impl Store>,
+        contents: &Contents,
+    ) -> Result<Executed, NodeError> {
+        let Contents { commit, result, next_committee, .. } = contents;
+        let unable = || {
+            NodeError::application("it needs blocks that are pruned, and cannot import a snapshot")
+        };
+        let mut chunks = Chunks { store: &archive.store, contents, next: 0, rest: Bytes::new() };
+        let snapshots = self.application.snapshots().ok_or_else(unable)?;
+        snapshots.import(result.height, &mut chunks).map_err(NodeError::application)?;
+        let (height, own) = self.application.last_applied();
+        if (height, own) != (result.height, result.root) {
+            return Err(NodeError::Diverged { height: result.height, own, certified: result.root });
+        }
+        (self.next_committee, self.timestamp) = (None, commit.state.timestamp);
+        let (epoch, result, next_committee) = (commit.epoch, *result, next_committee.clone());
+        Ok(Executed { epoch, result, next_committee, is_restored: true, ..Executed::default() })
+    }
+
+    fn next_committee_in(
+        &mut self,
+        archive: &Archive<impl Store>,
+        epoch: Epoch,
+    ) -> Result<Option<Arc<NextCommittee>>, NodeError> {
+        match &self.next_committee {
+            Some((known, next_committee)) if *known == epoch => Ok(next_committee.clone()),
+            _ => Ok(self.next_committee.insert((epoch, archive.next_committee(epoch)?)).1.clone()),
+        }
+    }
+}
+
+fn result(
+    height: Height,
+    root: Digest,
+    next_committee: Option<&NextCommittee>,
+    chain: Digest,
+) -> ExecutionResult {
+    ExecutionResult {
+        height,
+        root,
+        next_committee: next_committee.map(|next_committee| next_committee.spec.digest()),
+        chain,
+    }
+}
+
+/// Reads a stored snapshot, one chunk at a time.
+struct Chunks<'a, S> {
+    store: &'a S,
+    contents: &'a Contents,
+    next: u32,
+    rest: Bytes,
+}
+
+impl<S: Store> io::Read for Chunks<'_, S> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.rest.is_empty()
+            && let Some(digest) = self.contents.chunks.get(self.next as usize)
+        {
+            let (height, index) = (self.contents.result.height, self.next);
+            let chunk = self.store.get_chunk(height, index).map_err(io::Error::other)?;
+            let damaged = || {
+                io::Error::other(format!("chunk {index} of the snapshot at {height} is damaged"))
+            };
+            self.rest = chunk.filter(|chunk| chunk_digest(chunk) == *digest).ok_or_else(damaged)?;
+            self.next += 1;
+        }
+        (&mut self.rest).reader().read(buffer)
+    }
+}

@@ -1,0 +1,46 @@
+//! Work for the application, and what came of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::task::FrozenState;
+use crate::chain::{Committed, Manifest, NextCommittee};
+use crate::committee::Committee;
+use crate::primitives::{Epoch, Height};
+use crate::types::{Batch, BatchRef, ExecutionResult};
+
+/// The next thing for the application to do.
+#[derive(Clone, Debug)]
+pub(crate) enum Job {
+    Apply {
+        committee: Committee,
+        height: Height,
+        /// `None` if the application is behind, so that the block waited on disk.
+        held: Option<(Committed, Vec<Arc<Batch>>)>,
+        /// Whether a snapshot that is due at this block is still of use.
+        may_snapshot: bool,
+    },
+    /// The blocks that it needs are not held, so it starts again from a snapshot.
+    Restore(Arc<Manifest>),
+}
+
+/// What a job gave.
+#[derive(Debug, Default)]
+pub(crate) struct Executed {
+    pub epoch: Epoch,
+    pub result: ExecutionResult,
+    /// The earlier result that the block certifies.
+    pub certified: ExecutionResult,
+    /// The committee that `result` names.
+    pub next_committee: Option<Arc<NextCommittee>>,
+    /// This node's batches in the block.
+    pub own_batches: Vec<BatchRef>,
+    /// By place among the transactions of those batches.
+    pub replies: BTreeMap<usize, Bytes>,
+    pub snapshot: Option<FrozenState>,
+    pub is_restored: bool,
+    /// A snapshot has taken the block's place, so nothing was done and no other field counts.
+    pub is_superseded: bool,
+}

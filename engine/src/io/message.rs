@@ -1,0 +1,149 @@
+//! What validators send each other.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use bytes::Bytes;
+
+use crate::api::{Lane, Offence, WIRE_VERSION};
+use crate::chain::{CommitProof, Manifest, SnapshotId};
+use crate::committee::CommitteeSpec;
+use crate::primitives::{
+    Digest, Epoch, Height, Signature, Timestamp, ValidatorIndex, View, encode,
+};
+use crate::types::{Batch, BatchRef, Block, Certificates, Evidence, NewView, Position, Qc, Signed};
+
+/// The most batches that one report or one request names.
+pub(crate) const MAX_LISTED_BATCHES: usize = 1024;
+/// The most blocks in one answer.
+pub(crate) const MAX_ANSWERED_BLOCKS: usize = 512;
+/// An answer takes no further item that would bring it past this.
+pub(crate) const ANSWER_BYTES: usize = 1 << 20;
+
+/// Each travels with an epoch. Votes, NEWVIEWs, proposals and streamed batches count only from
+/// their signer's own link.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) enum Message {
+    Proposal(Proposal),
+    Vote(Signed),
+    NewView(NewViewMessage),
+    /// The sender's highest certificates. With `ask`, it wants the receiver's if they are higher.
+    Certificates {
+        highest: Certificates,
+        ask: bool,
+    },
+    Batch(Arc<Batch>),
+    Report(Report),
+    Evidence(Box<Evidence>),
+
+    /// Asks for the chain that leads to the block that `tip` certifies, from a height on.
+    GetBlocks {
+        request: RequestId,
+        tip: Arc<Qc>,
+        from: Height,
+    },
+    /// A run of blocks and the QC of its last, or nothing if the sender has none.
+    Blocks {
+        request: RequestId,
+        run: Option<(Vec<Arc<Block>>, Arc<Qc>)>,
+    },
+    GetBatches {
+        request: RequestId,
+        batches: Vec<BatchRef>,
+    },
+    /// Those of the batches asked for that the sender has.
+    Batches {
+        request: RequestId,
+        batches: Vec<Arc<Batch>>,
+    },
+
+    /// Asks for the receiver's highest certificates as they are now (S6).
+    Poll(RequestId),
+    PollAnswer(RequestId, Certificates),
+    /// The receiver's own last vote, in case its record has forgotten it.
+    YourVote(Signed),
+
+    /// The sender has just entered the epoch, and dropped what it was sent in it before.
+    Entered,
+    /// Asks for the proof that the epoch ended (E4).
+    GetEnd,
+    End(Arc<CommitProof>),
+    /// Asks for the committee of epoch 0.
+    GetOrigin,
+    Origin(Box<CommitteeSpec>),
+
+    GetOffers,
+    /// The snapshots that the sender holds.
+    Offers(Vec<SnapshotId>),
+    GetManifest(SnapshotId),
+    Manifest(Arc<Manifest>),
+    GetChunk {
+        snapshot: SnapshotId,
+        index: u32,
+    },
+    /// It is empty if the sender does not have it.
+    Chunk {
+        snapshot: SnapshotId,
+        index: u32,
+        bytes: Vec<u8>,
+    },
+}
+
+/// Matches an answer to its request.
+pub(crate) type RequestId = u64;
+/// Tells one start of a node from its others.
+pub(crate) type RunId = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Proposal {
+    pub block: Arc<Block>,
+    pub signature: Signature,
+}
+
+impl Proposal {
+    pub fn signed(&self) -> Signed {
+        Signed { block: self.block.reference(), signature: self.signature }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct NewViewMessage {
+    pub signed: NewView,
+    /// Their QC is the one that the NEWVIEW names.
+    pub highest: Certificates,
+    pub last_vote: Option<Signed>,
+}
+
+/// A progress report (X2). It adds to the earlier ones of the same run, and voids those of another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Report {
+    pub run: RunId,
+    pub entry: View,
+    pub clock: Timestamp,
+    pub batches: Vec<(ValidatorIndex, Position, Digest)>,
+    pub results: Vec<(Height, Digest)>,
+}
+
+impl Message {
+    pub fn lane(&self) -> Lane {
+        match self {
+            Self::Batch(_) => Lane::Batches,
+            Self::Blocks { .. } | Self::Batches { .. } | Self::Manifest(_) | Self::Chunk { .. } => {
+                Lane::CatchUp
+            }
+            _ => Lane::Consensus,
+        }
+    }
+
+    pub fn to_frame(&self, epoch: Epoch) -> Bytes {
+        encode(&(WIRE_VERSION, epoch, self)).into()
+    }
+
+    /// Reads a frame that came on `lane`, whose length the network has checked.
+    pub fn from_frame(lane: Lane, frame: &[u8]) -> Result<(Epoch, Self), Offence> {
+        match borsh::from_slice::<(u16, Epoch, Self)>(frame) {
+            Ok((WIRE_VERSION, epoch, message)) if message.lane() == lane => Ok((epoch, message)),
+            _ => Err(Offence::Malformed),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The inputs and outputs of the state machines. Nothing here touches a clock, socket or disk.
+
+mod clock;
+mod input;
+mod job;
+mod message;
+mod outbox;
+mod query;
+mod stored;
+mod task;
+
+pub(crate) use clock::{Clock, Now};
+pub(crate) use input::Input;
+pub(crate) use job::{Executed, Job};
+pub(crate) use message::{
+    ANSWER_BYTES, MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Message, NewViewMessage, Proposal,
+    Report, RequestId, RunId,
+};
+pub(crate) use outbox::{Held, Outbox, Output, SyncId, Ticket};
+pub(crate) use query::Query;
+pub(crate) use stored::Stored;
+pub(crate) use task::{FrozenState, Task, TaskDone};

@@ -1,0 +1,155 @@
+//! What a replica wants done, and the one place that orders syncs before sends.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::job::Job;
+use super::message::{Message, NewViewMessage, Proposal};
+use super::query::Query;
+use super::stored::Stored;
+use super::task::Task;
+use crate::api::{Event, Receipt, Roster, SubmitError};
+use crate::chain::{Committed, Manifest};
+use crate::committee::Committee;
+use crate::primitives::{Epoch, Members, PublicKey};
+use crate::types::{Batch, Signed};
+
+/// The driver's name for a submission.
+pub(crate) type Ticket = u64;
+
+/// Names a sync, and with it all earlier ones.
+pub(crate) type SyncId = u64;
+
+/// Work for whoever drives the replica.
+#[derive(Debug)]
+pub(crate) enum Output {
+    Send(Vec<PublicKey>, Epoch, Message),
+    /// Append the items. If there is an id, then sync, and report it with `Input::Synced`.
+    Write(Vec<(Epoch, Stored)>, Option<SyncId>),
+    /// Answer a peer from the store, once the earlier writes are appended. It may be dropped.
+    Serve(PublicKey, Epoch, Query),
+    /// Give the application a job, and report it with `Input::Executed`.
+    Execute(Job),
+    /// Do a task, and report it with `Input::TaskDone`.
+    Task(Task),
+    /// Tell a submitter, or someone who waits at a barrier.
+    Answer(Ticket, Result<Receipt, SubmitError>),
+    /// Link with these peers from now on.
+    Roster(Roster),
+    Event(Event),
+}
+
+/// Something that must not be seen before all that was written ahead of it is synced.
+#[derive(Debug)]
+pub(crate) enum Held {
+    Proposal(Proposal),
+    Vote(Signed),
+    NewView(NewViewMessage),
+    Batch(Arc<Batch>),
+    /// The application must never be ahead of the store.
+    Commit(Committed, Vec<Arc<Batch>>),
+    /// The same for a snapshot that takes the place of blocks.
+    Snapshot(Arc<Manifest>),
+}
+
+impl Held {
+    fn footprint(&self) -> usize {
+        match self {
+            Self::Commit(committed, _) => committed.block.payload_footprint() + (32 << 10),
+            _ => 0,
+        }
+    }
+}
+
+pub(crate) struct Outbox {
+    /// Gives members their keys, and messages and items their epoch.
+    pub committee: Committee,
+    ready: Vec<Output>,
+    items: Vec<(Epoch, Stored)>,
+    queries: Vec<Output>,
+    held: VecDeque<(SyncId, Held)>,
+    held_bytes: usize,
+    /// The id that the next sync will have.
+    next_sync: SyncId,
+}
+
+impl Outbox {
+    pub fn new(committee: Committee) -> Self {
+        let (ready, items, queries, held) = Default::default();
+        Self { committee, ready, items, queries, held, held_bytes: 0, next_sync: 0 }
+    }
+
+    pub fn push(&mut self, output: Output) {
+        self.ready.push(output);
+    }
+
+    pub fn send(&mut self, to: impl Into<Members>, message: Message) {
+        let keys = to.into().iter().map(|member| self.committee.validator(member).key).collect();
+        self.send_to(keys, message);
+    }
+
+    /// Sends to peers that need not be members.
+    pub fn send_to(&mut self, to: Vec<PublicKey>, message: Message) {
+        self.send_in(self.committee.epoch(), to, message);
+    }
+
+    pub fn send_in(&mut self, epoch: Epoch, to: Vec<PublicKey>, message: Message) {
+        if !to.is_empty() {
+            self.push(Output::Send(to, epoch, message));
+        }
+    }
+
+    pub fn event(&mut self, event: Event) {
+        self.push(Output::Event(event));
+    }
+
+    pub fn write(&mut self, item: Stored) {
+        self.write_in(self.committee.epoch(), item);
+    }
+
+    pub fn write_in(&mut self, epoch: Epoch, item: Stored) {
+        self.items.push((epoch, item));
+    }
+
+    pub fn serve(&mut self, peer: PublicKey, epoch: Epoch, query: Query) {
+        self.queries.push(Output::Serve(peer, epoch, query));
+    }
+
+    /// Keeps `held` until a sync that follows everything written so far.
+    pub fn hold(&mut self, held: Held) {
+        self.held_bytes += held.footprint();
+        self.held.push_back((self.next_sync, held));
+    }
+
+    /// The next thing that waited for `synced` or an earlier sync.
+    pub fn release(&mut self, synced: SyncId) -> Option<Held> {
+        let (_, held) = self.held.pop_front_if(|(sync, _)| *sync <= synced)?;
+        self.held_bytes -= held.footprint();
+        Some(held)
+    }
+
+    /// Whether anything waits for a sync.
+    pub fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// The first sync for which anything waits, and the one that this step asks for.
+    pub fn awaited(&self) -> (SyncId, Option<SyncId>) {
+        let new = self.held.back().map(|(sync, _)| *sync).filter(|sync| *sync == self.next_sync);
+        (self.held.front().map_or(self.next_sync, |(sync, _)| *sync), new)
+    }
+
+    /// How much memory waits for the disk.
+    pub fn backlog(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// Everything to do now. All writes of one step share one sync.
+    pub fn drain(&mut self) -> Vec<Output> {
+        let sync = self.held.back().map(|(sync, _)| *sync).filter(|sync| *sync == self.next_sync);
+        self.next_sync += SyncId::from(sync.is_some());
+        let write = (sync.is_some() || !self.items.is_empty())
+            .then(|| Output::Write(std::mem::take(&mut self.items), sync));
+        write.into_iter().chain(self.ready.drain(..)).chain(self.queries.drain(..)).collect()
+    }
+}

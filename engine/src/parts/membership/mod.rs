@@ -1,0 +1,5 @@
+//! The committees and the peers.
+
+mod roster;
+
+pub(crate) use roster::roster;

@@ -1,0 +1,6 @@
+//! The parts of a replica.
+
+pub(crate) mod membership;
+mod notary;
+
+pub(crate) use notary::Notary;

@@ -1,0 +1,114 @@
+//! Ed25519 keys and signatures, verified by the rules of ZIP-215.
+
+use std::fmt;
+use std::str::FromStr;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use curve25519_dalek::edwards::CompressedEdwardsY;
+use ed25519_zebra::{SigningKey, VerificationKey};
+
+/// An error from a store, a signer or an application.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A validator's identity. It parses from and displays as 64 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize)]
+pub struct PublicKey(pub [u8; 32]);
+
+impl PublicKey {
+    /// Whether `signature` is this key's signature of `message`.
+    pub fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
+        VerificationKey::try_from(self.0)
+            .is_ok_and(|key| key.verify(&signature.0.into(), message).is_ok())
+    }
+
+    /// Whether this is a key that key generation can give. Anyone can sign for a point of small
+    /// order, and a point with a small-order part lets one secret pass for several validators.
+    pub fn is_strong(&self) -> bool {
+        let point = CompressedEdwardsY(self.0).decompress();
+        point.is_some_and(|point| {
+            !point.is_small_order() && point.is_torsion_free() && point.compress().0 == self.0
+        })
+    }
+}
+
+/// Text that is not a key. It leaves the text out, since that may be most of a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a key is 64 hex digits")]
+pub struct MalformedKey;
+
+impl FromStr for PublicKey {
+    type Err = MalformedKey;
+
+    fn from_str(text: &str) -> Result<Self, MalformedKey> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| MalformedKey)
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(&self.0[..4]))
+    }
+}
+
+/// An Ed25519 signature.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+pub struct Signature(pub [u8; 64]);
+
+impl fmt::Debug for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(&self.0[..4]))
+    }
+}
+
+/// Signs for a validator. Implement it to keep the key somewhere else than in a [`SecretKey`].
+pub trait Signer: Send + Sync + 'static {
+    /// The key that the committee lists for this validator.
+    fn public_key(&self) -> PublicKey;
+
+    /// The deterministic Ed25519 signature (RFC 8032) of `message`.
+    ///
+    /// # Errors
+    /// If the key cannot be used. The node then stops.
+    fn sign(&self, message: &[u8]) -> Result<Signature, BoxError>;
+}
+
+/// A signing key held in memory. It parses from 64 hex digits, and never shows its secret.
+#[derive(Clone)]
+pub struct SecretKey(SigningKey);
+
+impl SecretKey {
+    /// The key for `seed`, which must come from a secure source of randomness.
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from(seed))
+    }
+}
+
+impl FromStr for SecretKey {
+    type Err = MalformedKey;
+
+    fn from_str(text: &str) -> Result<Self, MalformedKey> {
+        hex::FromHex::from_hex(text).map(Self::from_seed).map_err(|_| MalformedKey)
+    }
+}
+
+impl Signer for SecretKey {
+    fn public_key(&self) -> PublicKey {
+        PublicKey(self.0.verification_key().into())
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Signature, BoxError> {
+        Ok(Signature(self.0.sign(message).to_bytes()))
+    }
+}
+
+impl fmt::Debug for SecretKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the secret of {:?}", self.public_key())
+    }
+}

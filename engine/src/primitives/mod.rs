@@ -1,0 +1,15 @@
+//! Numbers, hashes, keys and bytes. They depend on nothing else here.
+
+mod digest;
+mod encoding;
+mod keys;
+mod members;
+mod numbers;
+mod transactions;
+
+pub use digest::Digest;
+pub(crate) use encoding::encode;
+pub use keys::{BoxError, MalformedKey, PublicKey, SecretKey, Signature, Signer};
+pub use members::Members;
+pub use numbers::{Epoch, Height, Shard, Timestamp, ValidatorIndex, View, Weight};
+pub use transactions::{MalformedTransactions, Transaction, Transactions};
