@@ -14,7 +14,6 @@
 
 mod api;
 mod archive;
-mod batching;
 mod chain;
 mod committee;
 #[cfg(any(test, feature = "conformance"))]
@@ -31,7 +30,6 @@ mod replica;
 mod safety;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod types;

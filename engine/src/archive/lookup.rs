@@ -1,23 +1,12 @@
 //! Searches of the committed chain, for proofs and for history.
 
-use std::sync::Arc;
-
 use super::key::Key;
 use super::records::Archive;
 use crate::api::{NodeError, Store};
-use crate::chain::{CommitProof, Committed, Incident, Lineage, Proof, ResultProof, Subject};
+use crate::chain::{CommitProof, Committed, Incident, Proof, ResultProof, Subject};
+use crate::io::Prover;
 use crate::primitives::{Epoch, Height};
 use crate::safety::commits_parent;
-
-/// What a replica knew at one moment, for making proofs from the store.
-#[derive(Clone, Debug)]
-pub(crate) struct Prover {
-    pub lineage: Arc<Lineage>,
-    /// The last committed block.
-    pub height: Height,
-    /// The uncommitted blocks that prove it committed.
-    pub tail: Option<CommitProof>,
-}
 
 impl<S: Store> Archive<S> {
     pub fn commit_proof(

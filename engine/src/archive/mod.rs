@@ -12,6 +12,4 @@ mod tasks;
 
 pub use audit::{Audit, AuditError};
 pub use format::first_record;
-pub(crate) use lookup::Prover;
 pub(crate) use records::Archive;
-pub(crate) use saved::Saved;

@@ -7,34 +7,17 @@ use super::format::FORMAT_VERSION;
 use super::key::Key;
 use super::records::Archive;
 use crate::api::{NodeError, Store};
-use crate::batching::Pool;
-use crate::chain::{
-    ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, NextCommittee, Tree,
-};
+use crate::chain::{ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, Tree};
 use crate::committee::{Committee, CommitteeSpec};
 use crate::io::Stored;
+use crate::parts::mempool::Pool;
 use crate::primitives::{Digest, Epoch, Height, PublicKey, ValidatorIndex};
+use crate::replica::Saved;
 use crate::safety::VotingRecord;
-use crate::types::{Batch, Block, Certificates, Evidence, Position};
+use crate::types::{Batch, Block, Certificates, Position};
 
 const LOWEST: Digest = Digest([0; 32]);
 const HIGHEST: Digest = Digest([0xff; 32]);
-
-/// All that a replica had stored and not yet finished with.
-pub(crate) struct Saved {
-    pub lineage: Lineage,
-    /// The committee in whose epoch the stored chain is.
-    pub committee: Committee,
-    pub voting: VotingRecord,
-    pub highest: Certificates,
-    pub tree: Tree,
-    pub pool: Pool,
-    pub evidence: Vec<Evidence>,
-    pub next_committee: Option<Arc<NextCommittee>>,
-    /// The newest two, oldest first.
-    pub snapshots: Vec<Arc<Manifest>>,
-    pub oldest: Height,
-}
 
 impl<S: Store> Archive<S> {
     /// Reads the store for the node with `key` and the committee `file`, and claims it if it is new.
@@ -193,12 +176,7 @@ impl<S: Store> Archive<S> {
             let unordered = [(next[author.get()], LOWEST), (end, HIGHEST)]
                 .map(|(position, digest)| Key::Batch(committee.epoch(), author, position, digest));
             for batch in self.scan::<Arc<Batch>>(unordered, usize::MAX)? {
-                let batch = batch?;
-                let reference = &batch.reference;
-                if Some(author) == me || pool.has_room_for(reference) || tree.names(reference) {
-                    pool.mark_stored(reference);
-                    pool.insert(batch);
-                }
+                pool.restore(batch?, |batch| tree.names(batch));
             }
         }
         Ok(pool)

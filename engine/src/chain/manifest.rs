@@ -12,6 +12,9 @@ use crate::types::ExecutionResult;
 /// Keeps a manifest within a frame, and so a state within 32 GiB.
 pub(crate) const MAX_CHUNKS: usize = 1 << 15;
 
+/// How many a node keeps. The one before the newest stays for those who are still fetching it.
+pub(crate) const KEPT_SNAPSHOTS: usize = 2;
+
 /// All that it takes to go on from a height without the blocks up to it.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Contents {

@@ -16,7 +16,9 @@ mod validity;
 pub use committed::{BlockSummary, Incident};
 pub(crate) use committed::{Commit, Committed, NextCommittee};
 pub(crate) use lineage::{Checkpoint, ForeignCommittee, Lineage};
-pub(crate) use manifest::{Contents, MAX_CHUNKS, Manifest, SnapshotId, chunk_digest};
+pub(crate) use manifest::{
+    Contents, KEPT_SNAPSHOTS, MAX_CHUNKS, Manifest, SnapshotId, chunk_digest,
+};
 pub(crate) use proof::{CommitProof, ResultProof, Subject};
 pub use proof::{Fact, Proof, ProofError, Proven};
 pub(crate) use standings::Standings;

@@ -13,10 +13,10 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::lanes;
 use crate::api::{Application, Network, NodeError, Store};
-use crate::archive::{Archive, Prover};
+use crate::archive::Archive;
 use crate::chain::{BlockSummary, Incident, Proof};
 use crate::executor::Executor;
-use crate::io::{Input, Job, Query, Stored, SyncId, Task};
+use crate::io::{Input, Job, Prover, Query, Stored, SyncId, Task};
 use crate::primitives::{Epoch, Height, PublicKey};
 
 /// What the workers have finished, or why one of them failed.

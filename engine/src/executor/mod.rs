@@ -6,11 +6,12 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 
 use crate::api::{Application, CommittedBlock, Context, NodeError, Store};
-use crate::archive::{Archive, Saved};
+use crate::archive::Archive;
 use crate::chain::{Committed, Contents, NextCommittee, chunk_digest};
 use crate::committee::Committee;
 use crate::io::{Executed, FrozenState, Job, Stored};
 use crate::primitives::{Digest, Epoch, Height, PublicKey, Timestamp};
+use crate::replica::Saved;
 use crate::types::{Batch, BatchRef, ExecutionResult};
 
 pub(crate) struct Executor<A> {

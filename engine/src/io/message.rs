@@ -8,10 +8,8 @@ use bytes::Bytes;
 use crate::api::{Lane, Offence, WIRE_VERSION};
 use crate::chain::{CommitProof, Manifest, SnapshotId};
 use crate::committee::CommitteeSpec;
-use crate::primitives::{
-    Digest, Epoch, Height, Signature, Timestamp, ValidatorIndex, View, encode,
-};
-use crate::types::{Batch, BatchRef, Block, Certificates, Evidence, NewView, Position, Qc, Signed};
+use crate::primitives::{Digest, Epoch, Height, Signature, Timestamp, View, encode};
+use crate::types::{Batch, BatchId, BatchRef, Block, Certificates, Evidence, NewView, Qc, Signed};
 
 /// The most batches that one report or one request names.
 pub(crate) const MAX_LISTED_BATCHES: usize = 1024;
@@ -120,7 +118,7 @@ pub(crate) struct Report {
     pub run: RunId,
     pub entry: View,
     pub clock: Timestamp,
-    pub batches: Vec<(ValidatorIndex, Position, Digest)>,
+    pub batches: Vec<BatchId>,
     pub results: Vec<(Height, Digest)>,
 }
 

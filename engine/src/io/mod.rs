@@ -17,6 +17,6 @@ pub(crate) use message::{
     Report, RequestId, RunId,
 };
 pub(crate) use outbox::{Held, Outbox, Output, SyncId, Ticket};
-pub(crate) use query::Query;
+pub(crate) use query::{Prover, Query};
 pub(crate) use stored::Stored;
 pub(crate) use task::{FrozenState, Task, TaskDone};

@@ -63,7 +63,7 @@ impl Held {
 
 pub(crate) struct Outbox {
     /// Gives members their keys, and messages and items their epoch.
-    pub committee: Committee,
+    committee: Committee,
     ready: Vec<Output>,
     items: Vec<(Epoch, Stored)>,
     queries: Vec<Output>,
@@ -77,6 +77,11 @@ impl Outbox {
     pub fn new(committee: Committee) -> Self {
         let (ready, items, queries, held) = Default::default();
         Self { committee, ready, items, queries, held, held_bytes: 0, next_sync: 0 }
+    }
+
+    pub fn begin_epoch(&mut self, committee: Committee) {
+        assert!(!self.is_holding(), "what is held belongs to its epoch");
+        self.committee = committee;
     }
 
     pub fn push(&mut self, output: Output) {
@@ -111,11 +116,15 @@ impl Outbox {
         self.items.push((epoch, item));
     }
 
-    pub fn serve(&mut self, peer: PublicKey, epoch: Epoch, query: Query) {
+    pub fn serve(&mut self, peer: PublicKey, query: Query) {
+        self.serve_in(peer, self.committee.epoch(), query);
+    }
+
+    pub fn serve_in(&mut self, peer: PublicKey, epoch: Epoch, query: Query) {
         self.queries.push(Output::Serve(peer, epoch, query));
     }
 
-    /// Keeps `held` until a sync that follows everything written so far.
+    /// S5: keeps `held` until a sync that follows everything written so far.
     pub fn hold(&mut self, held: Held) {
         self.held_bytes += held.footprint();
         self.held.push_back((self.next_sync, held));

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::message::{Message, RequestId};
-use crate::chain::SnapshotId;
+use crate::chain::{CommitProof, Lineage, SnapshotId};
+use crate::primitives::Height;
 use crate::types::{Batch, BatchRef, Block, Qc};
 
 /// A peer's request, with the part of the answer that the replica had in memory. It must be
@@ -28,4 +29,14 @@ pub(crate) enum Query {
     },
     /// An answer that needs no store, but is too large to be given without a limit on its rate.
     Ready(Box<Message>),
+}
+
+/// What a replica knew at one moment, for making proofs from the store.
+#[derive(Clone, Debug)]
+pub(crate) struct Prover {
+    pub lineage: Arc<Lineage>,
+    /// The last committed block.
+    pub height: Height,
+    /// The uncommitted blocks that prove it committed.
+    pub tail: Option<CommitProof>,
 }

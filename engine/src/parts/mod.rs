@@ -1,6 +1,12 @@
-//! The parts of a replica.
+//! The parts of a replica. Each owns its state, takes inputs and returns values. None imports
+//! another: they share only what is in [`common`], and the replica routes between them.
 
+pub(crate) mod common;
+pub(crate) mod consensus;
+pub(crate) mod execution;
+pub(crate) mod health;
 pub(crate) mod membership;
-mod notary;
-
-pub(crate) use notary::Notary;
+pub(crate) mod mempool;
+pub(crate) mod reports;
+pub(crate) mod snapshots;
+pub(crate) mod sync;

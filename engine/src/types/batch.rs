@@ -33,6 +33,9 @@ impl Position {
     }
 }
 
+/// Names a batch in a report.
+pub(crate) type BatchId = (ValidatorIndex, Position, Digest);
+
 /// Names a batch, and says enough to judge a block without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub(crate) struct BatchRef {
@@ -51,6 +54,10 @@ impl BatchRef {
         let digest = Digest::of("rota batch", &(author, position, hasher.finalize().as_bytes()));
         let (count, bytes) = (transactions.len() as u32, transactions.bytes() as u32);
         Self { author, position, digest, count, bytes }
+    }
+
+    pub fn id(&self) -> BatchId {
+        (self.author, self.position, self.digest)
     }
 
     /// About what the batch takes in memory or in a frame.

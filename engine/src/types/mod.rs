@@ -6,7 +6,7 @@ mod certificate;
 mod evidence;
 
 pub use batch::Batch;
-pub(crate) use batch::{BatchRef, MAX_BATCH_TRANSACTIONS, Position};
+pub(crate) use batch::{BatchId, BatchRef, MAX_BATCH_TRANSACTIONS, Position};
 pub(crate) use block::{Block, BlockContent};
 pub use block::{Command, ExecutionResult, Header};
 pub use certificate::BlockRef;

@@ -1,5 +1,7 @@
-//! The committees and the peers.
+//! Membership: the committees that this node knows of, and the peers that it links with.
 
+mod peers;
 mod roster;
+mod state;
 
-pub(crate) use roster::roster;
+pub(crate) use state::Membership;

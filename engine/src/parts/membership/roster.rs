@@ -8,7 +8,7 @@ use crate::committee::Committee;
 use crate::primitives::{Epoch, PublicKey};
 
 /// Whom a node must link with while its chain is in the epoch of `current`.
-pub(crate) fn roster(
+pub(super) fn roster(
     lineage: &Lineage,
     current: &Committee,
     me: &PublicKey,

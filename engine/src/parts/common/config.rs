@@ -1,0 +1,40 @@
+//! What stays the same throughout an epoch.
+
+use crate::api::Options;
+use crate::committee::{Committee, Timing};
+use crate::crypto::Scheme;
+use crate::primitives::{Epoch, Members, PublicKey, ValidatorIndex};
+
+#[derive(Clone, Debug)]
+pub(crate) struct EpochConfig {
+    pub committee: Committee,
+    /// `None` for a follower.
+    pub me: Option<ValidatorIndex>,
+    /// Every member but this node.
+    pub others: Members,
+    /// The committee's timing, with this node's own settings applied.
+    pub timing: Timing,
+    pub scheme: Scheme,
+}
+
+impl EpochConfig {
+    pub fn new(committee: Committee, key: &PublicKey, options: &Options, scheme: Scheme) -> Self {
+        let me = committee.index_of(key);
+        let others = committee.indexes().filter(|member| Some(*member) != me).collect();
+        Self { timing: options.timing(&committee.spec().timing), committee, me, others, scheme }
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.committee.epoch()
+    }
+
+    pub fn key_of(&self, member: ValidatorIndex) -> PublicKey {
+        self.committee.validator(member).key
+    }
+
+    /// Whether `peers` make a quorum together with this node.
+    pub fn is_quorum_with_me(&self, mut peers: Members) -> bool {
+        peers.extend(self.me);
+        self.committee.weight_of(peers) >= self.committee.quorum()
+    }
+}

@@ -1,0 +1,44 @@
+//! What any part may read of the chain, the round and the links.
+
+use std::time::Duration;
+
+use super::config::EpochConfig;
+use crate::chain::{Lineage, Tree};
+use crate::primitives::{Members, PublicKey, View};
+use crate::types::Certificates;
+
+#[derive(Clone, Copy)]
+pub(crate) struct ChainInfo<'a> {
+    pub config: &'a EpochConfig,
+    pub lineage: &'a Lineage,
+    pub links: &'a Links,
+    pub tree: &'a Tree,
+    pub highest: &'a Certificates,
+    pub round: RoundInfo,
+    /// Whether the epoch is, as far as this node knows, the present one.
+    pub is_open: bool,
+    /// Whether this node is a member of the present epoch, and its record lets it sign.
+    pub is_signing: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RoundInfo {
+    pub entry: View,
+    pub view: View,
+    /// The view timeout, with its back-off.
+    pub timeout: Duration,
+    /// Whether the highest certified block is here.
+    pub has_parent: bool,
+    /// The moment by which the leader has to propose.
+    pub proposal_due: Duration,
+}
+
+/// Who is connected.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Links {
+    /// Everyone, in the order of their keys.
+    pub all: Vec<PublicKey>,
+    pub members: Members,
+    /// Those outside the committee.
+    pub followers: Vec<PublicKey>,
+}

@@ -1,0 +1,15 @@
+//! The values and tools that more than one part is given.
+
+mod config;
+mod info;
+mod io;
+mod notary;
+mod poll;
+mod weights;
+
+pub(crate) use config::EpochConfig;
+pub(crate) use info::{ChainInfo, Links, RoundInfo};
+pub(crate) use io::{Fault, Io, Note};
+pub(crate) use notary::Notary;
+pub(crate) use poll::Poll;
+pub(crate) use weights::highest_reached;

@@ -1,0 +1,43 @@
+//! Asking a quorum for its highest certificates as they are now.
+
+use std::time::Duration;
+
+use super::config::EpochConfig;
+use super::io::Io;
+use crate::io::{Message, RequestId};
+use crate::primitives::{Members, ValidatorIndex};
+
+/// Any quorum shares an honest member with the voters of any certificate. So once a quorum has
+/// answered, the replica holds a QC as high as the justify of every block certified before it asked.
+pub(crate) struct Poll {
+    id: RequestId,
+    answered: Members,
+    last_sent: Option<Duration>,
+}
+
+impl Poll {
+    /// `own` is this node, if it can answer for itself.
+    pub fn new(own: Option<ValidatorIndex>, io: &mut Io) -> Self {
+        Self { id: io.fresh_id(), answered: own.into_iter().collect(), last_sent: None }
+    }
+
+    /// Asks those who have not answered, twice in a `timeout`, and tells whether a quorum has.
+    pub fn run(&mut self, config: &EpochConfig, timeout: Duration, io: &mut Io) -> bool {
+        if config.committee.weight_of(self.answered) >= config.committee.quorum() {
+            return true;
+        }
+        if self.last_sent.is_none_or(|sent| io.clock.is_due(sent + timeout / 2)) {
+            self.last_sent = Some(io.now());
+            io.wake_in(timeout / 2);
+            io.outbox.send(config.others.without(self.answered), Message::Poll(self.id));
+        }
+        false
+    }
+
+    /// Counts an answer whose certificates have been taken.
+    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId) {
+        if id == self.id {
+            self.answered.insert(from);
+        }
+    }
+}

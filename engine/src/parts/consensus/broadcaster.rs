@@ -1,0 +1,77 @@
+//! Sending this validator's signed messages and its certificates, and sending them again.
+
+use crate::io::{Message, NewViewMessage, Proposal};
+use crate::parts::common::{Io, Note};
+use crate::primitives::{Members, PublicKey};
+use crate::types::{Certificates, Signed};
+
+/// Holds the last signed messages that are safe on disk.
+pub(super) struct Broadcaster {
+    others: Members,
+    proposal: Option<Proposal>,
+    vote: Option<Signed>,
+    newview: Option<NewViewMessage>,
+}
+
+impl Broadcaster {
+    pub fn new(others: Members) -> Self {
+        Self { others, proposal: None, vote: None, newview: None }
+    }
+
+    pub fn proposal(&mut self, proposal: Proposal, io: &mut Io) {
+        io.outbox.send(self.others, Message::Proposal(proposal.clone()));
+        self.proposal = Some(proposal);
+    }
+
+    /// P1: votes go to everyone. Sent only to the next leader they would die with it, and the honest
+    /// leader before it would be blamed.
+    pub fn vote(&mut self, vote: Signed, io: &mut Io) {
+        io.outbox.send(self.others, Message::Vote(vote));
+        self.vote = Some(vote);
+    }
+
+    pub fn newview(&mut self, newview: NewViewMessage, highest: &Certificates, io: &mut Io) {
+        self.newview = Some(newview);
+        self.send_newview(self.others, highest, io);
+    }
+
+    /// P5: the certificates, the last vote, and any proposal or NEWVIEW for a view that is still open.
+    pub fn resend(&self, to: Members, highest: &Certificates, io: &mut Io) {
+        io.outbox.send(to, certificates(highest, true));
+        if let Some(own) = self.proposal.as_ref().filter(|own| own.block.view > highest.entry()) {
+            io.outbox.send(to, Message::Proposal(own.clone()));
+        }
+        if let Some(vote) = self.vote {
+            io.outbox.send(to, Message::Vote(vote));
+        }
+        self.send_newview(to, highest, io);
+    }
+
+    fn send_newview(&self, to: Members, highest: &Certificates, io: &mut Io) {
+        if let Some(own) = self.newview.as_ref().filter(|own| own.signed.view > highest.entry()) {
+            if to == self.others {
+                io.note(Note::NewViewBroadcast);
+            }
+            let newview = NewViewMessage { last_vote: self.vote, ..own.clone() };
+            io.outbox.send(to, Message::NewView(newview));
+        }
+    }
+}
+
+/// With `ask`, the receiver answers with its own if they are higher.
+pub(super) fn certificates(highest: &Certificates, ask: bool) -> Message {
+    Message::Certificates { highest: highest.clone(), ask }
+}
+
+/// P5: a peer with a lower entry or a lower QC is sent the higher ones. The QC matters under the same
+/// entry too, since it can change the leader.
+pub(super) fn help_if_behind(
+    peer: PublicKey,
+    theirs: &Certificates,
+    highest: &Certificates,
+    io: &mut Io,
+) {
+    if theirs.entry() < highest.entry() || theirs.qc.view() < highest.qc.view() {
+        io.outbox.send_to(vec![peer], certificates(highest, false));
+    }
+}

@@ -1,0 +1,205 @@
+//! What consensus does with a message, and with a signature of its own that is safe on disk.
+
+use std::sync::Arc;
+
+use super::broadcaster::{certificates, help_if_behind};
+use super::proposal_checks::{self, Received};
+use super::state::Consensus;
+use crate::api::Offence;
+use crate::chain::CommitProof;
+use crate::crypto::Claim;
+use crate::io::{Message, NewViewMessage, Proposal, Report, RequestId};
+use crate::parts::common::{Io, Note};
+use crate::primitives::{PublicKey, ValidatorIndex, View};
+use crate::types::{Block, Certificates, Evidence, Qc, Signed};
+
+impl Consensus {
+    /// Takes a message of this epoch while it is open. A follower may only ask, or pass certificates on.
+    pub fn on_message(
+        &mut self,
+        peer: PublicKey,
+        message: Message,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        assert!(self.is_open, "a closed epoch takes only fetched blocks");
+        self.watching_record(io, |this, io| {
+            match (message, this.config.committee.index_of(&peer)) {
+                (Message::Certificates { highest, ask }, _) => {
+                    this.on_certificates(peer, &highest, ask, io)
+                }
+                (Message::Poll(id), _) => {
+                    this.answer_poll(peer, id, io);
+                    Ok(())
+                }
+                (Message::Proposal(proposal), Some(from)) => this.on_proposal(from, proposal, io),
+                (Message::Vote(vote), Some(from)) => this.on_vote(from, vote, io),
+                (Message::NewView(newview), Some(from)) => this.on_newview(from, &newview, io),
+                (Message::Evidence(evidence), Some(_)) => {
+                    this.evidence.receive(&evidence, this.store.verifier(), &mut io.outbox)
+                }
+                (Message::YourVote(vote), Some(_)) => {
+                    this.recovery.on_own_vote(vote, &mut this.notary, &mut this.store, io)
+                }
+                _ => Err(Offence::Malformed),
+            }
+        })
+    }
+
+    pub fn on_poll_answer(
+        &mut self,
+        from: ValidatorIndex,
+        id: RequestId,
+        theirs: &Certificates,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        self.watching_record(io, |this, _| this.store.learn_if_useful(theirs))?;
+        self.recovery.note_answer(from, id);
+        Ok(())
+    }
+
+    /// A report tells the view and the time of its sender.
+    pub fn on_report(&mut self, from: ValidatorIndex, report: &Report, io: &Io) {
+        self.pacemaker.note_view(from, report.entry.next());
+        self.clocks.note(from, report.clock, io.clock.now);
+    }
+
+    /// Takes the QC that a request for blocks names.
+    pub fn on_qc(&mut self, qc: &Arc<Qc>, io: &mut Io) -> Result<(), Offence> {
+        self.watching_record(io, |this, _| this.store.learn_qc_if_useful(qc))
+    }
+
+    /// Takes a fetched run of blocks, and tells whether it joins on to what is here.
+    pub fn on_blocks(
+        &mut self,
+        blocks: &[Arc<Block>],
+        qc: &Arc<Qc>,
+        io: &mut Io,
+    ) -> Result<bool, Offence> {
+        self.watching_record(io, |this, io| this.store.insert_run(blocks, qc, &mut io.outbox))
+    }
+
+    /// E2: the verified proof of the epoch's end closes it. Nothing more is signed in it.
+    pub fn close(&mut self, proof: &CommitProof) {
+        self.is_open = false;
+        self.store.close(proof);
+    }
+
+    /// P5: a peer that connects is sent all that it may have missed.
+    pub fn greet(&mut self, peer: PublicKey, io: &mut Io) {
+        let member = self.config.committee.index_of(&peer).filter(|_| self.config.me.is_some());
+        let Some(member) = member else {
+            return io.outbox.send_to(vec![peer], certificates(self.store.highest(), true));
+        };
+        if let Some(vote) = self.votes.latest_below(member, View(u64::MAX), &mut self.store, io) {
+            io.outbox.send(member, Message::YourVote(vote));
+        }
+        self.broadcaster.resend(member.into(), self.store.highest(), io);
+    }
+
+    /// S5: only through this call and the next two does a signature leave, or enter the tallies.
+    pub fn on_own_proposal(&mut self, proposal: Proposal, io: &mut Io) {
+        self.broadcaster.proposal(proposal, io);
+    }
+
+    pub fn on_own_vote(&mut self, vote: Signed, io: &mut Io) {
+        let me = self.own_index();
+        self.broadcaster.vote(vote, io);
+        self.store.verifier().remember(Claim::vote(me, &vote));
+        self.watching_record(io, |this, io| this.votes.count(me, vote, &mut this.store, io));
+    }
+
+    pub fn on_own_newview(&mut self, newview: NewViewMessage, io: &mut Io) {
+        let (me, signed) = (self.own_index(), newview.signed);
+        self.store.verifier().remember(Claim::newview(me, &signed));
+        self.broadcaster.newview(newview, self.store.highest(), io);
+        self.pacemaker.count(me, signed, &mut self.store);
+    }
+
+    fn own_index(&self) -> ValidatorIndex {
+        self.config.me.expect("only a member signs, and no epoch begins while anything is held")
+    }
+
+    /// S6: any certificate may hold a signature of this validator's that its record does not know.
+    fn watching_record<T>(
+        &mut self,
+        io: &mut Io,
+        learn: impl FnOnce(&mut Self, &mut Io) -> T,
+    ) -> T {
+        let outcome = learn(self, io);
+        self.recovery.check_certificates(&mut self.notary, &mut self.store, io);
+        outcome
+    }
+
+    fn on_certificates(
+        &mut self,
+        peer: PublicKey,
+        theirs: &Certificates,
+        ask: bool,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        self.store.learn_if_useful(theirs)?;
+        if ask {
+            help_if_behind(peer, theirs, self.store.highest(), io);
+        }
+        Ok(())
+    }
+
+    /// A validator that has lost its record has lost its certificates too, and cannot vouch.
+    fn answer_poll(&self, peer: PublicKey, id: RequestId, io: &mut Io) {
+        if self.signer().is_some() {
+            io.outbox.send_to(vec![peer], Message::PollAnswer(id, self.store.highest().clone()));
+        }
+    }
+
+    fn on_proposal(
+        &mut self,
+        leader: ValidatorIndex,
+        proposal: Proposal,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        let (view, entry) = (proposal.block.view, proposal.block.entry());
+        let Self { config, proposals, store, .. } = self;
+        match proposal_checks::receive(config, leader, proposal, proposals, store)? {
+            Received::Stale => {}
+            Received::Second(evidence) => self.report_equivocation(*evidence, io),
+            Received::First(verdict) => {
+                self.pacemaker.note_view(leader, view);
+                io.note(Note::Proposal { leader, entry });
+                verdict?;
+            }
+        }
+        Ok(())
+    }
+
+    fn on_vote(&mut self, voter: ValidatorIndex, vote: Signed, io: &mut Io) -> Result<(), Offence> {
+        self.pacemaker.note_view(voter, vote.block.view);
+        if let Some(evidence) = self.votes.on_vote(voter, vote, &mut self.store, io)? {
+            self.report_equivocation(evidence, io);
+        }
+        Ok(())
+    }
+
+    fn on_newview(
+        &mut self,
+        from: ValidatorIndex,
+        newview: &NewViewMessage,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        if newview.signed.qc_view != newview.highest.qc.view() {
+            return Err(Offence::Certificate);
+        }
+        self.pacemaker.note_view(from, newview.signed.view);
+        if let Some(vote) = newview.last_vote {
+            self.on_vote(from, vote, io)?;
+        }
+        self.on_certificates(self.config.key_of(from), &newview.highest, true, io)?;
+        self.pacemaker.on_newview(from, newview, &mut self.store)
+    }
+
+    /// Keeps evidence that this replica found, and shows it to the others, who may lead sooner.
+    fn report_equivocation(&mut self, evidence: Evidence, io: &mut Io) {
+        if self.evidence.keep(&evidence, &mut io.outbox) {
+            io.outbox.send(self.config.others, Message::Evidence(Box::new(evidence)));
+        }
+    }
+}

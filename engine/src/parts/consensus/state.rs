@@ -1,0 +1,158 @@
+//! The consensus part's state, and what others may read of it.
+
+use std::sync::Arc;
+
+use super::block_store::BlockStore;
+use super::broadcaster::Broadcaster;
+use super::evidence::EvidencePool;
+use super::pacemaker::Pacemaker;
+use super::recovery::Recovery;
+use super::tally::{Clocks, Proposals, Seen, Stage};
+use super::vote_collector::VoteCollector;
+use crate::api::NodeError;
+use crate::chain::{ChainState, Lineage, Node, Tree};
+use crate::io::Now;
+use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Notary, RoundInfo};
+use crate::primitives::{Members, ValidatorIndex, View};
+use crate::types::{BlockRef, Certificates, Evidence, Qc};
+
+/// Decides the order of blocks in one epoch.
+pub(crate) struct Consensus {
+    pub(super) config: EpochConfig,
+    /// Whether the epoch is, as far as this node knows, the present one.
+    pub(super) is_open: bool,
+    pub(super) notary: Notary,
+    pub(super) store: BlockStore,
+    pub(super) pacemaker: Pacemaker,
+    pub(super) proposals: Proposals,
+    pub(super) votes: VoteCollector,
+    pub(super) clocks: Clocks,
+    pub(super) evidence: EvidencePool,
+    pub(super) recovery: Recovery,
+    pub(super) broadcaster: Broadcaster,
+}
+
+/// What consensus starts an epoch from, or goes on from after a restart.
+pub(crate) struct Start {
+    pub genesis: BlockRef,
+    pub is_open: bool,
+    pub highest: Certificates,
+    pub tree: Tree,
+    pub evidence: Vec<Evidence>,
+    pub sign_without_record: bool,
+}
+
+impl Consensus {
+    pub fn new(config: EpochConfig, notary: Notary, start: Start, io: &Io) -> Self {
+        let Start { genesis, is_open, highest, tree, evidence, sign_without_record } = start;
+        Self {
+            is_open,
+            notary,
+            pacemaker: Pacemaker::new(config.clone(), highest.entry(), io.now()),
+            store: BlockStore::new(config.clone(), genesis, highest, tree),
+            proposals: Proposals::default(),
+            votes: VoteCollector::new(config.clone()),
+            clocks: Clocks::new(config.committee.clone()),
+            evidence: EvidencePool::new(evidence),
+            recovery: Recovery::new(config.clone(), sign_without_record),
+            broadcaster: Broadcaster::new(config.others),
+            config,
+        }
+    }
+
+    /// P7: after a restart, the last proposal, vote and NEWVIEW are sent and counted again.
+    pub fn restore(&mut self, io: &mut Io) -> Result<(), NodeError> {
+        let Some(me) = self.signer() else { return Ok(()) };
+        let tree = self.store.tree();
+        self.notary.restore(tree, self.store.highest(), &mut io.outbox)?;
+        if let Some(own) = self.notary.record().proposed.and_then(|block| tree.node(&block)) {
+            self.proposals.insert_own(me, own.block.clone());
+        }
+        Ok(())
+    }
+
+    pub fn info<'a>(&'a self, lineage: &'a Lineage, links: &'a Links) -> ChainInfo<'a> {
+        ChainInfo {
+            config: &self.config,
+            lineage,
+            links,
+            tree: self.store.tree(),
+            highest: self.store.highest(),
+            round: self.pacemaker.round(),
+            is_open: self.is_open,
+            is_signing: self.signer().is_some(),
+        }
+    }
+
+    /// This node's index, if it is a member of the present epoch and its record lets it sign.
+    pub fn signer(&self) -> Option<ValidatorIndex> {
+        self.config.me.filter(|_| self.has_current_record() && !self.notary.record().lost)
+    }
+
+    /// Lends the notary to the mempool, with the blocks that tell it what to sign.
+    pub fn lend_notary(&mut self) -> (&mut Notary, &Tree) {
+        (&mut self.notary, self.store.tree())
+    }
+
+    /// The proposals that may yet get a vote, the latest first.
+    pub fn awaiting_vote(&self) -> impl Iterator<Item = &Node> {
+        let valid = self.proposals.at(Stage::Valid).rev();
+        valid.filter_map(|block| self.store.tree().node(&block.reference()))
+    }
+
+    /// The QCs of the missing parents of this entry's proposals.
+    pub fn missing_parents(&self) -> impl Iterator<Item = &Arc<Qc>> {
+        let entry = self.pacemaker.round().entry;
+        let orphans = self.proposals.at(Stage::Orphan).filter(move |block| block.entry() == entry);
+        orphans.map(|block| &block.certificates.qc)
+    }
+
+    /// Whether the leader may be waiting for something to order.
+    pub fn is_idling(&self) -> bool {
+        self.pacemaker.may_idle() && self.proposal_of_round().is_none()
+    }
+
+    /// Who will choose the next payload.
+    pub fn next_proposer(&self) -> ValidatorIndex {
+        let (committee, view) = (&self.config.committee, self.pacemaker.round().view);
+        let parent = self.parent().filter(|_| self.proposal_of_round().is_some());
+        committee.leader(parent.map_or(view, |parent| parent.in_force.next_view(committee, view)))
+    }
+
+    /// `Some` while this member waits to sign again, with the view that it waits for once that is known.
+    pub fn waiting_to_sign(&self) -> Option<Option<View>> {
+        let is_waiting = self.config.me.is_some() && self.notary.record().lost && self.is_open;
+        is_waiting.then(|| self.recovery.bound())
+    }
+
+    /// By how many milliseconds this node's clock is ahead of each of `peers` that has told its time.
+    pub fn clock_leads(&self, peers: Members, now: Now) -> Vec<(ValidatorIndex, i128)> {
+        self.clocks.leads(peers, now)
+    }
+
+    pub(super) fn has_current_record(&self) -> bool {
+        self.is_open && self.notary.record().epoch == self.config.epoch()
+    }
+
+    pub(super) fn parent(&self) -> Option<&Arc<ChainState>> {
+        self.store.tree().state(&self.pacemaker.parent()?)
+    }
+
+    pub(super) fn proposal_of_round(&self) -> Option<&Seen> {
+        let RoundInfo { entry, view, .. } = self.pacemaker.round();
+        self.proposals.of_round(entry, view)
+    }
+}
+
+#[cfg(any(test, feature = "sim"))]
+impl Consensus {
+    /// How many votes it holds, and how many proposals that are not in the tree.
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.votes.size(), self.proposals.unproven().count())
+    }
+
+    /// Sets the operator's `sign_without_record` without a restart.
+    pub fn sign_without_record(&mut self) {
+        self.recovery.set_override();
+    }
+}

@@ -1,0 +1,11 @@
+//! What each validator has said, in a bounded space for each, and what that adds up to.
+
+mod clocks;
+mod newviews;
+mod proposals;
+mod votes;
+
+pub(super) use clocks::Clocks;
+pub(super) use newviews::NewViews;
+pub(super) use proposals::{Proposals, Seen, Stage};
+pub(super) use votes::Votes;

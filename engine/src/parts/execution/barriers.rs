@@ -1,0 +1,74 @@
+//! Barriers, with which any node can serve linearizable reads without ordering them.
+
+use std::collections::VecDeque;
+
+use crate::api::{Receipt, SubmitError};
+use crate::io::{Output, RequestId, Ticket};
+use crate::parts::common::{ChainInfo, Io, Poll};
+use crate::primitives::{Height, ValidatorIndex, View};
+
+const MAX_WAITING: usize = 1 << 16;
+
+/// A waiter goes through these in order. There is one for each epoch.
+#[derive(Default)]
+pub(super) struct Barriers {
+    /// They came after the present poll began, so it is not fresh for them.
+    next: Vec<Ticket>,
+    polling: Option<(Poll, Vec<Ticket>)>,
+    /// They wait for the commit of a block of this view or a later one.
+    committing: VecDeque<(View, Ticket)>,
+    applying: VecDeque<(Height, Ticket)>,
+}
+
+impl Barriers {
+    /// Members of the old epoch cannot speak for what the new one has committed meanwhile, so all
+    /// who wait for more than the application begin again.
+    pub fn for_next_epoch(self) -> Self {
+        let Self { mut next, polling, committing, applying } = self;
+        next.extend(polling.into_iter().flat_map(|(_, tickets)| tickets));
+        next.extend(committing.into_iter().map(|(_, ticket)| ticket));
+        Self { next, applying, ..Self::default() }
+    }
+
+    pub fn add(&mut self, ticket: Ticket, io: &mut Io) {
+        let polling = self.polling.as_ref().map_or(0, |(_, tickets)| tickets.len());
+        if self.next.len() + polling + self.committing.len() + self.applying.len() < MAX_WAITING {
+            self.next.push(ticket);
+        } else {
+            io.outbox.push(Output::Answer(ticket, Err(SubmitError::QueueFull)));
+        }
+    }
+
+    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId) {
+        self.polling.iter_mut().for_each(|(poll, _)| poll.note_answer(from, id));
+    }
+
+    /// Polls a quorum, and lets a waiter pass once the highest QC that it heard of is applied.
+    pub fn step(&mut self, applied: Height, chain: ChainInfo<'_>, io: &mut Io) {
+        while chain.is_open && (self.polling.is_some() || !self.next.is_empty()) {
+            let (poll, tickets) = self.polling.get_or_insert_with(|| {
+                let own = chain.config.me.filter(|_| chain.is_signing);
+                (Poll::new(own, io), std::mem::take(&mut self.next))
+            });
+            if !poll.run(chain.config, chain.round.timeout, io) {
+                break;
+            }
+            let view = chain.highest.qc.view();
+            self.committing.extend(tickets.iter().map(|ticket| (view, *ticket)));
+            self.polling = None;
+        }
+
+        let root = chain.tree.root().block;
+        while let Some((_, ticket)) =
+            self.committing.pop_front_if(|(view, _)| chain.is_open && *view <= root.view)
+        {
+            self.applying.push_back((root.height, ticket));
+        }
+        while let Some((_, ticket)) = self.applying.pop_front_if(|(needed, _)| *needed <= applied) {
+            io.outbox.push(Output::Answer(
+                ticket,
+                Ok(Receipt { height: applied, ..Receipt::default() }),
+            ));
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Execution: feeding committed blocks to the application, and agreeing on what came of them.
+
+mod barriers;
+mod results;
+mod state;
+
+pub(crate) use state::Execution;

@@ -1,0 +1,137 @@
+//! The execution results that this node and its peers have reached (X2, X3).
+
+use std::collections::BTreeMap;
+
+use crate::api::NodeError;
+use crate::chain::ChainState;
+use crate::committee::Committee;
+use crate::primitives::{Digest, Height, ValidatorIndex, Weight};
+use crate::types::ExecutionResult;
+
+const RESULTS_PER_VALIDATOR: usize = 256;
+
+pub(super) struct Results {
+    committee: Committee,
+    me: Option<ValidatorIndex>,
+    /// Kept until a block that certifies a later one has been applied, to be compared with it.
+    own: BTreeMap<Height, ExecutionResult>,
+    /// Everyone's, this node's too, above `floor`.
+    reported: Vec<BTreeMap<Height, Digest>>,
+    /// The height of the last committed block's result. No block can name a lower one.
+    floor: Height,
+}
+
+impl Results {
+    pub fn new(committee: Committee, me: Option<ValidatorIndex>, floor: Height) -> Self {
+        let reported = vec![BTreeMap::new(); committee.size()];
+        Self { committee, me, own: BTreeMap::new(), reported, floor }
+    }
+
+    /// The peers of a new epoch have reported nothing yet.
+    pub fn for_epoch(
+        &self,
+        committee: Committee,
+        me: Option<ValidatorIndex>,
+        floor: Height,
+    ) -> Self {
+        let mut results = Self::new(committee, me, floor);
+        self.own.values().for_each(|result| _ = results.reach(*result));
+        results
+    }
+
+    /// Notes one's own result, and gives what to report of it, if it can still be of use.
+    pub fn reach(&mut self, result: ExecutionResult) -> Option<(Height, Digest)> {
+        insert_bounded(&mut self.own, result.height, result);
+        let digest = (result.height > self.floor).then(|| result.digest())?;
+        self.note_report(self.me?, result.height, digest);
+        Some((result.height, digest))
+    }
+
+    pub fn note_report(&mut self, reporter: ValidatorIndex, height: Height, digest: Digest) {
+        if height > self.floor {
+            insert_bounded(&mut self.reported[reporter.get()], height, digest);
+        }
+    }
+
+    pub fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        self.reported[peer.get()].clear();
+    }
+
+    pub fn own_reports(&self) -> impl DoubleEndedIterator<Item = (Height, Digest)> {
+        let own = self.me.into_iter().flat_map(|me| &self.reported[me.get()]);
+        own.map(|(height, digest)| (*height, *digest))
+    }
+
+    /// X2: a child of `parent` carries the newest result that a quorum has reported. But it does not
+    /// pass over the result of a `snapshot`, which is of use only once that very result is certified.
+    pub fn choose(&self, parent: &ChainState, snapshot: Option<Height>) -> ExecutionResult {
+        let snapshot = self.own_reports().filter(|(height, _)| Some(*height) == snapshot);
+        snapshot
+            .chain(self.own_reports().rev())
+            .filter(|(height, _)| parent.result.height < *height && *height <= parent.anchor.height)
+            .filter(|(height, digest)| self.backing(*height, digest) >= self.committee.quorum())
+            .find_map(|(height, _)| self.own.get(&height).copied())
+            .unwrap_or(parent.result)
+    }
+
+    /// X3: a voter accepts the parent's result, one that it reached, or one that over a third reported.
+    pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        *result == parent.result
+            || self.own.get(&result.height) == Some(result)
+            || self.committee.exceeds_third(self.backing(result.height, &result.digest()))
+    }
+
+    /// X3: a node whose own result contradicts a certified one stops.
+    pub fn compare(&self, certified: &ExecutionResult) -> Result<(), NodeError> {
+        match self.own.get(&certified.height) {
+            Some(own) if own != certified => Err(NodeError::Diverged {
+                height: own.height,
+                own: own.root,
+                certified: certified.root,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Drops one's own results below one that has been compared.
+    pub fn forget_own_below(&mut self, height: Height) {
+        drop_below(&mut self.own, height);
+    }
+
+    pub fn raise_floor(&mut self, floor: Height) {
+        if floor > self.floor {
+            self.floor = floor;
+            self.reported.iter_mut().for_each(|reported| drop_below(reported, floor.next()));
+        }
+    }
+
+    #[cfg(any(test, feature = "sim"))]
+    pub fn size(&self) -> usize {
+        self.own.len() + self.reported.iter().map(BTreeMap::len).sum::<usize>()
+    }
+
+    fn backing(&self, height: Height, digest: &Digest) -> Weight {
+        let reporters = self.committee.indexes().zip(&self.reported);
+        reporters
+            .filter(|(_, reported)| reported.get(&height) == Some(digest))
+            .map(|(reporter, _)| self.committee.weight(reporter))
+            .sum()
+    }
+}
+
+/// Makes room in the middle. The oldest results are what a slow peer reaches next, and the newest
+/// are where everyone meets once they have caught up, so a quorum always finds one in common.
+fn insert_bounded<T>(results: &mut BTreeMap<Height, T>, height: Height, result: T) {
+    results.insert(height, result);
+    if results.len() > RESULTS_PER_VALIDATOR
+        && let Some(middle) = results.keys().nth(RESULTS_PER_VALIDATOR / 2).copied()
+    {
+        results.remove(&middle);
+    }
+}
+
+fn drop_below<T>(results: &mut BTreeMap<Height, T>, height: Height) {
+    while let Some(old) = results.first_entry().filter(|result| *result.key() < height) {
+        old.remove();
+    }
+}

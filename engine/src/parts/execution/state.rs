@@ -1,0 +1,251 @@
+//! Where the committed chain and the application stand.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::barriers::Barriers;
+use super::results::Results;
+use crate::api::{Event, NodeError};
+use crate::chain::{ChainState, Committed, Manifest, NextCommittee};
+use crate::committee::CommitteeSpec;
+use crate::io::{Executed, Job, Output, RequestId, Stored, Ticket};
+use crate::parts::common::{ChainInfo, EpochConfig, Io};
+use crate::primitives::{Digest, Height, ValidatorIndex};
+use crate::types::{Batch, ExecutionResult};
+
+/// What may wait for the application in memory. The rest waits on disk.
+const MAX_JOB_BYTES: usize = 32 << 20;
+const MAX_JOBS: usize = 64;
+/// A snapshot that is due this many blocks behind the committee is not taken.
+const SNAPSHOT_LAG: u64 = 4096;
+
+pub(crate) struct Execution {
+    /// The state after the last commit that is synced.
+    durable: Arc<ChainState>,
+    applied: Height,
+    /// The height that the application reaches with the jobs that it has, and the size of each.
+    dispatched: Height,
+    jobs: VecDeque<usize>,
+    /// Whether one of those reads a snapshot.
+    is_restoring: bool,
+    epoch: ThisEpoch,
+}
+
+struct ThisEpoch {
+    results: Results,
+    next_committee: Option<Arc<NextCommittee>>,
+    barriers: Barriers,
+}
+
+impl Execution {
+    pub fn new(
+        config: &EpochConfig,
+        root: Arc<ChainState>,
+        applied: ExecutionResult,
+        next_committee: Option<Arc<NextCommittee>>,
+    ) -> Self {
+        assert!(applied.height <= root.block.height, "the application is never ahead of the store");
+        let mut results = Results::new(config.committee.clone(), config.me, root.result.height);
+        results.reach(applied);
+        Self {
+            durable: root,
+            applied: applied.height,
+            dispatched: applied.height,
+            jobs: VecDeque::new(),
+            is_restoring: false,
+            epoch: ThisEpoch { results, next_committee, barriers: Barriers::default() },
+        }
+    }
+
+    pub fn begin_epoch(&mut self, config: &EpochConfig, root: Arc<ChainState>) {
+        self.epoch = ThisEpoch {
+            results: self.epoch.results.for_epoch(
+                config.committee.clone(),
+                config.me,
+                root.result.height,
+            ),
+            next_committee: None,
+            barriers: std::mem::take(&mut self.epoch.barriers).for_next_epoch(),
+        };
+        self.durable = root;
+    }
+
+    pub fn durable(&self) -> &Arc<ChainState> {
+        &self.durable
+    }
+
+    pub fn applied(&self) -> Height {
+        self.applied
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        self.is_restoring
+    }
+
+    /// The result for a child of `parent`, which does not pass over that of a `snapshot`.
+    ///
+    /// E1: the first block whose result names a committee hands over to it, so that is given too.
+    pub fn choose(
+        &self,
+        parent: &ChainState,
+        snapshot: Option<Height>,
+    ) -> (ExecutionResult, Option<CommitteeSpec>) {
+        let result = self.epoch.results.choose(parent, snapshot);
+        // The result is one that this node reached, so it knows the committee that it names.
+        let next = parent.due_end(&result).and(self.epoch.next_committee.as_ref());
+        (result, next.map(|next| next.spec.clone()))
+    }
+
+    pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        self.epoch.results.accepts(parent, result)
+    }
+
+    /// Fails if this node reached another result than the `certified` one.
+    pub fn compare(&self, certified: &ExecutionResult) -> Result<(), NodeError> {
+        self.epoch.results.compare(certified)
+    }
+
+    pub fn on_report(&mut self, from: ValidatorIndex, results: &[(Height, Digest)]) {
+        results
+            .iter()
+            .for_each(|(height, digest)| self.epoch.results.note_report(from, *height, *digest));
+    }
+
+    pub fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        self.epoch.results.forget_reports_of(peer);
+    }
+
+    pub fn full_report(&self) -> Vec<(Height, Digest)> {
+        self.epoch.results.own_reports().collect()
+    }
+
+    /// The chain has a new root, so no block can carry a result below that one's.
+    pub fn on_root(&mut self, root: &ChainState) {
+        self.epoch.results.raise_floor(root.result.height);
+    }
+
+    /// A commit is safe on disk. The application gets it at once, unless it is behind or `is_paused`.
+    pub fn on_durable(
+        &mut self,
+        committed: Committed,
+        batches: Vec<Arc<Batch>>,
+        is_paused: bool,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        assert_eq!(committed.block.parent(), self.durable.block, "commits are synced in order");
+        self.durable = committed.commit.state.clone();
+        if self.next_job() == Some(committed.height()) && !is_paused {
+            self.apply(committed.height(), Some((committed, batches)), chain, io);
+        }
+    }
+
+    /// Takes over what a fetched snapshot knows of the next committee.
+    pub fn on_install(&mut self, manifest: &Manifest, io: &mut Io) {
+        self.on_root(&manifest.contents.commit.state);
+        if let Some(next) = &manifest.contents.next_committee {
+            self.epoch.next_committee = Some(next.clone());
+            io.outbox.write(Stored::NextCommittee(next.clone()));
+        }
+    }
+
+    /// That snapshot is safe on disk.
+    pub fn on_installed(&mut self, manifest: &Manifest) {
+        self.durable = manifest.contents.commit.state.clone();
+    }
+
+    /// Lets an application that is behind work through the stored blocks. In place of those below
+    /// `oldest`, which are pruned, it gets the `snapshot`.
+    pub fn catch_up(
+        &mut self,
+        oldest: Height,
+        snapshot: Option<&Arc<Manifest>>,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        while let Some(height) = self.next_job().filter(|next| *next <= self.durable.block.height) {
+            match snapshot.filter(|_| height < oldest) {
+                Some(snapshot) => {
+                    self.dispatch(snapshot.height(), 0, Job::Restore(snapshot.clone()), io)
+                }
+                None => self.apply(height, None, chain, io),
+            }
+        }
+    }
+
+    /// A job is done. Gives what to report of its result.
+    pub fn on_executed(
+        &mut self,
+        executed: &Executed,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) -> Result<Option<(Height, Digest)>, NodeError> {
+        self.jobs.pop_front().expect("only a job that was given is done");
+        if executed.is_superseded {
+            return Ok(None);
+        }
+        let (results, height) = (&mut self.epoch.results, executed.result.height);
+        assert!(height > self.applied, "the application only goes forward");
+        self.applied = height;
+        results.compare(&executed.certified)?;
+        results.forget_own_below(executed.certified.height);
+        let report = results.reach(executed.result);
+        // A lagging application must not answer from a state that the committee has contradicted.
+        results.compare(&chain.tree.root().result)?;
+        if executed.epoch == chain.config.epoch() && executed.next_committee.is_some() {
+            self.epoch.next_committee = executed.next_committee.clone();
+        }
+        if executed.is_restored {
+            self.is_restoring = false;
+            io.outbox.event(Event::SnapshotRestored { height });
+        }
+        Ok(report)
+    }
+
+    /// Someone waits until all that is committed anywhere by now has been applied here.
+    pub fn add_barrier(&mut self, ticket: Ticket, io: &mut Io) {
+        self.epoch.barriers.add(ticket, io);
+    }
+
+    pub fn on_poll_answer(&mut self, from: ValidatorIndex, id: RequestId) {
+        self.epoch.barriers.note_answer(from, id);
+    }
+
+    pub fn pass_barriers(&mut self, chain: ChainInfo<'_>, io: &mut Io) {
+        self.epoch.barriers.step(self.applied, chain, io);
+    }
+
+    /// How many results it holds.
+    #[cfg(any(test, feature = "sim"))]
+    pub fn size(&self) -> usize {
+        self.epoch.results.size()
+    }
+
+    /// The height of the next job, if there is room for one.
+    fn next_job(&self) -> Option<Height> {
+        let has_room =
+            self.jobs.len() < MAX_JOBS && self.jobs.iter().sum::<usize>() < MAX_JOB_BYTES;
+        has_room.then(|| self.dispatched.next())
+    }
+
+    fn apply(
+        &mut self,
+        height: Height,
+        held: Option<(Committed, Vec<Arc<Batch>>)>,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        let bytes = held.as_ref().map_or(0, |(committed, _)| committed.block.payload_footprint());
+        let committee = chain.lineage.committee_at(height).clone();
+        // Far behind, the others have moved on to later snapshots.
+        let may_snapshot = chain.highest.qc.block.height.above(height) < SNAPSHOT_LAG;
+        self.dispatch(height, bytes, Job::Apply { committee, height, held, may_snapshot }, io);
+    }
+
+    fn dispatch(&mut self, height: Height, bytes: usize, job: Job, io: &mut Io) {
+        self.dispatched = height;
+        self.is_restoring |= matches!(job, Job::Restore(_));
+        self.jobs.push_back(bytes);
+        io.outbox.push(Output::Execute(job));
+    }
+}

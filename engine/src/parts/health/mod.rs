@@ -1,0 +1,9 @@
+//! Health: what a replica tells its operator. It only watches, and no other part reads it back.
+
+mod arrivals;
+mod probe;
+mod standings;
+mod state;
+mod symptoms;
+
+pub(crate) use state::{Health, Observed};

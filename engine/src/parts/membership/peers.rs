@@ -1,0 +1,148 @@
+//! Who is on the roster, who is connected, and what counts against each.
+
+use std::collections::BTreeMap;
+
+use crate::api::{Event, Offence, Roster};
+use crate::committee::Committee;
+use crate::io::Outbox;
+use crate::parts::common::Links;
+use crate::primitives::{Digest, Epoch, PublicKey};
+
+/// After this many offences in one tick, a peer is ignored until the next. That bounds the
+/// signature checks that it can waste.
+const OFFENCES_PER_TICK: u32 = 16;
+
+#[derive(Default)]
+pub(super) struct Peers {
+    all: BTreeMap<PublicKey, Peer>,
+    links: Links,
+}
+
+#[derive(Default)]
+struct Peer {
+    name: String,
+    connected: bool,
+    offences: u64,
+    /// The id of the first committee, as it tells it.
+    vouches_for: Option<Digest>,
+    recent_offences: u32,
+    favours: Favours,
+}
+
+/// What a peer has had in this tick, and does not get twice.
+#[derive(Default)]
+pub(super) struct Favours {
+    /// The epoch in which it was greeted on request.
+    pub greeted: Option<Epoch>,
+    /// The last epoch whose end it was asked for.
+    pub asked_for: Option<Epoch>,
+    /// Whether it was sent the end of an epoch unasked.
+    pub told: bool,
+}
+
+impl Peers {
+    pub fn links(&self) -> &Links {
+        &self.links
+    }
+
+    /// Keeps what it knows of those who stay.
+    pub fn follow(&mut self, roster: &Roster, committee: &Committee) {
+        let mut known = std::mem::take(&mut self.all);
+        for listed in &roster.peers {
+            let peer = known.remove(&listed.key).unwrap_or_default();
+            self.all.insert(listed.key, Peer { name: listed.name.clone(), ..peer });
+        }
+        self.update_links(committee);
+    }
+
+    /// Tells whether the peer is on the roster.
+    pub fn set_link(
+        &mut self,
+        key: PublicKey,
+        connected: bool,
+        committee: &Committee,
+        outbox: &mut Outbox,
+    ) -> bool {
+        let Some(peer) = self.all.get_mut(&key) else { return false };
+        peer.favours = Favours::default();
+        if std::mem::replace(&mut peer.connected, connected) != connected {
+            outbox.event(match committee.index_of(&key) {
+                Some(member) if connected => Event::PeerConnected(member),
+                Some(member) => Event::PeerLost(member),
+                None => Event::Guest { name: peer.name.clone(), connected },
+            });
+            self.update_links(committee);
+        }
+        true
+    }
+
+    pub fn blame(
+        &mut self,
+        key: &PublicKey,
+        offence: Offence,
+        committee: &Committee,
+        outbox: &mut Outbox,
+    ) {
+        let Some(peer) = self.all.get_mut(key) else { return };
+        peer.offences += 1;
+        peer.recent_offences = peer.recent_offences.saturating_add(1);
+        let count = peer.offences;
+        if count.is_power_of_two() {
+            outbox.event(match committee.index_of(key) {
+                Some(peer) => Event::BadMessage { peer, offence, count },
+                None => {
+                    Event::BadGuestMessage { name: peer.name.clone(), key: *key, offence, count }
+                }
+            });
+        }
+    }
+
+    pub fn offences(&self, key: &PublicKey) -> u64 {
+        self.all.get(key).map_or(0, |peer| peer.offences)
+    }
+
+    pub fn listens_to(&self, key: &PublicKey) -> bool {
+        self.all.get(key).is_some_and(|peer| peer.recent_offences < OFFENCES_PER_TICK)
+    }
+
+    /// Sets one of a peer's favours, and tells whether that changed it.
+    pub fn grant<T: Copy + PartialEq>(
+        &mut self,
+        key: &PublicKey,
+        favour: fn(&mut Favours) -> &mut T,
+        value: T,
+    ) -> bool {
+        self.all
+            .get_mut(key)
+            .is_some_and(|peer| std::mem::replace(favour(&mut peer.favours), value) != value)
+    }
+
+    pub fn tick(&mut self) {
+        for peer in self.all.values_mut() {
+            (peer.recent_offences, peer.favours) = (0, Favours::default());
+        }
+    }
+
+    /// Notes a peer's word for `id`, and tells whether over a third of one of `trusted` now give it.
+    pub fn vouch<'a>(
+        &mut self,
+        key: &PublicKey,
+        id: Digest,
+        mut trusted: impl Iterator<Item = &'a Committee>,
+    ) -> bool {
+        let Some(peer) = self.all.get_mut(key) else { return false };
+        peer.vouches_for = Some(id);
+        let agrees =
+            |key: &PublicKey| self.all.get(key).is_some_and(|peer| peer.vouches_for == Some(id));
+        trusted.any(|committee| committee.vouches(agrees))
+    }
+
+    fn update_links(&mut self, committee: &Committee) {
+        let all: Vec<_> =
+            self.all.iter().filter(|(_, peer)| peer.connected).map(|(key, _)| *key).collect();
+        let members = all.iter().filter_map(|key| committee.index_of(key)).collect();
+        let followers =
+            all.iter().filter(|key| committee.index_of(key).is_none()).copied().collect();
+        self.links = Links { all, members, followers };
+    }
+}

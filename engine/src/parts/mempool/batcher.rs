@@ -1,0 +1,67 @@
+//! When to seal a batch.
+
+use std::time::Duration;
+
+use super::pool::Pool;
+use super::submissions::Submissions;
+use crate::api::NodeError;
+use crate::chain::Tree;
+use crate::parts::common::{EpochConfig, Io, Notary};
+use crate::primitives::ValidatorIndex;
+use crate::types::BatchRef;
+
+/// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
+/// block to name them. So a lone transaction leaves at once, and batches grow with the load.
+const UNNAMED_BATCHES: usize = 2;
+/// Over long links batches wait long to be named, and transactions would wait behind them. So a
+/// committee may seal up to this many more in a view timeout.
+const PACED_BATCHES: u32 = 400;
+
+pub(super) struct Batcher {
+    pace: Duration,
+    /// The size of one's own batches that wait for their sync.
+    unsynced_bytes: usize,
+    last_sealed: Duration,
+}
+
+impl Batcher {
+    pub fn new(EpochConfig { committee, timing, .. }: &EpochConfig) -> Self {
+        let pace = timing.view_timeout * committee.size().max(8) as u32 / PACED_BATCHES;
+        Self { pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
+    }
+
+    pub fn seal(
+        &mut self,
+        me: ValidatorIndex,
+        submissions: &mut Submissions,
+        pool: &Pool,
+        (notary, tree): (&mut Notary, &Tree),
+        io: &mut Io,
+    ) -> Result<(), NodeError> {
+        let [unordered, unnamed] =
+            [&**tree.root(), tree.top()].map(|state| state.next_batches[me.get()]);
+        while submissions.has_unsealed()
+            && pool.may_author(me, notary.next_batch(), self.unsynced_bytes)
+            && (submissions.has_full_batch()
+                || self.is_wanted(submissions.sealed_from(unnamed), io))
+        {
+            let transactions = submissions.next_batch();
+            let batch = notary.seal(me, transactions.clone(), unordered, &mut io.outbox)?;
+            self.unsynced_bytes += batch.footprint();
+            self.last_sealed = io.now();
+            submissions.note_sealed(batch, transactions);
+        }
+        Ok(())
+    }
+
+    pub fn note_synced(&mut self, batch: &BatchRef) {
+        let rest = self.unsynced_bytes.checked_sub(batch.footprint());
+        self.unsynced_bytes = rest.expect("only a batch that was sealed here is synced");
+    }
+
+    /// Whether leaders have a use for a part-filled batch, while they have yet to name `unnamed`.
+    fn is_wanted(&self, unnamed: usize, io: &mut Io) -> bool {
+        self.unsynced_bytes == 0
+            && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + self.pace))
+    }
+}

@@ -1,0 +1,241 @@
+//! What the mempool is asked, and what it answers.
+
+use std::sync::Arc;
+
+use super::batcher::Batcher;
+use super::pool::{Pool, REPORTED_BATCHES};
+use super::submissions::Submissions;
+use crate::api::{NodeError, Offence, SubmitError};
+use crate::chain::{ChainState, Commit, Tree};
+use crate::crypto::Verifier;
+use crate::io::{Executed, Message, Output, Stored, Ticket};
+use crate::parts::common::{EpochConfig, Io, Notary};
+use crate::primitives::{Members, Transactions, ValidatorIndex};
+use crate::types::{Batch, BatchId, BatchRef, ExecutionResult, Position};
+
+pub(crate) struct Mempool {
+    config: EpochConfig,
+    verifier: Verifier,
+    submissions: Submissions,
+    batcher: Batcher,
+    pool: Pool,
+    /// One's own batches below this were sent before the last tick.
+    stale_below: Position,
+}
+
+impl Mempool {
+    /// Starts with the batches that the store holds.
+    pub fn new(config: EpochConfig, pool: Pool) -> Self {
+        let mut submissions = Submissions::new(config.committee.clone());
+        pool.own().for_each(|batch| submissions.adopt(batch));
+        Self::with(config, pool, submissions)
+    }
+
+    /// The mempool of a later epoch, which begins at `root`. It takes over the submissions.
+    ///
+    /// E5: batches that are not ordered are signed again if this node `stays`, and fail otherwise.
+    pub fn hand_over(
+        &mut self,
+        config: EpochConfig,
+        root: &ChainState,
+        stays: bool,
+        io: &mut Io,
+    ) -> Self {
+        let empty = Submissions::new(self.config.committee.clone());
+        let mut submissions = std::mem::replace(&mut self.submissions, empty);
+        submissions.begin_epoch(
+            config.committee.clone(),
+            self.pool.own_start(),
+            stays,
+            &mut io.outbox,
+        );
+        let pool = Pool::new(config.committee.clone(), config.me, &root.next_batches);
+        Self::with(config, pool, submissions)
+    }
+
+    fn with(config: EpochConfig, pool: Pool, submissions: Submissions) -> Self {
+        let verifier = Verifier::new(config.committee.clone(), config.scheme, None);
+        let (batcher, stale_below) = (Batcher::new(&config), Position::default());
+        Self { config, verifier, submissions, batcher, pool, stale_below }
+    }
+
+    /// The position after the last of one's own batches.
+    pub fn own_end(&self) -> Position {
+        self.pool.own_end()
+    }
+
+    /// Queues a submission, or refuses it at once.
+    pub fn submit(
+        &mut self,
+        ticket: Ticket,
+        transactions: Transactions,
+        is_validator: bool,
+        io: &mut Io,
+    ) {
+        let admitted = match is_validator {
+            true => self.submissions.admit(ticket, transactions),
+            false => Err(SubmitError::NotAValidator),
+        };
+        if let Err(refusal) = admitted {
+            io.outbox.push(Output::Answer(ticket, Err(refusal)));
+        }
+    }
+
+    /// Answers the submissions that an applied block completes.
+    pub fn on_executed(&mut self, executed: &Executed, io: &mut Io) {
+        self.submissions.settle(executed, &mut io.outbox);
+    }
+
+    /// Seals the batches that are due, once those who were `heard` in this run make a quorum.
+    ///
+    /// A batch is of no use without one. And a validator that was started from an old backup is
+    /// shown its own vote by then, before it can use a sequence number again.
+    pub fn seal(
+        &mut self,
+        heard: impl FnOnce() -> Members,
+        signing: (&mut Notary, &Tree),
+        io: &mut Io,
+    ) -> Result<(), NodeError> {
+        let me = self.config.me.expect("only a member seals");
+        if !self.submissions.has_unsealed() || !self.config.is_quorum_with_me(heard()) {
+            return Ok(());
+        }
+        self.batcher.seal(me, &mut self.submissions, &self.pool, signing, io)
+    }
+
+    /// One's own batch is safe on disk.
+    pub fn on_own_batch(&mut self, batch: Arc<Batch>, io: &mut Io) {
+        self.batcher.note_synced(&batch.reference);
+        io.outbox.send(self.config.others, Message::Batch(batch.clone()));
+        self.pool.mark_stored(&batch.reference);
+        self.pool.insert(batch);
+    }
+
+    /// Takes a batch from its author's stream, as [`insert`](Self::insert) does. One that has no place
+    /// now and that no block `needs` is sent again, or fetched when a block names it.
+    pub fn on_batch(
+        &mut self,
+        from: ValidatorIndex,
+        batch: Arc<Batch>,
+        needs: impl FnOnce(&BatchRef) -> bool,
+    ) -> Result<Vec<BatchId>, Offence> {
+        if batch.author() != from {
+            return Err(Offence::Signature);
+        }
+        let has_use = self.pool.has_room_for(&batch.reference) || needs(&batch.reference);
+        if has_use { self.insert(vec![batch]) } else { Ok(Vec::new()) }
+    }
+
+    /// Checks and keeps those of the members' `batches` that are not here yet. Gives those to report.
+    pub fn insert(&mut self, mut batches: Vec<Arc<Batch>>) -> Result<Vec<BatchId>, Offence> {
+        batches.retain(|batch| !self.pool.holds(&batch.reference));
+        let committee = &self.config.committee;
+        let limit = committee.spec().limits.max_transaction_bytes as usize;
+        let fits = |batch: &Arc<Batch>| {
+            batch.reference.is_within_limits(committee)
+                && (batch.transactions.bytes() <= limit
+                    || batch.transactions.longest() <= Some(limit))
+        };
+        if !batches.iter().all(fits) {
+            return Err(Offence::Malformed);
+        }
+        if !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
+            return Err(Offence::Signature);
+        }
+        batches
+            .retain(|batch| !self.pool.holds(&batch.reference) && self.pool.insert(batch.clone()));
+        Ok(batches.iter().map(|batch| batch.reference.id()).collect())
+    }
+
+    pub fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
+        self.pool.get(batch)
+    }
+
+    pub fn holds(&self, batch: &BatchRef) -> bool {
+        self.pool.holds(batch)
+    }
+
+    /// The batches of `payload`, if they are all here.
+    pub fn get_all(&self, payload: &[BatchRef]) -> Option<Vec<Arc<Batch>>> {
+        payload.iter().map(|batch| self.pool.get(batch).cloned()).collect()
+    }
+
+    /// The payload for a child of `parent` that carries `result`.
+    pub fn choose(&self, parent: &ChainState, result: &ExecutionResult) -> Vec<BatchRef> {
+        match parent.allows_payload(&self.config.committee, result) {
+            true => self.pool.choose(&parent.next_batches, parent.block.height.0),
+            false => Vec::new(),
+        }
+    }
+
+    /// Stores the batches of a block that gets a vote or is committed. Others' are stored no sooner,
+    /// or an author could fill the disk with batches that no block can name.
+    pub fn store(&mut self, payload: &[BatchRef], io: &mut Io) {
+        for batch in payload {
+            if self.pool.mark_stored(batch) {
+                let batch = self.pool.get(batch).expect("a vote or a commit waits for its batches");
+                io.outbox.write(Stored::Batch(batch.clone()));
+            }
+        }
+    }
+
+    /// Lets go of a committed payload, and of the batches that no block names any more.
+    pub fn on_commit(&mut self, payload: &[BatchRef], unnamed: &[BatchRef]) {
+        payload.iter().for_each(|batch| self.pool.advance(batch.author, batch.position.next()));
+        unnamed.iter().for_each(|batch| self.pool.forget_extra(batch));
+    }
+
+    /// A snapshot of this epoch or a later one takes the place of the blocks up to `commit`.
+    pub fn skip_to(&mut self, commit: &Commit, unnamed: &[BatchRef], io: &mut Io) {
+        let mut own = Position::default();
+        if commit.epoch == self.config.epoch() {
+            let next = self.config.committee.indexes().zip(&commit.state.next_batches);
+            next.for_each(|(author, next)| self.pool.advance(author, *next));
+            self.on_commit(&[], unnamed);
+            own = self.pool.own_start();
+        }
+        self.submissions.skip_to((commit.epoch, own), &mut io.outbox);
+    }
+
+    /// X2: takes a peer's word for which batches it holds.
+    pub fn on_report(&mut self, from: ValidatorIndex, batches: &[BatchId]) {
+        for &(author, position, digest) in batches {
+            self.pool.note_report(from, author, position, digest);
+        }
+    }
+
+    pub fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        self.pool.forget_reports_of(peer);
+    }
+
+    /// All the batches here that a leader may have a use for.
+    pub fn full_report(&self) -> Vec<BatchId> {
+        let authors = self.config.committee.indexes();
+        let held = authors.flat_map(|author| self.pool.stream(author).take(REPORTED_BATCHES));
+        held.map(|batch| batch.reference.id()).collect()
+    }
+
+    /// At each tick: sends again what the `connected` have not reported since the last one.
+    pub fn resend_stale(&mut self, connected: Members, io: &mut Io) {
+        let stale_below = std::mem::replace(&mut self.stale_below, self.pool.own_end());
+        self.resend(connected, stale_below, io);
+    }
+
+    /// Sends a peer all of one's own batches that it has not reported.
+    pub fn resend_to(&self, peer: ValidatorIndex, io: &mut Io) {
+        self.resend(peer.into(), self.pool.own_end(), io);
+    }
+
+    fn resend(&self, peers: Members, end: Position, io: &mut Io) {
+        for batch in self.pool.own().take_while(|batch| batch.reference.position < end) {
+            let lacking = peers.without(self.pool.holders(&batch.reference));
+            io.outbox.send(lacking, Message::Batch(batch.clone()));
+        }
+    }
+
+    /// How many batches and how many groups of reports it holds.
+    #[cfg(any(test, feature = "sim"))]
+    pub fn sizes(&self) -> (usize, usize) {
+        self.pool.sizes()
+    }
+}

@@ -1,0 +1,226 @@
+//! This node's submissions, from their arrival to their receipts.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::api::{Receipt, SubmitError};
+use crate::committee::Committee;
+use crate::io::{Executed, Outbox, Output, Ticket};
+use crate::primitives::{Epoch, Transactions};
+use crate::types::{Batch, BatchRef, MAX_BATCH_TRANSACTIONS, Position};
+
+/// The bytes that may await their receipts, besides one full batch.
+const QUEUE_BYTES: usize = 16 << 20;
+/// The submissions that may await their receipts.
+const QUEUE_SUBMISSIONS: usize = 1 << 16;
+
+/// An author's batches are ordered in sequence, so everything here is first in, first out, and no
+/// transaction needs an id.
+pub(super) struct Submissions {
+    committee: Committee,
+    unsealed: VecDeque<Transactions>,
+    unsealed_bytes: usize,
+    sealed: VecDeque<Sealed>,
+    waiting: VecDeque<Submission>,
+    waiting_bytes: usize,
+}
+
+/// Transactions that have left the queue and have no answer yet.
+struct Sealed {
+    transactions: Transactions,
+    /// Their batch and its epoch, or why they will get no receipt.
+    fate: Result<(Epoch, BatchRef), SubmitError>,
+}
+
+struct Submission {
+    /// `None` for a batch from before the last start, for which nobody waits.
+    ticket: Option<Ticket>,
+    count: usize,
+    bytes: usize,
+    /// How many of its transactions have an outcome.
+    settled: usize,
+    outcome: Result<Receipt, SubmitError>,
+}
+
+impl Submissions {
+    pub fn new(committee: Committee) -> Self {
+        let (unsealed, sealed, waiting) = Default::default();
+        Self { committee, unsealed, unsealed_bytes: 0, sealed, waiting, waiting_bytes: 0 }
+    }
+
+    /// Takes all of `transactions` or none.
+    pub fn admit(&mut self, ticket: Ticket, transactions: Transactions) -> Result<(), SubmitError> {
+        let longest = transactions.longest().ok_or(SubmitError::Empty)?;
+        let limit = self.committee.spec().limits.max_transaction_bytes as usize;
+        if longest > limit {
+            return Err(SubmitError::TransactionTooLarge { bytes: longest, limit });
+        }
+        let bytes = transactions.packed().len();
+        let limit = QUEUE_BYTES + self.committee.max_batch_bytes();
+        if bytes > limit {
+            return Err(SubmitError::SubmissionTooLarge { bytes, limit });
+        }
+        if self.waiting_bytes + bytes > limit || self.waiting.len() >= QUEUE_SUBMISSIONS {
+            return Err(SubmitError::QueueFull);
+        }
+        self.wait_for(Some(ticket), &transactions);
+        self.unsealed_bytes += transactions.bytes();
+        self.unsealed.push_back(transactions);
+        Ok(())
+    }
+
+    /// Takes up one's own batch from before the start, to see it into the next epoch if need be.
+    pub fn adopt(&mut self, batch: &Batch) {
+        self.wait_for(None, &batch.transactions);
+        self.note_sealed(batch.reference, batch.transactions.clone());
+    }
+
+    fn wait_for(&mut self, ticket: Option<Ticket>, transactions: &Transactions) {
+        let (count, bytes) = (transactions.len(), transactions.packed().len());
+        self.waiting.push_back(Submission {
+            ticket,
+            count,
+            bytes,
+            settled: 0,
+            outcome: Ok(Receipt::default()),
+        });
+        self.waiting_bytes += bytes;
+    }
+
+    pub fn has_unsealed(&self) -> bool {
+        !self.unsealed.is_empty()
+    }
+
+    /// Whether waiting longer would not make the next batch any larger.
+    pub fn has_full_batch(&self) -> bool {
+        self.unsealed_bytes >= self.committee.max_batch_bytes()
+    }
+
+    /// Takes the transactions of the next batch.
+    pub fn next_batch(&mut self) -> Transactions {
+        let (mut bytes, mut count) = (self.committee.max_batch_bytes(), MAX_BATCH_TRANSACTIONS);
+        let mut parts = Vec::new();
+        while let Some(first) = self.unsealed.front_mut() {
+            let part = first.split_front(bytes, count);
+            bytes -= part.bytes();
+            count -= part.len();
+            self.unsealed_bytes -= part.bytes();
+            parts.push(part);
+            if self.unsealed.pop_front_if(|first| first.is_empty()).is_none() {
+                break;
+            }
+        }
+        parts.retain(|part| !part.is_empty());
+        Transactions::concat(&parts)
+    }
+
+    pub fn note_sealed(&mut self, batch: BatchRef, transactions: Transactions) {
+        self.sealed.push_back(Sealed { transactions, fate: Ok((self.committee.epoch(), batch)) });
+    }
+
+    /// How many of this epoch's batches at `position` or later have no answer yet.
+    pub fn sealed_from(&self, position: Position) -> usize {
+        let from = (self.committee.epoch(), position);
+        self.sealed
+            .iter()
+            .rev()
+            .take_while(|sealed| sealed.place().is_some_and(|at| at >= from))
+            .count()
+    }
+
+    /// E5: takes back the batches from `unordered` on, to sign them again for `next`. If this node
+    /// leaves, or they break the new limits, their submitters are told that they were not ordered.
+    pub fn begin_epoch(
+        &mut self,
+        next: Committee,
+        unordered: Position,
+        stays: bool,
+        outbox: &mut Outbox,
+    ) {
+        for _ in 0..self.sealed_from(unordered) {
+            let transactions =
+                self.sealed.pop_back().map(|sealed| sealed.transactions).unwrap_or_default();
+            self.unsealed_bytes += transactions.bytes();
+            self.unsealed.push_front(transactions);
+        }
+        let limit = next.spec().limits.max_transaction_bytes as usize;
+        if !stays || self.unsealed.iter().any(|one| one.longest() > Some(limit)) {
+            let failed = |transactions| Sealed { transactions, fate: Err(SubmitError::NotOrdered) };
+            self.sealed.extend(self.unsealed.drain(..).map(failed));
+            self.unsealed_bytes = 0;
+        }
+        self.committee = next;
+        self.settle_failed(outbox);
+    }
+
+    /// A snapshot takes the place of the blocks that may have ordered the batches before `next`.
+    pub fn skip_to(&mut self, next: (Epoch, Position), outbox: &mut Outbox) {
+        for sealed in self.sealed.iter_mut().filter(|one| one.place().is_some_and(|at| at < next)) {
+            sealed.fate = Err(SubmitError::Skipped);
+        }
+        self.settle_failed(outbox);
+    }
+
+    /// Answers the submissions that an applied block completes.
+    pub fn settle(&mut self, executed: &Executed, outbox: &mut Outbox) {
+        let mut start = 0;
+        for ordered in &executed.own_batches {
+            // A batch that was committed before the last start matches nothing.
+            let is_due = |own: &mut Sealed| own.place() <= Some((executed.epoch, ordered.position));
+            while let Some(own) = self.sealed.pop_front_if(is_due) {
+                let is_ordered = |batch| batch == (executed.epoch, *ordered);
+                let fate = own.fate.and_then(|batch| {
+                    is_ordered(batch).then_some(executed).ok_or(SubmitError::Displaced)
+                });
+                self.settle_oldest(start..start + own.transactions.len(), fate, outbox);
+            }
+            start += ordered.count as usize;
+        }
+        self.settle_failed(outbox);
+    }
+
+    fn settle_failed(&mut self, outbox: &mut Outbox) {
+        while let Some(Sealed { transactions, fate: Err(error) }) =
+            self.sealed.pop_front_if(|one| one.fate.is_err())
+        {
+            self.settle_oldest(0..transactions.len(), Err(error), outbox);
+        }
+    }
+
+    /// Settles the oldest transactions, which lie at `places` among those that were executed.
+    fn settle_oldest(
+        &mut self,
+        mut places: Range<usize>,
+        fate: Result<&Executed, SubmitError>,
+        outbox: &mut Outbox,
+    ) {
+        while let Some(first) = self.waiting.front_mut().filter(|_| !places.is_empty()) {
+            let count = places.len().min(first.count - first.settled);
+            match (&mut first.outcome, &fate) {
+                (Ok(receipt), Ok(executed)) => {
+                    receipt.height = executed.result.height;
+                    for (place, reply) in executed.replies.range(places.start..places.start + count)
+                    {
+                        receipt.replies.insert(place - places.start + first.settled, reply.clone());
+                    }
+                }
+                (outcome @ Ok(_), Err(error)) => *outcome = Err(error.clone()),
+                (Err(_), _) => {}
+            }
+            first.settled += count;
+            places.start += count;
+            if let Some(done) = self.waiting.pop_front_if(|first| first.settled == first.count) {
+                self.waiting_bytes -= done.bytes;
+                if let Some(ticket) = done.ticket {
+                    outbox.push(Output::Answer(ticket, done.outcome));
+                }
+            }
+        }
+    }
+}
+
+impl Sealed {
+    fn place(&self) -> Option<(Epoch, Position)> {
+        self.fate.as_ref().ok().map(|(epoch, batch)| (*epoch, batch.position))
+    }
+}

@@ -1,0 +1,162 @@
+//! Fetching runs of certified blocks, lowest first.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::sources::{Sources, candidates};
+use crate::io::{MAX_ANSWERED_BLOCKS, Message, RequestId};
+use crate::parts::common::{ChainInfo, Io};
+use crate::primitives::{Height, PublicKey};
+use crate::types::Qc;
+
+/// With no more blocks than this to go, the present view may depend on the answer.
+const URGENT_BLOCKS: u64 = 2;
+
+#[derive(Default)]
+pub(super) struct BlockFetcher {
+    request: Option<Request>,
+    /// The height from which to ask next, if the last answer showed it.
+    cursor: Option<Height>,
+}
+
+struct Request {
+    id: RequestId,
+    from: Height,
+    /// Who has yet to answer.
+    asked: BTreeSet<PublicKey>,
+    deadline: Duration,
+}
+
+/// What came of a peer's answer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BlocksAnswer {
+    /// The run ends at this height, and is in the tree.
+    Joined(Height),
+    /// The run ends at `end`, and does not follow any block here. `decided` is how far that was certain.
+    Detached { end: Height, decided: Height },
+    /// It was empty or false.
+    Useless,
+}
+
+impl BlockFetcher {
+    /// Asks for the next run. `missing_parents` are the QCs that proposals build on, and `queued`
+    /// tells how many other requests a peer has yet to answer.
+    pub fn fetch<'a>(
+        &mut self,
+        missing_parents: impl Iterator<Item = &'a Arc<Qc>>,
+        queued: impl Fn(&PublicKey) -> usize,
+        sources: &mut Sources,
+        chain: ChainInfo<'a>,
+        io: &mut Io,
+    ) {
+        let Some((tip, height)) = missing_block(missing_parents, chain) else {
+            *self = Self::default();
+            return;
+        };
+        if let Some(request) = self.request.take_if(|request| io.clock.is_due(request.deadline)) {
+            request.asked.into_iter().for_each(|peer| sources.note_failure(peer, chain, io.now()));
+        }
+        if self.request.is_some() {
+            return;
+        }
+
+        let from = self.cursor.unwrap_or_else(|| chain.tree.top_certified().height.next());
+        let from = from.max(chain.tree.last_decided().height.next()).min(height);
+        // Or each commit would fetch a whole run, to keep one block of it.
+        if (chain.tree.room() as u64) < height.above(from).min(MAX_ANSWERED_BLOCKS as u64) {
+            return;
+        }
+        let asked = whom_to_ask(&tip, from, sources, chain, io.now());
+        // The answer comes behind those for batches.
+        let Some(ahead) = asked.iter().map(queued).min() else { return };
+        let (id, deadline) =
+            (sources.new_request(), io.wake_in(chain.round.timeout / 2 * ahead.max(1) as u32));
+        io.outbox.send_to(
+            asked.iter().copied().collect(),
+            Message::GetBlocks { request: id, tip, from },
+        );
+        self.request = Some(Request { id, from, asked, deadline });
+    }
+
+    pub fn on_answer(
+        &mut self,
+        (peer, id): (PublicKey, RequestId),
+        answer: BlocksAnswer,
+        sources: &mut Sources,
+        chain: ChainInfo<'_>,
+        now: Duration,
+    ) {
+        let is_answered = |request: &mut Request| request.id == id && request.asked.contains(&peer);
+        let Some(mut request) = self.request.take_if(is_answered) else { return };
+        match answer {
+            BlocksAnswer::Joined(end) if end >= request.from => self.cursor = Some(end.next()),
+            // The blocks here above the decided ones are on another branch.
+            BlocksAnswer::Detached { end, decided }
+                if end >= request.from && request.from > decided.next() =>
+            {
+                self.cursor = Some(decided.next());
+            }
+            _ => {
+                sources.note_failure(peer, chain, now);
+                request.asked.remove(&peer);
+                if !request.asked.is_empty() || !sources.has_sound_peer(chain, now) {
+                    self.request = Some(request);
+                }
+            }
+        }
+    }
+
+    /// No answer will come from `peer`.
+    pub fn forget(&mut self, peer: &PublicKey) {
+        self.request.take_if(|request| request.asked.remove(peer) && request.asked.is_empty());
+    }
+}
+
+/// A QC that leads to a block that is missing and could still join the chain, and the height of
+/// that block. It is the epoch's last, or the highest, or the one that a proposal builds on.
+fn missing_block<'a>(
+    missing_parents: impl Iterator<Item = &'a Arc<Qc>>,
+    chain: ChainInfo<'a>,
+) -> Option<(Arc<Qc>, Height)> {
+    let decided = chain.tree.last_decided();
+    if chain.tree.is_full() {
+        return None;
+    }
+    if let Some(proof) = chain.lineage.end_of(chain.config.epoch()) {
+        let height = proof.headers[0].height();
+        return (decided.height < height).then(|| (proof.qc.clone(), height));
+    }
+    std::iter::once(&chain.highest.qc)
+        .chain(missing_parents)
+        .filter(|qc| qc.block.height > decided.height && qc.view() > decided.view)
+        .find(|qc| chain.tree.node(&qc.block).is_none())
+        .map(|qc| (qc.clone(), qc.block.height))
+}
+
+/// One peer for a long way. P2: if a vote may depend on it, enough signers that one is honest.
+fn whom_to_ask(
+    tip: &Qc,
+    from: Height,
+    sources: &mut Sources,
+    chain: ChainInfo<'_>,
+    now: Duration,
+) -> BTreeSet<PublicKey> {
+    let (committee, mut asked, mut rest) =
+        (&chain.config.committee, BTreeSet::new(), candidates(chain));
+    let is_enough = |asked: &BTreeSet<_>| committee.vouches(|key| asked.contains(key));
+    if tip.block.height.above(from) < URGENT_BLOCKS && chain.is_signing {
+        let has_signed =
+            |key: &PublicKey| committee.index_of(key).is_some_and(|one| tip.signers.contains(one));
+        while !is_enough(&asked) {
+            let signers = sources.best(rest.iter().copied().filter(has_signed).collect(), now);
+            let Some(signer) = sources.next_in_rotation(&signers) else { break };
+            rest.retain(|peer| *peer != signer);
+            asked.insert(signer);
+        }
+    }
+    if !is_enough(&asked) {
+        asked.extend(sources.next_in_rotation(&sources.best(rest, now)));
+    }
+    asked
+}

@@ -1,0 +1,199 @@
+//! What sync is asked, and what it answers.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::batches::BatchFetcher;
+use super::blocks::{BlockFetcher, BlocksAnswer};
+use super::offers::Offers;
+use super::sources::Sources;
+use super::state_sync::StateSync;
+use crate::api::Offence;
+use crate::chain::{Manifest, Node, SnapshotId};
+use crate::io::{MAX_LISTED_BATCHES, RequestId};
+use crate::parts::common::{ChainInfo, Io};
+use crate::primitives::{Height, PublicKey};
+use crate::types::{Batch, BatchRef, Qc};
+
+/// A node is catching up from this many decided blocks that wait for their batches,
+const BEHIND_BLOCKS: u64 = 64;
+/// or from this many behind the highest QC if it lacks the certified block,
+const MISSING_BLOCKS: u64 = 8;
+/// until it has that block and no more than this many decided ones wait.
+const CLOSE_BLOCKS: u64 = 2;
+
+pub(crate) struct Syncer {
+    /// How many blocks a snapshot must spare. `None` if the application cannot import one.
+    snapshot_distance: Option<u64>,
+    is_catching_up: bool,
+    offers: Offers,
+    state: StateSync,
+    epoch: ThisEpoch,
+}
+
+#[derive(Default)]
+struct ThisEpoch {
+    sources: Sources,
+    blocks: BlockFetcher,
+    batches: BatchFetcher,
+}
+
+impl Syncer {
+    pub fn new(snapshot_distance: Option<u64>) -> Self {
+        let (offers, state, epoch) = Default::default();
+        Self { snapshot_distance, is_catching_up: false, offers, state, epoch }
+    }
+
+    pub fn begin_epoch(&mut self) {
+        self.epoch = ThisEpoch::default();
+    }
+
+    /// The link to `peer` changed, so no answer will come from it, and it deserves a fresh start.
+    pub fn on_link(&mut self, peer: &PublicKey, is_connected: bool) {
+        self.epoch.sources.forgive(peer);
+        self.epoch.batches.forget(peer);
+        self.epoch.blocks.forget(peer);
+        if !is_connected {
+            self.offers.forget(peer);
+        }
+    }
+
+    /// Whether the node is well behind the committee.
+    pub fn is_catching_up(&self) -> bool {
+        self.is_catching_up
+    }
+
+    pub fn measure_lag(&mut self, ChainInfo { tree, highest, round, .. }: ChainInfo<'_>) {
+        let height = tree.root().block.height;
+        let (waiting, gap) =
+            (tree.last_decided().height.above(height), highest.qc.block.height.above(height));
+        self.is_catching_up = match self.is_catching_up {
+            true => !round.has_parent || waiting > CLOSE_BLOCKS,
+            false => waiting >= BEHIND_BLOCKS || (!round.has_parent && gap >= MISSING_BLOCKS),
+        };
+    }
+
+    /// Asks for the blocks that certificates and proposals build on, and for the batches that blocks
+    /// name and the mempool does not hold.
+    pub fn fetch<'a>(
+        &mut self,
+        missing_parents: impl Iterator<Item = &'a Arc<Qc>>,
+        proposed: impl Iterator<Item = &'a Node>,
+        holds: impl Fn(&BatchRef) -> bool,
+        chain: ChainInfo<'a>,
+        io: &mut Io,
+    ) {
+        if chain.lineage.origin().is_some() && !self.state.is_expected(&self.offers, chain.lineage)
+        {
+            let ThisEpoch { sources, blocks, batches } = &mut self.epoch;
+            blocks.fetch(missing_parents, |peer| batches.open_requests(peer), sources, chain, io);
+            batches.fetch(proposed, holds, sources, chain, io);
+        }
+    }
+
+    pub fn on_blocks(
+        &mut self,
+        request: (PublicKey, RequestId),
+        answer: BlocksAnswer,
+        chain: ChainInfo<'_>,
+        io: &Io,
+    ) {
+        self.epoch.blocks.on_answer(request, answer, &mut self.epoch.sources, chain, io.now());
+    }
+
+    pub fn wants(&self, batch: &BatchRef) -> bool {
+        self.epoch.batches.wants(batch)
+    }
+
+    /// Those of an answer's batches that a block names.
+    pub fn wanted(&self, mut batches: Vec<Arc<Batch>>) -> Result<Vec<Arc<Batch>>, Offence> {
+        if batches.len() > MAX_LISTED_BATCHES {
+            return Err(Offence::Malformed);
+        }
+        batches.retain(|batch| self.wants(&batch.reference));
+        Ok(batches)
+    }
+
+    /// Closes a request for batches, once the mempool has taken the answer.
+    pub fn on_batches(
+        &mut self,
+        request: (PublicKey, RequestId),
+        holds: impl Fn(&BatchRef) -> bool,
+        chain: ChainInfo<'_>,
+        io: &Io,
+    ) {
+        self.epoch.batches.on_answer(request, holds, &mut self.epoch.sources, chain, io.now());
+    }
+
+    pub fn on_offers(&mut self, peer: PublicKey, offers: Vec<SnapshotId>) -> Result<(), Offence> {
+        self.offers.insert(peer, offers)?;
+        self.state.note_offers();
+        Ok(())
+    }
+
+    pub fn is_offered_by(&self, peer: &PublicKey, snapshot: &SnapshotId) -> bool {
+        self.offers.is_offered_by(peer, snapshot)
+    }
+
+    /// Chooses and fetches a snapshot. Gives it once it is complete and `may_install`.
+    pub fn fetch_snapshot(
+        &mut self,
+        may_install: bool,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) -> Option<Arc<Manifest>> {
+        if self.state.is_fetching() {
+            return self.state.fetch(may_install, &self.offers, &mut self.epoch.sources, chain, io);
+        }
+        self.state.consider(self.snapshot_distance?, &self.offers, chain, io);
+        None
+    }
+
+    /// The height of the snapshot that is being fetched or installed.
+    pub fn snapshot_height(&self) -> Option<Height> {
+        self.state.height()
+    }
+
+    /// Whether commits must pause, so that a fetched snapshot can take their place.
+    pub fn is_installing(&self) -> bool {
+        self.state.is_installing()
+    }
+
+    /// Tells whether this is the manifest that a transfer was waiting for.
+    pub fn on_manifest(
+        &mut self,
+        manifest: &Arc<Manifest>,
+        chain: ChainInfo<'_>,
+    ) -> Result<bool, Offence> {
+        self.state.transfer(manifest.id()).map_or(Ok(false), |one| one.on_manifest(manifest, chain))
+    }
+
+    pub fn on_scanned(&mut self, snapshot: SnapshotId, missing: BTreeSet<u32>, io: &mut Io) {
+        if let Some(transfer) = self.state.transfer(snapshot) {
+            transfer.on_scanned(missing, io);
+        }
+    }
+
+    pub fn on_chunk(
+        &mut self,
+        peer: PublicKey,
+        (snapshot, index): (SnapshotId, u32),
+        bytes: Vec<u8>,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        let transfer = self.state.transfer(snapshot);
+        transfer.map_or(Ok(()), |one| one.on_chunk(peer, index, bytes, &mut self.offers, io))
+    }
+
+    pub fn on_chunk_stored(&mut self, snapshot: SnapshotId, io: &mut Io) {
+        if let Some(transfer) = self.state.transfer(snapshot) {
+            transfer.on_chunk_stored(io);
+        }
+    }
+
+    /// The installed snapshot is safe on disk.
+    pub fn on_installed(&mut self) {
+        assert!(self.state.is_installing(), "only a snapshot that was given out is installed");
+        self.state = StateSync::default();
+    }
+}

@@ -1,0 +1,177 @@
+//! Fetching one snapshot's manifest and chunks, from several peers at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::offers::Offers;
+use super::sources::Sources;
+use crate::api::{Event, Offence};
+use crate::chain::{Manifest, SnapshotId, chunk_digest};
+use crate::crypto::Verifier;
+use crate::io::{Message, Output, Task};
+use crate::parts::common::{ChainInfo, Io};
+use crate::primitives::PublicKey;
+
+const REQUESTS_PER_PEER: usize = 2;
+/// How many chunks may be on their way or wait for the disk. It bounds a transfer's memory.
+const OPEN_CHUNKS: usize = 16;
+/// For how many view timeouts a transfer must stand still before it is given up.
+const ABANDON_TIMEOUTS: u32 = 8;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Transfer {
+    id: SnapshotId,
+    manifest: Option<Arc<Manifest>>,
+    /// `None` until the chunks of an earlier attempt have been counted.
+    missing: Option<BTreeSet<u32>>,
+    /// By chunk, with `None` for the manifest: who was asked, and until when it is waited for.
+    requests: BTreeMap<Option<u32>, (PublicKey, Duration)>,
+    /// How many chunks wait for the disk.
+    storing: usize,
+    last_progress: Duration,
+    last_reported: Duration,
+}
+
+impl Transfer {
+    pub fn new(id: SnapshotId, now: Duration) -> Self {
+        let (manifest, missing, requests, storing) = Default::default();
+        Self { id, manifest, missing, requests, storing, last_progress: now, last_reported: now }
+    }
+
+    pub fn id(&self) -> SnapshotId {
+        self.id
+    }
+
+    /// The manifest, once every chunk is on disk.
+    pub fn complete(&self) -> Option<&Arc<Manifest>> {
+        let is_complete =
+            self.storing == 0 && self.missing.as_ref().is_some_and(BTreeSet::is_empty);
+        self.manifest.as_ref().filter(|_| is_complete)
+    }
+
+    /// Whether it has long waited for its peers in vain.
+    pub fn has_stalled(&self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
+        let is_scanning = self.manifest.is_some() && self.missing.is_none();
+        let waits_for_peers = self.complete().is_none() && self.storing == 0 && !is_scanning;
+        waits_for_peers
+            && io.clock.is_due(self.last_progress + chain.round.timeout * ABANDON_TIMEOUTS)
+    }
+
+    pub fn request_parts(
+        &mut self,
+        offers: &Offers,
+        sources: &mut Sources,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        let (now, snapshot) = (io.now(), self.id);
+        for (_, (peer, _)) in
+            self.requests.extract_if(.., |_, (_, deadline)| io.clock.is_due(*deadline))
+        {
+            sources.note_failure(peer, chain, now);
+        }
+        let chunks = self.missing.iter().flatten().map(|index| Some(*index));
+        let parts = self.manifest.is_none().then_some(None).into_iter().chain(chunks);
+        let room = OPEN_CHUNKS.saturating_sub(self.requests.len() + self.storing);
+        let parts: Vec<_> =
+            parts.filter(|part| !self.requests.contains_key(part)).take(room).collect();
+        for part in parts {
+            let holders =
+                chain.links.all.iter().filter(|peer| offers.is_offered_by(peer, &snapshot));
+            let mut holders = sources.best(holders.copied().collect(), now);
+            holders.retain(|peer| {
+                self.requests.values().filter(|(asked, _)| asked == peer).count()
+                    < REQUESTS_PER_PEER
+            });
+            let Some(peer) = sources.next_in_rotation(&holders) else { break };
+            self.requests.insert(part, (peer, io.wake_in(chain.round.timeout * 2)));
+            let request = part.map_or(Message::GetManifest(snapshot), |index| Message::GetChunk {
+                snapshot,
+                index,
+            });
+            io.outbox.send_to(vec![peer], request);
+        }
+    }
+
+    /// Tells whether this is the manifest that it was waiting for.
+    pub fn on_manifest(
+        &mut self,
+        manifest: &Arc<Manifest>,
+        chain: ChainInfo<'_>,
+    ) -> Result<bool, Offence> {
+        if self.manifest.is_some() || self.id != manifest.id() {
+            return Ok(false);
+        }
+        let verifier = |epoch| {
+            Some(Verifier::new(chain.lineage.get(epoch)?.clone(), chain.config.scheme, None))
+        };
+        let commit = &manifest.contents.commit;
+        // A committee that is not known yet will be by the time that it is asked for again.
+        let (Some(mut theirs), Some(mut later)) =
+            (verifier(commit.epoch), verifier(manifest.epoch))
+        else {
+            return Ok(false);
+        };
+        if !manifest.is_consistent()
+            || !theirs.qc(&commit.qc)
+            || manifest.certificate.verify(&mut later).is_err()
+        {
+            return Err(Offence::Certificate);
+        }
+        self.requests.remove(&None);
+        self.manifest = Some(manifest.clone());
+        Ok(true)
+    }
+
+    pub fn on_scanned(&mut self, missing: BTreeSet<u32>, io: &mut Io) {
+        if self.manifest.is_some() {
+            self.missing.get_or_insert(missing);
+            self.last_progress = io.now();
+            io.outbox.event(self.progress());
+        }
+    }
+
+    /// A peer whose chunk is wrong or empty is not asked again before it offers the snapshot anew.
+    pub fn on_chunk(
+        &mut self,
+        peer: PublicKey,
+        index: u32,
+        bytes: Vec<u8>,
+        offers: &mut Offers,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        let (Some(manifest), Some(missing)) = (&self.manifest, &mut self.missing) else {
+            return Ok(());
+        };
+        if self.storing >= OPEN_CHUNKS || !missing.contains(&index) {
+            return Ok(());
+        }
+        if chunk_digest(&bytes) != manifest.contents.chunks[index as usize] {
+            self.requests.retain(|_, (asked, _)| *asked != peer);
+            offers.forget(&peer);
+            return if bytes.is_empty() { Ok(()) } else { Err(Offence::Malformed) };
+        }
+        missing.remove(&index);
+        self.requests.remove(&Some(index));
+        self.storing += 1;
+        io.outbox.push(Output::Task(Task::StoreChunk(self.id, index, bytes)));
+        Ok(())
+    }
+
+    pub fn on_chunk_stored(&mut self, io: &mut Io) {
+        // The chunk may be from an earlier attempt at the same snapshot.
+        self.storing = self.storing.saturating_sub(1);
+        self.last_progress = io.now();
+        if self.complete().is_some() || io.now() >= self.last_reported + PROGRESS_INTERVAL {
+            self.last_reported = io.now();
+            io.outbox.event(self.progress());
+        }
+    }
+
+    fn progress(&self) -> Event {
+        let chunks = self.manifest.as_ref().map_or(0, |manifest| manifest.contents.chunks.len());
+        let fetched = self.missing.as_ref().map_or(0, |missing| chunks - missing.len());
+        Event::SnapshotProgress { height: self.id.height, fetched, chunks }
+    }
+}

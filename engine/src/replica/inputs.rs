@@ -1,0 +1,249 @@
+//! Which part gets each input.
+
+use std::sync::Arc;
+
+use super::router::{Replica, chain};
+use crate::api::{NodeError, Offence};
+use crate::io::{Executed, Held, Input, Message, Now, Report, RequestId, TaskDone};
+use crate::parts::common::{Fault, Note};
+use crate::parts::sync::{BlocksAnswer, serve_batches, serve_blocks};
+use crate::primitives::{Epoch, PublicKey, ValidatorIndex};
+use crate::types::{Batch, BatchId, Block, Qc};
+
+impl Replica {
+    /// Takes note of `input`. An error is final: the node must stop.
+    pub fn handle(&mut self, now: Now, input: Input) -> Result<(), NodeError> {
+        self.io.clock.now = now;
+        let Self { io, membership, .. } = self;
+        match input {
+            Input::Message(from, ..) if !membership.listens_to(&from) => {}
+            Input::Message(from, epoch, message) => match self.on_message(from, epoch, message) {
+                Ok(()) => {}
+                Err(Fault::Peer(offence)) => self.io.note(Note::Offence(from, offence)),
+                Err(Fault::Fatal(error)) => return Err(error),
+            },
+            Input::Offence(from, offence) => membership.blame(&from, offence, io),
+            Input::Connected(peer) => self.on_link(peer, true),
+            Input::Disconnected(peer) => self.on_link(peer, false),
+            Input::Submit(ticket, all) => {
+                self.mempool.submit(ticket, all, membership.is_validator(), io)
+            }
+            Input::Barrier(ticket) => self.execution.add_barrier(ticket, io),
+            Input::Synced(sync) => {
+                while let Some(held) = self.io.outbox.release(sync) {
+                    self.on_durable(held);
+                }
+            }
+            Input::Executed(executed) => self.on_executed(*executed)?,
+            Input::TaskDone(TaskDone::Scanned(id, missing)) => {
+                self.sync.on_scanned(id, missing, io)
+            }
+            Input::TaskDone(TaskDone::ChunkStored(id)) => self.sync.on_chunk_stored(id, io),
+            Input::TaskDone(done) => {
+                let chain = chain(&self.consensus, membership);
+                self.snapshots.on_task_done(done, self.sync.snapshot_height(), chain, io);
+            }
+        }
+        self.pass_on_notes();
+        Ok(())
+    }
+
+    /// Messages that any peer may send in any epoch.
+    fn on_message(&mut self, from: PublicKey, epoch: Epoch, message: Message) -> Result<(), Fault> {
+        let Self { io, membership, consensus, mempool, sync, snapshots, .. } = self;
+        membership.note_epoch(from, epoch, io);
+        let is_ours = membership.is_in(epoch);
+        match message {
+            Message::GetEnd => membership.serve_end(from, epoch, io),
+            Message::End(proof) => {
+                membership.on_end(from, epoch, proof, io)?;
+                membership.end().into_iter().for_each(|proof| consensus.close(proof));
+            }
+            Message::GetOrigin => membership.serve_origin(from, io),
+            Message::Origin(spec) => {
+                if let Some(genesis) = membership.on_origin(from, *spec, io)? {
+                    self.begin_epoch(genesis);
+                    let peers = self.membership.links().all.clone();
+                    self.membership.ask_about_epochs(peers, &mut self.io);
+                }
+            }
+
+            Message::GetOffers => snapshots.send_offers(vec![from], io),
+            Message::GetManifest(snapshot) => snapshots.serve_manifest(from, snapshot, io),
+            Message::GetChunk { snapshot, index } => {
+                snapshots.serve_chunk(from, snapshot, index, io)
+            }
+            Message::Offers(offers) => sync.on_offers(from, offers)?,
+            Message::Manifest(manifest) => {
+                if sync.on_manifest(&manifest, chain(consensus, membership))? {
+                    snapshots.prepare_for(manifest, io);
+                }
+            }
+            Message::Chunk { snapshot, index, bytes } => {
+                sync.on_chunk(from, (snapshot, index), bytes, io)?
+            }
+
+            Message::GetBlocks { request, tip, from: height } => {
+                if is_ours {
+                    consensus.on_qc(&tip, io)?;
+                }
+                let query =
+                    serve_blocks(request, epoch, tip.block, height, chain(consensus, membership));
+                io.outbox.serve_in(from, epoch, query);
+            }
+            Message::GetBatches { request, batches } => {
+                let chain = chain(consensus, membership);
+                let query =
+                    serve_batches(request, epoch, batches, |batch| mempool.get(batch), chain)?;
+                io.outbox.serve_in(from, epoch, query);
+            }
+            Message::Blocks { .. } | Message::Batches { .. } if !is_ours => {}
+            Message::Blocks { request, run } => self.on_blocks((from, request), run)?,
+            Message::Batches { request, batches } => self.on_batches((from, request), batches)?,
+
+            message if is_ours && membership.is_open() => self.on_present_message(from, message)?,
+            _ => membership.help_into_next_epoch(from, epoch, io),
+        }
+        Ok(())
+    }
+
+    /// Messages that count only in the present epoch.
+    fn on_present_message(&mut self, peer: PublicKey, message: Message) -> Result<(), Offence> {
+        match (message, self.committee().index_of(&peer)) {
+            (Message::Entered, _) => {
+                if self.membership.may_greet(&peer) {
+                    self.greet(peer);
+                }
+            }
+            (Message::Batch(batch), Some(from)) => {
+                let new = self.mempool.on_batch(from, batch, |batch| self.sync.wants(batch))?;
+                self.report_batches(new);
+            }
+            (Message::Report(report), Some(from)) => self.on_report(from, &report)?,
+            (Message::PollAnswer(id, highest), Some(from)) => {
+                self.consensus.on_poll_answer(from, id, &highest, &mut self.io)?;
+                self.execution.on_poll_answer(from, id);
+            }
+            (message, _) => self.consensus.on_message(peer, message, &mut self.io)?,
+        }
+        Ok(())
+    }
+
+    fn on_blocks(
+        &mut self,
+        request: (PublicKey, RequestId),
+        run: Option<(Vec<Arc<Block>>, Arc<Qc>)>,
+    ) -> Result<(), Offence> {
+        let decided = chain(&self.consensus, &self.membership).tree.last_decided().height;
+        let answer = run.map_or(Ok(BlocksAnswer::Useless), |(blocks, qc)| {
+            let (joins, end) =
+                (self.consensus.on_blocks(&blocks, &qc, &mut self.io)?, qc.block.height);
+            Ok(if joins {
+                BlocksAnswer::Joined(end)
+            } else {
+                BlocksAnswer::Detached { end, decided }
+            })
+        });
+        let chain = chain(&self.consensus, &self.membership);
+        self.sync.on_blocks(request, answer.unwrap_or(BlocksAnswer::Useless), chain, &self.io);
+        answer.map(drop)
+    }
+
+    fn on_batches(
+        &mut self,
+        request: (PublicKey, RequestId),
+        batches: Vec<Arc<Batch>>,
+    ) -> Result<(), Offence> {
+        let new = self.mempool.insert(self.sync.wanted(batches)?);
+        let chain = chain(&self.consensus, &self.membership);
+        self.sync.on_batches(request, |batch| self.mempool.holds(batch), chain, &self.io);
+        new.map(|new| self.report_batches(new))
+    }
+
+    /// A node that is far behind reports nothing, since no leader has a use for it.
+    fn report_batches(&mut self, new: Vec<BatchId>) {
+        if !self.sync.is_catching_up() {
+            self.reports.add_batches(new);
+        }
+    }
+
+    fn on_report(&mut self, from: ValidatorIndex, report: &Report) -> Result<(), Offence> {
+        if self.reports.receive(from, report, &self.membership.config().committee)? {
+            self.forget_reports_of(from);
+        }
+        self.consensus.on_report(from, report, &self.io);
+        self.mempool.on_report(from, &report.batches);
+        self.execution.on_report(from, &report.results);
+        Ok(())
+    }
+
+    /// A peer that has restarted may have lost batches and results that it reported.
+    fn forget_reports_of(&mut self, peer: ValidatorIndex) {
+        self.mempool.forget_reports_of(peer);
+        self.execution.forget_reports_of(peer);
+    }
+
+    fn on_link(&mut self, peer: PublicKey, is_connected: bool) {
+        self.sync.on_link(&peer, is_connected);
+        if self.membership.set_link(peer, is_connected, &mut self.io) && is_connected {
+            if let Some(member) = self.committee().index_of(&peer) {
+                self.forget_reports_of(member);
+            }
+            self.greet(peer);
+        }
+    }
+
+    /// Sends a peer all that it may have missed.
+    fn greet(&mut self, peer: PublicKey) {
+        self.snapshots.greet(peer, &mut self.io);
+        if !self.membership.is_open() {
+            return self.membership.ask_about_epochs(vec![peer], &mut self.io);
+        }
+        self.consensus.greet(peer, &mut self.io);
+        if let Some(member) = self.committee().index_of(&peer) {
+            self.resend_to(member);
+        }
+    }
+
+    /// S5: only here does anything that waited for a sync go further.
+    fn on_durable(&mut self, held: Held) {
+        let Self { io, membership, consensus, execution, .. } = self;
+        match held {
+            Held::Proposal(proposal) => consensus.on_own_proposal(proposal, io),
+            Held::Vote(vote) => {
+                // Ahead of the vote, so that the next leader has it by the time of the QC.
+                self.reports.send_news(chain(consensus, membership), io);
+                consensus.on_own_vote(vote, io);
+            }
+            Held::NewView(newview) => consensus.on_own_newview(newview, io),
+            Held::Batch(batch) => self.mempool.on_own_batch(batch, io),
+            Held::Commit(committed, batches) => {
+                self.health.on_durable(&committed, execution.durable(), membership.config(), io);
+                membership.on_durable(&committed.commit.state, io);
+                let is_paused = self.sync.is_installing();
+                execution.on_durable(
+                    committed,
+                    batches,
+                    is_paused,
+                    chain(consensus, membership),
+                    io,
+                );
+            }
+            Held::Snapshot(manifest) => {
+                self.sync.on_installed();
+                execution.on_installed(&manifest);
+                self.snapshots.on_installed(manifest, chain(consensus, membership), io);
+            }
+        }
+    }
+
+    fn on_executed(&mut self, executed: Executed) -> Result<(), NodeError> {
+        let (io, chain) = (&mut self.io, chain(&self.consensus, &self.membership));
+        self.reports.add_result(self.execution.on_executed(&executed, chain, io)?);
+        self.mempool.on_executed(&executed, io);
+        if let Some(frozen) = executed.snapshot.filter(|_| !self.sync.is_installing()) {
+            self.snapshots.on_frozen(frozen, chain.tree.root(), io);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! What a replica starts from.
+
+use std::sync::Arc;
+
+use crate::api::Options;
+use crate::chain::{Lineage, Manifest, NextCommittee, Tree};
+use crate::committee::Committee;
+use crate::crypto::Scheme;
+use crate::io::RequestId;
+use crate::parts::mempool::Pool;
+use crate::primitives::{Height, Signer};
+use crate::safety::VotingRecord;
+use crate::types::{Certificates, Evidence};
+
+/// Who a replica is.
+pub(crate) struct Identity {
+    pub signer: Arc<dyn Signer>,
+    pub scheme: Scheme,
+    pub options: Options,
+    /// Whether its application can take and import snapshots.
+    pub has_snapshots: bool,
+    /// Differs from every earlier start's by far, so that no old answer passes for a fresh one.
+    pub nonce: RequestId,
+}
+
+/// All that a replica had stored and not yet finished with.
+pub(crate) struct Saved {
+    pub lineage: Lineage,
+    /// The committee in whose epoch the stored chain is.
+    pub committee: Committee,
+    pub voting: VotingRecord,
+    pub highest: Certificates,
+    pub tree: Tree,
+    pub pool: Pool,
+    pub evidence: Vec<Evidence>,
+    pub next_committee: Option<Arc<NextCommittee>>,
+    /// The newest two, oldest first.
+    pub snapshots: Vec<Arc<Manifest>>,
+    pub oldest: Height,
+}
