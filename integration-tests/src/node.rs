@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -42,10 +42,21 @@ impl Node {
     /// Runs `rota` with `args` and its `--home`, which must succeed, and gives what that printed.
     #[track_caller]
     pub fn rota(&self, args: &[&str]) -> String {
-        let mut command = Command::new(&self.binary);
-        let output = command.args(args).arg("--home").arg(&self.home).output().unwrap();
+        let output = self.output(args);
         assert!(output.status.success(), "{}: {args:?}: {output:?}", self.name);
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The same for a command that must fail. It gives the error.
+    #[track_caller]
+    pub fn rota_fails(&self, args: &[&str]) -> String {
+        let output = self.output(args);
+        assert_eq!(output.status.code(), Some(1), "{}: {args:?}: {output:?}", self.name);
+        String::from_utf8(output.stderr).unwrap()
+    }
+
+    fn output(&self, args: &[&str]) -> Output {
+        Command::new(&self.binary).args(args).arg("--home").arg(&self.home).output().unwrap()
     }
 
     /// Adds to its `node.toml`: plain settings at the top, and tables at the end.

@@ -10,6 +10,8 @@ use std::collections::BTreeSet;
 use borsh::{BorshDeserialize, BorshSerialize};
 use rota_engine::Digest;
 
+use super::counters::Counters;
+
 const FAN_OUT: usize = 32;
 const BUCKETS: usize = FAN_OUT * FAN_OUT;
 const SUM_BYTES: usize = 2048;
@@ -118,4 +120,9 @@ impl Commitment {
 
 fn join(children: &[Digest]) -> Digest {
     Digest::of("rota kv branch", &children)
+}
+
+/// The root of a state.
+pub(super) fn root(commitment: &mut Commitment, counters: Counters) -> Digest {
+    Digest::of("rota kv state", &(commitment.digest(), counters))
 }

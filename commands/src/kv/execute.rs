@@ -83,7 +83,7 @@ impl<'a> Execution<'a> {
             return Ok(reply::encode(self.height, Outcome::Busy, &[]));
         }
         self.read_bytes += entry.length;
-        let value = self.records.value(key)?;
+        let value = self.records.value(key, &entry)?;
         Ok(reply::encode(self.height, Outcome::Found(entry.digest), value.value()))
     }
 

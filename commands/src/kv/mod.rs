@@ -8,9 +8,10 @@ mod approval;
 mod codec;
 mod commitment;
 mod counters;
-mod directory;
+mod disk;
 mod error;
 mod execute;
+mod files;
 mod operation;
 mod reader;
 mod records;
@@ -24,7 +25,10 @@ mod tests;
 
 pub use approval::{Approval, Approvals, Choice, Refusal, Verdict};
 pub use counters::Counters;
+pub(crate) use disk::checked::SCRUB_STEP_BYTES;
+pub(crate) use disk::directory::DAMAGED as DAMAGED_FILE;
 pub use error::KvError;
+pub(crate) use files::verify;
 pub use operation::{
     Condition, InvalidOperation, MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES, Operation,
     REQUEST_ID_LIFETIME, Write,

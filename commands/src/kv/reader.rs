@@ -1,6 +1,7 @@
 //! Reading a store that a node is running.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
@@ -17,11 +18,15 @@ use super::state::State;
 ///
 /// Reads take turns, so however many wait they use one thread and hardly delay a block.
 #[derive(Clone)]
-pub struct KvReader(Arc<tokio::sync::Mutex<Shared>>);
+pub struct KvReader {
+    shared: Shared,
+    turn: Arc<tokio::sync::Mutex<()>>,
+    is_rebuilding: Arc<AtomicBool>,
+}
 
 impl KvReader {
     pub(super) fn new(shared: Shared) -> Self {
-        Self(Arc::new(shared.into()))
+        Self { shared, turn: Arc::default(), is_rebuilding: Arc::default() }
     }
 
     /// The value of `key`: [`Outcome::Found`] or [`Outcome::NotFound`].
@@ -34,7 +39,7 @@ impl KvReader {
             let Some(entry) = records.entry(&key)? else {
                 return Ok(Reply { height, outcome: Outcome::NotFound, value: Bytes::new() });
             };
-            let value = Bytes::copy_from_slice(records.value(&key)?.value());
+            let value = Bytes::copy_from_slice(records.value(&key, &entry)?.value());
             Ok(Reply { height, outcome: Outcome::Found(entry.digest), value })
         })
         .await
@@ -48,12 +53,41 @@ impl KvReader {
         self.read(move |state| state.records()?.approvals(&committee)).await
     }
 
+    /// Whether the store is neither damaged nor being rebuilt.
+    pub(crate) fn is_sound(&self) -> bool {
+        !self.is_damaged() && !self.is_rebuilding.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_damaged(&self) -> bool {
+        self.shared.damage.finding().is_some()
+    }
+
+    /// Waits until anyone finds the store damaged.
+    pub(crate) async fn damaged(&self) {
+        self.shared.damage.found().await;
+    }
+
+    /// The store cannot tell when it has caught up with the chain, so whoever runs its node says.
+    pub(crate) fn set_rebuilding(&self, is_rebuilding: bool) {
+        self.is_rebuilding.store(is_rebuilding, Ordering::Relaxed);
+    }
+
+    /// Checks the part of the file that begins at `offset`, and gives the offset of the next. A
+    /// pass begins at 0, and ends at the end of the file or at a part that fails. This blocks.
+    pub(crate) fn scrub(&self, offset: u64) -> Option<u64> {
+        self.shared.scrubber.step(offset).ok().flatten()
+    }
+
     async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&mut State) -> Result<T, KvError> + Send + 'static,
     ) -> Result<T, KvError> {
-        let turn = self.0.clone().lock_owned().await;
-        tokio::task::spawn_blocking(move || turn.with(read)).await.map_err(|_| KvError::Failed)?
+        let (shared, turn) = (self.shared.clone(), self.turn.clone().lock_owned().await);
+        let read = move || {
+            let _turn = turn;
+            shared.with(read)
+        };
+        tokio::task::spawn_blocking(read).await.map_err(|_| KvError::Failed)?
     }
 }
 
@@ -65,6 +99,10 @@ impl KvReaders {
     /// Sets the reader of `shard`, in place of any earlier one.
     pub fn insert(&self, shard: Shard, reader: KvReader) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(shard, reader);
+    }
+
+    pub(crate) fn all(&self) -> Vec<KvReader> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
     }
 
     /// The reader of `shard`.

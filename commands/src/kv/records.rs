@@ -28,10 +28,16 @@ trait Record: BorshSerialize + BorshDeserialize {
 }
 
 /// Stands for the value of a key.
-#[derive(BorshSerialize, BorshDeserialize)]
+#[derive(PartialEq, BorshSerialize, BorshDeserialize)]
 pub(super) struct Entry {
     pub digest: Digest,
     pub length: u64,
+}
+
+impl Entry {
+    fn of(value: &[u8]) -> Self {
+        Self { digest: Digest(blake3::hash(value).into()), length: value.len() as u64 }
+    }
 }
 
 impl Record for Entry {
@@ -94,9 +100,14 @@ impl<'a> Records<'a> {
         self.get(key)
     }
 
-    /// The value of a key that has an entry.
-    pub fn value(&self, key: &[u8]) -> Result<AccessGuard<'_, &'static [u8]>, KvError> {
-        self.values.get(key)?.ok_or(KvError::Damaged("a key has lost its value"))
+    /// The value that `entry` stands for.
+    pub fn value(
+        &self,
+        key: &[u8],
+        entry: &Entry,
+    ) -> Result<AccessGuard<'_, &'static [u8]>, KvError> {
+        let value = self.values.get(key)?.filter(|value| Entry::of(value.value()) == *entry);
+        value.ok_or(KvError::Damaged("a key has lost its value"))
     }
 
     pub fn put(&mut self, key: &[u8], value: &[u8], digest: Digest) -> Result<(), KvError> {
@@ -140,41 +151,21 @@ impl<'a> Records<'a> {
         self.set(APPROVALS, Some(approvals))
     }
 
-    /// Adds a record from a snapshot. An entry goes into `awaited` too, until its value comes.
-    pub fn import_record(
-        &mut self,
-        class: u8,
-        name: &[u8],
-        encoded: &[u8],
-        awaited: &mut Commitment,
-    ) -> Result<(), KvError> {
+    /// Adds a record from a snapshot.
+    pub fn import_record(&mut self, class: u8, name: &[u8], encoded: &[u8]) -> Result<(), KvError> {
         fn read<R: Record>(encoded: &[u8]) -> Result<R, KvError> {
             decode(encoded).map_err(|_| KvError::BadSnapshot("a record cannot be read"))
         }
         match class {
-            Entry::CLASS => {
-                let entry: Entry = read(encoded)?;
-                let (element, size) = element(name, encoded, &entry);
-                awaited.add(bucket_of(name), element, size);
-                self.set(name, Some(entry))
-            }
+            Entry::CLASS => self.set::<Entry>(name, Some(read(encoded)?)),
             Request::CLASS => self.remember(name, read(encoded)?),
             Approvals::CLASS => self.set::<Approvals>(name, Some(read(encoded)?)),
             _ => Err(KvError::BadSnapshot("a record is of an unknown class")),
         }
     }
 
-    /// Adds a value from a snapshot, and takes the entry that stands for it out of `awaited`.
-    pub fn import_value(
-        &mut self,
-        key: &[u8],
-        value: &[u8],
-        awaited: &mut Commitment,
-    ) -> Result<(), KvError> {
-        let entry =
-            Entry { digest: Digest(blake3::hash(value).into()), length: value.len() as u64 };
-        let (element, size) = element(key, &encode(&entry), &entry);
-        awaited.remove(bucket_of(key), element, size);
+    /// Adds a value from a snapshot, which has its entry apart.
+    pub fn import_value(&mut self, key: &[u8], value: &[u8]) -> Result<(), KvError> {
         self.values.insert(key, value)?;
         Ok(())
     }
@@ -201,6 +192,50 @@ impl<'a> Records<'a> {
         }
         Ok(())
     }
+}
+
+/// Sums up the records and the values of a snapshot, to see that each entry has its value.
+pub(super) struct Pairing(Commitment);
+
+impl Pairing {
+    pub fn new() -> Self {
+        Self(Commitment::empty())
+    }
+
+    pub fn record(&mut self, class: u8, name: &[u8], encoded: &[u8]) -> Result<(), KvError> {
+        match class {
+            Entry::CLASS => add_record(&mut self.0, class, name, encoded),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn value(&mut self, key: &[u8], value: &[u8]) {
+        let entry = Entry::of(value);
+        let (element, size) = element(key, &encode(&entry), &entry);
+        self.0.remove(bucket_of(key), element, size);
+    }
+
+    /// Whether the values have cancelled the entries.
+    pub fn is_complete(&mut self) -> bool {
+        self.0.digest() == Commitment::empty().digest()
+    }
+}
+
+/// Adds a record, as its table holds it, to `commitment`.
+pub(super) fn add_record(
+    commitment: &mut Commitment,
+    class: u8,
+    name: &[u8],
+    encoded: &[u8],
+) -> Result<(), KvError> {
+    let (element, size) = match class {
+        Entry::CLASS => element::<Entry>(name, encoded, &decode(encoded)?),
+        Request::CLASS => element::<Request>(name, encoded, &decode(encoded)?),
+        Approvals::CLASS => element::<Approvals>(name, encoded, &decode(encoded)?),
+        _ => return Err(KvError::Damaged("a record is of an unknown class")),
+    };
+    commitment.add(bucket_of(name), element, size);
+    Ok(())
 }
 
 /// What stands for a record in a commitment, and its size there.

@@ -1,33 +1,47 @@
 //! The state behind the lock that the store and its readers share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::disk::checked::Scrubber;
+use super::disk::damage::Damage;
 use super::error::KvError;
+use super::files::Loaded;
 use super::state::State;
 
-/// The state, which readers get between blocks. It is `None` once the store is dropped.
 #[derive(Clone)]
-pub(super) struct Shared(Arc<Mutex<Option<State>>>);
+pub(super) struct Shared {
+    /// Readers get it between blocks. It is `None` once the store is dropped.
+    state: Arc<Mutex<Option<State>>>,
+    pub damage: Damage,
+    pub scrubber: Scrubber,
+}
 
 impl Shared {
-    pub fn new(state: State) -> Self {
-        Self(Arc::new(Mutex::new(Some(state))))
+    pub fn new(Loaded { state, damage, scrubber }: Loaded) -> Self {
+        Self { state: Arc::new(Mutex::new(Some(state))), damage, scrubber }
     }
 
-    pub fn close(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-    }
-
+    /// Fails from the moment that any damage is known.
     pub fn with<T>(
         &self,
         act: impl FnOnce(&mut State) -> Result<T, KvError>,
     ) -> Result<T, KvError> {
+        let mut state = self.lock();
+        let state = state.as_mut().ok_or(KvError::Closed)?;
+        self.damage.guard(|| act(state))
+    }
+
+    /// Reads what is held in memory, unless the store is closed.
+    pub fn peek<T>(&self, read: impl FnOnce(&State) -> T) -> Option<T> {
+        self.lock().as_ref().map(read)
+    }
+
+    pub fn close(&self) {
+        self.lock().take();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<State>> {
         // A panic in a block leaves the state without its transaction, which it reports itself.
-        act(self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_mut()
-            .ok_or(KvError::Closed)?)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

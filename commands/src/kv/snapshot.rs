@@ -10,10 +10,10 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use redb::{ReadTransaction, ReadableTable};
 use rota_engine::Digest;
 
-use super::commitment::{Commitment, bucket_of};
+use super::commitment::{Commitment, bucket_of, root};
 use super::counters::Counters;
 use super::error::KvError;
-use super::records::{RECORDS, Records, VALUES};
+use super::records::{Pairing, RECORDS, Records, VALUES, add_record};
 
 const VERSION: u8 = 1;
 
@@ -34,18 +34,29 @@ pub(super) struct Frozen {
 }
 
 impl Frozen {
+    /// Writes the stream, and ends it only if what it holds adds up to the root.
     pub fn write(self, out: &mut dyn Write) -> Result<(), KvError> {
         let mut out = BufWriter::new(out);
         (VERSION, self.root, self.counters).serialize(&mut out).map_err(KvError::Stream)?;
         let mut put = |item: Item<&[u8]>| item.serialize(&mut out).map_err(KvError::Stream);
+        let (mut commitment, mut pairing) = (Commitment::empty(), Pairing::new());
         for row in self.view.open_table(RECORDS)?.iter()? {
             let (address, encoded) = row?;
-            let (_, class, name) = address.value();
+            let (bucket, class, name) = address.value();
+            if bucket != bucket_of(name) {
+                return Err(KvError::Damaged("a record is in the wrong bucket"));
+            }
+            add_record(&mut commitment, class, name, encoded.value())?;
+            pairing.record(class, name, encoded.value())?;
             put(Item::Record { class, name, encoded: encoded.value() })?;
         }
         for row in self.view.open_table(VALUES)?.iter()? {
             let (key, value) = row?;
+            pairing.value(key.value(), value.value());
             put(Item::Value { key: key.value(), value: value.value() })?;
+        }
+        if root(&mut commitment, self.counters) != self.root || !pairing.is_complete() {
+            return Err(KvError::Damaged("its records differ from its root"));
         }
         put(Item::End)?;
         out.flush().map_err(KvError::Stream)
@@ -57,8 +68,7 @@ pub(super) struct Import<'a> {
     /// What the snapshot claims.
     pub root: Digest,
     pub counters: Counters,
-    /// The entries read, less those of the values read. It ends empty only if they match.
-    awaited: Commitment,
+    pairing: Pairing,
     /// The place of the last item. Each must lie after it, so that none comes twice.
     last: Option<(u16, u8, Vec<u8>)>,
 }
@@ -70,7 +80,7 @@ impl<'a> Import<'a> {
             return Err(KvError::BadSnapshot("it has the format of another release"));
         }
         let (root, counters) = read(&mut input)?;
-        Ok(Self { input, root, counters, awaited: Commitment::empty(), last: None })
+        Ok(Self { input, root, counters, pairing: Pairing::new(), last: None })
     }
 
     /// Reads about `bytes` into `records`, and breaks at the snapshot's end.
@@ -83,12 +93,14 @@ impl<'a> Import<'a> {
         while taken < bytes {
             let place = match read::<Item<Vec<u8>>>(&mut self.input)? {
                 Item::Record { class, name, encoded } => {
-                    records.import_record(class, &name, &encoded, &mut self.awaited)?;
+                    records.import_record(class, &name, &encoded)?;
+                    self.pairing.record(class, &name, &encoded)?;
                     taken += name.len() + encoded.len();
                     (bucket_of(&name), class, name)
                 }
                 Item::Value { key, value } => {
-                    records.import_value(&key, &value, &mut self.awaited)?;
+                    records.import_value(&key, &value)?;
+                    self.pairing.value(&key, &value);
                     taken += key.len() + value.len();
                     // Past every bucket.
                     (u16::MAX, 0, key)
@@ -106,7 +118,7 @@ impl<'a> Import<'a> {
         if self.input.read(&mut [0]).map_err(KvError::Stream)? > 0 {
             return Err(KvError::BadSnapshot("it goes on after its end"));
         }
-        if self.awaited.digest() != Commitment::empty().digest() {
+        if !self.pairing.is_complete() {
             return Err(KvError::BadSnapshot("its values differ from its entries"));
         }
         Ok(())

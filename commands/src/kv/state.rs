@@ -11,13 +11,16 @@ use rota_engine::{Applied, Context, Digest, Height, Timestamp, Transaction};
 
 use super::approval::Approval;
 use super::codec::{decode, encode};
-use super::commitment::Commitment;
+use super::commitment::{Commitment, root};
 use super::counters::Counters;
 use super::error::KvError;
 use super::execute::Execution;
 use super::operation::Operation;
 use super::records::{self, Records};
 use super::snapshot::{Frozen, Import};
+
+/// The database keeps a little in memory for each page of an open transaction.
+pub(super) const IMPORT_STEP_BYTES: usize = 64 << 20;
 
 /// The height, the root and the [`Counters`].
 const CHECKPOINT: TableDefinition<(), &[u8]> = TableDefinition::new("checkpoint");
@@ -217,8 +220,4 @@ fn begin(database: &Database) -> Result<WriteTransaction, KvError> {
     // Without it, opening after a crash reads the whole file.
     transaction.set_quick_repair(true);
     Ok(transaction)
-}
-
-fn root(commitment: &mut Commitment, counters: Counters) -> Digest {
-    Digest::of("rota kv state", &(commitment.digest(), counters))
 }

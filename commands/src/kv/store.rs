@@ -3,31 +3,39 @@
 use std::io;
 use std::path::Path;
 
-use redb::Database;
 use rota_engine::{
     Application, Applied, BoxError, CommittedBlock, Context, Digest, Export, Height, Snapshots,
 };
 
 use super::counters::Counters;
-use super::directory;
+use super::disk::directory::{self, Directory};
 use super::error::KvError;
+use super::files::{self, Loaded};
 use super::reader::KvReader;
 use super::shared::Shared;
-use super::state::State;
-
-/// The database keeps a little in memory for each page of an open transaction.
-const IMPORT_STEP_BYTES: usize = 64 << 20;
+use super::state::{IMPORT_STEP_BYTES, State};
 
 /// The key-value store of one node.
-pub struct KvStore(Shared);
+///
+/// Every byte that it reads from its file is checked. Once one is found damaged, every use of the
+/// store fails with [`KvError::Damaged`], which stops its node. Dropping it then renames the file to
+/// `state.damaged`, so the store next opens empty and the node rebuilds it from its chain.
+pub struct KvStore {
+    shared: Shared,
+    /// A store in memory has none.
+    dir: Option<Directory>,
+}
 
 impl KvStore {
-    /// Opens the store in `dir` at its last checkpoint, or makes an empty one.
+    /// Opens the store in `dir` at its last checkpoint, or makes an empty one. A store of an older
+    /// format is upgraded, and one that is found damaged gives way to an empty one.
     ///
     /// # Errors
     /// If the files cannot be used, are open in another process, or have a newer format.
     pub fn open(dir: &Path) -> Result<Self, KvError> {
-        Self::load(directory::open(dir)?)
+        directory::format(dir)?;
+        let dir = Directory::lock(dir)?;
+        Ok(Self::new(files::open(&dir)?, Some(dir)))
     }
 
     /// Sees that any store in `dir` has a format that this release reads, and changes nothing.
@@ -35,11 +43,11 @@ impl KvStore {
     /// # Errors
     /// If the format is newer, or cannot be read.
     pub fn check_format(dir: &Path) -> Result<(), KvError> {
-        directory::check(dir)
+        directory::format(dir).map(drop)
     }
 
-    pub(super) fn load(database: Database) -> Result<Self, KvError> {
-        Ok(Self(Shared::new(State::load(database)?)))
+    pub(super) fn new(loaded: Loaded, dir: Option<Directory>) -> Self {
+        Self { shared: Shared::new(loaded), dir }
     }
 
     /// What has been ordered up to the last applied block.
@@ -49,24 +57,29 @@ impl KvStore {
 
     /// A handle that reads the store while a node runs it. It does not keep the store open.
     pub fn reader(&self) -> KvReader {
-        KvReader::new(self.0.clone())
+        KvReader::new(self.shared.clone())
     }
 
     pub(super) fn with<T>(
         &mut self,
         act: impl FnOnce(&mut State) -> Result<T, KvError>,
     ) -> Result<T, KvError> {
-        self.0.with(act)
+        self.shared.with(act)
     }
 
     fn peek<T>(&self, read: impl FnOnce(&State) -> T) -> T {
-        self.0.with(|state| Ok(read(state))).expect("only dropping the store closes it")
+        self.shared.peek(read).expect("only dropping the store closes it")
     }
 }
 
 impl Drop for KvStore {
     fn drop(&mut self) {
-        self.0.close();
+        self.shared.close();
+        if let (Some(dir), Some(finding)) = (&self.dir, self.shared.damage.finding())
+            && let Err(error) = dir.set_aside(finding)
+        {
+            tracing::warn!(event = "store_close_failed", "{error}");
+        }
     }
 }
 
@@ -97,7 +110,8 @@ impl Application for KvStore {
 impl Snapshots for KvStore {
     fn export(&mut self) -> Result<Export, BoxError> {
         let frozen = self.with(State::freeze)?;
-        Ok(Box::new(move |out| Ok(frozen.write(out)?)))
+        let damage = self.shared.damage.clone();
+        Ok(Box::new(move |out| Ok(damage.guard(|| frozen.write(out))?)))
     }
 
     fn import(&mut self, height: Height, bytes: &mut dyn io::Read) -> Result<(), BoxError> {

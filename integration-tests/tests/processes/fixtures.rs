@@ -44,6 +44,7 @@ fn every_stored_data_directory_runs() {
             if !keeps_kv {
                 fs::remove_dir_all(cluster[0].shard().data.join("kv")).unwrap();
             }
+            cluster[0].rota(&["inspect", "verify"]);
             cluster[0].start();
             let client = cluster[0].client();
             assert_eq!((client.status().epoch, client.suspended()), (1, vec![1]), "{archive:?}");

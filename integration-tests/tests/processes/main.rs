@@ -2,6 +2,7 @@
 
 mod bad_members;
 mod clients;
+mod damaged_state;
 mod epochs;
 mod fixtures;
 mod full_disk;

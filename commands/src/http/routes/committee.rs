@@ -20,6 +20,9 @@ pub(super) async fn show(
 ) -> Result<Json<CurrentCommittee>, ApiError> {
     let committee = node.committee();
     let reader = api.readers.get(committee.spec().shard)?;
+    if !reader.is_sound() {
+        return Err(ApiError::Rebuilding);
+    }
     let approvals = api.in_time(reader.approvals(committee.clone())).await?;
     Ok(Json(CurrentCommittee::new(&committee, &approvals)))
 }

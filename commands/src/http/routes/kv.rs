@@ -29,8 +29,7 @@ async fn read(api: &Api, node: &Node, key: Vec<u8>) -> Result<Reply, ApiError> {
     match order(node, Operation::Get(key.clone()).encode()?).await {
         // A read has no effect, so it does not matter whether it was ordered.
         Err(ApiError::Submit(NotAValidator | NotOrdered | Skipped | Displaced | Stopped)) => {
-            node.barrier().await?;
-            Ok(api.readers.get(node.committee().spec().shard)?.get(key).await?)
+            Ok(api.reader_after_barrier(node).await?.get(key).await?)
         }
         outcome => outcome,
     }

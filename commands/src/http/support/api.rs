@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::body::Bodies;
 use super::error::ApiError;
 use crate::http::monitor;
-use crate::kv::KvReaders;
+use crate::kv::{KvReader, KvReaders};
 use crate::{Node, NodeError, Nodes, Status};
 
 /// What the handlers share.
@@ -18,9 +18,21 @@ pub struct Api {
 }
 
 impl Api {
-    /// The status that every route reports for `node`.
+    /// The status that every route reports for `node`. It is not healthy without a sound store.
     pub async fn status(&self, node: &Node) -> Result<Status, NodeError> {
-        node.status().await
+        let mut status = node.status().await?;
+        let reader = self.readers.get(status.committee.spec().shard);
+        status.healthy &= reader.ok().is_none_or(|reader| reader.is_sound());
+        Ok(status)
+    }
+
+    /// A reader of the store that `node` runs, from which the next read is linearizable.
+    pub async fn reader_after_barrier(&self, node: &Node) -> Result<KvReader, ApiError> {
+        // First, since a reader that is set later is of a store that replaces this node's, and may
+        // still be empty.
+        let reader = self.readers.get(node.committee().spec().shard)?;
+        node.barrier().await?;
+        Ok(reader)
     }
 
     /// Waits for the node, but not for ever.

@@ -51,8 +51,10 @@ pub enum ApiError {
     TooManyBodies,
     #[error("the node is sending too many values; try again")]
     TooManyValues,
-    #[error("the node has not committed a block lately")]
+    #[error("the node has not committed a block lately, or is rebuilding its state")]
     Unhealthy,
+    #[error("the node is rebuilding its state; try again, or ask another")]
+    Rebuilding,
     #[error("the node's application gave no key-value reply")]
     NoReply,
     #[error("no answer within {0:?}: the outcome is not known yet")]
@@ -107,6 +109,7 @@ impl ApiError {
             Self::Submit(SubmitError::NotOrdered | SubmitError::Displaced)
             | Self::TooManyValues
             | Self::Unhealthy
+            | Self::Rebuilding
             | Self::Store(_)
             | Self::Node(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout(_) | Self::Submit(SubmitError::Skipped | SubmitError::Stopped) => {

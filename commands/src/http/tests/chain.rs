@@ -105,3 +105,16 @@ fn dummies_and_commands_have_their_documented_form() {
         ])
     );
 }
+
+#[tokio::test]
+async fn a_node_is_not_healthy_while_its_state_is_rebuilt() {
+    let setup = Setup::default();
+    let (readers, server) = (setup.options.readers.clone(), setup.start().await);
+    server.until(200, "GET /health", b"").await;
+    readers.get(rota_engine::Shard(0)).unwrap().set_rebuilding(true);
+    server.get("/health").await.fails(503, "rebuilding");
+    server.get("/v1/committee").await.fails(503, "rebuilding");
+    assert!(!server.get("/v1/status").await.json::<json::Status>().healthy);
+    let metrics = String::from_utf8(server.get("/metrics").await.body).unwrap();
+    assert!(metrics.contains("rota_healthy{shard=\"0\"} 0"), "{metrics}");
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::*;
 
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Digest> {
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Digest> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     paths.map(|path| (path.clone(), hash(&fs::read(path).unwrap()))).collect()
 }
@@ -15,9 +15,9 @@ fn contents(dir: &Path) -> BTreeMap<PathBuf, Digest> {
 fn a_newer_format_is_refused_untouched() {
     let dir = tempfile::tempdir().unwrap();
     drop(KvStore::open(dir.path()).unwrap());
-    fs::write(dir.path().join("format"), "2\n").unwrap();
+    fs::write(dir.path().join("format"), "3\n").unwrap();
     let before = contents(dir.path());
-    assert!(matches!(KvStore::open(dir.path()), Err(KvError::NewerFormat { found: 2, .. })));
+    assert!(matches!(KvStore::open(dir.path()), Err(KvError::NewerFormat { found: 3, .. })));
     assert_eq!(contents(dir.path()), before);
 }
 

@@ -1,9 +1,11 @@
 mod approvals;
+mod damage;
 mod files;
 mod model;
 mod power_cut;
 mod rules;
 mod snapshots;
+mod upgrade;
 
 use std::sync::LazyLock;
 
@@ -14,18 +16,30 @@ use rota_engine::{
     Timestamp, Transaction, Validator, Weight,
 };
 
+use super::disk::damage::Damage;
+use super::files::Loaded;
 use super::*;
 
 /// A transaction's kind and bytes.
 type Raw = (u8, Vec<u8>);
 
+fn try_store_on(backend: impl StorageBackend) -> Result<KvStore, KvError> {
+    let mut builder = Database::builder();
+    // So small that pages are written between checkpoints too.
+    builder.set_cache_size(64 << 10);
+    builder.set_repair_callback(|_| panic!("opening must not read the whole file"));
+    Ok(KvStore::new(Loaded::new(&builder, backend, &Damage::default())?, None))
+}
+
 fn store_on(backend: impl StorageBackend) -> KvStore {
-    let database = Database::builder()
-        // So small that pages are written between checkpoints too.
-        .set_cache_size(64 << 10)
-        .set_repair_callback(|_| panic!("opening must not read the whole file"))
-        .create_with_backend(backend);
-    KvStore::load(database.unwrap()).unwrap()
+    try_store_on(backend).unwrap()
+}
+
+/// Whether a scrub of its whole file finds nothing.
+fn passes_a_scrub(store: &KvStore) -> bool {
+    let reader = store.reader();
+    std::iter::successors(Some(0), |offset| reader.scrub(*offset)).for_each(drop);
+    !reader.is_damaged()
 }
 
 fn store() -> KvStore {

@@ -18,7 +18,7 @@ struct Platters {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Disk(Arc<Mutex<Platters>>);
+pub struct Disk(Arc<Mutex<Platters>>);
 
 impl Disk {
     fn step(&self, change: impl FnOnce(&mut Platters)) -> Result<(), BackendError> {
@@ -135,6 +135,7 @@ proptest! {
         let mut reopened = store_on(image);
         let Height(height) = reopened.last_applied().0;
         prop_assert!(height >= flushed);
+        prop_assert!(passes_a_scrub(&reopened), "a torn write is no damage");
         prop_assert_eq!(root(&reopened), roots[height as usize]);
         for key in 1..roots.len() as u64 {
             let found = apply(&mut reopened, 0, &[get(&key.to_string())]).remove(0).value;

@@ -2,6 +2,7 @@
 
 use crate::cli::support::failure::SubcommandError;
 use crate::inspect::AuditError;
+use crate::kv::KvError;
 use crate::{NodeError, StorageError};
 
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +15,10 @@ pub enum InspectError {
     Audit(#[from] AuditError),
     #[error("{0}: stop the node first, since only a store at rest can be checked")]
     Running(StorageError),
+    #[error(transparent)]
+    State(KvError),
+    #[error("{0}. The node will rebuild it from the chain, at once if you remove its kv directory")]
+    DamagedState(KvError),
     #[error("block {0} is not committed yet")]
     NoBlock(u64),
     #[error("neither the committee nor its history has a validator called {0:?}")]
@@ -21,3 +26,12 @@ pub enum InspectError {
 }
 
 impl SubcommandError for InspectError {}
+
+impl From<KvError> for InspectError {
+    fn from(error: KvError) -> Self {
+        match error {
+            KvError::Damaged(_) => Self::DamagedState(error),
+            _ => Self::State(error),
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! `rota run`.
 
 mod logging;
+mod repair;
 mod shards;
 
 use std::path::PathBuf;
@@ -129,6 +130,8 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     let (limits, nodes) = (Limits::default(), shards.host.nodes().clone());
     let server = tokio::spawn(http::serve_within(limits, guard, listener, nodes, options, closing));
 
+    tokio::spawn(repair::scrub(shards.readers.clone()));
+
     let mut stop = pin!(stop);
     let outcome = loop {
         tokio::select! {
@@ -136,7 +139,11 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
                 info!(event = "stopping", cause, "stopping");
                 break Ok(());
             }
-            failure = shards.last_failure() => break Err(failure),
+            ended = shards.next_ended() => {
+                if let Err(failure) = shards.handle(ended).await {
+                    break Err(failure);
+                }
+            }
             _ = hangup.recv() => shards.reload(&args.home).await,
         }
     };

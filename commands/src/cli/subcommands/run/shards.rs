@@ -1,22 +1,26 @@
 //! The shards that `rota run` serves, which follow `node.toml`.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::future::pending;
 use std::path::Path;
 
-use tokio::task::{JoinSet, block_in_place};
+use tokio::task::{self, JoinSet, block_in_place};
 use tracing::{error, info, warn};
 
+use super::repair::{Ending, Supervisor};
 use crate::cli::support::failure::{Failure, Result};
 use crate::cli::support::home::KV_DIR;
 use crate::config::{NodeConfig, ShardConfig};
 use crate::kv::{KvReaders, KvStore};
-use crate::{
-    Committee, DataDir, DataError, Host, HostError, NodeError, Options, PublicKey, Shard, Signer,
-};
+use crate::{DataDir, DataError, Host, HostError, Options, PublicKey, Shard, Signer};
 
 /// A shard whose files are open, and which has not started.
-pub struct Opened(Committee, DataDir, KvStore, Options);
+pub struct Opened {
+    config: ShardConfig,
+    options: Options,
+    data: DataDir,
+    store: KvStore,
+}
 
 impl Opened {
     pub fn new(config: &ShardConfig, options: &Options) -> Result<Self> {
@@ -39,7 +43,12 @@ impl Opened {
             }
             other => other?,
         };
-        Ok(Self(config.committee.clone(), data, KvStore::open(&kv)?, options.clone()))
+        Ok(Self {
+            config: config.clone(),
+            options: options.clone(),
+            data,
+            store: KvStore::open(&kv)?,
+        })
     }
 }
 
@@ -48,9 +57,19 @@ pub struct Shards {
     pub readers: KvReaders,
     key: PublicKey,
     sign_without_record: bool,
-    running: BTreeSet<Shard>,
-    endings: JoinSet<(Shard, Result<(), NodeError>)>,
+    running: BTreeMap<Shard, Running>,
+    endings: JoinSet<Ending>,
 }
+
+struct Running {
+    config: ShardConfig,
+    options: Options,
+    /// Its task in `endings`.
+    task: task::Id,
+}
+
+/// A shard whose node has stopped although nobody asked it to.
+pub struct Ended(Shard, Ending);
 
 impl Shards {
     pub fn new(host: Host, key: PublicKey, sign_without_record: bool) -> Self {
@@ -59,35 +78,63 @@ impl Shards {
             readers: KvReaders::default(),
             key,
             sign_without_record,
-            running: BTreeSet::new(),
+            running: BTreeMap::new(),
             endings: JoinSet::new(),
         }
     }
 
-    pub async fn start(&mut self, opened: Opened) -> Result {
-        let Opened(committee, data, application, options) = opened;
-        let options = Options { sign_without_record: self.sign_without_record, ..options };
-        let shard = committee.spec().shard;
-        self.readers.insert(shard, application.reader());
-        let node = self.host.add_shard_with(committee, data, application, options).await?;
-        self.running.insert(shard);
-        self.endings.spawn(async move { (shard, node.stopped().await) });
+    pub async fn start(&mut self, mut opened: Opened) -> Result {
+        opened.options.sign_without_record = self.sign_without_record;
+        self.add(opened).await
+    }
+
+    /// Waits until the node of a shard stops by itself. Cancel-safe.
+    pub async fn next_ended(&mut self) -> Ended {
+        while let Some(joined) = self.endings.join_next_with_id().await {
+            let Ok((task, ending)) = joined else { continue };
+            // It may have been removed meanwhile.
+            if let Some((&shard, _)) = self.running.iter().find(|(_, one)| one.task == task) {
+                return Ended(shard, ending);
+            }
+        }
+        pending().await
+    }
+
+    /// Restarts a shard whose store was damaged, and logs any other's failure.
+    ///
+    /// Fails if no shard is left.
+    pub async fn handle(&mut self, Ended(shard, ending): Ended) -> Result {
+        let Some(Running { config, options, .. }) = self.running.remove(&shard) else {
+            return Ok(());
+        };
+        let outcome = match ending {
+            Ending::Damaged => {
+                // The operator's override was for the record as it was at the first start.
+                let options = Options { sign_without_record: false, ..options };
+                async { self.add(block_in_place(|| Opened::new(&config, &options))?).await }.await
+            }
+            Ending::Stopped(outcome) => {
+                outcome.map_err(|error| HostError::Node { shard, error }.into())
+            }
+        };
+        match outcome {
+            Err(failure) if self.running.is_empty() => return Err(failure),
+            Err(Failure::Start(HostError::Node { error, .. })) => log_failure(shard, &error),
+            Err(failure) => log_failure(shard, &failure),
+            Ok(()) => {}
+        }
         Ok(())
     }
 
-    /// Logs each shard that fails, and returns only when the last one has. Cancel-safe.
-    pub async fn last_failure(&mut self) -> Failure {
-        while let Some(ending) = self.endings.join_next().await {
-            let Ok((shard, Err(error))) = ending else { continue };
-            // It may have been removed meanwhile.
-            if !self.running.remove(&shard) {
-                continue;
-            } else if self.running.is_empty() {
-                return HostError::Node { shard, error }.into();
-            }
-            log_failure(shard, &error);
-        }
-        pending().await
+    async fn add(&mut self, Opened { config, options, data, store }: Opened) -> Result {
+        let (committee, reader) = (config.committee.clone(), store.reader());
+        let shard = committee.spec().shard;
+        let supervisor = Supervisor::new(reader.clone(), &config.data.join(KV_DIR));
+        self.readers.insert(shard, reader);
+        let node = self.host.add_shard_with(committee, data, store, options.clone()).await?;
+        let task = self.endings.spawn(supervisor.run(node)).id();
+        self.running.insert(shard, Running { config, options, task });
+        Ok(())
     }
 
     /// Starts the listed shards that are not running, and stops those that are no longer listed.
@@ -97,7 +144,7 @@ impl Shards {
             Err(failure) => return warn!(event = "reload_refused", "{failure}"),
         };
         for (&shard, listed) in &config.shards {
-            if !self.running.contains(&shard) {
+            if !self.running.contains_key(&shard) {
                 let open = || Opened::new(listed, &config.options);
                 let start = async { self.start(block_in_place(open)?).await };
                 match start.await {
@@ -110,7 +157,7 @@ impl Shards {
             if !config.shards.contains_key(&shard) {
                 let outcome = self.host.remove_shard(shard).await;
                 // An earlier failure has been logged already.
-                if let (true, Err(error)) = (self.running.remove(&shard), outcome) {
+                if let (Some(_), Err(error)) = (self.running.remove(&shard), outcome) {
                     log_failure(shard, &error);
                 }
                 info!(event = "shard_removed", shard = shard.0, "no longer serving the shard");
