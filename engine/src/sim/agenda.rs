@@ -13,6 +13,8 @@ pub(super) enum Happening {
     Synced(SyncId, usize),
     Apply(Job),
     Task(Task),
+    /// Its uplink has sent more. This happens whatever state the host is in.
+    Transmit,
 }
 
 pub(super) struct Due {

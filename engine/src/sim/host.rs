@@ -7,6 +7,7 @@ use super::agenda::{Due, Happening};
 use super::disk::Disk;
 use super::governed::Governed;
 use super::monitor::Property;
+use super::uplink::Uplink;
 use super::{Machine, Simulation, SubmissionId};
 use crate::api::{Application, Event, NodeError, Options, Store};
 use crate::archive::{Archive, first_record};
@@ -34,6 +35,9 @@ pub(super) struct Host<A> {
     pub roster: BTreeMap<PublicKey, bool>,
     /// By host.
     pub linked: Vec<bool>,
+    /// By host and lane.
+    pub bytes_sent: Vec<[u64; 3]>,
+    pub uplink: Uplink<Input>,
     pub machine: Machine,
     pub archive: Archive<Disk>,
     pub executor: Executor<Governed<A>>,
@@ -76,6 +80,8 @@ impl<A: Application> Host<A> {
             is_from_backup: false,
             roster: BTreeMap::new(),
             linked: Vec::new(),
+            bytes_sent: Vec::new(),
+            uplink: Uplink::new(),
             machine: Machine::default(),
             archive: Archive::new(disk),
             executor: Executor::new(application, key),
@@ -138,6 +144,9 @@ impl<A: Application> Simulation<A> {
     pub(super) fn dispatch(&mut self, due: Due) {
         let (index, now) = (due.host, self.now());
         let host = &mut self.hosts[index];
+        if matches!(due.happening, Happening::Transmit) {
+            return self.change_uplink(index, |_| {});
+        }
         if host.boot != due.boot || host.replica.is_none() {
             return;
         }
@@ -151,6 +160,7 @@ impl<A: Application> Simulation<A> {
         let outcome = match due.happening {
             Happening::Input(input) => self.feed(index, input),
             Happening::Step => self.step(index),
+            Happening::Transmit => Ok(()),
             Happening::Synced(sync, position) => {
                 host.archive.store.sync_up_to(position);
                 self.feed(index, Input::Synced(sync))

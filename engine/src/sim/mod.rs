@@ -33,6 +33,7 @@ mod setup;
 mod signing;
 mod simulation;
 mod trace;
+mod uplink;
 mod wire;
 
 pub use adversary::Tactic;

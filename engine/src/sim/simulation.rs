@@ -91,6 +91,7 @@ impl<A: Application> Simulation<A> {
             host.options = options.clone();
             host.options.sign_without_record |= twins.contains(&number);
             host.linked = vec![false; count];
+            host.bytes_sent = vec![[0; 3]; count];
             host
         };
         let numbers = (0..forge.signers.len() as u16).map(ValidatorIndex);

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::agenda::Happening;
 use super::monitor::Property;
+use super::uplink::{Frame, Sent, Uplink};
 use super::{Signatures, Simulation};
-use crate::api::Application;
+use crate::api::{Application, Lane, WIRE_VERSION};
 use crate::io::{Input, Message};
 use crate::primitives::{Epoch, Members, PublicKey};
 
@@ -25,6 +26,48 @@ pub struct Traffic {
 }
 
 impl<A: Application> Simulation<A> {
+    /// Limits the link from one host to another to so many bits a second, or lifts its limit.
+    ///
+    /// Frames then wait in a bounded queue for each [`Lane`], and arrive in their lane's order.
+    /// Consensus frames go first, and the other two lanes share the rest equally. What waits is
+    /// lost if either host crashes. Only frames count, and not the headers of packets.
+    pub fn set_bandwidth(&mut self, from: usize, to: usize, bits_per_second: Option<u64>) {
+        assert!(to < self.hosts(), "there is no host {to}");
+        self.change_uplink(from, |uplink| uplink.set_bandwidth(Some(to), bits_per_second));
+    }
+
+    /// As [`set_bandwidth`](Self::set_bandwidth), for all links from `host` together.
+    pub fn set_uplink(&mut self, host: usize, bits_per_second: Option<u64>) {
+        self.change_uplink(host, |uplink| uplink.set_bandwidth(None, bits_per_second));
+    }
+
+    /// The size of the frames that one host has sent to another on `lane`, whatever became of them.
+    pub fn bytes_sent(&self, from: usize, to: usize, lane: Lane) -> u64 {
+        self.hosts[from].bytes_sent[to][lane as usize]
+    }
+
+    /// The bytes that have arrived over a link while its bandwidth was limited. Those of a frame
+    /// that is still arriving count too.
+    pub fn bytes_arrived(&self, from: usize, to: usize, lane: Lane) -> u64 {
+        self.hosts[from].uplink.arrived(to, lane, self.now())
+    }
+
+    /// Brings the uplink of `from` up to the present, and then changes it.
+    pub(super) fn change_uplink(&mut self, from: usize, change: impl FnOnce(&mut Uplink<Input>)) {
+        let now = self.now();
+        for sent in self.hosts[from].uplink.advance(now) {
+            let (host, at, input) = match sent {
+                Sent::Frame { to, arrival, content } => (to, arrival, content),
+                Sent::Drained { to } => (from, now, Input::Connected(self.hosts[to].key)),
+            };
+            self.schedule(host, at, Happening::Input(input));
+        }
+        change(&mut self.hosts[from].uplink);
+        if let Some(at) = self.hosts[from].uplink.next_wake() {
+            self.schedule(from, at, Happening::Transmit);
+        }
+    }
+
     /// Sends what a host's replica asked to have sent, or what its faulty owner makes of that.
     pub(super) fn send(&mut self, from: usize, to: &[PublicKey], epoch: Epoch, message: Message) {
         self.forge.select(epoch);
@@ -43,12 +86,14 @@ impl<A: Application> Simulation<A> {
     /// Sends in the forge's epoch. `to` holds the numbers of keys, which in epoch 0 are the indexes.
     pub(crate) fn transmit(&mut self, from: usize, to: Members, message: &Message) {
         let (epoch, sender) = (self.forge.epoch, self.hosts[from].key);
-        let mut bytes = 0;
-        if self.signatures == Signatures::Real && self.is_honest(from) {
+        let (lane, is_real) = (message.lane(), self.signatures == Signatures::Real);
+        let is_checked = is_real && self.is_honest(from);
+        let bytes = borsh::object_length(&(WIRE_VERSION, epoch, message));
+        let bytes = bytes.expect("a message can be encoded") as u64;
+        if is_checked {
             let frame = message.to_frame(epoch);
-            let read = Message::from_frame(message.lane(), &frame);
-            bytes = frame.len();
-            let fits = bytes <= message.lane().max_frame_bytes(&self.forge.committee);
+            let read = Message::from_frame(lane, &frame);
+            let fits = frame.len() <= lane.max_frame_bytes(&self.forge.committee);
             if !fits || !matches!(&read, Ok((_, read)) if read == message) {
                 self.judge(
                     from,
@@ -65,7 +110,8 @@ impl<A: Application> Simulation<A> {
             }
             self.traffic.messages += 1;
             self.traffic.newviews += u64::from(matches!(message, Message::NewView(_)));
-            self.traffic.bytes += bytes as u64;
+            self.traffic.bytes += bytes * u64::from(is_checked);
+            self.hosts[from].bytes_sent[receiver][lane as usize] += bytes;
             let link = *self.link(from, receiver);
             let extra =
                 self.filter.as_mut().map_or(Some(Duration::ZERO), |f| f(from, receiver, message));
@@ -75,12 +121,14 @@ impl<A: Application> Simulation<A> {
                 continue;
             };
             for _ in 0..=u8::from(self.chance(link.duplication)) {
-                let at = self.now() + link.delay + ambush + extra + self.up_to(link.jitter);
-                self.schedule(
-                    receiver,
-                    at,
-                    Happening::Input(Input::Message(sender, epoch, message.clone())),
-                );
+                let travel = link.delay + ambush + extra + self.up_to(link.jitter);
+                let content = Input::Message(sender, epoch, message.clone());
+                if self.hosts[from].uplink.limits(receiver) {
+                    let frame = Frame { bytes, travel, content };
+                    self.change_uplink(from, |uplink| uplink.push(receiver, lane, frame));
+                } else {
+                    self.schedule(receiver, self.now() + travel, Happening::Input(content));
+                }
             }
         }
     }
@@ -111,6 +159,9 @@ impl<A: Application> Simulation<A> {
             }
             for (near, far) in [(host, other), (other, host)] {
                 self.hosts[near].linked[far] = up;
+                if !up {
+                    self.change_uplink(near, |uplink| uplink.disconnect(far));
+                }
                 let key = self.hosts[far].key;
                 let twin_stays = (0..self.hosts.len())
                     .any(|twin| self.hosts[near].linked[twin] && self.hosts[twin].key == key);

@@ -1,10 +1,11 @@
 //! The random runs.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::scenarios::Ledger;
-use crate::api::{Application, Applied, CommittedBlock, Context};
-use crate::primitives::{BoxError, Digest, Height};
+use crate::api::{Application, Applied, CommittedBlock, Context, Lane};
+use crate::primitives::{BoxError, Digest, Height, Transactions};
 use crate::sim::{RandomRun, RunReport, Setup, Simulation};
 
 const SEEDS: u64 = 2000;
@@ -46,12 +47,31 @@ fn a_run_follows_from_its_seed_alone() {
         (setup.link.jitter, setup.link.loss) = (setup.link.delay, 0.2);
         let mut simulation = Simulation::new(setup).unwrap();
         simulation.corrupt(0, &crate::sim::Tactic::ALL);
-        simulation.run_for(std::time::Duration::from_secs(20)).unwrap();
+        simulation.run_for(Duration::from_secs(20)).unwrap();
         simulation.trace().to_vec()
     };
     assert_eq!(trace(1), trace(1));
     assert_ne!(trace(1), trace(2));
     assert_eq!(RandomRun::new(5).run().unwrap(), RandomRun::new(5).run().unwrap());
+}
+
+#[test]
+fn a_batch_takes_its_time_over_a_thin_link_or_a_thin_uplink() {
+    let latency = |limit: fn(&mut Simulation)| {
+        let mut simulation = Simulation::new(Setup::equal(4)).unwrap();
+        limit(&mut simulation);
+        simulation.run_for(Duration::from_secs(2)).unwrap();
+        let start = simulation.now();
+        let id = simulation.submit(0, Transactions::new([&[7; 50_000][..]]).unwrap());
+        assert!(simulation.run_until(start * 10, |run| run.outcome(id).is_some()).unwrap());
+        assert!(simulation.bytes_sent(0, 1, Lane::Batches) > 50_000);
+        assert_eq!(simulation.bytes_sent(1, 0, Lane::Batches), 0);
+        (simulation.now() - start).as_millis()
+    };
+    let free = latency(|_| {});
+    let links = latency(|run| (1..4).for_each(|to| run.set_bandwidth(0, to, Some(4_000_000))));
+    let uplink = latency(|run| run.set_uplink(0, Some(4_000_000)));
+    assert!(free + 50 < links && links + 100 < uplink, "{free} {links} {uplink}");
 }
 
 /// Counts in a way that depends on which node took the transactions.

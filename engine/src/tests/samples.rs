@@ -50,8 +50,7 @@ fn every_kind_of_frame_reads_as_that_kind_and_is_written_back_the_same() {
 fn their_signatures_still_hold() {
     let (committee, samples) = (first_committee(), samples());
     let mut verifier = Verifier::new(committee.clone(), Scheme::Ed25519, None);
-    let read =
-        ["Proposal", "Batch", "NewView", "Evidence"].map(|name| decode(&samples[name]).1);
+    let read = ["Proposal", "Batch", "NewView", "Evidence"].map(|name| decode(&samples[name]).1);
     let [
         Message::Proposal(proposal),
         Message::Batch(batch),
