@@ -15,7 +15,7 @@ use crate::api::link_stats::LinkStats;
 use crate::api::messenger::Messenger;
 use crate::api::port::Port;
 use crate::api::shard_network::ShardNetwork;
-use crate::congestion::controller::Congestion;
+use crate::congestion::controller::{Common, Congestion};
 use crate::peers::{accept, supervisor};
 use crate::queues::limits::{MAX_SHARDS, WINDOW_POOL};
 use crate::quic::tasks::Tasks;
@@ -55,8 +55,13 @@ impl Transport {
         let (key, identity) = (signer.public_key(), Identity::new(signer));
         // Each handshake gets a check of its own in place of this one.
         let server = endpoint::server_config(identity.server(KeyCheck::new(|_| false)));
+        let congestion = Common { origin: now(), repeats: Arc::default() };
         let (local_addr, endpoint) = socket()
-            .and_then(|socket| endpoint::open(socket, &secret, server.clone(), tasks.clone()))
+            .and_then(|socket| {
+                let (socket, copying) = congestion.repeats.clone().wrap(socket);
+                tasks.detached(copying);
+                endpoint::open(socket, &secret, server.clone(), tasks.clone())
+            })
             .and_then(|endpoint| Ok((endpoint.local_addr()?, endpoint)))
             .map_err(|cause| TransportError::Bind { address: listen, cause })?;
         let context = Arc::new(Context {
@@ -68,7 +73,7 @@ impl Transport {
             tasks,
             mailbox: Mailbox::new(),
             window_pool: Arc::new(Semaphore::new(WINDOW_POOL)),
-            started: now(),
+            congestion,
             serials: 0.into(),
         });
         context.tasks.detached(accept::run(context.clone(), endpoint, server));

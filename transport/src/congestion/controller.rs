@@ -10,6 +10,7 @@ use quinn_proto::RttEstimator;
 use tokio::sync::Notify;
 
 use crate::congestion::pacer::Pacer;
+use crate::congestion::repeat::Repeats;
 use crate::congestion::window::Acked;
 
 /// A queue of this length, in either direction, makes timestamps worth sending.
@@ -18,11 +19,19 @@ const SHORTEST_TIMESTAMP_GAP: Duration = Duration::from_millis(10);
 /// Without a queue they only keep the peer's baseline fresh.
 const LONGEST_TIMESTAMP_GAP: Duration = Duration::from_secs(3);
 
+/// What the connections of one transport have in common.
+pub(crate) struct Common {
+    /// The zero of their timestamps.
+    pub origin: Instant,
+    pub repeats: Arc<Repeats>,
+}
+
 /// The congestion controller of one connection. Clones share the pacer.
 #[derive(Clone)]
 pub(crate) struct Congestion {
     pub pacer: Arc<Pacer>,
     pub(super) timestamp_due: Arc<Notify>,
+    repeats: Arc<Repeats>,
     last_timestamp: Option<Instant>,
     /// Gathered packet by packet, until the acknowledgement ends.
     acked: Option<Acked>,
@@ -31,16 +40,22 @@ pub(crate) struct Congestion {
 }
 
 impl Congestion {
-    /// `origin` is the same for all connections of a transport.
-    pub fn new(origin: Instant) -> Self {
-        let pacer = Arc::new(Pacer::new(origin));
+    pub fn new(common: &Common) -> Self {
+        let (pacer, repeats) = (Arc::new(Pacer::new(common.origin)), common.repeats.clone());
         let (backstop, timestamp_due) = (pacer.backstop(), Arc::default());
-        Self { pacer, timestamp_due, last_timestamp: None, acked: None, backstop }
+        Self { pacer, timestamp_due, repeats, last_timestamp: None, acked: None, backstop }
     }
 
     pub fn of(connection: &Connection) -> Self {
         let controller = connection.congestion_state().into_any().downcast();
         *controller.expect("every connection is made with this controller")
+    }
+
+    /// Has the next `bytes` on `connection` sent twice, if its path is lossy.
+    pub fn protect(&self, connection: &Connection, bytes: usize) {
+        if self.pacer.is_lossy() {
+            self.repeats.request(connection.remote_address(), bytes);
+        }
     }
 
     fn ask_for_timestamp(&mut self, now: Instant, rtt: &RttEstimator) {

@@ -7,5 +7,6 @@ pub(crate) mod controller;
 mod delay;
 mod loss;
 pub(crate) mod pacer;
+pub(crate) mod repeat;
 pub(crate) mod timestamps;
 mod window;

@@ -86,6 +86,10 @@ impl Pacer {
         lock(&self.state).window.bytes()
     }
 
+    pub(super) fn is_lossy(&self) -> bool {
+        lock(&self.state).window.is_lossy(now())
+    }
+
     /// Microseconds on this transport's own clock.
     pub(super) fn timestamp(&self) -> i64 {
         (now() - self.origin).as_micros() as i64

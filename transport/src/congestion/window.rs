@@ -36,6 +36,11 @@ const VAIN_TIME: Duration = Duration::from_secs(1);
 /// How often all connections of a transport try together whether that still holds.
 const RETRY_SECONDS: u64 = 10;
 
+/// A path counts as lossy for this long after a loss, unless it is near or was full just now.
+const LOSSY_FOR: Duration = Duration::from_secs(30);
+const NEAR: Duration = Duration::from_millis(4);
+const FULL_FOR: Duration = Duration::from_secs(3);
+
 /// The packets that one acknowledgement confirmed.
 #[derive(Clone, Copy)]
 pub(super) struct Acked {
@@ -84,6 +89,10 @@ pub(super) struct Window {
     loss: LossFilter,
     /// Whether a router has marked a packet in place of dropping it.
     is_marked: bool,
+    /// When the last packet was sent that was lost with no queue or cut to explain it.
+    lost_at: Option<Instant>,
+    /// When a queue last cut the window.
+    full_at: Option<Instant>,
     mode: Mode,
     sample: Option<Sample>,
     /// The bytes and length of the sample before.
@@ -111,6 +120,8 @@ impl Window {
             return_queue: ReturnQueue::default(),
             loss: LossFilter::new(),
             is_marked: false,
+            lost_at: None,
+            full_at: None,
             mode: Mode::Delay,
             sample: None,
             previous: (0, Duration::ZERO),
@@ -145,6 +156,13 @@ impl Window {
         self.base.unwrap_or_default()
     }
 
+    /// Whether the path loses packets although it has room, and is slow to repair a loss.
+    pub fn is_lossy(&self, now: Instant) -> bool {
+        self.lost_at.is_some_and(|at| now - at < LOSSY_FOR)
+            && self.full_at.is_none_or(|at| now - at >= FULL_FOR)
+            && self.base_round_trip() > NEAR
+    }
+
     pub fn on_limited(&mut self, now: Instant) {
         self.limited_at = Some(now);
     }
@@ -153,6 +171,9 @@ impl Window {
     pub fn on_loss(&mut self, sent: Instant, bytes: u64) {
         if self.cut_at.is_none_or(|cut| sent > cut) {
             self.is_marked |= bytes == 0;
+            if bytes > 0 && self.queued_since.is_none() {
+                self.lost_at = Some(sent);
+            }
             self.loss.count(0.0, (bytes as f64 / f64::from(self.packet_bytes)).ceil());
         }
     }
@@ -229,6 +250,9 @@ impl Window {
             if let Mode::Draining(drain) = &mut self.mode {
                 drain.bytes *= 0.7;
             }
+            if is_queued {
+                (self.full_at, self.lost_at) = (Some(now), None);
+            }
             self.cut(now, bytes.max(self.bytes / 4.0));
             return true;
         }
@@ -257,6 +281,7 @@ impl Window {
     }
 
     fn drain(&mut self, now: Instant, target: Duration, drained: f64) {
+        self.full_at = Some(now);
         let drain = match self.mode {
             Mode::Draining(drain) => drain,
             _ => Drain { since: now, cuts: 0, bytes: self.bytes, target },

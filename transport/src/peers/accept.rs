@@ -104,7 +104,7 @@ impl Acceptor {
     async fn handshake(&self, incoming: Incoming) -> Result<(), Failure> {
         let registry = self.context.registry.subscribe();
         let mut config = self.config.clone();
-        config.transport = connection_config(self.context.started);
+        config.transport = connection_config(&self.context.congestion);
         let check = KeyCheck::new(move |key| registry.borrow().peers.contains_key(key));
         config.crypto = self.context.identity.server(check.clone());
         let connection = incoming

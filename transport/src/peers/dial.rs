@@ -66,7 +66,7 @@ fn connect(
 ) -> Result<(Connecting, Arc<KeyCheck>), Failure> {
     let check = KeyCheck::new(move |key| *key == peer);
     let mut config = ClientConfig::new(context.identity.client(check.clone()));
-    config.transport_config(connection_config(context.started));
+    config.transport_config(connection_config(&context.congestion));
     let endpoint = lock(&context.endpoint).clone().ok_or(Failure::Closed)?;
     // TLS wants a server name, which is neither sent nor checked.
     match endpoint.connect_with(config, target, "rota") {

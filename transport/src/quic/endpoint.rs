@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use quinn::{
@@ -11,7 +11,7 @@ use quinn::{
 };
 use rota_engine::Signature;
 
-use crate::congestion::controller::Congestion;
+use crate::congestion::controller::{Common, Congestion};
 use crate::queues::limits::{FIRST_CREDIT, LARGEST_STREAM_WINDOW, connection_window, stream_count};
 use crate::quic::ids::ConnectionIds;
 use crate::quic::tasks::Tasks;
@@ -58,8 +58,8 @@ pub(crate) fn server_config(crypto: Arc<dyn quinn::crypto::ServerConfig>) -> Ser
     config
 }
 
-/// The settings for one connection. `origin` is the same for all connections of a transport.
-pub(crate) fn connection_config(origin: Instant) -> Arc<TransportConfig> {
+/// The settings for one connection.
+pub(crate) fn connection_config(common: &Common) -> Arc<TransportConfig> {
     let mut mtu = MtuDiscoveryConfig::default();
     // A burst of loss looks like a path that shrank, and small packets cost thrice the CPU.
     mtu.upper_bound(MAX_PACKET_BYTES).black_hole_cooldown(Duration::from_secs(5));
@@ -81,6 +81,6 @@ pub(crate) fn connection_config(origin: Instant) -> Arc<TransportConfig> {
         // A guess that is too low costs a few repeated handshake packets.
         .initial_rtt(Duration::from_millis(10))
         .mtu_discovery_config(Some(mtu))
-        .congestion_controller_factory(Arc::new(Congestion::new(origin)));
+        .congestion_controller_factory(Arc::new(Congestion::new(common)));
     Arc::new(config)
 }

@@ -62,14 +62,15 @@ async fn random_loss_is_not_taken_for_congestion() {
         let cluster = Cluster::start(&[link(millis, loss, 0); 2], 4).await;
         cluster.offer((0, 1, Batches), bytes, 10);
         cluster.offer((1, 0, Batches), bytes, 10);
-        cluster.offer((0, 1, Consensus), 200, 20);
+        cluster.offer((0, 1, Consensus), 200, 5);
         cluster.measure(1.0 + millis as f64 / 40.0).await;
         let arrived = cluster.measure(4.0).await;
         let [batches, votes] = [Batches, Consensus]
             .map(|lane| [50, 90].map(|percentile| arrived[&(0, 1, lane)].delay(percentile)));
         let measured = cluster.stats(0, 1).loss;
         check(
-            batches[0] <= most
+            votes[1] <= u128::from(millis) + 10
+                && batches[0] <= most
                 && batches[1] <= 2 * most
                 && (loss / 2.0..loss * 2.0).contains(&measured),
             format!(

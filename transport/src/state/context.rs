@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use quinn::Endpoint;
 use rota_engine::PublicKey;
 use tokio::sync::{Semaphore, watch};
 
+use crate::congestion::controller::Common;
 use crate::quic::tasks::Tasks;
 use crate::quic::tls::Identity;
 use crate::state::mailbox::Mailbox;
@@ -25,7 +25,7 @@ pub(crate) struct Context {
     pub mailbox: Mailbox,
     /// The bytes by which receive windows may still grow.
     pub window_pool: Arc<Semaphore>,
-    pub started: Instant,
+    pub congestion: Common,
     /// How many serials have been given out.
     pub serials: AtomicU64,
 }

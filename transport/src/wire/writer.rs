@@ -30,7 +30,8 @@ pub(crate) async fn write(
 ) -> io::Result<()> {
     let (stream, limits) = connection.open_bi().await?;
     let is_bulk = label.lane != Lane::Consensus as u8;
-    let pacer = is_bulk.then(|| Congestion::of(connection).pacer);
+    let congestion = Congestion::of(connection);
+    let pacer = is_bulk.then(|| congestion.pacer.clone());
     let mut writer = Writer { stream, credit: Credit::new(limits), pacer };
     writer.stream.set_priority(if is_bulk { BULK_PRIORITY } else { 0 })?;
     writer.stream.write_all(&borsh::to_vec(&label)?).await?;
@@ -48,6 +49,9 @@ pub(crate) async fn write(
             Some(large) => [joined.into(), hold(large)],
             None => [Bytes::new(), hold(joined.into())],
         };
+        if !is_bulk {
+            congestion.protect(connection, size);
+        }
         writer.send(chunks).await?;
     }
 }
