@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use crate::congestion::pacer::Pacer;
 use crate::congestion::repeat::Repeats;
 use crate::congestion::window::Acked;
+use crate::util;
 
 /// A queue of this length, in either direction, makes timestamps worth sending.
 const NOTABLE_QUEUE: Duration = Duration::from_millis(4);
@@ -93,8 +94,10 @@ impl Controller for Congestion {
         }
     }
 
-    fn on_end_acks(&mut self, now: Instant, in_flight: u64, app_limited: bool, _: Option<u64>) {
-        self.pacer.on_acked(now, self.acked.take(), in_flight, app_limited);
+    fn on_end_acks(&mut self, _: Instant, in_flight: u64, app_limited: bool, _: Option<u64>) {
+        // quinn reads the clock before it reads the socket. If it waits for a core in between, its
+        // round trip is too short, and every true one would look like a queue.
+        self.pacer.on_acked(util::now(), self.acked.take(), in_flight, app_limited);
         self.backstop = self.pacer.backstop();
     }
 

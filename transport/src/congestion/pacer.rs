@@ -9,13 +9,17 @@ use tokio::time::{sleep, timeout};
 use crate::congestion::window::{Acked, Window};
 use crate::util::{lock, now};
 
-/// How much of the rate may be saved up. Timers fire up to a millisecond late, or more under load.
+/// How much of the rate may be saved up while there is nothing to send.
 const BURST: Duration = Duration::from_millis(5);
+/// How much may be made up for when a timer fires late, as it does on a busy machine.
+const LATE_BURST: Duration = Duration::from_millis(25);
 /// quinn searches its list of unacknowledged writes for every packet, so the list must be short.
 const WRITES_IN_A_WINDOW: u64 = 64;
 /// A packet's header, authentication tag and stream frame header.
 const PACKET_OVERHEAD: u64 = 42;
-/// What quinn may send beyond twice the window: consensus frames, and what it sends again.
+/// quinn's window is this many of ours and some headroom, for consensus frames and for what it
+/// sends again. It also paces by its window, and must not slow the largest burst.
+const BACKSTOP_WINDOWS: u64 = 10;
 const HEADROOM: u64 = 32 << 10;
 /// quinn forgets some bytes without telling, so a full window is not believed for longer.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
@@ -37,7 +41,9 @@ struct State {
     /// The bytes that the rate allows now. All that is sent counts, so it can be negative.
     tokens: f64,
     refilled: Instant,
-    is_awaited: bool,
+    /// Whether a stream waits for room in the window, or for tokens.
+    awaits_room: bool,
+    awaits_tokens: bool,
     /// Set by heavy loss, until quinn has sent everything again.
     is_recovering: bool,
 }
@@ -151,12 +157,15 @@ impl Pacer {
     pub(super) fn backstop(&self) -> u64 {
         let state = lock(&self.state);
         let window = state.window.most_in_flight(now());
-        window + if state.is_recovering { 2 * state.quantum() } else { window + HEADROOM }
+        match state.is_recovering {
+            true => window + 2 * state.quantum(),
+            false => BACKSTOP_WINDOWS * window + HEADROOM,
+        }
     }
 
     fn wake(&self, now: Instant, state: &mut State) {
-        if state.is_awaited && state.room(now) >= state.quantum() {
-            state.is_awaited = false;
+        if state.awaits_room && state.room(now) >= state.quantum() {
+            state.awaits_room = false;
             self.has_room.notify_one();
         }
     }
@@ -168,18 +177,21 @@ impl State {
             window: Window::new(origin, packet_bytes),
             in_flight: 0,
             unsent: 0,
-            tokens: f64::INFINITY,
+            tokens: 0.0,
             refilled: now,
-            is_awaited: false,
+            awaits_room: false,
+            awaits_tokens: false,
             is_recovering: false,
         }
     }
 
     fn allowance(&mut self, now: Instant, wanted: u64) -> Result<u64, Wait> {
         let rate = self.window.rate();
-        let burst = (rate * BURST.as_secs_f64()).max(2.0 * self.quantum() as f64);
+        let burst = if std::mem::take(&mut self.awaits_tokens) { LATE_BURST } else { BURST };
+        let burst = (rate * burst.as_secs_f64()).max(2.0 * self.quantum() as f64);
         let elapsed = now - std::mem::replace(&mut self.refilled, now);
-        self.tokens = (self.tokens + rate * elapsed.as_secs_f64()).min(burst);
+        let saved = self.tokens.min(rate * LATE_BURST.as_secs_f64());
+        self.tokens = (self.tokens + rate * elapsed.as_secs_f64()).min(burst).max(saved);
 
         let (least, room) = (self.quantum().min(wanted), self.room(now));
         let allowed = room.min(self.tokens as u64);
@@ -191,9 +203,10 @@ impl State {
             // Whole packets, and no more than other streams can wait for.
             Ok(allowed.min(4 * least) / self.payload() * self.payload())
         } else if room < least {
-            self.is_awaited = true;
+            self.awaits_room = true;
             Err(Wait::Window)
         } else {
+            self.awaits_tokens = true;
             Err(Wait::Tokens(Duration::from_secs_f64((least as f64 - self.tokens) / rate)))
         }
     }

@@ -179,6 +179,25 @@ async fn stalls_do_not_cost_the_rate() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_machine_that_is_short_of_cpu_still_ramps_up_and_fills_a_link() {
+    for (mbit, least) in [(0, 36.0), (20, 1.9)] {
+        let cluster = Cluster::start(&[link(50, 0.0, mbit); 2], 4).await;
+        let starving = tokio::spawn(async {
+            for turn in 0.. {
+                sleep(Duration::from_millis(2)).await;
+                tokio::time::advance(Duration::from_millis(2 + turn * 7 % 19)).await;
+            }
+        });
+        cluster.saturate((0, 1, Batches), 3 * MIB);
+        cluster.saturate((1, 0, Batches), 3 * MIB);
+        cluster.measure(2.0).await;
+        let rate = cluster.measure(3.0).await[&(0, 1, Batches)].bytes as f64 / 3e6;
+        check(rate >= least, format!("{mbit} Mbit/s: {rate:.2} MB/s"));
+        starving.abort();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_rate_follows_a_link_that_changes() {
     let cluster = Cluster::start(&[link(20, 0.0, 20); 2], 4).await;
     cluster.saturate((0, 1, Batches), 2 * MIB);
