@@ -101,6 +101,15 @@ pub trait Network: Send + Sync + 'static {
     /// and one peer's flood must not keep another's frames out.
     fn receive(&self, lane: Lane) -> impl Future<Output = Option<Incoming>> + Send;
 
+    /// How many bytes of `lane` have arrived from `peer`, the parts of a frame that is not whole
+    /// yet included. The count may start again from 0 with a new link.
+    ///
+    /// The engine asks several times a second, so that a request does not expire while its answer
+    /// is arriving. With the default, which is always 0, only whole frames show progress.
+    fn received(&self, _peer: &PublicKey, _lane: Lane) -> u64 {
+        0
+    }
+
     /// Replaces the roster, and returns at once.
     ///
     /// Links to peers that stay are kept, with no frame lost and no news. A linked peer that goes

@@ -44,7 +44,10 @@ async fn frames_keep_their_lane_and_limit(bench: &mut Bench<impl NetworkHarness>
     let [a, b] = bench.linked().await;
     for (lane, limit) in Lane::ALL.into_iter().zip(a.roster.max_frame_bytes) {
         let longest: Vec<_> = (0..limit).map(|i| (i % 251) as u8).collect();
+        let before = b.network.received(&a.key, lane);
         a.deliver(&b, lane, longest).await;
+        let after = b.network.received(&a.key, lane);
+        assert!(after == 0 || after >= before + limit as u64, "`received` left bytes out");
         b.deliver(&a, lane, "").await;
         a.network.send(&b.key, lane, vec![0; limit + 1].into());
         if let Incoming::Frame(_, frame) = a.repeat_until_heard(&b, lane).await {

@@ -1,6 +1,7 @@
 //! One joined shard, as the engine sees it.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -54,6 +55,12 @@ impl Network for ShardNetwork {
 
     fn receive(&self, lane: Lane) -> impl Future<Output = Option<Incoming>> + Send {
         self.inbound.inboxes[lane as usize].next()
+    }
+
+    fn received(&self, peer: &PublicKey, lane: Lane) -> u64 {
+        let joined = lock(&self.joined);
+        let peer = joined.peers.get(peer);
+        peer.map_or(0, |peer| peer.received[lane as usize].load(Ordering::Relaxed))
     }
 
     /// # Panics

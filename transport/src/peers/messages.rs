@@ -43,7 +43,9 @@ impl MessageStreams {
         self.reader = Some(self.context.tasks.scoped(async move {
             let max_frame = &AtomicUsize::new(MESSAGES.max_frame);
             let (budget, inbox) = (&handle.unread_messages, &context.mailbox.inbox);
-            Reader { peer, max_frame, budget, inbox, follower: None }.run(stream).await;
+            Reader { peer, max_frame, budget, inbox, received: None, follower: None }
+                .run(stream)
+                .await;
         }));
     }
 }

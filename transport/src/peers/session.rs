@@ -82,6 +82,7 @@ impl Session {
                 max_frame: &shard_peer.inbound.max_frame[lane],
                 budget: &shard_peer.unread[lane],
                 inbox: &shard_peer.inbound.inboxes[lane],
+                received: Some(&shard_peer.received[lane]),
                 follower: Some((&shard_peer.follows, &shard_peer.inbound.follower_places[lane])),
             };
             reader.run(stream).await;

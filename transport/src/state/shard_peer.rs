@@ -18,6 +18,8 @@ pub(crate) struct ShardPeer {
     pub follows: AtomicBool,
     /// It outlasts links, so that connecting again gains a peer no room.
     pub unread: Lanes<Budget>,
+    /// The bytes that have arrived on each lane, over all links.
+    pub received: Lanes<AtomicU64>,
     pub inbound: Arc<Inbound>,
     serial: AtomicU64,
     /// News is given under this lock, so that the last news is always the truth.
@@ -42,6 +44,7 @@ impl ShardPeer {
             key,
             follows: AtomicBool::new(false),
             unread: limits.map(|limits| Budget::new(limits.unread)),
+            received: Lanes::default(),
             inbound,
             serial: AtomicU64::new(serial),
             link: Mutex::new(LinkState::Down),

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use bytes::BufMut;
 use quinn::{RecvStream, SendStream};
@@ -27,13 +27,16 @@ pub(crate) struct Reader<'a> {
     pub max_frame: &'a AtomicUsize,
     pub budget: &'a Budget,
     pub inbox: &'a Inbox,
+    /// Counts bytes as they arrive.
+    pub received: Option<&'a AtomicU64>,
     /// Whether the peer is a follower, and the places in the inbox that followers share.
     pub follower: Option<(&'a AtomicBool, &'a Arc<Semaphore>)>,
 }
 
-struct Source {
+struct Source<'a> {
     bytes: BufReader<RecvStream>,
     grants: Grants,
+    received: Option<&'a AtomicU64>,
 }
 
 impl Reader<'_> {
@@ -43,6 +46,7 @@ impl Reader<'_> {
             // Takes several small frames from QUIC at once. Large reads go around the buffer.
             bytes: BufReader::with_capacity(2 << 10, stream.frames),
             grants: Grants::start(stream.limits, stream.windows).await,
+            received: self.received,
         };
         while source.bytes.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty()) {
             if let Err(error) = self.read_frame(&mut source).await {
@@ -55,9 +59,9 @@ impl Reader<'_> {
         }
     }
 
-    async fn read_frame(&self, source: &mut Source) -> io::Result<()> {
+    async fn read_frame(&self, source: &mut Source<'_>) -> io::Result<()> {
         let length = source.bytes.read_u32_le().await? as usize;
-        source.grants.count_read(4).await;
+        source.count(4).await;
         if length > self.max_frame.load(Ordering::Relaxed) {
             self.malformed().await;
             // A stream that ends within the frame has been reported by now.
@@ -85,13 +89,20 @@ impl Reader<'_> {
     }
 }
 
-impl Source {
+impl Source<'_> {
+    async fn count(&mut self, bytes: usize) {
+        if let Some(received) = self.received {
+            received.fetch_add(bytes as u64, Ordering::Relaxed);
+        }
+        self.grants.count_read(bytes).await;
+    }
+
     async fn read(&mut self, length: usize) -> io::Result<Vec<u8>> {
         let mut frame = Vec::with_capacity(length).limit(length);
         while frame.has_remaining_mut() {
             match self.bytes.read_buf(&mut frame).await? {
                 0 => return Err(ErrorKind::UnexpectedEof.into()),
-                bytes => self.grants.count_read(bytes).await,
+                bytes => self.count(bytes).await,
             }
         }
         Ok(frame.into_inner())

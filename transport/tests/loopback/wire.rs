@@ -81,6 +81,25 @@ async fn oversized_and_cut_frames_are_malformed_and_the_rest_arrives() {
 }
 
 #[tokio::test]
+async fn the_parts_of_a_frame_are_counted_as_they_arrive() {
+    let (node, raw, spec) = Raw::with_node();
+    let network = node.join(&spec);
+    let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
+    let (mut stream, _) = open(&connection, &label(Lane::CatchUp)).await;
+    for (part, total) in frame(&[7; 29_996]).chunks(10_000).zip([10_000, 20_000, 30_000]) {
+        assert!(is_quiet(&network, Lane::CatchUp).await);
+        stream.write_all(part).await.unwrap();
+        until(|| network.received(&raw.key, Lane::CatchUp) == total).await;
+    }
+    assert_eq!(
+        next(&network, Lane::CatchUp).await,
+        Incoming::Frame(raw.key, vec![7; 29_996].into())
+    );
+    assert_eq!(network.received(&raw.key, Lane::Batches), 0);
+    assert_eq!(network.received(&node.key, Lane::CatchUp), 0);
+}
+
+#[tokio::test]
 async fn an_oversized_frame_is_not_sent() {
     let (a, b) = Node::pair();
     let (at_a, at_b) = link(&a, &b, &spec(&[&a, &b])).await;
