@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Signatures;
+use super::signing::Signatures;
 use crate::chain::ChainState;
 use crate::committee::Committee;
 use crate::crypto::Statement;

@@ -17,33 +17,30 @@
 //! ```
 
 mod adversary;
-mod agenda;
 mod disk;
 mod forge;
 #[doc(hidden)]
 pub mod fuzz;
-mod governed;
 mod hasher;
 mod host;
 mod monitor;
-mod observe;
-mod outages;
 mod random;
+mod reconfigurable;
+mod scheduler;
 mod setup;
 mod signing;
 mod simulation;
 mod trace;
+mod traffic;
 mod uplink;
-mod wire;
 
 pub use adversary::Tactic;
 #[cfg(test)]
 pub(crate) use forge::Forge;
 pub use hasher::Hasher;
 pub use monitor::{Outcome, Property, SubmissionId, Violation};
-pub use outages::Backup;
 pub use random::{Failure, RandomRun, RunReport};
 pub use setup::{Link, Machine, Setup};
 pub use signing::Signatures;
-pub use simulation::Simulation;
-pub use wire::Traffic;
+pub use simulation::{Backup, Simulation};
+pub use traffic::Traffic;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::Signatures;
-use super::signing::validator;
+use super::signing::{Signatures, validator};
 use crate::api::Options;
 use crate::committee::CommitteeSpec;
 use crate::primitives::ValidatorIndex;

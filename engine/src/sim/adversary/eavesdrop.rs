@@ -12,7 +12,7 @@ use crate::types::{BlockRef, Certificates, NewView, Qc, Signed, Tc};
 const MEMORY: usize = 12;
 
 #[derive(Default)]
-pub(super) struct Overheard {
+pub(in crate::sim) struct Overheard {
     /// Newest first. Some are certificates that no honest validator ever put together.
     pub certificates: VecDeque<Certificates>,
     pub votes: VecDeque<(ValidatorIndex, Signed)>,

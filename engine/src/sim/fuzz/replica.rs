@@ -4,13 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::committee::{MEMBERS, setup};
 use super::resign::Resigner;
 use super::script::Script;
 use super::tap::Tap;
 use crate::api::Lane;
 use crate::io::Message;
 use crate::primitives::{Members, Transactions};
-use crate::sim::{Simulation, Violation};
+use crate::sim::monitor::Violation;
+use crate::sim::simulation::Simulation;
 
 const HOSTS: usize = 4;
 const FAULTY: usize = 2;
@@ -24,7 +26,7 @@ const RECOVERY: Duration = Duration::from_secs(120);
 /// # Panics
 /// If a replica does, if the run has a [`Violation`], or if the commit does not come.
 pub fn replica(input: &[u8]) -> Simulation {
-    let mut simulation = Simulation::new(super::setup()).expect("the committee is valid");
+    let mut simulation = Simulation::new(setup()).expect("the committee is valid");
     simulation.corrupt(FAULTY, &[]);
     let tap = Tap::install(&mut simulation);
     let mut game = Game { simulation, tap, script: Script(input) };
@@ -63,7 +65,7 @@ impl Game<'_> {
                 let millis = u64::from(self.script.byte()).pow(2) / 16;
                 self.simulation.run_for(Duration::from_millis(millis))?;
             }
-            4 if choice >> 6 == 0 => self.simulation.name_committee(&super::MEMBERS, |_| ()),
+            4 if choice >> 6 == 0 => self.simulation.name_committee(&MEMBERS, |_| ()),
             4 => _ = self.simulation.barrier(host),
             3 => {
                 let transactions = Transactions::new([&[self.script.byte()][..]]);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::script::Script;
 use crate::io::Message;
-use crate::sim::Simulation;
+use crate::sim::simulation::Simulation;
 
 const KEPT_PER_KIND: usize = 8;
 

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use super::committee::{MEMBERS, setup};
 use super::script::Script;
 use super::tap::Tap;
 use crate::api::Lane;
 use crate::io::Message;
 use crate::primitives::{Epoch, Transactions};
-use crate::sim::{Simulation, Tactic};
+use crate::sim::adversary::Tactic;
+use crate::sim::simulation::Simulation;
 
 /// Feeds frames to the decoder.
 pub struct Decoder {
@@ -18,11 +20,11 @@ pub struct Decoder {
 impl Default for Decoder {
     /// Takes the samples from a run with a liar, a new epoch, and a host that comes back empty.
     fn default() -> Self {
-        let mut simulation = Simulation::new(super::setup()).expect("the committee is valid");
+        let mut simulation = Simulation::new(setup()).expect("the committee is valid");
         let tap = Tap::install(&mut simulation);
         simulation.corrupt(0, &[Tactic::DoubleProposals]);
         simulation.crash(3);
-        simulation.name_committee(&super::MEMBERS, |_| ());
+        simulation.name_committee(&MEMBERS, |_| ());
         for second in 0..24 {
             simulation.submit(1, Transactions::new([&[second; 5][..]]).expect("it is short"));
             if second == 14 {

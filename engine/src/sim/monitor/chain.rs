@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Property, Verdict, require};
+use super::verdict::{Property, Verdict, require};
 use crate::chain::{BlockSummary, Commit, Committed};
 use crate::primitives::{Height, Members, ValidatorIndex};
 use crate::sim::forge::Forge;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Property, Verdict, require};
+use super::verdict::{Property, Verdict, require};
 use crate::io::Message;
 use crate::primitives::{Digest, View};
 use crate::sim::forge::Forge;

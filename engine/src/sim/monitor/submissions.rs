@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Property, Verdict, require};
+use super::verdict::{Property, Verdict, require};
 use crate::api::{Receipt, SubmitError};
 use crate::primitives::{Digest, Height, Transaction, Transactions};
 use crate::types::{Batch, BatchRef};

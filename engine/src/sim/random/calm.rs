@@ -3,13 +3,14 @@
 
 use std::time::Duration;
 
-use super::{Run, RunReport};
+use super::report::RunReport;
+use super::run::Run;
 use crate::api::{Application, Event};
 use crate::chain::DummyReason;
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Height, ValidatorIndex, View};
-use crate::sim::monitor::require;
-use crate::sim::{Link, Machine, Property, Violation};
+use crate::sim::monitor::{Property, Verdict, Violation, require};
+use crate::sim::setup::{Link, Machine};
 use crate::types::Command;
 
 /// The calm lasts for at least this many blocks after everyone is in step.
@@ -96,7 +97,7 @@ impl<A: Application> Run<'_, A> {
     fn repair(&mut self) -> Vec<usize> {
         let (simulation, plan) = (&mut self.simulation, &self.plan);
         simulation.note(|| "the calm begins".into());
-        simulation.ambush = Duration::ZERO;
+        simulation.command_vote_delay = Duration::ZERO;
         let timing = simulation.committee().spec().timing;
         simulation.change_links(|from, to, link| {
             // One host may be always a little too far away for its votes to make a QC.
@@ -162,7 +163,7 @@ impl<A: Application> Run<'_, A> {
         let leaders = (last.view.0.min(present.view.0) + 1..=present.view.0)
             .map(|view| committee.leader(View(view)));
         last.turns += leaders
-            .filter(|leader| self.is_faulty(committee, *leader, &self.plan.forgetful))
+            .filter(|leader| self.is_faulty(committee, *leader, &self.plan.amnesiac))
             .count() as u32;
         last.view = present.view;
         let turns = last.turns;
@@ -175,7 +176,7 @@ impl<A: Application> Run<'_, A> {
         .map_err(|fault| self.violation(fault))
     }
 
-    fn check_blame(&self, in_step: View) -> Result<(), (Property, String)> {
+    fn check_blame(&self, in_step: View) -> Verdict {
         let blocks =
             self.simulation.chain().iter().filter(|block| block.epoch == self.last_epoch());
         let mut dummies = blocks.flat_map(|block| &block.dummies);
@@ -187,7 +188,7 @@ impl<A: Application> Run<'_, A> {
         require(blamed.is_none(), Property::NoHonestBlame, || format!("{blamed:?}"))
     }
 
-    fn check_finished(&self, live: &[usize]) -> Result<(), (Property, String)> {
+    fn check_finished(&self, live: &[usize]) -> Verdict {
         let simulation = &self.simulation;
         let committee = simulation.committee();
         let standings = &simulation.chain.last().expect("blocks were watched").state.after;

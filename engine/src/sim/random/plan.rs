@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::RandomRun;
 use crate::committee::{CommitteeSpec, Limits, Suspension};
 use crate::primitives::ValidatorIndex;
-use crate::sim::{Link, Setup, Signatures, Tactic};
+use crate::sim::adversary::Tactic;
+use crate::sim::setup::{Link, Setup};
+use crate::sim::signing::Signatures;
 
 #[derive(Debug)]
 pub(super) struct Plan {
@@ -19,7 +20,7 @@ pub(super) struct Plan {
     /// Honest hosts that are down throughout the calm.
     pub dead: Vec<usize>,
     /// Honest hosts that may lose their disks, and so are as good as dead for a while.
-    pub forgetful: Vec<usize>,
+    pub amnesiac: Vec<usize>,
     /// The later committees: hosts and their weights.
     pub committees: Vec<Vec<(usize, u64)>>,
     /// The hosts that nobody links with until they are members.
@@ -30,14 +31,14 @@ pub(super) struct Plan {
     pub load: f32,
     pub storm: Duration,
     /// Whether the storm aims at the moments when a Suspend or a Resume takes effect.
-    pub ambush: bool,
+    pub aims_at_commands: bool,
 }
 
 impl Plan {
-    pub fn draw(run: RandomRun) -> (Self, Setup) {
-        let mut rng = Rng::with_seed(run.seed);
+    pub fn draw(seed: u64, validators: Option<usize>) -> (Self, Setup) {
+        let mut rng = Rng::with_seed(seed);
         let size = draw_size(&mut rng);
-        let weights = draw_weights(&mut rng, run.validators.unwrap_or(size));
+        let weights = draw_weights(&mut rng, validators.unwrap_or(size));
         let mut setup = Setup::weighted(weights.iter().copied());
         draw_settings(&mut rng, &mut setup.spec);
         let timeout = setup.spec.timing.view_timeout;
@@ -55,15 +56,15 @@ impl Plan {
         let load = [0.05, 0.3, 0.6][usize::from(rng.u8(..3))];
         let storm = timeout * rng.u32(2..20);
         let far = rng.bool().then(|| rng.u16(..weights.len() as u16).into());
-        let ambush = rng.u8(..4) == 0;
+        let aims_at_commands = rng.u8(..4) == 0;
         let changes = rng.u8(..4) == 0 && weights.len() <= 7;
-        let (forgetful, committees, strangers) = Default::default();
+        let (amnesiac, committees, strangers) = Default::default();
         let mut plan = Self {
             link,
-            forgetful,
+            amnesiac,
             committees,
             strangers,
-            ambush,
+            aims_at_commands,
             far,
             byzantine: Vec::new(),
             dead: Vec::new(),
@@ -81,14 +82,14 @@ impl Plan {
             faulty += u128::from(weights[host]);
             match rng.u8(..10) {
                 0 => {}
-                1..=5 if changes && rng.bool() => plan.forgetful.push(host),
+                1..=5 if changes && rng.bool() => plan.amnesiac.push(host),
                 1..=3 => plan.dead.push(host),
                 4..=5 => setup.twins.push(ValidatorIndex(host as u16)),
                 _ => {
                     let share = rng.f32() * 0.6;
                     let picked = |tactic: &_| {
                         rng.f32() < share
-                            || ambush
+                            || aims_at_commands
                                 && matches!(
                                     tactic,
                                     Tactic::StaleParents | Tactic::HiddenCertificates
@@ -103,6 +104,43 @@ impl Plan {
             plan.draw_changes(&mut rng, &mut setup);
         }
         (plan, setup)
+    }
+
+    fn draw_changes(&mut self, rng: &mut Rng, setup: &mut Setup) {
+        let (size, timeout) = (setup.spec.validators.len(), setup.spec.timing.view_timeout);
+        setup.spec.timing.snapshot_interval = timeout * rng.u32(2..6);
+        setup.options.retain = (rng.u8(..4) > 0).then(|| timeout * rng.u32(0..4));
+        setup.options.snapshot_distance = rng.u64(4..40);
+        (setup.followers, setup.strangers) = (rng.u8(..3).into(), rng.u8(..3).into());
+        let hosts = size + setup.followers + setup.strangers;
+        self.strangers = size + setup.followers..hosts;
+
+        let faulty =
+            self.byzantine.iter().map(|(host, _)| host).chain(&self.dead).chain(&self.amnesiac);
+        let faulty: Vec<_> =
+            faulty.copied().chain(setup.twins.iter().map(|twin| twin.get())).collect();
+        for _ in 0..rng.u8(..4) {
+            // One time in four, none of the first committee stays.
+            let pool = if rng.u8(..4) == 0 && hosts > size { size..hosts } else { 0..hosts };
+            let most = if rng.bool() { 1 } else { 3 };
+            let mut members: Vec<_> =
+                pool.map(|host| (rng.u64(..), (host, rng.u64(1..=most)))).collect();
+            members.sort_unstable();
+            let (sound, unsound): (Vec<_>, Vec<_>) = members
+                .into_iter()
+                .map(|(_, member)| member)
+                .partition(|(host, _)| !faulty.contains(host));
+            let mut members = sound;
+            members.truncate(rng.u8(1..8).into());
+            let (sound, mut bad) = (members.iter().map(|(_, weight)| weight).sum::<u64>(), 0);
+            for (host, weight) in unsound {
+                if (bad + weight) * 2 < sound {
+                    bad += weight;
+                    members.insert(rng.u8(..=members.len() as u8).into(), (host, weight));
+                }
+            }
+            self.committees.push(members);
+        }
     }
 }
 

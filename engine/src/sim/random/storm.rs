@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::Run;
+use super::run::Run;
 use crate::api::Application;
 use crate::io::Message;
-use crate::sim::{Link, Machine, Violation};
+use crate::sim::monitor::Violation;
+use crate::sim::setup::{Link, Machine};
 
 impl<A: Application> Run<'_, A> {
     pub(super) fn storm(&mut self) -> Result<(), Violation> {
@@ -20,15 +21,15 @@ impl<A: Application> Run<'_, A> {
         for (host, tactics) in &plan.byzantine {
             self.simulation.corrupt(*host, tactics);
         }
-        let mut unrest = self.simulation.rng.f32() * 0.4;
-        if self.plan.ambush {
-            self.prepare_ambush(spec.timing.view_timeout)?;
-            unrest /= 8.0;
+        let mut fault_rate = self.simulation.rng.f32() * 0.4;
+        if self.plan.aims_at_commands {
+            self.prepare_commands(spec.timing.view_timeout)?;
+            fault_rate /= 8.0;
         }
         let end = self.simulation.now() + self.plan.storm;
         while self.simulation.now() < end {
-            while self.simulation.chance(unrest) {
-                self.strike(spec.timing.view_timeout);
+            while self.simulation.chance(fault_rate) {
+                self.inject_fault(spec.timing.view_timeout);
             }
             self.make_changes();
             self.offer_load();
@@ -40,9 +41,9 @@ impl<A: Application> Run<'_, A> {
     }
 
     /// Gets a validator suspended, so that commands come during the storm.
-    fn prepare_ambush(&mut self, timeout: Duration) -> Result<(), Violation> {
+    fn prepare_commands(&mut self, timeout: Duration) -> Result<(), Violation> {
         let simulation = &mut self.simulation;
-        simulation.ambush = timeout * 3;
+        simulation.command_vote_delay = timeout * 3;
         let host = simulation.any_host();
         // The others may lack a quorum without it, so it is only its proposals that are lost.
         simulation.filter = Some(Box::new(move |from, _, message| {
@@ -55,7 +56,7 @@ impl<A: Application> Run<'_, A> {
         Ok(())
     }
 
-    fn strike(&mut self, timeout: Duration) {
+    fn inject_fault(&mut self, timeout: Duration) {
         let (simulation, healthy) = (&mut self.simulation, self.plan.link);
         let host = simulation.any_host();
         match simulation.rng.u8(..20) {

@@ -1,12 +1,12 @@
-//! Crashing, freezing and starting hosts, and taking their disks away.
+//! Crashing and freezing hosts, and taking their disks away.
 
 use std::time::Duration;
 
-use super::Simulation;
-use super::agenda::Happening;
-use super::disk::Disk;
+use super::state::Simulation;
 use crate::api::Application;
 use crate::archive::Archive;
+use crate::sim::disk::Disk;
+use crate::sim::scheduler::Action;
 
 /// A copy of a host's disk.
 pub struct Backup(Disk);
@@ -15,7 +15,7 @@ impl<A: Application> Simulation<A> {
     /// Cuts the power of `host`. Any part of what it had not synced is lost.
     pub fn crash(&mut self, index: usize) {
         let host = &mut self.hosts[index];
-        host.fuse = None;
+        host.actions_until_crash = None;
         if host.replica.take().is_none() {
             return;
         }
@@ -35,24 +35,24 @@ impl<A: Application> Simulation<A> {
 
     /// Makes `host` crash in place of a write or a send, once it has made `actions` more of them.
     pub fn crash_after(&mut self, host: usize, actions: usize) {
-        self.hosts[host].fuse = Some(actions);
+        self.hosts[host].actions_until_crash = Some(actions);
     }
 
-    /// Starts `host` from its disk if it is down, and calls off a crash that is yet to come.
-    pub fn start(&mut self, host: usize) {
-        self.hosts[host].fuse = None;
-        if !self.is_up(host) {
-            self.note(|| format!("host {host} starts"));
-            let outcome = self.boot(host);
-            self.stop_on_error(host, outcome);
+    /// Counts a write or a send, and tells whether the host crashed instead of making it.
+    pub(super) fn crashes_instead(&mut self, index: usize) -> bool {
+        match &mut self.hosts[index].actions_until_crash {
+            Some(0) => self.crash(index),
+            Some(left) => *left -= 1,
+            None => {}
         }
+        self.hosts[index].replica.is_none()
     }
 
     /// Stops `host` for `duration` as SIGSTOP would: its links stay up and its messages wait.
     pub fn freeze(&mut self, host: usize, duration: Duration) {
         self.note(|| format!("host {host} freezes for {duration:?}"));
         self.hosts[host].frozen_until = self.now() + duration;
-        self.schedule(host, self.now() + duration, Happening::Step);
+        self.schedule(host, self.now() + duration, Action::Step);
     }
 
     /// Stops `host` and gives it an empty disk, without a voting record.

@@ -7,14 +7,14 @@ use crate::committee::CommitteeSpec;
 use crate::primitives::{BoxError, Digest, Height};
 
 /// For each epoch, the next committee and the height from which it is named.
-pub(super) type Schedule = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;
+pub(super) type NextCommittees = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;
 
-pub(super) struct Governed<A> {
+pub(super) struct Reconfigurable<A> {
     pub inner: A,
-    pub schedule: Schedule,
+    pub schedule: NextCommittees,
 }
 
-impl<A: Application> Application for Governed<A> {
+impl<A: Application> Application for Reconfigurable<A> {
     fn last_applied(&self) -> (Height, Digest) {
         self.inner.last_applied()
     }

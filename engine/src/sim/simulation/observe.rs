@@ -1,10 +1,10 @@
 //! Shows the monitors what the hosts write and report.
 
-use super::Simulation;
-use super::monitor::{Property, Verdict, require};
+use super::state::Simulation;
 use crate::api::{Application, Event};
 use crate::io::Stored;
 use crate::primitives::Epoch;
+use crate::sim::monitor::{Property, Verdict, require};
 
 impl<A: Application> Simulation<A> {
     pub(super) fn observe_write(&mut self, host: usize, epoch: Epoch, item: &Stored) -> Verdict {

@@ -1,10 +1,10 @@
 //! Hiding a QC until a TC has formed too, so that replicas disagree about the highest one.
 
-use super::Tactic;
 use crate::api::Application;
 use crate::io::Message;
 use crate::primitives::Members;
-use crate::sim::Simulation;
+use crate::sim::adversary::Tactic;
+use crate::sim::simulation::state::Simulation;
 use crate::types::{BlockContent, Certificates};
 
 impl<A: Application> Simulation<A> {

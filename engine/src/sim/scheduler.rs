@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::io::{Input, Job, SyncId, Task};
 
 /// Something that will happen to one host, unless it crashes first.
-pub(super) enum Happening {
+pub(super) enum Action {
     Input(Input),
     Step,
     /// A sync ends, which covers this many of the disk's records.
@@ -17,24 +17,24 @@ pub(super) enum Happening {
     Transmit,
 }
 
-pub(super) struct Due {
+pub(super) struct Scheduled {
     pub host: usize,
     /// Which of the host's runs it is meant for.
     pub boot: u32,
-    pub happening: Happening,
+    pub action: Action,
 }
 
 /// Things that are due at the same moment happen in the order in which they were added.
 #[derive(Default)]
-pub(super) struct Agenda {
+pub(super) struct Scheduler {
     pub now: Duration,
-    present: VecDeque<Box<Due>>,
-    future: BTreeMap<(u64, u64), Box<Due>>,
+    present: VecDeque<Box<Scheduled>>,
+    future: BTreeMap<(u64, u64), Box<Scheduled>>,
     added: u64,
 }
 
-impl Agenda {
-    pub fn add(&mut self, at: Duration, due: Due) {
+impl Scheduler {
+    pub fn add(&mut self, at: Duration, due: Scheduled) {
         self.added += 1;
         if at <= self.now {
             self.present.push_back(Box::new(due));
@@ -45,7 +45,7 @@ impl Agenda {
     }
 
     /// Moves the clock to the next thing due by `end` and gives it, or else moves it to `end`.
-    pub fn next(&mut self, end: Duration) -> Option<Due> {
+    pub fn next(&mut self, end: Duration) -> Option<Scheduled> {
         if self.present.is_empty() {
             let next = self.future.first_key_value().map(|((nanos, _), _)| *nanos);
             self.now = next.map_or(end, |nanos| Duration::from_nanos(nanos).min(end)).max(self.now);

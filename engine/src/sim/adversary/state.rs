@@ -1,0 +1,19 @@
+//! Each host's tactics, and all that the faulty have overheard.
+
+use std::collections::BTreeMap;
+
+use super::eavesdrop::Overheard;
+use super::tactic::Tactic;
+use crate::primitives::Epoch;
+
+/// The faulty see every message, and share what they see.
+pub(in crate::sim) struct Adversary {
+    pub tactics: Vec<Vec<Tactic>>,
+    pub overheard: BTreeMap<Epoch, Overheard>,
+}
+
+impl Adversary {
+    pub fn new(hosts: usize) -> Self {
+        Self { tactics: vec![Vec::new(); hosts], overheard: BTreeMap::new() }
+    }
+}

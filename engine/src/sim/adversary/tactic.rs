@@ -1,0 +1,55 @@
+//! The ways to misbehave.
+
+/// One way in which a faulty validator misbehaves. Most strike only some of the time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tactic {
+    /// Proposes two blocks for its view, each to a part of the committee or to all.
+    DoubleProposals,
+    /// Votes for every proposal that it sees, and for blocks that it invents.
+    DoubleVotes,
+    /// Shows its proposals, votes and certificates to only some.
+    Secretive,
+    /// Sends its batches to only some, and a different batch to the others.
+    ConflictingBatches,
+    /// Gives no answer, an empty one or a wrong one to those who fetch.
+    WrongAnswers,
+    /// Reports batches, results, views and times that are not true, or to only some.
+    FalseReports,
+    /// Adds commands that are not due to its blocks, or leaves out those that are.
+    FalseCommands,
+    /// Proposes on old certificates, and over other leaders' views.
+    FalseSkips,
+    /// Proposes on certificates that the honest have passed or never saw.
+    StaleParents,
+    /// Gives up on views early, and states an old QC when it does.
+    FalseNewViews,
+    /// Puts old votes into its blocks as attendance.
+    ReplayedAttendance,
+    /// Votes, but never proposes.
+    NeverProposes,
+    /// Sends streams of messages for views and batches far ahead.
+    Flood,
+    /// Completes the QC of its own block in secret, and shows it once the others have given up.
+    HiddenCertificates,
+}
+
+impl Tactic {
+    /// All of them.
+    pub const ALL: [Self; 14] = [
+        Self::DoubleProposals,
+        Self::DoubleVotes,
+        Self::Secretive,
+        Self::ConflictingBatches,
+        Self::WrongAnswers,
+        Self::FalseReports,
+        Self::FalseCommands,
+        Self::FalseSkips,
+        Self::StaleParents,
+        Self::FalseNewViews,
+        Self::ReplayedAttendance,
+        Self::NeverProposes,
+        Self::Flood,
+        Self::HiddenCertificates,
+    ];
+}

@@ -1,0 +1,62 @@
+//! The promises, and how a broken one is told.
+
+use std::fmt;
+use std::time::Duration;
+
+/// A promise that Rota makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Property {
+    /// Honest validators commit the same block, and reach the same standings, at each height.
+    Agreement,
+    /// Nothing is committed before a direct child of it or of a descendant can be certified.
+    CommitRule,
+    /// Under a third of the weight is suspended.
+    SuspensionCap,
+    /// An honest validator signs nothing that conflicts with what it has signed, or breaks S1.
+    HonestSignatures,
+    /// A submission is ordered at most once, and exactly as its receipt says.
+    OrderedOnce,
+    /// A receipt or a barrier is never behind what was committed before it was asked for.
+    FreshReads,
+    /// No part of a replica's memory grows past its bound.
+    BoundedMemory,
+    /// No honest validator stops, or holds a message against an honest one.
+    NoFalseAlarm,
+    /// On a timely network blocks commit in time, and every submission gets its receipt.
+    Progress,
+    /// On a timely network no honest leader misses a turn.
+    NoHonestBlame,
+    /// On a timely network the dead end up suspended and the live resumed.
+    Standings,
+}
+
+/// A promise that a run broke.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Which.
+    pub property: Property,
+    /// When, on the virtual clock.
+    pub at: Duration,
+    /// How.
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} is violated at {:?}: {}", self.property, self.at, self.detail)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+/// A violation that has yet to be given its time.
+pub(in crate::sim) type Verdict = Result<(), (Property, String)>;
+
+pub(in crate::sim) fn require(
+    holds: bool,
+    property: Property,
+    detail: impl FnOnce() -> String,
+) -> Verdict {
+    if holds { Ok(()) } else { Err((property, detail())) }
+}

@@ -1,0 +1,30 @@
+//! A run in progress, and its clients.
+
+use super::plan::Plan;
+use crate::api::Application;
+use crate::primitives::Transactions;
+use crate::sim::simulation::Simulation;
+
+pub(super) struct Run<'a, A> {
+    pub simulation: Simulation<A>,
+    pub plan: Plan,
+    pub transaction: &'a dyn Fn(u64) -> Vec<u8>,
+}
+
+impl<A: Application> Run<'_, A> {
+    /// Now and then gives a few transactions to some host.
+    pub fn offer_load(&mut self) {
+        let simulation = &mut self.simulation;
+        while simulation.chance(self.plan.load) {
+            let host = simulation.any_host();
+            let count = simulation.rng.u8(1..4);
+            let items: Vec<_> =
+                (0..count).map(|_| (self.transaction)(simulation.rng.u64(..))).collect();
+            if simulation.chance(0.1) {
+                simulation.barrier(host);
+            } else if let Ok(transactions) = Transactions::new(items.iter().map(Vec::as_slice)) {
+                simulation.submit(host, transactions);
+            }
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Byzantine validators. Each runs an honest replica, and lies about what that replica says.
+
+mod hiding;
+mod lies;
+mod means;
+mod proposals;
+mod votes;

@@ -1,0 +1,93 @@
+//! The proposals of a faulty leader.
+
+use crate::api::Application;
+use crate::io::{Message, Proposal};
+use crate::primitives::{Members, Timestamp, ValidatorIndex, View};
+use crate::sim::adversary::Tactic;
+use crate::sim::simulation::state::Simulation;
+use crate::types::{BlockContent, Certificates, Command};
+
+impl<A: Application> Simulation<A> {
+    pub(super) fn propose_as_adversary(&mut self, host: usize, to: Members, honest: &Proposal) {
+        if self.uses(host, Tactic::NeverProposes, 1.0) {
+            return;
+        }
+        let mut content = BlockContent::clone(&honest.block);
+
+        if self.uses(host, Tactic::FalseSkips, 0.5) {
+            content = self.on_grandparent(content);
+        }
+        if self.uses(host, Tactic::FalseCommands, 0.5) && content.commands.pop().is_none() {
+            let victim = ValidatorIndex(self.rng.u16(..=self.forge.committee.size() as u16));
+            let command = if self.rng.bool() { Command::Suspend } else { Command::Resume };
+            content.commands.push(command(victim));
+        }
+        if self.uses(host, Tactic::FalseCommands, 0.2) {
+            let mut spec = self.forge.committee.spec().clone();
+            spec.epoch.0 += 1;
+            content.commands.push(Command::EndEpoch(Box::new(spec)));
+        }
+        if self.uses(host, Tactic::ReplayedAttendance, 0.5) {
+            let replayed =
+                self.forge.block(&content.parent()).map(|parent| parent.attendance.clone());
+            content.attendance = replayed.unwrap_or_default();
+            let place: usize = self.rng.u8(..24).into();
+            content
+                .attendance
+                .extend(self.overheard().filter_map(|overheard| overheard.votes.get(place)));
+        }
+        if self.uses(host, Tactic::DoubleProposals, 0.7) {
+            let timestamp = Timestamp(content.timestamp.0 + 1);
+            let second = self.forge.proposal(BlockContent { timestamp, ..content.clone() });
+            let vote = self.forge.vote(self.me(host), second.block.reference());
+            let some = self.some_of(to);
+            self.transmit(host, some, &Message::Proposal(second));
+            self.transmit(host, some, &Message::Vote(vote));
+        }
+        let proposal = self.forge.proposal(content);
+        self.show(host, to, &Message::Proposal(proposal));
+    }
+
+    /// Proposes for a view from `lowest` on, with the oldest certificates that give it the turn.
+    pub(super) fn propose_on_stale_parent(&mut self, host: usize, lowest: View) {
+        let recalled = self
+            .overheard()
+            .flat_map(|overheard| overheard.certificates.iter().rev())
+            .collect::<Vec<_>>()
+            .into_iter();
+        let content =
+            recalled.filter_map(|certificates| self.forge.child(certificates)).find(|child| {
+                child.view >= lowest && self.forge.committee.leader(child.view) == self.me(host)
+            });
+        if let Some(mut content) = content {
+            if !content.is_direct() && self.chance(0.3) {
+                content = self.on_grandparent(content);
+            }
+            let proposal = self.forge.proposal(content);
+            self.show(host, self.others(host), &Message::Proposal(proposal));
+        }
+    }
+
+    /// Proposes in its own next view on any certificates, whether or not L6 gives it that view.
+    pub(super) fn propose_out_of_turn(&mut self, host: usize) {
+        let (qc, tc) = (self.recalled_certificates().qc, self.recalled_certificates().tc);
+        let Some(mut content) = self.forge.child(&Certificates { qc, tc }) else { return };
+        let views = (content.view.0..).take(2 * self.forge.committee.size()).map(View);
+        let own =
+            views.into_iter().find(|view| self.forge.committee.leader(*view) == self.me(host));
+        if let Some(view) = own {
+            content.view = view;
+            let proposal = self.forge.proposal(content);
+            self.show(host, self.others(host), &Message::Proposal(proposal));
+        }
+    }
+
+    /// The same view and TC on an older parent, to undo a certified block.
+    fn on_grandparent(&self, content: BlockContent) -> BlockContent {
+        let qc = self.forge.block(&content.parent()).map(|parent| parent.certificates.qc.clone());
+        let older = qc
+            .and_then(|qc| self.forge.child(&Certificates { qc, ..content.certificates.clone() }));
+        let view = content.view;
+        older.map_or(content, |older| BlockContent { view, ..older })
+    }
+}

@@ -1,0 +1,227 @@
+//! Feeds each replica and carries out what it asks: the simulator's counterpart of the tokio driver.
+
+use std::time::Duration;
+
+use super::state::Simulation;
+use crate::api::{Application, NodeError};
+use crate::io::{Input, Job, Message, Output, Stored, SyncId};
+use crate::primitives::{Epoch, PublicKey};
+use crate::replica::{Identity, Replica};
+use crate::sim::monitor::{Property, SubmissionId};
+use crate::sim::scheduler::{Action, Scheduled};
+use crate::sim::trace;
+
+/// Memory is measured at every this many steps.
+const STEPS_PER_MEASURE: u64 = 16;
+
+impl<A: Application> Simulation<A> {
+    pub(super) fn boot(&mut self, index: usize) -> Result<(), NodeError> {
+        let (now, nonce) = (self.now(), self.rng.u64(..));
+        let host = &mut self.hosts[index];
+        let saved = host.archive.load(host.key, &host.file)?;
+        let applied = host.executor.resume(&host.archive, &saved)?;
+        host.committee = saved.committee.clone();
+        let identity = Identity {
+            signer: self.forge.signers[host.validator.get()].clone(),
+            scheme: self.signatures.scheme(),
+            options: host.options.clone(),
+            has_snapshots: host.executor.application.snapshots().is_some(),
+            nonce,
+        };
+        host.replica = Some(Box::new(Replica::new(identity, saved, applied, host.clocks(now))?));
+        (host.next_step, host.wake) = (Duration::MAX, Duration::ZERO);
+        (host.disk_free, host.application_free, host.tasks_free) = (now, now, now);
+        host.next_step = now;
+        self.step(index)
+    }
+
+    pub(super) fn dispatch(&mut self, due: Scheduled) {
+        let (index, now) = (due.host, self.now());
+        let host = &mut self.hosts[index];
+        if matches!(due.action, Action::Transmit) {
+            return self.change_uplink(index, |_| {});
+        }
+        if host.boot != due.boot || host.replica.is_none() {
+            return;
+        }
+        if now < host.frozen_until {
+            return host.deferred.push(due);
+        }
+        if !host.deferred.is_empty() {
+            let deferred = std::mem::take(&mut host.deferred);
+            return deferred.into_iter().chain([due]).for_each(|due| self.dispatch(due));
+        }
+        let outcome = match due.action {
+            Action::Input(input) => self.feed(index, input),
+            Action::Step => self.step(index),
+            Action::Transmit => Ok(()),
+            Action::Synced(sync, position) => {
+                host.archive.store.sync_up_to(position);
+                self.feed(index, Input::Synced(sync))
+            }
+            Action::Apply(job) => (host.executor.run(&host.archive, job))
+                .and_then(|executed| self.feed(index, Input::Executed(Box::new(executed)))),
+            Action::Task(task) => (host.archive.do_task(task, &|| false))
+                .and_then(|done| self.feed(index, Input::TaskDone(done))),
+        };
+        self.stop_on_error(index, outcome);
+    }
+
+    pub(super) fn stop_on_error(&mut self, index: usize, outcome: Result<(), NodeError>) {
+        if let Err(error) = outcome {
+            self.record_verdict(index, Err((Property::NoFalseAlarm, format!("stopped: {error}"))));
+            self.crash(index);
+        }
+    }
+
+    pub(super) fn feed(&mut self, index: usize, input: Input) -> Result<(), NodeError> {
+        if self.is_tracing() {
+            let line = format!("host {index} gets {}", trace::input(&self.forge, &input));
+            self.note(|| line);
+        }
+        if let Input::Message(_, epoch, message) = &input
+            && !self.is_honest(index)
+        {
+            self.forge.select(*epoch);
+            self.react_as_adversary(index, message);
+        }
+        let now = self.hosts[index].clocks(self.now());
+        if let Some(replica) = &mut self.hosts[index].replica {
+            replica.handle(now, input)?;
+            self.request_step(index);
+        }
+        Ok(())
+    }
+
+    /// Inputs that come before the step share it, as they do in the real driver.
+    fn request_step(&mut self, index: usize) {
+        let at = self.now() + self.hosts[index].machine.reaction;
+        if at < self.hosts[index].next_step {
+            self.hosts[index].next_step = at;
+            self.schedule(index, at, Action::Step);
+        }
+    }
+
+    fn step(&mut self, index: usize) -> Result<(), NodeError> {
+        let now = self.now();
+        let host = &mut self.hosts[index];
+        let clocks = host.clocks(now);
+        let Some(replica) = host.replica.as_mut() else { return Ok(()) };
+        if host.next_step > now && host.wake > now {
+            return Ok(());
+        }
+        host.next_step = Duration::MAX;
+        host.steps += 1;
+        let outputs = replica.step(clocks)?;
+        let excess =
+            host.steps.is_multiple_of(STEPS_PER_MEASURE).then(|| replica.excess()).flatten();
+        let wake = replica.next_wake();
+        if wake < host.wake || host.wake <= now {
+            host.wake = wake;
+            self.schedule(index, wake, Action::Step);
+        }
+        self.record_verdict(
+            index,
+            excess.map_or(Ok(()), |part| Err((Property::BoundedMemory, part))),
+        );
+
+        for output in outputs {
+            if self.hosts[index].replica.is_none() {
+                break;
+            }
+            self.carry_out(index, output)?;
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, index: usize, output: Output) -> Result<(), NodeError> {
+        let now = self.now();
+        match output {
+            Output::Send(to, epoch, message) => self.send(index, &to, epoch, message),
+            Output::Write(items, sync) => self.write(index, items, sync)?,
+            Output::Serve(peer, epoch, query) => {
+                let answer = self.hosts[index].archive.answer(epoch, query)?;
+                self.send(index, &[peer], epoch, answer);
+            }
+            Output::Execute(job) => {
+                let host = &mut self.hosts[index];
+                let is_slow = !host.machine.apply.is_zero()
+                    && match &job {
+                        Job::Apply { height, .. } => {
+                            host.archive.committed(*height)?.transactions() > 0
+                        }
+                        Job::Restore(_) => true,
+                    };
+                let done = host.application_free.max(now) + host.machine.apply * u32::from(is_slow);
+                host.application_free = done;
+                self.schedule(index, done, Action::Apply(job));
+            }
+            Output::Task(task) => {
+                let host = &mut self.hosts[index];
+                let done = host.tasks_free.max(now) + host.machine.sync;
+                host.tasks_free = done;
+                self.schedule(index, done, Action::Task(task));
+            }
+            Output::Answer(ticket, answer) => {
+                let verdict =
+                    self.submissions.note_answer(SubmissionId(ticket as usize), (now, answer));
+                self.record_verdict(index, verdict);
+            }
+            Output::Roster(roster) => {
+                let peers = roster.peers.iter().map(|peer| (peer.key, peer.address.is_some()));
+                self.hosts[index].roster = peers.collect();
+                self.update_links(index);
+            }
+            Output::Event(event) => {
+                self.note(|| format!("host {index} logs {event:?}"));
+                let verdict = self.observe_event(index, &event);
+                self.record_verdict(index, verdict);
+                self.hosts[index].events.push((now, event));
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what a host's replica asked to have sent, or what its faulty owner makes of that.
+    fn send(&mut self, from: usize, to: &[PublicKey], epoch: Epoch, message: Message) {
+        self.forge.select(epoch);
+        let to = to.iter().map(|key| self.forge.number_of(key)).collect();
+        if self.is_honest(from) {
+            let monitor = self.signed.entry((self.hosts[from].validator, epoch)).or_default();
+            let verdict = monitor.note(&self.forge, &message);
+            self.record_verdict(from, verdict);
+            self.overhear(from, &message);
+            self.transmit(from, to, &message);
+        } else {
+            self.send_as_adversary(from, to, message);
+        }
+    }
+
+    fn write(
+        &mut self,
+        index: usize,
+        items: Vec<(Epoch, Stored)>,
+        sync: Option<SyncId>,
+    ) -> Result<(), NodeError> {
+        for (epoch, item) in items {
+            if self.crashes_instead(index) {
+                return Ok(());
+            }
+            let verdict = self.observe_write(index, epoch, &item);
+            self.record_verdict(index, verdict);
+            self.hosts[index].archive.append(&[(epoch, item)])?;
+        }
+        if let Some(sync) = sync {
+            let now = self.now();
+            let host = &mut self.hosts[index];
+            // A sync that has not begun yet is shared, as in the real driver.
+            let begins = host.disk_free.max(now);
+            let done =
+                if begins > now + host.machine.sync { begins } else { begins + host.machine.sync };
+            host.disk_free = done;
+            let position = host.archive.store.position();
+            self.schedule(index, done, Action::Synced(sync, position));
+        }
+        Ok(())
+    }
+}
