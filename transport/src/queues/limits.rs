@@ -19,6 +19,8 @@ pub(crate) const FIRST_CREDIT: usize = 256 * KIB;
 pub(crate) const LARGEST_STREAM_WINDOW: usize = 16 * MIB;
 /// What all streams of a transport together may borrow, to enlarge their receive windows.
 pub(crate) const WINDOW_POOL: usize = 128 * MIB;
+/// The most of it that one peer gets, so that it cannot leave the others none.
+pub(crate) const MOST_BORROWED: usize = WINDOW_POOL / 4;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

@@ -13,6 +13,7 @@ use tokio::time::{Instant, interval, sleep};
 
 use crate::api::{LinkStats, ShardNetwork, Transport};
 use crate::relay::Conditions;
+use crate::simulation::log;
 use crate::simulation::network::{Net, address};
 use crate::util::lock;
 
@@ -46,6 +47,7 @@ impl Arrivals {
 impl Cluster {
     /// One node behind each uplink, in a committee of `size` whose other members are absent.
     pub async fn start(uplinks: &[Conditions], size: usize) -> Self {
+        log::capture();
         let secret = |node: u16| Arc::new(SecretKey::from_seed([node as u8; 32]));
         let validators = (0..size as u16).map(|node| Validator {
             name: format!("node{node}"),

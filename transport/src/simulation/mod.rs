@@ -1,6 +1,8 @@
 //! Whole transports on modelled links, in virtual time. `--nocapture` shows what each test measured.
 
 mod flows;
+mod log;
 mod network;
 mod plain_quic;
 mod tests;
+mod windows;

@@ -14,7 +14,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::queues::limits::{
-    FIRST_CREDIT, LARGEST_STREAM_WINDOW, connection_window, least_stream_window, stream_count,
+    FIRST_CREDIT, LARGEST_STREAM_WINDOW, MOST_BORROWED, connection_window, least_stream_window,
+    stream_count,
 };
 use crate::util::lock;
 
@@ -86,7 +87,7 @@ impl Windows {
     /// Lends up to `wanted` bytes.
     fn borrow(&self, wanted: usize) -> usize {
         let mut loans = lock(&self.loans);
-        let missing = (loans.used + wanted).saturating_sub(loans.held);
+        let missing = (loans.used + wanted).min(MOST_BORROWED).saturating_sub(loans.held);
         loans.held += self.pool.forget_permits(missing);
         let lent = wanted.min(loans.held - loans.used);
         loans.used += lent;

@@ -136,3 +136,10 @@ async fn misuse_gets_an_error_that_names_it() {
     a.transport.close().await;
     assert!(matches!(a.transport.join(&alone), Err(TransportError::Closed)));
 }
+
+#[tokio::test]
+async fn the_choice_of_rustlss_default_provider_is_left_to_the_embedder() {
+    let (a, b) = Node::pair();
+    let _networks = link(&a, &b, &spec(&[&a, &b])).await;
+    assert!(rustls::crypto::CryptoProvider::get_default().is_none());
+}
