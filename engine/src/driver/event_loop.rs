@@ -9,10 +9,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, wat
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
+use super::lanes;
 use super::log::Log;
+use super::parts::Parts;
 use super::queue_space::Reservation;
 use super::workers::{Done, Lookup, Read, Workers, Write};
-use super::{Parts, lanes};
 use crate::api::{
     Application, Event, Lane, Network, NodeError, Receipt, Status, Store, SubmitError, Topic,
 };

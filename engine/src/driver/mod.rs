@@ -4,6 +4,7 @@
 mod event_loop;
 mod lanes;
 pub(crate) mod log;
+mod parts;
 mod queue_space;
 mod workers;
 
@@ -11,42 +12,23 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use event_loop::{Committees, EventLoop, Request};
+pub use parts::Parts;
 use queue_space::QueueShare;
 pub use queue_space::QueueSpace;
 use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 
 use crate::api::{
-    Application, Event, Gate, Network, NodeError, Options, Receipt, Status, Store, SubmitError,
-    Topic,
+    Application, Event, Gate, Network, NodeError, Receipt, Status, Store, SubmitError, Topic,
 };
 use crate::chain::{BlockSummary, Incident, Proof};
 use crate::committee::Committee;
-use crate::primitives::{Epoch, Height, Signer, Transactions};
+use crate::primitives::{Epoch, Height, Transactions};
 
 /// How many events a subscriber may fall behind before it starts to miss some.
 const EVENT_BACKLOG: usize = 1024;
 const QUEUED_REQUESTS: usize = 1024;
 const CONCURRENT_READS: usize = 16;
-
-/// What a node is made of.
-pub struct Parts<S, N, A> {
-    /// The chain's committee of any epoch that has begun. A chain begins at epoch 0.
-    pub committee: Committee,
-    /// The node's key. While that is not a member's, the node follows the chain and never votes.
-    pub signer: Arc<dyn Signer>,
-    /// Holds all that this key has ever signed in this shard, beginning with its
-    /// [`first_record`](crate::first_record). An old copy of it can make a validator sign twice.
-    pub store: S,
-    /// Links to the other nodes.
-    pub network: N,
-    /// Gets the committed blocks.
-    pub application: A,
-    /// The node's own settings.
-    pub options: Options,
-    /// Give all the nodes of a process clones of one.
-    pub queue_space: QueueSpace,
-}
 
 /// A running node. Clones are handles to the same node, which stops when the last is dropped.
 #[derive(Clone)]
