@@ -1,4 +1,5 @@
-//! L5: the commands that a block must carry.
+//! L5: a block must resume the suspended who owe no more votes, and then suspend those who have
+//! missed too many turns, as long as under a third of the weight is suspended.
 
 use std::cmp::Reverse;
 
@@ -24,7 +25,8 @@ impl ChainState {
         })
     }
 
-    /// P8: whether the next leader may wait for something to order.
+    /// P8: the next leader may wait for something to order if no block above the anchor has payload
+    /// or a command, and no command is due.
     pub fn is_idle(&self, committee: &Committee) -> bool {
         !self.busy && self.due_commands(committee).is_empty()
     }

@@ -1,4 +1,4 @@
-//! L8: the turns on which honest replicas may have disagreed, and which therefore blame nobody.
+//! L8: a turn on which honest replicas may have disagreed blames nobody.
 //!
 //! Faulty validators can complete a QC and hide it until a TC has formed too. If that QC puts a
 //! command in force, the two can give the next turn to different leaders, whose proposals then

@@ -29,7 +29,9 @@ impl ChainState {
         Self { timestamp: self.timestamp, result: self.result, ..start }
     }
 
-    /// E1: the hash of the committee that a child with `result` must hand over to.
+    /// The hash of the committee that a child with `result` must hand over to.
+    ///
+    /// E1: the first block whose result names the next committee ends the epoch.
     pub fn due_end(&self, result: &ExecutionResult) -> Option<Digest> {
         // An epoch's first blocks carry the last epoch's results, and with them the committee that it named.
         result.next_committee.filter(|_| self.end.is_none() && result.height > self.start)
@@ -55,7 +57,8 @@ impl ChainState {
         }
     }
 
-    /// E3.
+    /// E3: those who stay keep their rows. Suspensions stay by highest debt, then by index, while
+    /// they fit under a third of the weight, and the rest resume.
     fn carried_standings(&self, committee: &Committee, next: &Committee) -> Standings {
         let row = |index| match committee.index_of(&next.validator(index).key) {
             Some(before) => Standing { credited: View(0), ..*self.after.of(before) },

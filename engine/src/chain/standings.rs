@@ -106,7 +106,6 @@ impl Standings {
         for (voter, vote) in &block.attendance {
             self.0[voter.get()].count_attendance(vote.block.view);
         }
-        // L4.
         for command in &block.commands {
             match command {
                 Command::Resume(validator) => self.0[validator.get()].resume(),
@@ -121,7 +120,8 @@ impl Standings {
 }
 
 impl Standing {
-    /// L1.
+    /// L1: a turn that the leader had and did not use is a miss. A suspended leader's skipped turn
+    /// adds a vote to what it owes, up to its debt, unless one of its votes has counted lately.
     fn count_dummy(&mut self, view: View, skipped: bool) {
         if self.suspended {
             if view.0.saturating_sub(self.credited.0) > GRACE_VIEWS {
@@ -133,7 +133,7 @@ impl Standing {
         }
     }
 
-    /// L2.
+    /// L2: `forgive_after` proposals in a row take away one miss and three quarters of the debt.
     fn count_proposal(&mut self, settings: &Suspension) {
         if self.suspended {
             return;
@@ -149,16 +149,18 @@ impl Standing {
         }
     }
 
-    /// L3.
+    /// L3: each vote of a suspended validator that a block carries pays off one that it owes.
     fn count_attendance(&mut self, view: View) {
         self.missed = self.missed.saturating_sub(1);
         self.credited = view;
     }
 
+    /// L4: a Resume gives the turns back and clears the misses. The debt stays.
     pub(super) fn resume(&mut self) {
         *self = Self { suspended: false, missed: 0, clean: 0, ..*self };
     }
 
+    /// L4: a Suspend makes the debt four times what it was, within its limits, and all of it is owed.
     fn suspend(&mut self, view: View, settings: &Suspension) {
         let Suspension { resume_votes, max_resume_votes, .. } = *settings;
         let debt = self.debt.saturating_mul(4).clamp(resume_votes, max_resume_votes);

@@ -85,7 +85,8 @@ impl ChainState {
         (state, dummies)
     }
 
-    /// X4 and E1: whether a child that carries `result` may have payload.
+    /// Whether a child that carries `result` may have payload. It may not if the result is more than
+    /// `max_execution_lag` blocks below it (X4), nor after the end of the epoch (E1).
     pub fn allows_payload(&self, committee: &Committee, result: &ExecutionResult) -> bool {
         let lag = self.block.height.next().above(result.height);
         self.end.is_none() && lag <= committee.spec().limits.max_execution_lag

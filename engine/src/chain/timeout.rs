@@ -1,4 +1,4 @@
-//! P3: how long a view may take.
+//! P3: the view timeout grows by half for each view that has timed out lately, up to its maximum.
 
 use std::cmp::Reverse;
 use std::time::Duration;

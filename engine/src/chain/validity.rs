@@ -14,34 +14,38 @@ const MAX_BLOCK_TRANSACTIONS: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidBlock {
-    /// S1.
+    /// S1: its justify and its TC must verify, and the TC must be for a later view than the
+    /// justify and name no QC above it.
     #[error("S1: its certificates are false or do not fit each other")]
     Entry,
-    /// L3.
+    /// L3: it may carry one vote from each suspended validator, for a view above the last that
+    /// counted and below its own.
     #[error("L3: it carries an attendance vote that does not count")]
     Attendance,
-    /// L5.
+    /// L5: it must carry exactly the Resumes and Suspends that are due.
     #[error("L5: its commands are not those that are due")]
     Commands,
-    /// L6.
+    /// L6: its view must be the first after its entry whose leader is not suspended.
     #[error("L6: its view is not the next one with an active leader")]
     View,
-    /// L7.
+    /// L7: it must state the hash of the standings in force.
     #[error("L7: its standings differ from those in force")]
     Standings,
-    /// P9.
+    /// P9: timestamps never fall along the chain.
     #[error("P9: its timestamp is before its parent's")]
     Timestamp,
-    /// X1.
+    /// X1: it must name each author's batches in order, within the limits of a block.
     #[error("X1: its batches are out of order or over the limits")]
     Payload,
-    /// X3.
+    /// X3: its result must be its parent's, or for a later height up to its parent's anchor.
     #[error("X3: its execution result is for a height that it may not name")]
     Result,
-    /// X4.
+    /// X4: it may have no payload if its result is more than `max_execution_lag` blocks below it,
+    /// nor after the end of its epoch.
     #[error("X4: it has payload although execution lags too far, or the epoch has ended")]
     Lag,
-    /// E1.
+    /// E1: the first block whose result names a committee must hand over to it, and that block's
+    /// descendants must be marked as past the end.
     #[error("E1: it does not end the epoch where that is due")]
     End,
     /// Its evidence is false, or is against a validator that the chain has convicted already.

@@ -62,8 +62,10 @@ impl VotingRecord {
 
     /// Whether the validator may vote for `block`, whose certificates are verified.
     pub fn allows_vote(&self, block: &Block) -> bool {
-        let span_is_free = self.last_voted <= block.entry(); // S2
-        let is_open = block.view > self.last_newview; // S3
+        // S2: a vote uses up every view after the block's entry, so none of those may be used yet.
+        let span_is_free = self.last_voted <= block.entry();
+        // S3: a NEWVIEW rules out any later vote in its view or an earlier one.
+        let is_open = block.view > self.last_newview;
         is_valid_entry(&block.certificates) && block.entry() < block.view && span_is_free && is_open
     }
 
@@ -79,7 +81,9 @@ impl VotingRecord {
         allowed
     }
 
-    /// Records a NEWVIEW for `view` that states a QC of `qc_view`, if that is high enough (S3).
+    /// Records a NEWVIEW for `view` that states a QC of `qc_view`, if it is allowed.
+    ///
+    /// S3: the QC must be at least as high as the justify of every block that has had a vote.
     #[must_use]
     pub fn newview(&mut self, view: View, qc_view: View) -> bool {
         let allowed = qc_view >= self.locked;
