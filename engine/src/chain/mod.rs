@@ -9,6 +9,8 @@ mod manifest;
 mod proof;
 mod standings;
 mod state;
+#[cfg(test)]
+mod tests;
 mod timeout;
 mod tree;
 mod validity;

@@ -5,6 +5,8 @@ mod info;
 mod io;
 mod notary;
 mod poll;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub(crate) use config::EpochConfig;

@@ -15,6 +15,8 @@ mod recovery;
 mod signing;
 mod state;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod vote_collector;
 
 pub(crate) use signing::{Offered, Readiness};

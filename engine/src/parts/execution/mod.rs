@@ -3,5 +3,7 @@
 mod barriers;
 mod results;
 mod state;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use state::Execution;

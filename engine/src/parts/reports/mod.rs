@@ -2,6 +2,9 @@
 //!
 //! X2: a leader names another's batch, or a newer result, only once a quorum has reported it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

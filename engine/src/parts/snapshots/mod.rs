@@ -1,5 +1,8 @@
 //! Snapshots: taking, keeping and offering them, and pruning the blocks that they cover.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 use std::time::Duration;
 

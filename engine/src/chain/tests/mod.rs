@@ -1,0 +1,5 @@
+mod epochs;
+mod proofs;
+mod standings;
+mod tree;
+mod validity;

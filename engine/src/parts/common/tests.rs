@@ -1,0 +1,117 @@
+use std::sync::Arc;
+
+use super::{Notary, Poll, highest_reached};
+use crate::api::NodeError;
+use crate::io::{Held, Message, Output, Stored};
+use crate::primitives::{BoxError, PublicKey, Signature, Signer, Transactions, View, Weight};
+use crate::safety::VotingRecord;
+use crate::tests::fixture::{Fixture, ME, TIMEOUT, at, index, members, ms, new_record, spec};
+use crate::types::Position;
+
+#[test]
+fn a_vote_waits_for_the_sync_of_its_certificates_and_then_its_record() {
+    let mut f = Fixture::new(ME);
+    let ([_, b], mut io) = (f.blocks(), f.io());
+    f.notary(new_record()).vote(&b, &b.certificates, &mut io.outbox).unwrap();
+    let [Output::Write(items, Some(sync))] = &io.outbox.drain()[..] else { panic!("one write") };
+    let [(_, Stored::Certificates(highest)), (_, Stored::Voting(record))] = &items[..] else {
+        panic!("{items:?}")
+    };
+    assert_eq!((highest, record.last_voted), (&b.certificates, b.view));
+    let vote = f.forge.vote(index(ME), b.reference());
+    assert!(matches!(io.outbox.release(*sync), Some(Held::Vote(held)) if held == vote));
+}
+
+#[test]
+fn an_earlier_sync_does_not_release_a_later_signature() {
+    let mut f = Fixture::new(ME);
+    let (blocks, mut io, mut notary) = (f.blocks::<2>(), f.io(), f.notary(new_record()));
+    let [first, second] = blocks.map(|block| {
+        notary.vote(&block, &block.certificates, &mut io.outbox).unwrap();
+        let [Output::Write(_, Some(sync))] = io.outbox.drain()[..] else { panic!("one write") };
+        sync
+    });
+    let released = [first, first, second].map(|sync| io.outbox.release(sync).is_some());
+    assert_eq!(released, [true, false, true]);
+}
+
+#[test]
+#[should_panic(expected = "S2, S3")]
+fn the_notary_will_not_sign_a_second_vote_for_a_view() {
+    let mut f = Fixture::new(ME);
+    let ([a], mut io, mut notary) = (f.blocks(), f.io(), f.notary(new_record()));
+    notary.vote(&a, &f.genesis(), &mut io.outbox).unwrap();
+    notary.vote(&f.rival(&a), &f.genesis(), &mut io.outbox).unwrap();
+}
+
+#[test]
+#[should_panic(expected = "nothing is signed without its record")]
+fn the_notary_will_not_sign_with_a_lost_record() {
+    let f = Fixture::new(ME);
+    let mut notary = f.notary(VotingRecord { lost: true, ..new_record() });
+    notary.newview(View(1), &f.genesis(), &mut f.io().outbox).unwrap();
+}
+
+#[test]
+fn batches_are_stored_and_numbered_in_order_and_start_again_after_a_recovery() {
+    let f = Fixture::new(ME);
+    let (mut io, mut notary) = (f.io(), f.notary(new_record()));
+    let mut seal = |notary: &mut Notary, sequence| {
+        let transactions = Transactions::new([&b"transaction"[..]]).unwrap();
+        let unordered = Position { incarnation: 0, sequence };
+        let batch = notary.seal(index(ME), transactions, unordered, &mut io.outbox).unwrap();
+        let out = f.take(&mut io);
+        assert!(matches!((&out.stored[..], &out.held[..]), ([Stored::Batch(_)], [Held::Batch(_)])));
+        (batch.position.incarnation, batch.position.sequence)
+    };
+    assert_eq!([0, 0, 5].map(|unordered| seal(&mut notary, unordered)), [(0, 0), (0, 1), (0, 5)]);
+    notary.recover(View(9), &f.genesis(), &mut f.io().outbox);
+    assert_eq!(seal(&mut notary, 6), (10, 0));
+}
+
+#[test]
+fn a_signer_that_fails_stops_the_node_and_nothing_is_held() {
+    struct Broken(PublicKey);
+    impl Signer for Broken {
+        fn public_key(&self) -> PublicKey {
+            self.0
+        }
+
+        fn sign(&self, _: &[u8]) -> Result<Signature, BoxError> {
+            Err("the device is gone".into())
+        }
+    }
+    let mut f = Fixture::new(ME);
+    f.forge.signers[ME] = Arc::new(Broken(f.key(ME)));
+    let mut io = f.io();
+    let outcome = f.notary(new_record()).newview(View(1), &f.genesis(), &mut io.outbox);
+    assert!(matches!(outcome, Err(NodeError::Signer(_))) && !io.outbox.is_holding());
+}
+
+#[test]
+fn a_poll_asks_the_silent_again_and_counts_only_answers_to_itself() {
+    let f = Fixture::new(ME);
+    let mut io = f.io();
+    let mut poll = Poll::new(f.config.me, &mut io);
+    let mut run = |poll: &mut Poll, now| {
+        io.clock.begin_step(at(now));
+        (poll.run(&f.config, ms(TIMEOUT), &mut io), f.take(&mut io).sent)
+    };
+    let (false, sent) = run(&mut poll, 0) else { panic!("nobody has answered") };
+    let [(_, Message::Poll(id))] = sent[..] else { panic!("{sent:?}") };
+    poll.note_answer(index(0), id);
+    poll.note_answer(index(1), id + 1);
+    assert_eq!(run(&mut poll, TIMEOUT / 2 - 1), (false, vec![]));
+    assert_eq!(run(&mut poll, TIMEOUT / 2), (false, vec![(members([1, 2]), Message::Poll(id))]));
+    poll.note_answer(index(1), id);
+    assert_eq!(run(&mut poll, TIMEOUT), (true, vec![]));
+}
+
+#[test]
+fn what_has_been_reached_goes_by_weight_and_not_by_heads() {
+    let f = Fixture::of(spec([1, 1, 1, 5]), 0);
+    let values =
+        || [40, 30, 20, 10].into_iter().enumerate().map(|(one, value)| (index(one), value));
+    let reached = |enough| highest_reached(f.committee(), values(), |sum| sum >= Weight(enough));
+    assert_eq!([1, 3, 4, 9].map(reached), [Some(40), Some(20), Some(10), None]);
+}
