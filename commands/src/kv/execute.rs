@@ -6,7 +6,7 @@ use rota_engine::{Context, Digest, Height, Timestamp};
 use super::approval::Approval;
 use super::codec::encode;
 use super::error::KvError;
-use super::operation::{Operation, REQUEST_ID_LIFETIME, Write};
+use super::operation::{EtagLists, Operation, REQUEST_ID_LIFETIME, Write};
 use super::records::{Records, Request};
 use super::reply::{self, Outcome};
 
@@ -39,11 +39,16 @@ impl<'a> Execution<'a> {
     }
 
     /// Runs `operation`, and replies if it is `local`. The state never depends on that.
-    pub fn run(&mut self, operation: Operation, local: bool) -> Result<Option<Bytes>, KvError> {
+    pub fn run(
+        &mut self,
+        operation: Operation,
+        lists: &EtagLists,
+        local: bool,
+    ) -> Result<Option<Bytes>, KvError> {
         let (height, outcome) = match operation {
             Operation::Get(key) => return local.then(|| self.get(&key)).transpose(),
-            Operation::Put(write, value) => self.write_once(&write, Some(value))?,
-            Operation::Delete(write) => self.write_once(&write, None)?,
+            Operation::Put(write, value) => self.write_once(&write, lists, Some(value))?,
+            Operation::Delete(write) => self.write_once(&write, lists, None)?,
         };
         Ok(local.then(|| reply::encode(height, outcome, &[])))
     }
@@ -90,18 +95,23 @@ impl<'a> Execution<'a> {
     fn write_once(
         &mut self,
         write: &Write,
+        lists: &EtagLists,
         value: Option<&[u8]>,
     ) -> Result<(Height, Outcome), KvError> {
         let value = value.map(|value| (value, Digest(blake3::hash(value).into())));
         let Some(id) = &write.request_id else {
-            return Ok((self.height, self.write(write, value)?));
+            return Ok((self.height, self.write(write, lists, value)?));
         };
-        let fingerprint = Digest::of("rota kv request", &(write, value.map(|(_, digest)| digest)));
+        let mut fingerprint =
+            Digest::of("rota kv request", &(write, value.map(|(_, digest)| digest)));
+        if !lists.is_empty() {
+            fingerprint = Digest::of("rota kv request with lists", &(fingerprint, lists));
+        }
         match self.records.request(id)? {
             Some(first) if first.fingerprint == fingerprint => Ok((first.height, first.outcome)),
             Some(_) => Ok((self.height, Outcome::RequestIdReused)),
             None => {
-                let (height, outcome) = (self.height, self.write(write, value)?);
+                let (height, outcome) = (self.height, self.write(write, lists, value)?);
                 let lifetime = REQUEST_ID_LIFETIME.as_millis() as u64;
                 let expires = Timestamp(self.now.0.saturating_add(lifetime));
                 self.records.remember(id, Request { fingerprint, height, outcome, expires })?;
@@ -112,9 +122,14 @@ impl<'a> Execution<'a> {
         }
     }
 
-    fn write(&mut self, write: &Write, value: Option<(&[u8], Digest)>) -> Result<Outcome, KvError> {
+    fn write(
+        &mut self,
+        write: &Write,
+        lists: &EtagLists,
+        value: Option<(&[u8], Digest)>,
+    ) -> Result<Outcome, KvError> {
         let current = self.records.entry(&write.key)?.map(|entry| entry.digest);
-        if !write.condition.holds(current) {
+        if !write.condition.holds(current) || !lists.hold(current) {
             return Ok(Outcome::ConditionFailed);
         }
         self.work.changes += 1;

@@ -33,6 +33,7 @@ pub use operation::{
     Condition, InvalidOperation, MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES, Operation,
     REQUEST_ID_LIFETIME, Write,
 };
+pub(crate) use operation::{EtagLists, MAX_ETAGS};
 pub use reader::{KvReader, KvReaders};
 pub use reply::{Outcome, Reply};
 pub use store::KvStore;

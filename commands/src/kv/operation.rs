@@ -17,6 +17,11 @@ pub const REQUEST_ID_LIFETIME: Duration = Duration::from_secs(3600);
 
 const KIND: u8 = 1;
 const VERSION: u8 = 1;
+/// This, then [`EtagLists`] in borsh, and then a write of [`VERSION`].
+const VERSION_WITH_LISTS: u8 = 2;
+
+/// The most hashes in each of [`EtagLists`].
+pub(crate) const MAX_ETAGS: usize = 64;
 
 /// One request to the store.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,6 +69,49 @@ impl Condition {
     }
 }
 
+/// What a write expects of its key besides its [`Condition`], which has room for only one hash.
+#[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct EtagLists {
+    /// If given, the key must have a value with one of these hashes.
+    pub any_of: Option<Vec<Digest>>,
+    /// It must not have a value with one of these.
+    pub none_of: Vec<Digest>,
+}
+
+impl EtagLists {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn hold(&self, current: Option<Digest>) -> bool {
+        let is_in = |list: &Vec<Digest>| current.is_some_and(|current| list.contains(&current));
+        self.any_of.as_ref().is_none_or(is_in) && !is_in(&self.none_of)
+    }
+
+    /// `operation` under these lists, as a list of one transaction.
+    pub fn encode(&self, operation: Operation<'_>) -> Result<Transactions, InvalidOperation> {
+        operation.check()?;
+        let mut bytes = Vec::new();
+        if !self.is_empty() {
+            (VERSION_WITH_LISTS, self).serialize(&mut bytes).expect("the lists are short");
+        }
+        operation.append_to(&mut bytes);
+        Transactions::new([Transaction { kind: KIND, bytes: &bytes }])
+            .map_err(|_| InvalidOperation::Value)
+    }
+
+    /// The operation in `transaction` with any lists, if it holds a valid one.
+    pub(super) fn decode(transaction: Transaction<'_>) -> Option<(Self, Operation<'_>)> {
+        let Some(mut bytes) = transaction.bytes.strip_prefix(&[VERSION_WITH_LISTS]) else {
+            return Some((Self::default(), Operation::decode(transaction)?));
+        };
+        let lists = Self::deserialize(&mut bytes).ok()?;
+        let operation = Operation::decode(Transaction { bytes, ..transaction })?;
+        let fit = lists.any_of.iter().chain([&lists.none_of]).all(|list| list.len() <= MAX_ETAGS);
+        (fit && !matches!(operation, Operation::Get(_))).then_some((lists, operation))
+    }
+}
+
 /// An operation that the store would ignore.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidOperation {
@@ -92,16 +140,17 @@ impl<'a> Operation<'a> {
     /// # Errors
     /// If a part of it has a length outside its limits.
     pub fn encode(self) -> Result<Transactions, InvalidOperation> {
-        self.check()?;
+        EtagLists::default().encode(self)
+    }
+
+    fn append_to(self, bytes: &mut Vec<u8>) {
         let (head, value) = match self {
             Self::Get(key) => (Head::Get(key), &[][..]),
             Self::Put(write, value) => (Head::Put(write), value),
             Self::Delete(write) => (Head::Delete(write), &[][..]),
         };
-        let mut bytes = borsh::to_vec(&(VERSION, head)).expect("the lengths were checked");
+        (VERSION, head).serialize(bytes).expect("the lengths were checked");
         bytes.extend_from_slice(value);
-        Transactions::new([Transaction { kind: KIND, bytes: &bytes }])
-            .map_err(|_| InvalidOperation::Value)
     }
 
     /// The operation in `transaction`, if it holds a valid one.

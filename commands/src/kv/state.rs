@@ -15,7 +15,7 @@ use super::commitment::{Commitment, root};
 use super::counters::Counters;
 use super::error::KvError;
 use super::execute::Execution;
-use super::operation::Operation;
+use super::operation::{EtagLists, Operation};
 use super::records::{self, Records};
 use super::snapshot::{Frozen, Import};
 
@@ -27,7 +27,7 @@ const CHECKPOINT: TableDefinition<(), &[u8]> = TableDefinition::new("checkpoint"
 const BUCKETS: TableDefinition<u16, &[u8]> = TableDefinition::new("buckets");
 
 enum Task<'a> {
-    Operation(Operation<'a>),
+    Operation((EtagLists, Operation<'a>)),
     Approval(Box<Approval>),
 }
 
@@ -161,7 +161,7 @@ impl State {
                 }
                 let approval = || Some(Task::Approval(Approval::decode(transaction)?.into()));
                 let Some(task) =
-                    Operation::decode(transaction).map(Task::Operation).or_else(approval)
+                    EtagLists::decode(transaction).map(Task::Operation).or_else(approval)
                 else {
                     counters.malformed += 1;
                     return None;
@@ -178,7 +178,9 @@ impl State {
             let mut execution = Execution::new(records, height, now);
             for (position, task, local) in operations {
                 let reply = match task {
-                    Task::Operation(operation) => execution.run(operation, local)?,
+                    Task::Operation((lists, operation)) => {
+                        execution.run(operation, &lists, local)?
+                    }
                     Task::Approval(approval) => execution.approve(*approval, context, local)?,
                 };
                 replies.extend(reply.map(|reply| (position, reply)));

@@ -3,6 +3,7 @@
 mod bench;
 mod committee;
 mod demo;
+mod descriptors;
 mod monitoring;
 mod privacy;
 mod run;

@@ -4,23 +4,35 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
-use axum::http::{Uri, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use rota_engine::{Digest, Node, SubmitError, Transactions};
 
 use crate::http::json::Committed;
 use crate::http::support::api::Api;
 use crate::http::support::error::ApiError;
-use crate::http::support::request;
+use crate::http::support::preconditions::Preconditions;
+use crate::http::support::request::{self, bad};
 use crate::http::support::shard::ShardNode;
-use crate::kv::{Operation, Outcome, Reply};
+use crate::kv::{EtagLists, Operation, Outcome, Reply, Write};
 
 pub(super) async fn get(
     State(api): State<Arc<Api>>,
     ShardNode(node): ShardNode,
     uri: Uri,
+    headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    answer(&api, api.in_time(read(&api, &node, request::key(&uri)?)).await?)
+    let preconditions = Preconditions::read(&headers)?;
+    let reply = api.in_time(read(&api, &node, request::key(&uri)?)).await?;
+    match reply.outcome {
+        Outcome::Found(digest) if !preconditions.allow(digest) => {
+            Err(ApiError::ConditionFailed(reply.height.0))
+        }
+        Outcome::Found(digest) if preconditions.is_known(digest) => {
+            Ok((StatusCode::NOT_MODIFIED, etag(digest)).into_response())
+        }
+        _ => answer(&api, reply).await,
+    }
 }
 
 /// A validator orders the read, since that wakes an idle chain and a barrier does not.
@@ -40,9 +52,19 @@ pub(super) async fn put(
     ShardNode(node): ShardNode,
     put: Request,
 ) -> Result<Response, ApiError> {
-    let write = request::write(put.uri(), put.headers())?;
+    // Ignoring it would store the part in place of the whole.
+    if put.headers().contains_key(header::CONTENT_RANGE) {
+        return Err(bad("a PUT replaces the whole value, and takes no Content-Range"));
+    }
+    let (write, lists) = write(&put)?;
     let (value, _share) = api.bodies.read(put.into_body()).await?;
-    let operation = Operation::Put(write, &value).encode()?;
+    let operation = lists.encode(Operation::Put(write, &value))?;
+    let limit = node.committee().spec().limits.max_transaction_bytes;
+    let length = operation.iter().map(|one| one.bytes.len() as u64).sum::<u64>();
+    if length > limit {
+        let most = limit.saturating_sub(length - value.len() as u64);
+        return Err(ApiError::ValueTooLarge { most, limit });
+    }
     drop(value);
     run(&api, &node, operation).await
 }
@@ -52,21 +74,30 @@ pub(super) async fn delete(
     ShardNode(node): ShardNode,
     delete: Request,
 ) -> Result<Response, ApiError> {
-    run(&api, &node, Operation::Delete(request::write(delete.uri(), delete.headers())?).encode()?)
-        .await
+    let (write, lists) = write(&delete)?;
+    run(&api, &node, lists.encode(Operation::Delete(write))?).await
+}
+
+fn write(request: &Request) -> Result<(Write, EtagLists), ApiError> {
+    let (key, request_id) = (request::key(request.uri())?, request::request_id(request.headers())?);
+    let (condition, lists) = Preconditions::read(request.headers())?.for_write()?;
+    Ok((Write { key, condition, request_id }, lists))
 }
 
 async fn run(api: &Api, node: &Node, operation: Transactions) -> Result<Response, ApiError> {
-    answer(api, api.in_time(order(node, operation)).await?)
+    answer(api, api.in_time(order(node, operation)).await?).await
 }
 
 async fn order(node: &Node, operation: Transactions) -> Result<Reply, ApiError> {
     node.submit(operation).await?.replies.get(&0).and_then(Reply::decode).ok_or(ApiError::NoReply)
 }
 
-fn answer(api: &Api, reply: Reply) -> Result<Response, ApiError> {
+fn etag(digest: Digest) -> [(HeaderName, String); 1] {
+    [(header::ETAG, format!("\"{digest}\""))]
+}
+
+async fn answer(api: &Api, reply: Reply) -> Result<Response, ApiError> {
     let height = reply.height.0;
-    let etag = |digest: Digest| [(header::ETAG, format!("\"{digest}\""))];
     match reply.outcome {
         Outcome::Stored(digest) => Ok((etag(digest), Json(Committed { height })).into_response()),
         Outcome::Deleted => Ok(Json(Committed { height }).into_response()),
@@ -77,7 +108,7 @@ fn answer(api: &Api, reply: Reply) -> Result<Response, ApiError> {
                 (header::CONTENT_DISPOSITION, "attachment"),
                 (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
             ];
-            Ok((etag(digest), inert, api.bodies.send(reply.value)?).into_response())
+            Ok((etag(digest), inert, api.bodies.send(reply.value).await?).into_response())
         }
         Outcome::NotFound => Err(ApiError::NoValue(height)),
         Outcome::ConditionFailed => Err(ApiError::ConditionFailed(height)),

@@ -27,7 +27,7 @@ pub(super) async fn commit(
 ) -> Result<Bytes, ApiError> {
     let (height, (node, since)) = (request::height(height)?, target(&api, query)?);
     let proof = api.in_time(node.proof(height, since)).await?;
-    api.bodies.send(proof.ok_or(ApiError::NoBlock(height.0))?.to_bytes().into())
+    api.bodies.send(proof.ok_or(ApiError::NoBlock(height.0))?.to_bytes().into()).await
 }
 
 pub(super) async fn result(
@@ -37,7 +37,7 @@ pub(super) async fn result(
 ) -> Result<Bytes, ApiError> {
     let (height, (node, since)) = (request::height(height)?, target(&api, query)?);
     let proof = api.in_time(node.result_proof(height, since)).await?;
-    api.bodies.send(proof.ok_or(ApiError::NoResult(height.0))?.to_bytes().into())
+    api.bodies.send(proof.ok_or(ApiError::NoResult(height.0))?.to_bytes().into()).await
 }
 
 fn target(

@@ -3,7 +3,6 @@
 mod write_deadline;
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -12,7 +11,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -24,6 +23,7 @@ use super::support::body::Bodies;
 use super::support::error::ApiError;
 use super::support::guard::Guard;
 use super::support::limits::Limits;
+use super::support::stalls::{Budget, Shortage};
 use crate::Nodes;
 
 /// Serves the API of `nodes`, each of whose applications is a [`KvStore`](crate::kv::KvStore).
@@ -49,7 +49,8 @@ pub(crate) async fn serve_within(
     options: HttpOptions,
     shutdown: impl Future<Output = ()>,
 ) {
-    let bodies = Bodies::new(options.max_body_bytes, &limits);
+    let shortage = Shortage::default();
+    let bodies = Bodies::new(options.max_body_bytes, &limits, shortage.clone());
     let api = router(
         Api {
             nodes,
@@ -60,7 +61,7 @@ pub(crate) async fn serve_within(
         },
         guard.clone(),
     );
-    let places = Arc::new(Semaphore::new(limits.connections));
+    let places = Budget::new(limits.connections, shortage.clone());
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();
     let mut shutdown = pin!(shutdown);
@@ -80,14 +81,18 @@ pub(crate) async fn serve_within(
                 continue;
             }
         };
-        let (service, place) = match places.clone().try_acquire_owned() {
-            _ if !guard.admits(peer.ip()) => (refusal(|| ApiError::NotLoopback), None),
-            Ok(place) => (api.clone(), Some(place)),
-            Err(_) => (refusal(|| ApiError::TooManyConnections), None),
-        };
-        let stopping = stopping.clone();
+        let (is_admitted, api, places) = (guard.admits(peer.ip()), api.clone(), places.clone());
+        let (shortage, stopping) = (shortage.clone(), stopping.clone());
         connections.spawn(async move {
-            converse(stream, service, limits, stopping).await;
+            let place = if is_admitted { places.take(1).await } else { None };
+            // One that is only to be refused must not keep the next from being accepted.
+            let brief = Limits { transfer_time: limits.stall_time, ..limits };
+            let (service, limits) = match place {
+                Some(_) => (api, limits),
+                None if is_admitted => (refusal(|| ApiError::TooManyConnections), brief),
+                None => (refusal(|| ApiError::NotLoopback), brief),
+            };
+            shortage.watch(limits.stall_time, converse(stream, service, limits, stopping)).await;
             drop(place);
         });
     }
@@ -114,6 +119,8 @@ async fn converse(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(limits.transfer_time)
+                // A client may shut its side once it has sent its request.
+                .half_close(true)
                 .max_buf_size(limits.buffer_bytes)
                 .serve_connection(io, TowerToHyperService::new(service))
         );

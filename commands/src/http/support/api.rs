@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::body::Bodies;
 use super::error::ApiError;
+use super::stalls;
 use crate::http::monitor;
 use crate::kv::{KvReader, KvReaders};
 use crate::{Node, NodeError, Nodes, Status};
@@ -40,7 +41,7 @@ impl Api {
         &self,
         call: impl Future<Output = Result<T, E>>,
     ) -> Result<T, ApiError> {
-        let answer = tokio::time::timeout(self.answer_time, call).await;
+        let answer = stalls::on_server_time(tokio::time::timeout(self.answer_time, call)).await;
         answer.map_err(|_| ApiError::Timeout(self.answer_time))?.map_err(Into::into)
     }
 }

@@ -1,35 +1,36 @@
 //! Bodies, within limits on each one's length and time and on the memory of all together.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::error::ApiError;
 use super::limits::Limits;
+use super::stalls::{self, Budget, Share, Shortage};
+
+/// A body gets room for this many times what has come of it, up to its length.
+const GROWTH: usize = 4;
 
 pub struct Bodies {
-    room: Arc<Semaphore>,
+    room: Budget,
     max_bytes: usize,
     time: Duration,
 }
 
-/// A body's share of the memory, given back on drop.
-pub type Share = OwnedSemaphorePermit;
-
 impl Bodies {
-    pub fn new(max_bytes: usize, limits: &Limits) -> Self {
+    pub fn new(max_bytes: usize, limits: &Limits, shortage: Shortage) -> Self {
         // A semaphore hands out no more than this at once.
         let max_bytes = max_bytes.min(u32::MAX as usize).min(Semaphore::MAX_PERMITS);
-        let room = Arc::new(Semaphore::new(limits.total_body_bytes.max(max_bytes)));
+        let room = Budget::new(limits.total_body_bytes.max(max_bytes), shortage);
         Self { room, max_bytes, time: limits.transfer_time }
     }
 
-    /// Reads a request's body. With a `Content-Length`, that is one allocation and one copy.
+    /// Reads a request's body. Its share follows the bytes that come, and not the length announced.
     pub async fn read(&self, body: Body) -> Result<(Bytes, Share), ApiError> {
+        stalls::restart_clock();
         let read = tokio::time::timeout(self.time, self.collect(body));
         read.await.map_err(|_| ApiError::SlowBody(self.time))?
     }
@@ -39,8 +40,9 @@ impl Bodies {
         if declared > self.max_bytes {
             return Err(ApiError::BodyTooLarge(self.max_bytes));
         }
-        let mut share = self.reserve(declared).ok_or(ApiError::TooManyBodies)?;
-        let mut bytes = Vec::with_capacity(declared);
+        let most = if body.size_hint().exact().is_some() { declared } else { self.max_bytes };
+        let mut share = self.room.take(0).await.ok_or(ApiError::TooManyBodies)?;
+        let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame
                 .map_err(|error| ApiError::BadRequest(format!("cannot read the body: {error}")))?;
@@ -50,8 +52,8 @@ impl Bodies {
                 return Err(ApiError::BodyTooLarge(self.max_bytes));
             }
             if length > share.num_permits() {
-                let capacity = length.next_power_of_two().min(self.max_bytes);
-                let more = self.reserve(capacity - share.num_permits());
+                let capacity = length.saturating_mul(GROWTH).min(most).max(length);
+                let more = self.room.take(capacity - share.num_permits()).await;
                 share.merge(more.ok_or(ApiError::TooManyBodies)?);
                 bytes.reserve_exact(capacity - bytes.len());
             }
@@ -61,13 +63,9 @@ impl Bodies {
     }
 
     /// Counts `value` against the memory until it has been sent.
-    pub fn send(&self, value: Bytes) -> Result<Bytes, ApiError> {
-        let share = self.reserve(value.len()).ok_or(ApiError::TooManyValues)?;
+    pub async fn send(&self, value: Bytes) -> Result<Bytes, ApiError> {
+        let share = self.room.take(value.len()).await.ok_or(ApiError::TooManyValues)?;
         Ok(Bytes::from_owner(Outgoing { value, _share: share }))
-    }
-
-    fn reserve(&self, bytes: usize) -> Option<Share> {
-        self.room.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
     }
 }
 

@@ -39,10 +39,17 @@ pub enum ApiError {
     SlowBody(Duration),
     #[error("the key does not meet the condition, so nothing was changed")]
     ConditionFailed(u64),
-    #[error("If-Match holds no ETag of this store (64 hex digits), so nothing was changed")]
+    #[error(
+        "If-Match holds no ETag of this store (64 hex digits, and not weak), so nothing was changed"
+    )]
     ForeignTag,
     #[error("the body is longer than the limit of {0} bytes")]
     BodyTooLarge(usize),
+    #[error(
+        "this value may have at most {most} bytes: with its key and conditions, it must fit in the \
+         committee's max_transaction_bytes of {limit}"
+    )]
+    ValueTooLarge { most: u64, limit: u64 },
     #[error("this Idempotency-Key was used for a different request, so nothing was changed")]
     RequestIdReused,
     #[error("the node has too many connections; try again")]
@@ -73,6 +80,7 @@ impl ApiError {
     fn status(&self) -> StatusCode {
         match self {
             Self::BodyTooLarge(_)
+            | Self::ValueTooLarge { .. }
             | Self::Operation(InvalidOperation::Value)
             | Self::Submit(
                 SubmitError::TransactionTooLarge { .. } | SubmitError::SubmissionTooLarge { .. },

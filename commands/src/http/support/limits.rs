@@ -14,6 +14,8 @@ pub struct Limits {
     /// For a request's headers, for its body, and for taking an answer. It also ends idle
     /// connections.
     pub transfer_time: Duration,
+    /// The same, once other clients are short of connections or memory.
+    pub stall_time: Duration,
     /// For the node to answer.
     pub answer_time: Duration,
     /// For a connection that is being closed.
@@ -23,12 +25,12 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            // Leaves the journal some of the 1,024 descriptors that a process usually gets.
             connections: 768,
             refusals: 32,
             buffer_bytes: 128 << 10,
             total_body_bytes: 256 << 20,
             transfer_time: Duration::from_secs(30),
+            stall_time: Duration::from_secs(2),
             answer_time: Duration::from_secs(10),
             closing_time: Duration::from_secs(2),
         }

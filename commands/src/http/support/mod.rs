@@ -5,5 +5,7 @@ pub mod body;
 pub mod error;
 pub mod guard;
 pub mod limits;
+pub mod preconditions;
 pub mod request;
 pub mod shard;
+pub mod stalls;

@@ -1,14 +1,12 @@
-//! Keys, heights, conditions and request ids, as paths and headers spell them.
+//! Keys, heights and request ids, as paths and headers spell them.
 
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
 use axum::http::{HeaderMap, Uri};
-use hex::FromHex;
 use percent_encoding::percent_decode_str;
-use rota_engine::{Digest, Height};
+use rota_engine::Height;
 
 use super::error::ApiError;
-use crate::kv::{Condition, Write};
 
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
@@ -28,28 +26,8 @@ pub fn height(path: Result<Path<u64>, PathRejection>) -> Result<Height, ApiError
     }
 }
 
-pub fn write(uri: &Uri, headers: &HeaderMap) -> Result<Write, ApiError> {
-    Ok(Write {
-        key: key(uri)?,
-        request_id: single(headers, IDEMPOTENCY_KEY)?.map(|id| unquote(id).to_vec()),
-        condition: condition(headers)?,
-    })
-}
-
-fn condition(headers: &HeaderMap) -> Result<Condition, ApiError> {
-    match (single(headers, "If-Match")?, single(headers, "If-None-Match")?) {
-        (None, None) => Ok(Condition::Always),
-        (None, Some(b"*")) => Ok(Condition::Absent),
-        (None, Some(_)) => Err(bad("on a write, If-None-Match takes only `*`")),
-        (Some(b"*"), None) => Ok(Condition::Present),
-        (Some(tags), None) if tags.is_empty() || tags.contains(&b',') => {
-            Err(bad("If-Match takes one ETag, or `*`"))
-        }
-        (Some(tag), None) => FromHex::from_hex(unquote(tag))
-            .map(|hash| Condition::Matches(Digest(hash)))
-            .map_err(|_| ApiError::ForeignTag),
-        (Some(_), Some(_)) => Err(bad("send If-Match or If-None-Match, not both")),
-    }
+pub fn request_id(headers: &HeaderMap) -> Result<Option<Vec<u8>>, ApiError> {
+    Ok(single(headers, IDEMPOTENCY_KEY)?.map(|id| unquote(id).to_vec()))
 }
 
 fn single<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a [u8]>, ApiError> {
@@ -61,7 +39,7 @@ fn single<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a [u8]>, Ap
 }
 
 /// The standards want quotes, and shells tend to eat them.
-fn unquote(text: &[u8]) -> &[u8] {
+pub fn unquote(text: &[u8]) -> &[u8] {
     match text {
         [b'"', inner @ .., b'"'] => inner,
         _ => text,

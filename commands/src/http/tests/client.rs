@@ -21,6 +21,10 @@ impl Client {
         self.0.write_all(bytes.as_ref()).await.unwrap();
     }
 
+    pub async fn half_close(&mut self) {
+        self.0.shutdown().await.unwrap();
+    }
+
     pub async fn ask(&mut self, line: &str, headers: &[&str], body: &[u8]) -> Answer {
         let mut head = format!("{line} HTTP/1.1\r\nContent-Length: {}\r\n", body.len());
         if !headers.iter().any(|header| header.starts_with("Host:")) {

@@ -118,6 +118,7 @@ async fn bad_writes_name_their_cause_and_order_nothing() {
     let server = Server::start().await;
     let long_key = format!("PUT /v1/kv/{}", "a".repeat(1025));
     let long_id = format!("Idempotency-Key: {}", "a".repeat(129));
+    let long_list = format!("If-Match: {}", "\"a\",".repeat(65));
     for (line, headers, cause) in [
         ("PUT /v1/kv/", &[][..], "a key has 1 to 1024 bytes"),
         (&long_key, &[], "this one has 1025"),
@@ -126,13 +127,62 @@ async fn bad_writes_name_their_cause_and_order_nothing() {
         (PUT, &[&*long_id], "this one has 129"),
         (PUT, &["Idempotency-Key:"], "this one has 0"),
         (PUT, &["Idempotency-Key: a", "Idempotency-Key: b"], "more than once"),
-        (PUT, &["If-Match: \"a\", \"b\""], "one ETag"),
-        (PUT, &["If-Match:"], "one ETag"),
-        (PUT, &["If-None-Match: \"a\""], "only `*`"),
-        (PUT, &["If-Match: *", "If-None-Match: *"], "not both"),
+        (PUT, &["If-Match:"], "1 to 64 ETags"),
+        (PUT, &["If-None-Match: *, \"a\""], "1 to 64 ETags"),
+        (PUT, &[&*long_list], "1 to 64 ETags"),
+        (PUT, &["Content-Range: bytes 0-0/9"], "no Content-Range"),
     ] {
         server.ask(line, headers, b"v").await.fails(400, cause);
     }
     server.ask(PUT, &[], &vec![0; 1 << 20]).await.fails(413, "1048576");
     assert_eq!(server.ordered().await, 0);
+}
+
+#[tokio::test]
+async fn a_value_that_is_too_long_is_told_the_longest_that_fits() {
+    let server = Server::start().await;
+    let most = (1 << 20) - 9;
+    server.ask(PUT, &[], &vec![0; most + 1]).await.fails(413, &format!("at most {most} bytes"));
+    server.ask(PUT, &[], &vec![0; most]).await.ok();
+}
+
+#[tokio::test]
+async fn preconditions_take_lists_and_weak_tags_on_reads_and_writes() {
+    let server = Server::start().await;
+    let other = server.ask(PUT, &[], b"other").await.headers["etag"].clone();
+    let own = server.ask(PUT, &[], b"v").await.headers["etag"].clone();
+    for (headers, on_read, on_write) in [
+        (vec![format!("If-Match: \"a,b\", {other},,{own}")], 200, 200),
+        (vec![format!("If-Match: {other}"), format!("If-Match: {own}")], 200, 200),
+        (vec![format!("If-Match: {other}, \"{}\"", "0".repeat(64))], 412, 412),
+        (vec![format!("If-Match: {other}, W/{own}")], 412, 412),
+        (vec![format!("If-Match: \"a,{},b\"", own.trim_matches('"'))], 412, 412),
+        (vec![format!("If-None-Match: {other}, \"a\"")], 200, 200),
+        (vec![format!("If-None-Match: {other}, W/{own}")], 304, 412),
+        (vec!["If-Match: *".into(), format!("If-None-Match: {other}")], 200, 200),
+        (vec![format!("If-Match: {own}"), format!("If-None-Match: {own}")], 304, 412),
+        (vec!["If-Match: *".into(), "If-None-Match: *".into()], 304, 412),
+    ] {
+        let headers: Vec<_> = headers.iter().map(String::as_str).collect();
+        assert_eq!(server.ask("GET /v1/kv/k", &headers, b"").await.status, on_read, "{headers:?}");
+        assert_eq!(server.ask(PUT, &headers, b"v").await.status, on_write, "{headers:?}");
+    }
+
+    let either = format!("If-Match: {other}, {own}");
+    let first = server.ask(DELETE, &[&either, "Idempotency-Key: a"], b"").await.height();
+    assert_eq!(server.ask(DELETE, &[&either, "Idempotency-Key: a"], b"").await.height(), first);
+    server.ask(DELETE, &["If-Match: *", "Idempotency-Key: a"], b"").await.fails(422, "different");
+    for headers in [&[&*either][..], &["If-Match: *", "If-None-Match: *"]] {
+        server.ask(PUT, headers, b"v").await.fails(412, "condition");
+    }
+    server.ask(PUT, &[&format!("If-None-Match: {own}")], b"v").await.ok();
+}
+
+#[tokio::test]
+async fn a_client_that_shuts_its_side_still_gets_its_answer() {
+    let server = Server::start().await;
+    let mut client = server.connect().await;
+    client.send("PUT /v1/kv/k HTTP/1.1\r\nContent-Length: 1\r\n\r\nv").await;
+    client.half_close().await;
+    client.answer().await.ok();
 }

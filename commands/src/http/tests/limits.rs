@@ -4,16 +4,21 @@ async fn start(max_body_bytes: usize, change: impl FnOnce(&mut Limits)) -> Serve
     let mut setup = Setup::default();
     setup.options.max_body_bytes = max_body_bytes;
     // A slow machine must not end a connection that a test means to hold.
-    setup.limits.transfer_time = PATIENCE;
+    (setup.limits.transfer_time, setup.limits.stall_time) = (PATIENCE, PATIENCE);
     change(&mut setup.limits);
     setup.start().await
 }
 
 /// Starts a put, and returns once the server waits for its body.
 async fn begin_put(server: &Server, length: usize) -> Client {
+    begin_put_with(server, length, "").await
+}
+
+/// The same, with the `start` of the body sent already.
+async fn begin_put_with(server: &Server, length: usize, start: &str) -> Client {
     let mut client = server.connect().await;
     let head = format!("Content-Length: {length}\r\nExpect: 100-continue");
-    client.send(format!("PUT /v1/kv/k HTTP/1.1\r\n{head}\r\n\r\n")).await;
+    client.send(format!("PUT /v1/kv/k HTTP/1.1\r\n{head}\r\n\r\n{start}")).await;
     assert_eq!(client.answer().await.status, 100);
     client
 }
@@ -38,12 +43,61 @@ async fn a_body_may_reach_the_limit_and_not_pass_it() {
 async fn bodies_share_one_budget() {
     let server = start(10, |limits| limits.total_body_bytes = 15).await;
     server.ask("PUT /v1/kv/k", &[], b"123456").await.ok();
-    let holder = begin_put(&server, 10).await;
+    let holder = begin_put_with(&server, 10, "123456789").await;
     server.ask("PUT /v1/kv/k", &[], b"abcdef").await.fails(429, "too many bodies");
     server.get("/v1/kv/k").await.fails(503, "too many values");
     server.ask("PUT /v1/kv/small", &[], b"12345").await.ok();
     drop(holder);
     assert_eq!(server.until(200, "GET /v1/kv/k", b"").await.body, b"123456");
+}
+
+#[tokio::test]
+async fn a_body_that_is_only_announced_takes_no_room() {
+    let server = start(10, |limits| limits.total_body_bytes = 10).await;
+    let _silent = (begin_put(&server, 10).await, begin_put(&server, 10).await);
+    server.ask("PUT /v1/kv/k", &[], &[1; 10]).await.ok();
+}
+
+#[tokio::test]
+async fn a_stalled_client_gives_way_to_one_that_needs_its_memory_or_its_place() {
+    for (connections, total_body_bytes) in [(9, 10), (1, 99)] {
+        let (stall_time, transfer_time) = (Duration::from_millis(500), 2 * PATIENCE);
+        let change = |limits: &mut Limits| {
+            *limits =
+                Limits { connections, total_body_bytes, stall_time, transfer_time, ..*limits };
+        };
+        let server = start(10, change).await;
+        let mut stalled = begin_put_with(&server, 10, "123456789").await;
+        let is_served = async {
+            loop {
+                server.until(200, "PUT /v1/kv/k", &[1; 10]).await;
+            }
+        };
+        tokio::select! {
+            is_closed = stalled.is_closed() => assert!(is_closed),
+            () = is_served => {}
+        }
+        server.until(200, "PUT /v1/kv/k", &[1; 10]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_waits_for_the_node_keeps_its_place() {
+    let stall_time = Duration::from_millis(300);
+    let (connections, answer_time) = (1, 4 * stall_time);
+    let limits = Limits { connections, stall_time, answer_time, ..Limits::default() };
+    let server = Setup { validators: 4, limits, ..Setup::default() }.start().await;
+    let mut waiting = server.connect().await;
+    waiting.send("GET /v1/kv/k HTTP/1.1\r\n\r\n").await;
+    let crowd = async {
+        loop {
+            server.get("/v1/shards").await;
+        }
+    };
+    tokio::select! {
+        answer = waiting.answer() => answer.fails(504, "no answer"),
+        () = crowd => {}
+    }
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! `rota run`.
 
+mod descriptors;
 mod logging;
 mod repair;
 mod shards;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
@@ -11,21 +13,24 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
+use self::descriptors::Descriptors;
 use self::logging::{Log, LogFormat};
 use self::shards::{Opened, Shards};
 use crate::cli::support::failure::{Attempt, Result, SubcommandError};
 use crate::cli::support::signals;
 use crate::config::{ConfigError, DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
-use crate::http::{self, Guard, HttpOptions, Limits};
+use crate::http::{self, Guard, HttpOptions};
 use crate::library::data::make_private;
 use crate::{Host, Signer};
 
+/// More than the connections that are served, so that all of them can arrive at once.
+const HTTP_BACKLOG: u32 = 1024;
 /// How long the answers to open requests get to leave, once the node has stopped.
 const HTTP_GRACE: Duration = Duration::from_secs(1);
 
@@ -95,6 +100,7 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
             "with --sign-without-record this validator may sign twice: leave it out of the next start"
         );
     }
+    let descriptors = Descriptors::claim(config.shards.len())?;
     // Before the ports, so that a second node on this home is told what is really wrong.
     let opened = config.shards.values().map(|shard| Opened::new(shard, &config.options));
     let opened: Vec<_> = opened.collect::<Result<_>>()?;
@@ -102,11 +108,10 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     config.http.create_missing_token().map_err(NoToken)?;
     let guard = guard(&config.http);
     let address = config.http.listen;
-    let listener =
-        TcpListener::bind(address).await.to(format!("listen for HTTP on TCP {address}"))?;
+    let listener = listen(address).to(format!("listen for HTTP on TCP {address}"))?;
     let key = config.key.public_key();
     let host = Host::bind(config.listen, Arc::new(config.key))?;
-    let mut shards = Shards::new(host, key, args.sign_without_record);
+    let mut shards = Shards::new(host, key, args.sign_without_record, descriptors);
     for shard in opened {
         if let Err(failure) = shards.start(shard).await {
             // The first failure is the one to tell.
@@ -127,7 +132,7 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     };
     let (close_http, closing) = oneshot::channel::<()>();
     let closing = async { closing.await.unwrap_or_default() };
-    let (limits, nodes) = (Limits::default(), shards.host.nodes().clone());
+    let (limits, nodes) = (descriptors.http_limits(), shards.host.nodes().clone());
     let server = tokio::spawn(http::serve_within(limits, guard, listener, nodes, options, closing));
 
     tokio::spawn(repair::scrub(shards.readers.clone()));
@@ -153,6 +158,13 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     outcome?;
     info!(event = "stopped", "stopped cleanly");
     Ok(())
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(HTTP_BACKLOG)
 }
 
 fn guard(config: &HttpConfig) -> Guard {

@@ -7,6 +7,7 @@ use std::path::Path;
 use tokio::task::{self, JoinSet, block_in_place};
 use tracing::{error, info, warn};
 
+use super::descriptors::Descriptors;
 use super::repair::{Ending, Supervisor};
 use crate::cli::support::failure::{Failure, Result};
 use crate::cli::support::home::KV_DIR;
@@ -57,6 +58,7 @@ pub struct Shards {
     pub readers: KvReaders,
     key: PublicKey,
     sign_without_record: bool,
+    descriptors: Descriptors,
     running: BTreeMap<Shard, Running>,
     endings: JoinSet<Ending>,
 }
@@ -72,12 +74,18 @@ struct Running {
 pub struct Ended(Shard, Ending);
 
 impl Shards {
-    pub fn new(host: Host, key: PublicKey, sign_without_record: bool) -> Self {
+    pub fn new(
+        host: Host,
+        key: PublicKey,
+        sign_without_record: bool,
+        descriptors: Descriptors,
+    ) -> Self {
         Self {
             host,
             readers: KvReaders::default(),
             key,
             sign_without_record,
+            descriptors,
             running: BTreeMap::new(),
             endings: JoinSet::new(),
         }
@@ -137,22 +145,12 @@ impl Shards {
         Ok(())
     }
 
-    /// Starts the listed shards that are not running, and stops those that are no longer listed.
+    /// Stops the shards that are no longer listed, and starts the listed ones that are not running.
     pub async fn reload(&mut self, home: &Path) {
         let config = match self.load(home) {
             Ok(config) => config,
             Err(failure) => return warn!(event = "reload_refused", "{failure}"),
         };
-        for (&shard, listed) in &config.shards {
-            if !self.running.contains_key(&shard) {
-                let open = || Opened::new(listed, &config.options);
-                let start = async { self.start(block_in_place(open)?).await };
-                match start.await {
-                    Ok(()) => info!(event = "shard_added", shard = shard.0, "serving the shard"),
-                    Err(failure) => log_failure(shard, &failure),
-                }
-            }
-        }
         for shard in self.host.nodes().all().into_keys() {
             if !config.shards.contains_key(&shard) {
                 let outcome = self.host.remove_shard(shard).await;
@@ -161,6 +159,19 @@ impl Shards {
                     log_failure(shard, &error);
                 }
                 info!(event = "shard_removed", shard = shard.0, "no longer serving the shard");
+            }
+        }
+        for (&shard, listed) in &config.shards {
+            if !self.running.contains_key(&shard) {
+                let open = || Opened::new(listed, &config.options);
+                let start = async {
+                    self.descriptors.require_room_for(self.running.len() + 1)?;
+                    self.start(block_in_place(open)?).await
+                };
+                match start.await {
+                    Ok(()) => info!(event = "shard_added", shard = shard.0, "serving the shard"),
+                    Err(failure) => log_failure(shard, &failure),
+                }
             }
         }
     }
