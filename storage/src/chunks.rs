@@ -22,14 +22,14 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    pub fn open(store: &Path, salt: [u8; 32]) -> Result<Self> {
-        let dir = store.join("snapshots");
-        let chunks = Self { store: store.into(), dir, salt, changing: Mutex::new(()) };
-        // The last process may have died between renaming a chunk and syncing that.
-        for height in numbered(&chunks.dir, "")? {
-            sync_dir(&chunks.snapshot(Height(height)))?;
-        }
-        Ok(chunks)
+    pub fn new(store: &Path, salt: [u8; 32]) -> Self {
+        Self { store: store.into(), dir: store.join("snapshots"), salt, changing: Mutex::new(()) }
+    }
+
+    /// The last process may have died between renaming a chunk and syncing that.
+    pub fn recover(&self) -> Result<()> {
+        let mut snapshots = numbered(&self.dir, "")?.into_iter().map(Height);
+        snapshots.try_for_each(|snapshot| sync_dir(&self.snapshot(snapshot)))
     }
 
     pub fn put(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Result<()> {

@@ -68,7 +68,8 @@ impl Worker {
         match self.reopen() {
             Ok(()) => {}
             Err(error) => tracing::warn!(
-                event = "index_rebuilding", dir = ?self.index.dir, reason = ?error.to_string()
+                event = "index_rebuilding", dir = ?self.index.dir, reason = ?error.to_string(),
+                "the index cannot be used, and is built again from the journal"
             ),
         }
         drop(opening);
@@ -77,7 +78,9 @@ impl Worker {
             match self.catch_up() {
                 Ok(()) => {}
                 Err(Failure::Tree(error)) => self.index.withdraw_tree(&error),
-                Err(Failure::Journal(error)) => tracing::error!(event = "index_stalled", %error),
+                Err(Failure::Journal(error)) => {
+                    tracing::error!(event = "index_stalled", %error, "the index cannot be brought up to date")
+                }
             }
             if self.stopping() || woken.recv().is_err() {
                 break;

@@ -28,14 +28,22 @@ const OPEN_LISTS: usize = 4;
 pub struct KeyLists {
     journal: Journal,
     dir: PathBuf,
+    /// Where to look for a list that is not in `dir`. Nothing is written there.
+    originals: Option<PathBuf>,
     repairing: Mutex<()>,
     /// The most recently used first.
     open: Mutex<VecDeque<(u64, Arc<List>)>>,
 }
 
 impl KeyLists {
-    pub fn new(journal: Journal, dir: &Path) -> Self {
-        Self { journal, dir: dir.to_owned(), repairing: Mutex::new(()), open: Mutex::default() }
+    pub fn new(journal: Journal, dir: &Path, originals: Option<PathBuf>) -> Self {
+        Self {
+            journal,
+            dir: dir.to_owned(),
+            originals,
+            repairing: Mutex::new(()),
+            open: Mutex::default(),
+        }
     }
 
     pub fn write(&self, segment: u64, list: &[u8]) -> Result<()> {
@@ -77,12 +85,16 @@ impl KeyLists {
         }
         let id = self.journal.seal_id(segment)?;
         let path = self.path(segment);
-        let attempt = || List::open(&path, id).map(Arc::new).and_then(read);
+        let original = self.originals.as_ref().map(|dir| dir.join(file_name(segment)));
+        let attempt = || {
+            let file = original.as_ref().filter(|_| !path.exists()).unwrap_or(&path);
+            List::open(file, id).map(Arc::new).and_then(read)
+        };
         attempt().or_else(|_| {
             let _alone = self.repairing.lock().unwrap_or_else(PoisonError::into_inner);
             // Another thread may have repaired it meanwhile.
             attempt().or_else(|error| {
-                tracing::debug!(event = "key_list_rebuilding", file = ?path, %error);
+                tracing::debug!(event = "key_list_rebuilding", file = ?path, %error, "making a key list again");
                 self.write(segment, &encode(&id, &self.journal.scan_sealed(segment)?))?;
                 attempt().on("read", &path)
             })
@@ -94,8 +106,12 @@ impl KeyLists {
     }
 
     fn path(&self, segment: u64) -> PathBuf {
-        self.dir.join(format!("{segment:010}{EXTENSION}"))
+        self.dir.join(file_name(segment))
     }
+}
+
+fn file_name(segment: u64) -> String {
+    format!("{segment:010}{EXTENSION}")
 }
 
 pub fn encode(id: &SealId, keys: &Keys) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! The three layers, and a search through them.
 
 use std::ops::Bound::Included;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -36,9 +36,19 @@ pub(super) struct Layers {
 }
 
 impl Index {
-    /// The receiver is told whenever there is work for the indexer.
-    pub fn new(journal: &Journal, manifest: &Manifest, recent: Keys) -> (Self, Receiver<()>) {
-        let dir = journal.dir.join("index");
+    /// The receiver is told whenever there is work for the indexer. With a `scratch` directory, all
+    /// that the index writes goes there, and the store's own is only read.
+    pub fn new(
+        journal: &Journal,
+        manifest: &Manifest,
+        recent: Keys,
+        scratch: Option<&Path>,
+    ) -> (Self, Receiver<()>) {
+        let own = journal.dir.join("index");
+        let (dir, originals) = match scratch {
+            Some(scratch) => (scratch.to_owned(), Some(own)),
+            None => (own, None),
+        };
         let (wake, woken) = sync_channel(1);
         let layers = Layers {
             first: manifest.first,
@@ -49,7 +59,7 @@ impl Index {
         };
         let index = Self {
             journal: journal.clone(),
-            lists: KeyLists::new(journal.clone(), &dir),
+            lists: KeyLists::new(journal.clone(), &dir, originals),
             dir,
             layers: RwLock::new(layers),
             wake,
@@ -154,7 +164,7 @@ impl Index {
 
     /// Leaves all reads to the key lists until the indexer has built another tree.
     pub(super) fn withdraw_tree(&self, error: &TreeError) {
-        tracing::warn!(event = "index_failed", dir = ?self.dir, error = ?error.to_string());
+        tracing::warn!(event = "index_failed", dir = ?self.dir, error = ?error.to_string(), "the index has failed, and is built again from the journal");
         let mut layers = self.write();
         layers.listed = layers.first;
         let _closed_outside_the_lock = layers.tree.take();

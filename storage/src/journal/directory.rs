@@ -3,6 +3,8 @@
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::files::{random, sync_dir};
 use super::frame::HEADER_BYTES;
@@ -13,19 +15,44 @@ use super::writer::Segment;
 use crate::error::{Context, Result, StorageError};
 use crate::private::create_private_dir;
 
+const READER_WAIT: Duration = Duration::from_secs(10);
+
 /// Held on the directory itself: there is no lock file to delete by mistake, and a store that is
 /// refused stays untouched.
 pub struct Lock(File);
 
 impl Lock {
+    /// Excludes all others. It waits a little for readers, so that a look at a store does not
+    /// make a node's start fail.
     pub fn take(dir: &Path) -> Result<Self> {
+        let deadline = Instant::now() + READER_WAIT;
+        loop {
+            match Self::acquire(dir, File::try_lock) {
+                Err(StorageError::Locked { .. }) if Instant::now() < deadline => {
+                    drop(Self::share(dir)?);
+                    thread::sleep(Duration::from_millis(10));
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Excludes a writer.
+    pub fn share(dir: &Path) -> Result<Self> {
+        Self::acquire(dir, File::try_lock_shared)
+    }
+
+    fn acquire(
+        dir: &Path,
+        lock: fn(&File) -> std::result::Result<(), TryLockError>,
+    ) -> Result<Self> {
         let file = match File::open(dir) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(StorageError::Missing { dir: dir.into() });
             }
             other => other.on("open", dir)?,
         };
-        match file.try_lock() {
+        match lock(&file) {
             Ok(()) => Ok(Self(file)),
             Err(TryLockError::WouldBlock) => Err(StorageError::Locked { dir: dir.into() }),
             Err(TryLockError::Error(error)) => Err(error).on("lock", dir),

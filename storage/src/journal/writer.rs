@@ -60,7 +60,7 @@ impl Segment {
         let path = journal.path(number);
         let file = File::options().read(true).write(true).open(&path).on("open", &path)?;
         if scan.torn {
-            tracing::warn!(event = "journal_tail_dropped", file = ?path, offset = scan.end);
+            tracing::warn!(event = "journal_tail_dropped", file = ?path, offset = scan.end, "dropped a write that a crash cut off");
         }
         // This also drops a seal, if the manifest never came to name the next segment.
         file.set_len(scan.end.into()).on("truncate", &path)?;

@@ -4,12 +4,15 @@ mod prune;
 pub mod records;
 
 use std::fmt;
+use std::fs::Permissions;
 use std::ops::RangeInclusive;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 use rota_engine::{BoxError, Height, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};
+use tempfile::TempDir;
 
 use self::records::{LIMITS, Records};
 use crate::chunks::Chunks;
@@ -33,6 +36,7 @@ pub struct DiskStore {
     chunks: Chunks,
     // Fields are dropped in order: the indexer must stop before the lock is released.
     _indexer: Indexer,
+    _scratch: Option<TempDir>,
     _lock: Lock,
 }
 
@@ -45,7 +49,7 @@ impl DiskStore {
         directory::make(dir)?;
         let lock = Lock::take(dir)?;
         directory::initialise(dir)?;
-        Self::load(dir, lock)
+        Self::load(dir, lock, None)
     }
 
     /// Opens the store in `dir`, dropping any torn tail. All that it shows is durable on return.
@@ -53,7 +57,19 @@ impl DiskStore {
     /// It never creates one: [`StorageError::Missing`] tells a validator that its voting record
     /// is gone (S6).
     pub fn open(dir: &Path) -> Result<Self> {
-        Self::load(dir, Lock::take(dir)?)
+        Self::load(dir, Lock::take(dir)?, None)
+    }
+
+    /// Opens the store in `dir` without changing it. It shows what [`open`](Self::open) would, and
+    /// every write fails with [`StorageError::ReadOnly`].
+    ///
+    /// Any number of readers can have a store open, but not beside a writer, which waits up to
+    /// 10 s for them. Each builds its own index, in a temporary directory.
+    pub fn open_read_only(dir: &Path) -> Result<Self> {
+        let lock = Lock::share(dir)?;
+        let mut scratch = tempfile::Builder::new();
+        let scratch = scratch.prefix("rota-index-").permissions(Permissions::from_mode(0o700));
+        Self::load(dir, lock, Some(scratch.tempdir().on("make a temporary index for", dir)?))
     }
 
     /// Seals segments at `bytes` from now on, in place of 64 MiB, so that a test sees pruning at
@@ -83,22 +99,31 @@ impl DiskStore {
         self
     }
 
-    fn load(dir: &Path, lock: Lock) -> Result<Self> {
+    /// With a `scratch` directory for the index, it only reads `dir`.
+    fn load(dir: &Path, lock: Lock, scratch: Option<TempDir>) -> Result<Self> {
         // Files are opened by name later on, when the working directory may be another.
         let dir = &std::path::absolute(dir).on("find", dir)?;
         let manifest = directory::check(dir)?;
-        create_private_dir(dir).on("restrict access to", dir)?;
-        let journal = Journal::new(dir, manifest.salt);
-        let (segment, recent) = Segment::recover(&journal, manifest.last)?;
-        // A crash may have come between pruning a segment and removing its file.
-        directory::remove_before(dir, EXTENSION, manifest.first)?;
-        let (index, woken) = Index::new(&journal, &manifest, recent);
+        let (journal, chunks) = (Journal::new(dir, manifest.salt), Chunks::new(dir, manifest.salt));
+        let (writer, recent) = if scratch.is_some() {
+            (None, journal.scan(manifest.last)?.keys)
+        } else {
+            create_private_dir(dir).on("restrict access to", dir)?;
+            let (segment, recent) = Segment::recover(&journal, manifest.last)?;
+            // A crash may have come between pruning a segment and removing its file.
+            directory::remove_before(dir, EXTENSION, manifest.first)?;
+            chunks.recover()?;
+            (Some(segment), recent)
+        };
+        let (index, woken) =
+            Index::new(&journal, &manifest, recent, scratch.as_ref().map(TempDir::path));
         let index = Arc::new(index);
         Ok(Self {
-            records: Records::new(journal, index.clone(), segment, manifest),
+            records: Records::new(journal, index.clone(), writer, manifest),
             pruning: Mutex::new(()),
-            chunks: Chunks::open(dir, manifest.salt)?,
+            chunks,
             _indexer: Indexer::start(index, woken)?,
+            _scratch: scratch,
             _lock: lock,
         })
     }
@@ -134,7 +159,7 @@ impl Store for DiskStore {
     }
 
     fn put_chunk(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Answer<()> {
-        self.records.usable()?;
+        self.records.writable()?;
         Ok(self.chunks.put(snapshot, index, bytes)?)
     }
 
@@ -144,7 +169,7 @@ impl Store for DiskStore {
     }
 
     fn keep_snapshots(&self, keep: &[Height]) -> Answer<()> {
-        self.records.usable()?;
+        self.records.writable()?;
         Ok(self.chunks.keep(keep)?)
     }
 
@@ -156,10 +181,10 @@ impl Store for DiskStore {
 
 impl Drop for DiskStore {
     fn drop(&mut self) {
-        if self.records.usable().is_ok()
+        if self.records.writable().is_ok()
             && let Err(error) = self.records.write(Segment::close)
         {
-            tracing::warn!(event = "store_close_failed", %error);
+            tracing::warn!(event = "store_close_failed", %error, "cannot close the store cleanly");
         }
     }
 }

@@ -50,7 +50,12 @@ impl Records {
             self.change_manifest(|manifest| manifest.first = segment + 1)?;
             self.index.drop_before(segment + 1)?;
             directory::remove_before(&self.journal.dir, EXTENSION, segment + 1)?;
-            tracing::debug!(event = "segment_pruned", segment, copied);
+            tracing::debug!(
+                event = "segment_pruned",
+                segment,
+                copied,
+                "dropped a segment of the journal"
+            );
         }
         Ok(())
     }

@@ -27,15 +27,21 @@ pub struct Records {
     pub journal: Journal,
     pub index: Arc<Index>,
     pub limits: Limits,
-    writer: Mutex<Segment>,
+    /// A store that is open for reading has none.
+    writer: Option<Mutex<Segment>>,
     /// Apart from `writer`, so that syncs go on while pruning replaces it.
     manifest: Mutex<Manifest>,
     failure: OnceLock<String>,
 }
 
 impl Records {
-    pub fn new(journal: Journal, index: Arc<Index>, writer: Segment, manifest: Manifest) -> Self {
-        let (writer, manifest) = (writer.into(), manifest.into());
+    pub fn new(
+        journal: Journal,
+        index: Arc<Index>,
+        writer: Option<Segment>,
+        manifest: Manifest,
+    ) -> Self {
+        let (writer, manifest) = (writer.map(Mutex::new), manifest.into());
         Self { journal, index, limits: LIMITS, writer, manifest, failure: OnceLock::new() }
     }
 
@@ -56,6 +62,9 @@ impl Records {
         for segment in manifest.first..manifest.last {
             self.journal.scan_sealed(segment)?;
         }
+        if self.writer.is_none() {
+            return self.journal.scan(manifest.last).map(drop);
+        }
         let (scan, end) = self
             .write(|writer| Ok((self.journal.scan(manifest.last), (writer.number, writer.end))))?;
         let scan = scan?;
@@ -70,11 +79,17 @@ impl Records {
     /// A sync that is tried again can succeed although the data is lost, so one failure is final.
     pub fn write<T>(&self, work: impl FnOnce(&mut Segment) -> Result<T>) -> Result<T> {
         let poisoned = |_| StorageError::Failed { cause: "a write panicked".into() };
-        let mut writer = self.writer.lock().map_err(poisoned)?;
+        let mut writer =
+            self.writer.as_ref().ok_or(StorageError::ReadOnly)?.lock().map_err(poisoned)?;
         self.usable()?;
         work(&mut writer).inspect_err(|error| {
             self.failure.get_or_init(|| error.to_string());
         })
+    }
+
+    pub fn writable(&self) -> Result<()> {
+        self.writer.as_ref().ok_or(StorageError::ReadOnly)?;
+        self.usable()
     }
 
     pub fn usable(&self) -> Result<()> {

@@ -145,3 +145,43 @@ fn only_its_owner_can_enter_a_store_however_it_was_left() {
     DiskStore::open(&dir).unwrap();
     assert_eq!(mode(&dir), 0o700);
 }
+
+#[test]
+fn a_reader_sees_everything_and_changes_nothing() {
+    let (dir, model) = filled(200);
+    let last = crate::journal::directory::check(dir.path()).unwrap().last;
+    edit(&segment(dir.path(), last), |bytes| bytes.extend(b"a torn tail"));
+    edit(&dir.path().join("index/0000000001.keys"), |bytes| bytes[9] ^= 1);
+    fs::remove_file(dir.path().join("index/0000000002.keys")).unwrap();
+    let before = files(dir.path());
+
+    let [store, _other] = [(); 2].map(|()| DiskStore::open_read_only(dir.path()).unwrap());
+    for (key, value) in &model {
+        assert_eq!(store.get(key).unwrap().as_deref(), Some(&value[..]));
+    }
+    store.verify().unwrap();
+    for outcome in [
+        store.append(&[record("key", "value")]),
+        store.put_chunk(rota_engine::Height(1), 0, b"chunk"),
+        store.keep_snapshots(&[]),
+        store.prune(&|_| true),
+    ] {
+        assert!(matches!(typed(outcome), StorageError::ReadOnly));
+    }
+    drop((store, _other));
+    assert!(files(dir.path()) == before);
+}
+
+#[test]
+fn a_writer_waits_for_a_reader_and_then_keeps_readers_out() {
+    let (dir, _) = filled(1);
+    let reader = DiskStore::open_read_only(dir.path()).unwrap();
+    let _writer = std::thread::scope(|scope| {
+        let writer = scope.spawn(|| DiskStore::open(dir.path()).unwrap());
+        reader.verify().unwrap();
+        assert!(!writer.is_finished());
+        drop(reader);
+        writer.join().unwrap()
+    });
+    assert!(matches!(DiskStore::open_read_only(dir.path()), Err(StorageError::Locked { .. })));
+}

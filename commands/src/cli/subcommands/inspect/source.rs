@@ -37,7 +37,7 @@ pub enum Source {
 
 impl Source {
     pub fn open(config: &NodeConfig, shard: &ShardConfig) -> Result<Self> {
-        let store = match DiskStore::open(&DataDir::store_path(&shard.data)) {
+        let store = match DiskStore::open_read_only(&DataDir::store_path(&shard.data)) {
             Err(StorageError::Locked { .. }) => {
                 return Ok(Self::Running(Box::new(home::connect(config, shard)?)));
             }

@@ -36,7 +36,7 @@ pub fn run(shard: &ShardConfig, json: bool) -> Result {
 }
 
 fn check(shard: &ShardConfig) -> Result<(Audit, StoredChain<DiskStore>), InspectError> {
-    let store = match DiskStore::open(&DataDir::store_path(&shard.data)) {
+    let store = match DiskStore::open_read_only(&DataDir::store_path(&shard.data)) {
         Err(error @ StorageError::Locked { .. }) => return Err(InspectError::Running(error)),
         store => store?,
     };
