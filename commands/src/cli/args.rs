@@ -53,7 +53,7 @@ pub enum Command {
   RUST_LOG=rota=debug rota run --home net/node0")]
     Run(run::Args),
 
-    /// Check a validator's config files and key, and print the settings in effect
+    /// Check a validator's config files, key and data, and print the settings in effect
     #[command(after_help = "Examples:
   rota check --home net/node0
   rota check --home net/node0 --json | jq .tolerates")]

@@ -13,6 +13,18 @@ pub struct Committed {
     pub height: u64,
 }
 
+/// The answer to `GET /v1/keys`. Keys are percent-encoded, and go into a path or a query as they are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Keys {
+    /// The block after which they were read.
+    pub height: u64,
+    /// In the order of their bytes.
+    pub keys: Vec<String>,
+    /// The `after` of the next page, if there are more.
+    pub next: Option<String>,
+}
+
 /// Every error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {

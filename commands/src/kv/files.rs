@@ -7,7 +7,7 @@ use std::{panic, thread};
 
 use redb::backends::FileBackend;
 use redb::{Builder, Database, StorageBackend};
-use rota_engine::Height;
+use rota_engine::{Digest, Height};
 
 use super::disk::checked::{CheckedFile, Scrubber};
 use super::disk::damage::Damage;
@@ -72,6 +72,21 @@ pub(crate) fn verify(dir: &Path) -> Result<Option<Height>, KvError> {
         state.freeze()?.write(&mut io::sink())?;
         Ok(Some(state.height))
     })
+}
+
+/// The height and the root from which [`open`] would start. It changes nothing,
+/// and the store must not be in use.
+pub(crate) fn last_checkpoint(dir: &Path) -> Result<(Height, Digest), KvError> {
+    let Some((format, file)) = directory::read_state(dir)? else { return Ok(Default::default()) };
+    let damage = Damage::default();
+    let state = damage.guard(|| match format {
+        Format::Plain => load_untouched(existing(file)?),
+        Format::Checked => {
+            let file = Overlay::new(CheckedFile::new(existing(file)?, damage.clone()));
+            State::load(builder().create_with_backend(file)?)
+        }
+    })?;
+    Ok((state.height, state.root))
 }
 
 fn unless_damaged<T>(

@@ -28,7 +28,7 @@ pub use counters::Counters;
 pub(crate) use disk::checked::SCRUB_STEP_BYTES;
 pub(crate) use disk::directory::DAMAGED as DAMAGED_FILE;
 pub use error::KvError;
-pub(crate) use files::verify;
+pub(crate) use files::{last_checkpoint, verify};
 pub use operation::{
     Condition, InvalidOperation, MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES, Operation,
     REQUEST_ID_LIFETIME, Write,

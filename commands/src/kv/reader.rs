@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use rota_engine::{Committee, Shard};
+use rota_engine::{Committee, Height, Shard};
 
 use super::approval::Approvals;
 use super::error::KvError;
@@ -43,6 +43,22 @@ impl KvReader {
             Ok(Reply { height, outcome: Outcome::Found(entry.digest), value })
         })
         .await
+    }
+
+    /// The first `limit` keys that start with `prefix` and come after `after`, in the order of their
+    /// bytes, with the height of the state that holds them. No key is empty, so an empty `after`
+    /// starts from the first. Blocks wait meanwhile, so keep `limit` small.
+    ///
+    /// # Errors
+    /// If the store has failed or is closed.
+    pub async fn keys(
+        &self,
+        prefix: Vec<u8>,
+        after: Vec<u8>,
+        limit: usize,
+    ) -> Result<(Height, Vec<Vec<u8>>), KvError> {
+        self.read(move |state| Ok((state.height, state.records()?.keys(&prefix, &after, limit)?)))
+            .await
     }
 
     /// What the members of `committee` have approved.

@@ -110,6 +110,20 @@ impl<'a> Records<'a> {
         value.ok_or(KvError::Damaged("a key has lost its value"))
     }
 
+    /// The first `limit` keys that start with `prefix` and come after `after`, in order.
+    pub fn keys(&self, prefix: &[u8], after: &[u8], limit: usize) -> Result<Vec<Vec<u8>>, KvError> {
+        let mut keys = Vec::new();
+        for row in self.values.range(prefix.max(after)..)? {
+            let key = row?.0.value().to_vec();
+            if keys.len() == limit || !key.starts_with(prefix) {
+                break;
+            } else if key != after {
+                keys.push(key);
+            }
+        }
+        Ok(keys)
+    }
+
     pub fn put(&mut self, key: &[u8], value: &[u8], digest: Digest) -> Result<(), KvError> {
         self.values.insert(key, value)?;
         self.set(key, Some(Entry { digest, length: value.len() as u64 }))

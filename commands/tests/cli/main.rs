@@ -1,6 +1,7 @@
 //! The `rota` binary, driven as a user drives it.
 
 mod bench;
+mod check;
 mod committee;
 mod demo;
 mod descriptors;

@@ -6,13 +6,11 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::time::SystemTime;
 
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Dir, Process, free_port, http, wait_for};
+use crate::support::{Dir, Process, contents, free_port, http, wait_for};
 
 /// Every line, each of which has to be JSON with the fields that all lines have.
 #[track_caller]
@@ -21,7 +19,7 @@ fn json_lines(log: &str) -> Vec<Value> {
         log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     for line in &lines {
         assert!(
-            ["timestamp", "level", "event"].iter().all(|name| line[name].is_string()),
+            ["timestamp", "level", "event", "message"].iter().all(|name| line[name].is_string()),
             "{line}"
         );
     }
@@ -79,14 +77,6 @@ fn a_lost_data_directory_is_replaced_but_half_of_one_is_not() {
 
 #[test]
 fn data_from_a_newer_release_is_refused_untouched() {
-    fn contents(path: PathBuf) -> Vec<(PathBuf, SystemTime, Vec<u8>)> {
-        let modified = fs::metadata(&path).unwrap().modified().unwrap();
-        let inner = fs::read_dir(&path).into_iter().flatten();
-        let mut all: Vec<_> = inner.flat_map(|entry| contents(entry.unwrap().path())).collect();
-        all.push((path.clone(), modified, fs::read(path).unwrap_or_default()));
-        all.sort();
-        all
-    }
     for (file, version_at) in [("kv/format", 0), ("consensus/manifest", 8)] {
         let (dir, _) = Dir::solo();
         // Killed, so that opening either store would mend it.

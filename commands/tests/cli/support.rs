@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -154,4 +154,14 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Everything under `path`, with the time of its last change.
+pub fn contents(path: PathBuf) -> Vec<(PathBuf, SystemTime, Vec<u8>)> {
+    let modified = fs::metadata(&path).unwrap().modified().unwrap();
+    let inner = fs::read_dir(&path).into_iter().flatten();
+    let mut all: Vec<_> = inner.flat_map(|entry| contents(entry.unwrap().path())).collect();
+    all.push((path.clone(), modified, fs::read(path).unwrap_or_default()));
+    all.sort();
+    all
 }

@@ -7,6 +7,7 @@
 
 mod bad_disks;
 mod disk;
+mod mounted_secrets;
 mod network;
 mod partitions;
 mod power_cuts;

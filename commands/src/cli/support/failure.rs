@@ -43,6 +43,8 @@ pub enum Failure {
          {0} and start again: the node then fetches the chain from its peers"
     )]
     PartlyLost(PathBuf),
+    #[error("{0}. The HTTP API needs a token: if the home is read-only, set http.token_file")]
+    NoToken(ConfigError),
     #[error("node.toml names another key than the one in use")]
     OtherKey,
     #[error(transparent)]

@@ -20,6 +20,12 @@ pub const KV_DIR: &str = "kv";
 /// that it outlasts a lost data directory.
 const MARKS_DIR: &str = "shards";
 
+/// Refuses a shard that has lost its voting record and chain, but not its key-value store.
+pub fn require_wholly_lost(shard: &ShardConfig) -> Result {
+    let is_partial = shard.data.join(KV_DIR).exists();
+    if is_partial { Err(Failure::PartlyLost(shard.data.clone())) } else { Ok(()) }
+}
+
 /// Refuses a path that is taken, if only by a link that leads nowhere.
 pub fn require_absent(path: PathBuf) -> Result {
     if path.symlink_metadata().is_ok() { Err(Failure::Exists(path)) } else { Ok(()) }

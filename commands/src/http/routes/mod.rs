@@ -2,6 +2,7 @@
 
 mod chain;
 mod committee;
+mod keys;
 mod kv;
 mod log_level;
 mod metrics;
@@ -23,6 +24,7 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         // So that an empty key is refused as one.
         .route("/v1/kv/", entry.clone())
         .route("/v1/kv/{*key}", entry)
+        .route("/v1/keys", get(keys::list))
         .route("/v1/transactions", post(chain::transactions))
         .route("/v1/blocks/{height}", get(chain::block))
         .route("/v1/proofs/{height}", get(proof::commit))

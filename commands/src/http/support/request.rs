@@ -11,7 +11,10 @@ use super::error::ApiError;
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 pub fn key(uri: &Uri) -> Result<Vec<u8>, ApiError> {
-    let encoded = uri.path().strip_prefix("/v1/kv/").unwrap_or_default();
+    decode(uri.path().strip_prefix("/v1/kv/").unwrap_or_default())
+}
+
+pub fn decode(encoded: &str) -> Result<Vec<u8>, ApiError> {
     let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     if !encoded.split('%').skip(1).all(is_escape) {
         return Err(bad("two hex digits must follow a `%`; write a `%` in a key as %25"));

@@ -75,6 +75,7 @@ async fn the_default_token_guards_all_but_local_monitoring() {
         "PUT /v1/kv/k",
         "DELETE /v1/kv/k",
         "POST /v1/transactions",
+        "GET /v1/keys",
         "GET /v1/blocks/1",
         "GET /v1/proofs/1",
         "GET /v1/committee",

@@ -186,3 +186,35 @@ async fn a_client_that_shuts_its_side_still_gets_its_answer() {
     client.half_close().await;
     client.answer().await.ok();
 }
+
+#[tokio::test]
+async fn keys_are_listed_by_prefix_in_pages_and_can_be_read_as_listed() {
+    let server = Server::start().await;
+    let keys = ["a/", "a/%00", "a/%20%26%2B", "a%2F%2E%2E%2Fb", "a/b", "a/%FF"];
+    for key in keys.iter().rev().chain(&["a", "a0", "a/gone"]) {
+        server.ask(&format!("PUT /v1/kv/{key}"), &[], key.as_bytes()).await.ok();
+    }
+    let height = server.ask("DELETE /v1/kv/a/gone", &[], b"").await.height();
+    let page =
+        async |query: &str| server.get(&format!("/v1/keys?{query}")).await.json::<json::Keys>();
+
+    let (mut pages, mut next) = (Vec::new(), Some(String::new()));
+    while let Some(after) = next {
+        let page = page(&format!("prefix=a/&limit=3&after={after}&shard=0")).await;
+        assert!(page.height >= height);
+        next = page.next;
+        pages.push(page.keys);
+    }
+    assert_eq!(pages, [&keys[..3], &keys[3..]]);
+    for key in keys {
+        assert_eq!(server.get(&format!("/v1/kv/{key}")).await.ok(), key.as_bytes());
+    }
+    assert_eq!(page("").await.keys.len(), 8);
+    assert_eq!(page("prefix=a/+").await.keys, [keys[2]]);
+    assert!(page("prefix=a/&after=a0").await.keys.is_empty());
+    for query in
+        ["limit=0", "limit=1001", "limit=x", "prefix=%", "from=a", "after=a&after=b", "shard=1"]
+    {
+        assert_eq!(server.get(&format!("/v1/keys?{query}")).await.status, 400, "{query}");
+    }
+}

@@ -1,10 +1,12 @@
 //! The key file and the token file.
 
-use std::os::unix::fs::PermissionsExt;
+use std::fs::Metadata;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::{fmt, io};
 
 use rota_engine::SecretKey;
+use rustix::process::{getegid, geteuid, getgroups};
 
 use super::error::ConfigError;
 use super::files;
@@ -33,7 +35,8 @@ pub fn create_key(path: impl AsRef<Path>) -> Result<SecretKey, ConfigError> {
 /// Reads a key file: the Ed25519 seed as 64 hex digits.
 ///
 /// # Errors
-/// If it holds anything else, or is open to other users.
+/// If it holds anything else, or is open to other users. A file that belongs to root may be
+/// readable by one of this process's groups.
 pub fn read_key(path: impl AsRef<Path>) -> Result<SecretKey, ConfigError> {
     let path = path.as_ref();
     let text = read_secret(path)?;
@@ -92,10 +95,20 @@ fn read_secret(path: &Path) -> Result<String, ConfigError> {
     let metadata =
         file.metadata().map_err(|error| ConfigError::Read { path: path.into(), error })?;
     let mode = metadata.permissions().mode() & 0o777;
-    if mode & 0o077 != 0 {
+    if mode & !(0o700 | group_bits(&metadata)) != 0 {
         return Err(ConfigError::Exposed { path: path.into(), mode });
     }
     Ok(text.trim().into())
+}
+
+/// What a secret's group may do. An orchestrator that mounts one leaves it to root, and lets the
+/// node read it through a group of the node's own.
+fn group_bits(file: &Metadata) -> u32 {
+    let groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
+    let is_member = groups.map(|group| group.as_raw()).any(|group| group == file.gid());
+    // Root needs no group, so for root, root's own group is no sign of a mount.
+    let is_mounted = file.uid() == 0 && is_member && (file.gid() != 0 || !geteuid().is_root());
+    if is_mounted { 0o040 } else { 0 }
 }
 
 fn malformed(path: &Path, cause: &str) -> ConfigError {

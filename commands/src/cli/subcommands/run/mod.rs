@@ -22,9 +22,9 @@ use tracing::{info, warn};
 use self::descriptors::Descriptors;
 use self::logging::{Log, LogFormat};
 use self::shards::{Opened, Shards};
-use crate::cli::support::failure::{Attempt, Result, SubcommandError};
+use crate::cli::support::failure::{Attempt, Failure, Result};
 use crate::cli::support::signals;
-use crate::config::{ConfigError, DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
+use crate::config::{DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
 use crate::http::{self, Guard, HttpOptions};
 use crate::library::data::make_private;
 use crate::{Host, Signer};
@@ -50,12 +50,6 @@ pub struct Args {
     #[arg(long, hide = true)]
     until_stdin_closes: bool,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}. The HTTP API needs a token: if the home is read-only, set http.token_file")]
-struct NoToken(ConfigError);
-
-impl SubcommandError for NoToken {}
 
 pub fn run(args: &Args) -> ExitCode {
     let log = Log::install(args.log_format);
@@ -105,7 +99,7 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     let opened = config.shards.values().map(|shard| Opened::new(shard, &config.options));
     let opened: Vec<_> = opened.collect::<Result<_>>()?;
     make_private(&args.home.join(DATA_DIR))?;
-    config.http.create_missing_token().map_err(NoToken)?;
+    config.http.create_missing_token().map_err(Failure::NoToken)?;
     let guard = guard(&config.http);
     let address = config.http.listen;
     let listener = listen(address).to(format!("listen for HTTP on TCP {address}"))?;

@@ -10,7 +10,7 @@ use tracing::{error, info, warn};
 use super::descriptors::Descriptors;
 use super::repair::{Ending, Supervisor};
 use crate::cli::support::failure::{Failure, Result};
-use crate::cli::support::home::KV_DIR;
+use crate::cli::support::home::{KV_DIR, require_wholly_lost};
 use crate::config::{NodeConfig, ShardConfig};
 use crate::kv::{KvReaders, KvStore};
 use crate::{DataDir, DataError, Host, HostError, Options, PublicKey, Shard, Signer};
@@ -29,10 +29,8 @@ impl Opened {
         // Opening either store writes to it, so both formats must be known to be readable first.
         KvStore::check_format(&kv)?;
         let data = match DataDir::open(&config.data) {
-            Err(DataError::Missing(_)) if kv.exists() => {
-                return Err(Failure::PartlyLost(config.data.clone()));
-            }
             Err(DataError::Missing(_)) => {
+                require_wholly_lost(config)?;
                 warn!(
                     event = "data_lost",
                     shard = config.committee.spec().shard.0,

@@ -1,11 +1,14 @@
 //! What a line looks like.
 
+use std::fmt;
+
 use clap::ValueEnum;
-use tracing::Dispatch;
+use tracing::{Dispatch, Event, Subscriber};
 use tracing_subscriber::field::MakeExt;
-use tracing_subscriber::fmt::MakeWriter;
-use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, MakeWriter};
 use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
 
 use crate::cli::support::output::one_line;
@@ -32,7 +35,8 @@ impl Style {
         let filtered = Registry::default().with(filter);
         match self.format {
             LogFormat::Json => {
-                filtered.with(lines.json().flatten_event(true).with_span_list(false)).into()
+                let lines = lines.json().flatten_event(true).with_span_list(false);
+                filtered.with(lines.map_event_format(WithUsualFields)).into()
             }
             LogFormat::Text => {
                 let fields = debug_fn(|line, field, value| {
@@ -47,5 +51,32 @@ impl Style {
                 filtered.with(lines.fmt_fields(fields.delimited(" "))).into()
             }
         }
+    }
+}
+
+/// Gives a JSON line the `event` and the `message` that its author, such as another crate, left out.
+struct WithUsualFields<F>(F);
+
+impl<S, N, F> FormatEvent<S, N> for WithUsualFields<F>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+    F: FormatEvent<S, N>,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let mut line = String::new();
+        self.0.format_event(context, Writer::new(&mut line), event)?;
+        writer.write_str(line.trim_end().strip_suffix('}').ok_or(fmt::Error)?)?;
+        for (name, default) in [("event", "other"), ("message", "")] {
+            if event.fields().all(|field| field.name() != name) {
+                write!(writer, r#","{name}":"{default}""#)?;
+            }
+        }
+        writer.write_str("}\n")
     }
 }

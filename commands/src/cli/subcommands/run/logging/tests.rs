@@ -55,3 +55,21 @@ fn other_crates_are_silent_by_default() {
     });
     assert!(log.ends_with("INFO event=ours view=7\n") && log.lines().count() == 1, "{log}");
 }
+
+#[test]
+fn every_json_line_has_the_documented_fields() {
+    let log = logged(LogFormat::Json, Some("the cause"), || {
+        info!(event = "bare", view = 7);
+        info!("unnamed }}");
+        info!(event = "whole", "text");
+    });
+    let fields = |line| {
+        let line: Value = serde_json::from_str(line).unwrap();
+        assert!(line["timestamp"].is_string() && line["level"].is_string(), "{line}");
+        ["event", "message"].map(|name| line[name].as_str().unwrap().to_owned())
+    };
+    assert_eq!(
+        log.lines().map(fields).collect::<Vec<_>>(),
+        [["bare", ""], ["other", "unnamed }"], ["whole", "text"], ["fatal", "the cause"]]
+    );
+}

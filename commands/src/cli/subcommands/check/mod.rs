@@ -1,26 +1,23 @@
-//! `rota check`. It opens no store and no port of the node, so it works beside a running one.
+//! `rota check`. It changes nothing and opens no port, so it works beside a running node.
+
+mod data;
+mod rehearsal;
 
 use std::path::Path;
 
 use serde_json::json;
 
+use crate::Signer;
 use crate::cli::support::failure::Result;
 use crate::cli::support::node_args::NodeArgs;
 use crate::cli::support::output;
 use crate::cli::support::tolerance::Tolerance;
 use crate::config::{HttpAccess, NodeConfig, ShardConfig, Value, settings};
-use crate::{DataDir, DataError, Signer};
 
 pub fn run(args: &NodeArgs) -> Result {
     let config = NodeConfig::load(&args.home)?;
     let mut warnings = config.warnings();
     let shards = args.shards(&config)?;
-    let stores = shards.iter().map(|shard| DataDir::store_path(&shard.data));
-    let missing = stores.filter(|store| !store.exists());
-    warnings.extend(missing.map(|store| {
-        let missing = DataError::Missing(store);
-        format!("{missing}. Otherwise rota run fetches the chain, and signs once that is safe")
-    }));
     let later = shards.iter().filter(|shard| shard.committee.epoch().0 > 0);
     let notes = later.map(|shard| {
         format!(
@@ -30,6 +27,10 @@ pub fn run(args: &NodeArgs) -> Result {
         )
     });
     notes.for_each(output::note);
+    data::check_token(&config)?;
+    for shard in &shards {
+        warnings.extend(data::check(&config, shard)?);
+    }
     if args.json {
         return output::print_json(&as_json(&config, shards[0], &warnings));
     }
