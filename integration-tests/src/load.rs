@@ -19,7 +19,7 @@ pub struct Load {
 struct Shared {
     stop: AtomicBool,
     acknowledged: Mutex<Vec<Write>>,
-    /// Writes that got no answer, or a 504.
+    /// Writes that got no answer, a 504, or the 507 of a full disk.
     in_doubt: AtomicUsize,
 }
 
@@ -42,7 +42,7 @@ impl Load {
                 for number in (0..).take_while(|_| !shared.stop.load(Ordering::Relaxed)) {
                     let key = format!("{run:x}-{writer}-{number}");
                     let answer = client.send("PUT", &format!("kv/{key}"), &[], &value(&key));
-                    if !answer.as_ref().is_ok_and(|answer| answer.status != 504) {
+                    if !answer.as_ref().is_ok_and(|answer| !matches!(answer.status, 504 | 507)) {
                         shared.in_doubt.fetch_add(1, Ordering::Relaxed);
                     }
                     if let Some(answer) = answer.ok().filter(|answer| answer.status == 200) {

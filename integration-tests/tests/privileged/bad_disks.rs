@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 
-use rota_integration_tests::{Cluster, Load};
+use nix::sys::statvfs::statvfs;
+use rota_integration_tests::{Cluster, Load, wait_until};
 
 use crate::ROTA;
 use crate::disk::Disk;
@@ -35,6 +36,38 @@ fn a_full_disk_stops_the_node_which_starts_cleanly_once_there_is_room() {
     cluster[0].start();
     load.wait_for_writes(5);
     load.finish().assert_kept_by(&cluster[0].client());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_node_warns_and_then_refuses_new_data_before_its_disk_is_full() {
+    let isolated = isolate();
+    let mut cluster = ROTA.cluster(1);
+    let disk = Disk::under(&isolated, &cluster[0], 64);
+    cluster[0].start();
+    let (client, ballast) = (cluster[0].client(), disk.root().join("ballast"));
+    client.put("old", b"value");
+    let leave_free = |percent: u64| {
+        let space = statvfs(&disk.root()).unwrap();
+        let spare = space.blocks_available() - space.blocks() * percent / 100;
+        let mut file = File::options().append(true).create(true).open(&ballast).unwrap();
+        io::copy(&mut io::repeat(1).take(spare * space.fragment_size()), &mut file).unwrap();
+    };
+    leave_free(9);
+    cluster[0].wait_for_event("disk_low", "");
+    client.put("low", b"value");
+
+    leave_free(4);
+    cluster[0].wait_for_event("disk_full", "");
+    for (method, path) in [("PUT", "kv/new"), ("POST", "transactions")] {
+        assert_eq!(client.insist(method, path, &[], b"value").status, 507);
+    }
+    assert_eq!(client.get("old").unwrap(), b"value");
+    assert_eq!(client.insist("DELETE", "kv/old", &[], &[]).status, 200);
+
+    fs::remove_file(ballast).unwrap();
+    wait_until("room", || client.insist("PUT", "kv/new", &[], b"value").status == 200);
+    cluster[0].wait_for_event("disk_ample", "");
 }
 
 #[test]

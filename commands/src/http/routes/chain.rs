@@ -23,6 +23,7 @@ pub(super) async fn transactions(
     if request.headers().contains_key(IDEMPOTENCY_KEY) {
         return Err(bad("only writes to /v1/kv take an Idempotency-Key"));
     }
+    api.full_disks.require_room(&node)?;
     let (body, _share) = api.bodies.read(request.into_body()).await?;
     let transactions = Transactions::from_borsh(body)
         .map_err(|error| bad(format!("the body must be a borsh Vec<Vec<u8>>, and is {error}")))?;

@@ -57,6 +57,7 @@ pub(super) async fn put(
         return Err(bad("a PUT replaces the whole value, and takes no Content-Range"));
     }
     let (write, lists) = write(&put)?;
+    api.full_disks.require_room(&node)?;
     let (value, _share) = api.bodies.read(put.into_body()).await?;
     let operation = lists.encode(Operation::Put(write, &value))?;
     let limit = node.committee().spec().limits.max_transaction_bytes;

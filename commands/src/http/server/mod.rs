@@ -20,11 +20,25 @@ use super::options::HttpOptions;
 use super::routes::{refusal, router};
 use super::support::api::Api;
 use super::support::body::Bodies;
+use super::support::disk_space::FullDisks;
 use super::support::error::ApiError;
 use super::support::guard::Guard;
 use super::support::limits::Limits;
 use super::support::stalls::{Budget, Shortage};
 use crate::Nodes;
+
+/// Whom a server serves, and how much it takes from them.
+pub(crate) struct Admission {
+    pub guard: Guard,
+    pub limits: Limits,
+    pub full_disks: FullDisks,
+}
+
+impl Admission {
+    pub fn new(guard: Guard) -> Self {
+        Self { guard, limits: Limits::default(), full_disks: FullDisks::default() }
+    }
+}
 
 /// Serves the API of `nodes`, each of whose applications is a [`KvStore`](crate::kv::KvStore).
 ///
@@ -37,13 +51,12 @@ pub async fn serve(
     shutdown: impl Future<Output = ()>,
 ) {
     let guard = Guard::new(options.token.as_deref());
-    serve_within(Limits::default(), guard, listener, nodes, options, shutdown).await;
+    serve_within(Admission::new(guard), listener, nodes, options, shutdown).await;
 }
 
-/// As [`serve`], with `guard` in place of the token in `options`.
+/// As [`serve`], with `admission` in place of the token in `options`.
 pub(crate) async fn serve_within(
-    limits: Limits,
-    guard: Guard,
+    Admission { guard, limits, full_disks }: Admission,
     listener: TcpListener,
     nodes: Nodes,
     options: HttpOptions,
@@ -56,6 +69,7 @@ pub(crate) async fn serve_within(
             nodes,
             readers: options.readers,
             process: options.process,
+            full_disks,
             bodies,
             answer_time: limits.answer_time,
         },

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::body::Bodies;
+use super::disk_space::FullDisks;
 use super::error::ApiError;
 use super::stalls;
 use crate::http::monitor;
@@ -14,6 +15,7 @@ pub struct Api {
     pub nodes: Nodes,
     pub readers: KvReaders,
     pub process: monitor::Process,
+    pub full_disks: FullDisks,
     pub bodies: Bodies,
     pub answer_time: Duration,
 }

@@ -62,6 +62,8 @@ pub enum ApiError {
     Unhealthy,
     #[error("the node is rebuilding its state; try again, or ask another")]
     Rebuilding,
+    #[error("the node's disk is nearly full, so it takes only reads and deletes")]
+    DiskFull,
     #[error("the node's application gave no key-value reply")]
     NoReply,
     #[error("no answer within {0:?}: the outcome is not known yet")]
@@ -112,6 +114,7 @@ impl ApiError {
             | Self::TooManyBodies
             | Self::Node(NodeError::Busy)
             | Self::Submit(SubmitError::QueueFull) => StatusCode::TOO_MANY_REQUESTS,
+            Self::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Self::NoReply => StatusCode::INTERNAL_SERVER_ERROR,
             // A part of a list may have been ordered.
             Self::Submit(SubmitError::NotOrdered | SubmitError::Displaced)

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod body;
+pub mod disk_space;
 pub mod error;
 pub mod guard;
 pub mod limits;

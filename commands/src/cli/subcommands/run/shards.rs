@@ -8,10 +8,12 @@ use tokio::task::{self, JoinSet, block_in_place};
 use tracing::{error, info, warn};
 
 use super::descriptors::Descriptors;
+use super::disk_space;
 use super::repair::{Ending, Supervisor};
 use crate::cli::support::failure::{Failure, Result};
 use crate::cli::support::home::{KV_DIR, require_wholly_lost};
 use crate::config::{NodeConfig, ShardConfig};
+use crate::http::FullDisks;
 use crate::kv::{KvReaders, KvStore};
 use crate::{DataDir, DataError, Host, HostError, Options, PublicKey, Shard, Signer};
 
@@ -54,6 +56,7 @@ impl Opened {
 pub struct Shards {
     pub host: Host,
     pub readers: KvReaders,
+    pub full_disks: FullDisks,
     key: PublicKey,
     sign_without_record: bool,
     descriptors: Descriptors,
@@ -81,6 +84,7 @@ impl Shards {
         Self {
             host,
             readers: KvReaders::default(),
+            full_disks: FullDisks::default(),
             key,
             sign_without_record,
             descriptors,
@@ -138,7 +142,14 @@ impl Shards {
         let supervisor = Supervisor::new(reader.clone(), &config.data.join(KV_DIR));
         self.readers.insert(shard, reader);
         let node = self.host.add_shard_with(committee, data, store, options.clone()).await?;
-        let task = self.endings.spawn(supervisor.run(node)).id();
+        let watch = disk_space::watch(shard, config.data.clone(), self.full_disks.clone());
+        let run = async {
+            tokio::select! {
+                ending = supervisor.run(node) => ending,
+                never = watch => match never {},
+            }
+        };
+        let task = self.endings.spawn(run).id();
         self.running.insert(shard, Running { config, options, task });
         Ok(())
     }
