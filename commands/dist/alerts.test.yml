@@ -1,5 +1,5 @@
 # promtool test rules alerts.test.yml
-# In each test, shard 0 or validator a has the fault, and the others do not.
+# In each test, the series with 0 or a in its labels has the fault, and that with 1 or b does not.
 rule_files: [alerts.yml]
 evaluation_interval: 1m
 tests:
@@ -187,3 +187,34 @@ tests:
           - exp_labels: { severity: warning, validator: a }
             exp_annotations:
               summary: Over a second's worth of data waits for the link to a validator.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_disk_free_bytes{shard="0"}', values: 900-5x40 }
+      - { series: 'rota_disk_free_bytes{shard="1"}', values: 900-1x40 }
+      - { series: 'rota_disk_free_bytes{shard="2"}', values: 90x40 }
+      - { series: 'rota_disk_size_bytes{shard="0"}', values: 1000x40 }
+      - { series: 'rota_disk_size_bytes{shard="1"}', values: 1000x40 }
+      - { series: 'rota_disk_size_bytes{shard="2"}', values: 1000x40 }
+    alert_rule_test:
+      - alertname: RotaDiskFilling
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations:
+              summary: The disk is over 90% full, or will be full within six hours.
+          - exp_labels: { severity: warning, shard: "2" }
+            exp_annotations:
+              summary: The disk is over 90% full, or will be full within six hours.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_http_responses_total{instance="a",kind="write",code="200"}', values: 0+80x20 }
+      - { series: 'rota_http_responses_total{instance="a",kind="write",code="429"}', values: 0+20x20 }
+      - { series: 'rota_http_responses_total{instance="b",kind="write",code="200"}', values: 0+99x20 }
+      - { series: 'rota_http_responses_total{instance="b",kind="write",code="429"}', values: 0+1x20 }
+    alert_rule_test:
+      - alertname: RotaRefusingWrites
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, kind: write }
+            exp_annotations:
+              summary: Over a tenth of writes are refused or get no answer in time.

@@ -71,6 +71,22 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A validator keeps missing its turns.
+      - alert: RotaDiskFilling
+        expr: >-
+          rota_disk_free_bytes < 0.1 * rota_disk_size_bytes
+          or predict_linear(rota_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The disk is over 90% full, or will be full within six hours.
+      - alert: RotaRefusingWrites
+        expr: >-
+          sum without (code) (rate(rota_http_responses_total{kind="write",code=~"429|503|504"}[5m]))
+          > 0.1 * sum without (code) (rate(rota_http_responses_total{kind="write"}[5m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Over a tenth of writes are refused or get no answer in time.
       - alert: RotaSlowDisk
         expr: increase(rota_events_total{event="slow_disk"}[5m]) > 5
         labels: { severity: warning }

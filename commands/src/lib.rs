@@ -55,7 +55,7 @@
 //! ```
 
 // Each layer imports only those after it in this list: `cli` (the binary), `http` (its server), `kv`
-// (its application) and `library` (what an embedder uses).
+// (its application), `library` (what an embedder uses) and `system` (figures of the machine).
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -64,6 +64,8 @@ pub mod http;
 #[cfg(feature = "cli")]
 pub mod kv;
 mod library;
+#[cfg(feature = "cli")]
+mod system;
 
 pub use bytes::Bytes;
 pub use library::config;

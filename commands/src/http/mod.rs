@@ -13,7 +13,7 @@ mod tests;
 
 pub use options::HttpOptions;
 pub use server::serve;
-pub(crate) use server::{Admission, serve_within};
+pub(crate) use server::{Setting, serve_within};
 pub(crate) use support::disk_space::FullDisks;
 pub(crate) use support::guard::Guard;
 pub(crate) use support::limits::Limits;

@@ -5,6 +5,7 @@ mod check;
 mod committee;
 mod demo;
 mod descriptors;
+mod metrics;
 mod monitoring;
 mod privacy;
 mod run;

@@ -2,30 +2,16 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::net::{TcpListener, UdpSocket};
 use std::process::Stdio;
 
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Dir, free_port, http, wait_for};
-
-/// The value of the sample that starts with `series`.
-#[track_caller]
-fn sample(page: &str, series: &str) -> f64 {
-    let value = page.lines().find_map(|line| line.strip_prefix(series)?.rsplit(' ').next());
-    value.unwrap_or_else(|| panic!("no {series} in {page}")).parse().unwrap()
-}
+use crate::support::{Dir, http, sample, wait_for};
 
 #[test]
 fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stopped() {
-    let is_free = |port| {
-        UdpSocket::bind(("127.0.0.1", port)).is_ok()
-            && TcpListener::bind(("127.0.0.1", port)).is_ok()
-    };
-    let port = wait_for(|| Some(free_port()).filter(|port| (*port..port + 4).all(is_free)));
-    let dir = Dir::new();
-    dir.succeeds(&format!("testnet --validators 4 --dir . --base-port {port}"));
+    let (dir, port) = Dir::testnet(4);
     dir.edit("committee.toml", "\"node3\"", r#"'東京 "3" \'"#);
     dir.edit("committee.toml", "idle_interval = \"500ms\"", "idle_interval = \"50ms\"");
     let dead = r#"東京 "3" \"#;

@@ -25,10 +25,12 @@ pub fn wait_for<T>(mut probe: impl FnMut() -> Option<T>) -> T {
 /// A port that is free for UDP and TCP, below those that outgoing connections get.
 pub fn free_port() -> u16 {
     wait_for(|| {
-        let port = 10_000 + (getrandom::u32().unwrap() % 22_000) as u16;
-        let address = ("127.0.0.1", port);
-        (UdpSocket::bind(address).is_ok() && TcpListener::bind(address).is_ok()).then_some(port)
+        Some(10_000 + (getrandom::u32().unwrap() % 22_000) as u16).filter(|it| is_free(*it))
     })
+}
+
+fn is_free(port: u16) -> bool {
+    UdpSocket::bind(("127.0.0.1", port)).is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok()
 }
 
 /// The status and the body of the answer.
@@ -45,6 +47,13 @@ pub fn http(port: u16, method: &str, path: &str, headers: &str, body: &str) -> (
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }
 
+/// The value of the sample that starts with `series`.
+#[track_caller]
+pub fn sample(page: &str, series: &str) -> f64 {
+    let value = page.lines().find_map(|line| line.strip_prefix(series)?.rsplit(' ').next());
+    value.unwrap_or_else(|| panic!("no {series} in {page}")).parse().unwrap()
+}
+
 /// A working directory.
 pub struct Dir(TempDir);
 
@@ -55,8 +64,14 @@ impl Dir {
 
     /// With a committee of one in `node0`, and its port.
     pub fn solo() -> (Self, u16) {
-        let (dir, port) = (Self::new(), free_port());
-        dir.succeeds(&format!("testnet --validators 1 --dir . --base-port {port}"));
+        Self::testnet(1)
+    }
+
+    /// With a committee of `count`, and the port of `node0`.
+    pub fn testnet(count: u16) -> (Self, u16) {
+        let port = wait_for(|| Some(free_port()).filter(|port| (*port..port + count).all(is_free)));
+        let dir = Self::new();
+        dir.succeeds(&format!("testnet --validators {count} --dir . --base-port {port}"));
         (dir, port)
     }
 

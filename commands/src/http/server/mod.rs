@@ -2,10 +2,11 @@
 
 mod write_deadline;
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -24,19 +25,22 @@ use super::support::disk_space::FullDisks;
 use super::support::error::ApiError;
 use super::support::guard::Guard;
 use super::support::limits::Limits;
+use super::support::requests::{self, Requests};
 use super::support::stalls::{Budget, Shortage};
 use crate::Nodes;
 
-/// Whom a server serves, and how much it takes from them.
-pub(crate) struct Admission {
+/// What `rota run` knows of its server beyond [`HttpOptions`].
+pub(crate) struct Setting {
     pub guard: Guard,
     pub limits: Limits,
     pub full_disks: FullDisks,
+    /// Without it, the metrics show nothing of disks.
+    pub home: Option<PathBuf>,
 }
 
-impl Admission {
+impl Setting {
     pub fn new(guard: Guard) -> Self {
-        Self { guard, limits: Limits::default(), full_disks: FullDisks::default() }
+        Self { guard, limits: Limits::default(), full_disks: FullDisks::default(), home: None }
     }
 }
 
@@ -51,12 +55,12 @@ pub async fn serve(
     shutdown: impl Future<Output = ()>,
 ) {
     let guard = Guard::new(options.token.as_deref());
-    serve_within(Admission::new(guard), listener, nodes, options, shutdown).await;
+    serve_within(Setting::new(guard), listener, nodes, options, shutdown).await;
 }
 
-/// As [`serve`], with `admission` in place of the token in `options`.
+/// As [`serve`], with `setting` in place of the token in `options`.
 pub(crate) async fn serve_within(
-    Admission { guard, limits, full_disks }: Admission,
+    Setting { guard, limits, full_disks, home }: Setting,
     listener: TcpListener,
     nodes: Nodes,
     options: HttpOptions,
@@ -64,17 +68,23 @@ pub(crate) async fn serve_within(
 ) {
     let shortage = Shortage::default();
     let bodies = Bodies::new(options.max_body_bytes, &limits, shortage.clone());
+    let requests = Requests::new();
+    let observe = middleware::from_fn_with_state(requests.clone(), requests::observe);
     let api = router(
         Api {
             nodes,
             readers: options.readers,
             process: options.process,
             full_disks,
+            home,
+            requests,
             bodies,
             answer_time: limits.answer_time,
         },
         guard.clone(),
-    );
+    )
+    .layer(observe.clone());
+    let refusal = |error| refusal(error).layer(observe.clone());
     let places = Budget::new(limits.connections, shortage.clone());
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();

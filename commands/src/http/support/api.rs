@@ -1,10 +1,12 @@
 //! The state of the server.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::body::Bodies;
 use super::disk_space::FullDisks;
 use super::error::ApiError;
+use super::requests::Requests;
 use super::stalls;
 use crate::http::monitor;
 use crate::kv::{KvReader, KvReaders};
@@ -16,6 +18,9 @@ pub struct Api {
     pub readers: KvReaders,
     pub process: monitor::Process,
     pub full_disks: FullDisks,
+    /// Without it, nothing is shown of disks.
+    pub home: Option<PathBuf>,
+    pub requests: Requests,
     pub bodies: Bodies,
     pub answer_time: Duration,
 }

@@ -8,5 +8,6 @@ pub mod guard;
 pub mod limits;
 pub mod preconditions;
 pub mod request;
+pub mod requests;
 pub mod shard;
 pub mod stalls;

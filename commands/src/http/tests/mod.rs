@@ -23,7 +23,7 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::{Admission, Guard, HttpOptions, Limits, json, serve_within};
+use super::{Guard, HttpOptions, Limits, Setting, json, serve_within};
 use crate::kv::KvStore;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -93,9 +93,8 @@ impl Setup {
         let (stop, stopped) = oneshot::channel();
         let shutdown = async { stopped.await.unwrap_or(()) };
         let guard = self.guard.unwrap_or(Guard::new(self.options.token.as_deref()));
-        let admission = Admission { limits: self.limits, ..Admission::new(guard) };
-        let serving =
-            serve_within(admission, listener, node.clone().into(), self.options, shutdown);
+        let setting = Setting { limits: self.limits, ..Setting::new(guard) };
+        let serving = serve_within(setting, listener, node.clone().into(), self.options, shutdown);
         Server { address, node, stop, task: tokio::spawn(serving), home }
     }
 }

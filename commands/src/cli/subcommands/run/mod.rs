@@ -26,7 +26,7 @@ use self::shards::{Opened, Shards};
 use crate::cli::support::failure::{Attempt, Failure, Result};
 use crate::cli::support::signals;
 use crate::config::{DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
-use crate::http::{self, Admission, Guard, HttpOptions};
+use crate::http::{self, Guard, HttpOptions, Setting};
 use crate::library::data::make_private;
 use crate::{Host, Signer};
 
@@ -128,8 +128,9 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     let (close_http, closing) = oneshot::channel::<()>();
     let closing = async { closing.await.unwrap_or_default() };
     let (limits, full_disks) = (descriptors.http_limits(), shards.full_disks.clone());
-    let (admission, nodes) = (Admission { guard, limits, full_disks }, shards.host.nodes().clone());
-    let server = tokio::spawn(http::serve_within(admission, listener, nodes, options, closing));
+    let setting = Setting { guard, limits, full_disks, home: Some(args.home.clone()) };
+    let nodes = shards.host.nodes().clone();
+    let server = tokio::spawn(http::serve_within(setting, listener, nodes, options, closing));
 
     tokio::spawn(repair::scrub(shards.readers.clone()));
 
