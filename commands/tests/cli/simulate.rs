@@ -46,6 +46,49 @@ fn it_shows_live_validators_suspended_by_too_short_a_timeout() {
 }
 
 #[test]
+fn it_shows_what_thin_links_carry_and_what_is_refused() {
+    let dir = four();
+    let run = |args: &str| dir.json(&format!("{SIMULATE} --size 1000 --json {args}"));
+    let number = |value: &serde_json::Value| value.as_f64().unwrap();
+    // Each link carries 125 transactions a second, and each validator sends its own. Votes and
+    // signatures take up to a third of so thin a link.
+    let light = run("--bandwidth 1Mbit --rate 200");
+    assert!((195.0..205.0).contains(&number(&light["load"]["rate"])), "{light}");
+    assert!((40.0..75.0).contains(&number(&light["links"][0]["percent_of_bandwidth"])), "{light}");
+    assert_eq!([&light["load"]["refused"], &light["load"]["failed"]], [0, 0]);
+
+    let full = run("--uplink 3Mbit --rate 10000");
+    assert!(number(&full["load"]["rate"]) < 500.0, "{full}");
+    assert!((85.0..=100.0).contains(&number(&full["links"][0]["percent_of_uplink"])), "{full}");
+    assert!(number(&full["load"]["refused"]) > number(&full["load"]["committed"]), "{full}");
+    assert_eq!(full["load"]["failed"], 0);
+
+    let text = dir.succeeds(&format!("{SIMULATE} --size 1000 --bandwidth 1Mbit --rate 200"));
+    let share = format!("Mbit/s ({}%)", light["links"][0]["percent_of_bandwidth"]);
+    assert!(text.contains("of 200 transactions a second") && text.contains(&share), "{text}");
+}
+
+#[test]
+fn a_table_of_delays_sets_each_link() {
+    let dir = four();
+    let run = |args: &str| dir.json(&format!("{SIMULATE} --rate 100 --json {args}"));
+    let table = "\u{feff}ms,node1,node2,node3\r\nnode0,40,40,40\r\nnode1,,40,40\r\nnode2,,,40\r\n";
+    std::fs::write(dir.path("map.csv"), table).unwrap();
+    let even = run("--delays map.csv");
+    assert_eq!(even, run("--delay 40ms"));
+
+    // One distant validator slows its own clients, and its own turns.
+    std::fs::write(dir.path("map.csv"), table.replace("40\r", "200\r")).unwrap();
+    let uneven = run("--delays map.csv");
+    let latency = |report: &serde_json::Value| report["load"]["latency"]["p99"].as_f64().unwrap();
+    assert!(latency(&uneven) > latency(&even) + 0.3, "{uneven}");
+    assert!(uneven["blocks"].as_u64() > run("--delay 200ms")["blocks"].as_u64());
+
+    dir.edit("map.csv", "node2,,", "node7,,");
+    dir.fails(&format!("{SIMULATE} --delays map.csv"), "map.csv: line 4: the committee has no");
+}
+
+#[test]
 fn a_schedule_that_makes_no_sense_is_refused() {
     let dir = four();
     for (args, cause) in [
@@ -57,6 +100,12 @@ fn a_schedule_that_makes_no_sense_is_refused() {
         ("--delay 25", "unit"),
         ("--delay 0s", "at least 1ms"),
         ("--duration 20h", "at most 3750s"),
+        ("--bandwidth 20", "bits or bytes"),
+        ("--size 100", "--rate"),
+        ("--rate 1 --size 2000000", "max_transaction_bytes"),
+        ("--rate 10000000", "1 GB a second"),
+        ("--rate 100000 --duration 1m", "too many transactions"),
+        ("--delays nowhere.csv", "nowhere.csv"),
     ] {
         dir.fails(&format!("{SIMULATE} {args}"), cause);
     }

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::network::Network;
 use super::outage::Outage;
+use super::throughput::{LinkUse, Throughput};
 use crate::cli::support::output;
-use crate::sim::{Link, Simulation};
+use crate::sim::Simulation;
 use crate::{Command, DummyReason, Event, Height, View};
 
 #[derive(Serialize)]
@@ -24,6 +26,10 @@ pub struct Report {
     view_timeout_too_short_for: Option<f64>,
     outages: Vec<Effect>,
     wrongly_suspended: Vec<Wrong>,
+    /// Present if a rate was given.
+    load: Option<Throughput>,
+    /// Present if a rate or a capacity was.
+    links: Option<Vec<LinkUse>>,
 }
 
 #[derive(Serialize)]
@@ -84,12 +90,17 @@ fn seconds(time: Duration) -> f64 {
 
 impl Report {
     /// Each of `outages` comes with its host.
-    pub fn new(simulation: &Simulation, mut outages: Vec<(&Outage, usize)>, link: Link) -> Self {
+    pub fn new(
+        simulation: &Simulation,
+        mut outages: Vec<(&Outage, usize)>,
+        network: &Network,
+        load: Option<Throughput>,
+    ) -> Self {
         outages.sort_by_key(|(outage, _)| outage.start);
         let (spec, firsts) = (simulation.committee().spec(), Firsts::of(simulation));
         // A turn that began before its leader was back and level is still the outage's fault.
         let grace =
-            spec.timing.idle_interval + spec.timing.view_timeout + (link.delay + link.jitter) * 4;
+            spec.timing.idle_interval + spec.timing.view_timeout + network.longest_delay * 4;
         let latest =
             |host, at| outages.iter().rposition(|(one, of)| *of == host && one.start <= at);
         let to_blame = |(at, leader): (Duration, usize)| {
@@ -145,6 +156,9 @@ impl Report {
             view_timeout_too_short_for: firsts.too_short_for.map(seconds),
             outages: effects,
             wrongly_suspended,
+            links: (load.is_some() || network.capacity().is_some())
+                .then(|| LinkUse::of_all(simulation, network)),
+            load,
         }
     }
 
@@ -163,6 +177,10 @@ impl Report {
         lines.extend(self.view_timeout_too_short_for.map(|delay| {
             format!("view_timeout is too short for this network: proposals took {delay} s")
         }));
+        lines.extend(self.load.as_ref().map(Throughput::text));
+        if let Some(links) = self.links.as_ref().filter(|links| !links.is_empty()) {
+            lines.extend([String::new(), LinkUse::table(links)]);
+        }
         if !self.outages.is_empty() {
             let header =
                 ["OUTAGE OF", "FROM", "UNTIL", "TIMEOUTS", "TIME TO SUSPEND", "TIME TO RESUME"];
