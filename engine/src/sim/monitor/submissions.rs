@@ -18,7 +18,7 @@ pub type Outcome = (Duration, Result<Receipt, SubmitError>);
 
 struct Submission {
     host: usize,
-    /// `None` for a barrier.
+    /// `None` for a barrier, and once it is answered.
     transactions: Option<Transactions>,
     /// How much was committed when it was made.
     committed: Height,
@@ -74,7 +74,7 @@ impl SubmissionMonitor {
 
     pub fn note_answer(&mut self, id: SubmissionId, outcome: Outcome) -> Verdict {
         let Submission { host, transactions, committed, outcome: earlier } = &mut self.all[id.0];
-        let (host, transactions, committed) = (*host, transactions.clone(), *committed);
+        let (host, transactions, committed) = (*host, transactions.take(), *committed);
         let mut is_true = earlier.replace(outcome.clone()).is_none();
         let items: Vec<_> = transactions.iter().flat_map(Transactions::iter).collect();
         for (transaction, place) in items.iter().zip(1..) {

@@ -36,7 +36,8 @@ impl<A: Application> Simulation<A> {
         self.change_uplink(host, |uplink| uplink.set_bandwidth(None, bits_per_second));
     }
 
-    /// The size of the frames that one host has sent to another on `lane`, whatever became of them.
+    /// The size of the frames that one host has sent to another on `lane` while they had a link,
+    /// whatever became of them.
     pub fn bytes_sent(&self, from: usize, to: usize, lane: Lane) -> u64 {
         self.hosts[from].bytes_sent[to][lane as usize]
     }

@@ -40,13 +40,12 @@ impl<A: Application> Simulation<A> {
             self.traffic.messages += 1;
             self.traffic.newviews += u64::from(matches!(message, Message::NewView(_)));
             self.traffic.bytes += bytes * u64::from(is_checked);
-            self.hosts[from].bytes_sent[receiver][lane as usize] += bytes;
+            let is_linked = self.hosts[from].linked[receiver];
+            self.hosts[from].bytes_sent[receiver][lane as usize] += bytes * u64::from(is_linked);
             let link = *self.link(from, receiver);
             let extra =
                 self.filter.as_mut().map_or(Some(Duration::ZERO), |f| f(from, receiver, message));
-            let Some(extra) =
-                extra.filter(|_| self.hosts[from].linked[receiver] && !self.chance(link.loss))
-            else {
+            let Some(extra) = extra.filter(|_| is_linked && !self.chance(link.loss)) else {
                 continue;
             };
             for _ in 0..=u8::from(self.chance(link.duplication)) {
