@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::chain::{InvalidBlock, Standing};
 use crate::committee::Committee;
-use crate::primitives::{Height, Members, PublicKey, ValidatorIndex, View, Weight};
+use crate::primitives::{Epoch, Height, Members, PublicKey, ValidatorIndex, View, Weight};
 use crate::types::Evidence;
 
 /// Something that happened on one node. Indexes refer to the committee of the last
@@ -92,8 +92,15 @@ pub enum Event {
         /// The last block before it that the node has.
         height: Height,
     },
-    /// This node has left the committee, and the new one no longer needs it (E5).
+    /// This node has left the committee, and the new one no longer needs it (E5). Unless it is admitted
+    /// as a follower it gets no more of the chain, and this comes again every ten seconds.
     Retired,
+    /// The node was started from a later epoch's committee than its chain has reached, and too few of
+    /// that committee have told it what came before. It comes every ten seconds while that lasts.
+    AwaitingHistory {
+        /// The epoch of that committee.
+        trusted: Epoch,
+    },
     /// The validator signs nothing, since its voting record is gone or is an old copy (S6). It
     /// comes again every ten seconds while that lasts.
     WaitingToSign {
@@ -225,6 +232,7 @@ impl Event {
             Self::PeerLost(_) | Self::Guest { connected: false, .. } => "peer_lost",
             Self::EpochStarted { .. } => "epoch_started",
             Self::Retired => "retired",
+            Self::AwaitingHistory { .. } => "awaiting_history",
             Self::WaitingToSign { .. } => "waiting_to_sign",
             Self::UnknownSignature => "unknown_signature",
             Self::SigningResumed => "signing_resumed",

@@ -6,7 +6,7 @@ use crate::committee::Committee;
 use crate::primitives::PublicKey;
 
 /// The version of the messages that validators exchange.
-pub const WIRE_VERSION: u16 = 1;
+pub const WIRE_VERSION: u16 = 2;
 
 /// A class of traffic. A frame must never wait behind one of a later lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,8 +8,10 @@ use crate::committee::{Committee, Terms};
 use crate::primitives::{Epoch, Height};
 use crate::types::{BlockRef, Qc};
 
-/// It reaches back to epoch 0 once it is *rooted*. A node that starts from a later epoch's file
-/// has to learn the first committee from its peers, and until then knows only those from its file on.
+/// Trust flows from the committee that the node was started with: forwards by the proofs that each
+/// committee signs, and backwards only by the word of a trusted committee, since old keys may have
+/// leaked. A node that starts from a later epoch's file has to be told the past, and the lineage is
+/// *whole* once it reaches from epoch 0 to that file.
 #[derive(Clone, Debug)]
 pub(crate) struct Lineage {
     /// The committee that the node was started with. It stands in for the chain's of that epoch.
@@ -18,8 +20,8 @@ pub(crate) struct Lineage {
     committees: Vec<Committee>,
     /// `ends[i]` proves the end of `committees[i]`, and names `committees[i + 1]`.
     ends: Vec<Arc<CommitProof>>,
-    /// The newest committee that was known before the lineage was rooted.
-    scouted: Committee,
+    /// The file's committee and the later ones, while those above have yet to reach it.
+    ahead: Option<Box<Self>>,
 }
 
 /// The chain has another committee than the one that the node was started with.
@@ -38,7 +40,7 @@ pub(crate) struct Checkpoint {
 
 impl Lineage {
     pub fn new(file: Committee) -> Self {
-        Self { committees: vec![file.clone()], ends: Vec::new(), scouted: file.clone(), file }
+        Self { committees: vec![file.clone()], ends: Vec::new(), ahead: None, file }
     }
 
     pub fn origin(&self) -> Option<&Committee> {
@@ -49,14 +51,29 @@ impl Lineage {
         &self.committees[self.committees.len() - 1]
     }
 
-    /// The latest, or a later one that the proofs have yet to reach again.
-    pub fn newest(&self) -> &Committee {
-        if self.scouted.epoch() > self.latest().epoch() { &self.scouted } else { self.latest() }
+    pub fn is_whole(&self) -> bool {
+        self.origin().is_some() && self.ahead.is_none()
     }
 
-    /// The latest committee and the one before it. Either may be the one that holds the chain.
+    /// Whether the signatures of `epoch` prove anything to this node.
+    pub fn is_trusted(&self, epoch: Epoch) -> bool {
+        epoch >= self.file.epoch()
+    }
+
+    /// The committee that the node was started with.
+    pub fn file(&self) -> &Committee {
+        &self.file
+    }
+
+    /// The latest, or a later one that the past has yet to be joined to.
+    pub fn newest(&self) -> &Committee {
+        self.ahead.as_deref().unwrap_or(self).latest()
+    }
+
+    /// The newest committee and the one before it, if that is trusted. Either may hold the chain.
     pub fn recent(&self) -> impl Iterator<Item = &Committee> {
-        self.committees.iter().rev().take(2)
+        let newest = self.ahead.as_deref().unwrap_or(self).committees.iter().rev().take(2);
+        newest.filter(|committee| self.is_trusted(committee.epoch()))
     }
 
     pub fn all(&self) -> &[Committee] {
@@ -65,6 +82,10 @@ impl Lineage {
 
     pub fn get(&self, epoch: Epoch) -> Option<&Committee> {
         self.committees.get(self.place(epoch)?)
+    }
+
+    pub fn before(&self, committee: &Committee) -> Option<&Committee> {
+        self.get(Epoch(committee.epoch().0.checked_sub(1)?))
     }
 
     pub fn end_of(&self, epoch: Epoch) -> Option<&Arc<CommitProof>> {
@@ -81,27 +102,35 @@ impl Lineage {
     }
 
     pub fn genesis(&self, committee: &Committee) -> BlockRef {
-        let end =
-            committee.epoch().0.checked_sub(1).and_then(|before| self.last_block(Epoch(before)));
+        let end = self.before(committee).and_then(|before| self.last_block(before.epoch()));
         ChainState::genesis_block(committee, end)
     }
 
-    /// Starts again from the first committee. The later proofs are fetched anew.
+    /// Takes the first committee, from which the past is then told.
     pub fn set_origin(&mut self, origin: Committee) -> Result<(), ForeignCommittee> {
-        self.scouted = self.latest().clone();
-        self.committees = vec![self.as_in_file(origin)?];
-        self.ends.clear();
+        let committees = vec![self.as_in_file(origin)?];
+        let ahead = (!self.is_trusted(Epoch(0))).then(|| Box::new(self.clone()));
+        (self.committees, self.ends, self.ahead) = (committees, Vec::new(), ahead);
         Ok(())
     }
 
-    /// Adds the verified end of the latest epoch, and the committee that it names.
+    /// Adds the verified end of the latest or the newest epoch, and the committee that it names.
     pub fn extend(
         &mut self,
         end: Arc<CommitProof>,
         next: Committee,
     ) -> Result<(), ForeignCommittee> {
+        let (epoch, file) = (next.epoch(), self.file.epoch());
+        if let Some(ahead) = self.ahead.as_mut().filter(|_| epoch > file) {
+            return ahead.extend(end, next);
+        }
+        assert_eq!(epoch.0, self.latest().epoch().0 + 1, "each committee follows the last");
         self.committees.push(self.as_in_file(next)?);
         self.ends.push(end);
+        if let Some(ahead) = self.ahead.take_if(|_| epoch == file) {
+            self.committees.extend(ahead.committees.into_iter().skip(1));
+            self.ends.extend(ahead.ends);
+        }
         Ok(())
     }
 

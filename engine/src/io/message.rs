@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 
 use crate::api::{Lane, Offence, WIRE_VERSION};
-use crate::chain::{CommitProof, Manifest, SnapshotId};
+use crate::chain::{CommitProof, Manifest, ResultProof, SnapshotId};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{Digest, Epoch, Height, Signature, Timestamp, View, encode};
 use crate::types::{Batch, BatchId, BatchRef, Block, Certificates, Evidence, NewView, Qc, Signed};
@@ -43,7 +43,7 @@ pub(crate) enum Message {
     /// A run of blocks and the QC of its last, or nothing if the sender has none.
     Blocks {
         request: RequestId,
-        run: Option<(Vec<Arc<Block>>, Arc<Qc>)>,
+        run: Option<Run>,
     },
     GetBatches {
         request: RequestId,
@@ -85,8 +85,13 @@ pub(crate) enum Message {
         index: u32,
         bytes: Vec<u8>,
     },
+
+    /// Shows a validator that has left that the new committee no longer needs it (E5).
+    HandedOver(Box<ResultProof>),
 }
 
+/// Blocks, each the parent of the next, and the QC of the last.
+pub(crate) type Run = (Vec<Arc<Block>>, Arc<Qc>);
 /// Matches an answer to its request.
 pub(crate) type RequestId = u64;
 /// Tells one start of a node from its others.

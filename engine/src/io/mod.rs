@@ -14,7 +14,7 @@ pub(crate) use input::Input;
 pub(crate) use job::{Executed, Job};
 pub(crate) use message::{
     ANSWER_BYTES, MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Message, NewViewMessage, Proposal,
-    Report, RequestId, RunId,
+    Report, RequestId, Run, RunId,
 };
 pub(crate) use outbox::{Held, Outbox, Output, SyncId, Ticket};
 pub(crate) use query::{Prover, Query};

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::router::{Replica, chain};
 use crate::api::{NodeError, Offence};
-use crate::io::{Executed, Held, Input, Message, Now, Report, RequestId, TaskDone};
+use crate::io::{Executed, Held, Input, Message, Now, Report, RequestId, Run, TaskDone};
 use crate::parts::common::{Fault, Note};
 use crate::parts::sync::{BlocksAnswer, serve_batches, serve_blocks};
 use crate::primitives::{Epoch, PublicKey, ValidatorIndex};
-use crate::types::{Batch, BatchId, Block, Qc};
+use crate::types::{Batch, BatchId};
 
 impl Replica {
     /// Takes note of `input`. An error is final: the node must stop.
@@ -52,12 +52,18 @@ impl Replica {
     fn on_message(&mut self, from: PublicKey, epoch: Epoch, message: Message) -> Result<(), Fault> {
         let Self { io, membership, consensus, mempool, sync, snapshots, .. } = self;
         membership.note_epoch(from, epoch, io);
+        if !membership.admits(from, epoch, &message, io) {
+            return Ok(());
+        }
         let is_ours = membership.is_in(epoch);
         match message {
             Message::GetEnd => membership.serve_end(from, epoch, io),
             Message::End(proof) => {
                 membership.on_end(from, epoch, proof, io)?;
                 membership.end().into_iter().for_each(|proof| consensus.close(proof));
+            }
+            Message::HandedOver(proof) if is_ours => {
+                membership.on_handover(&proof, self.execution.durable(), io)?;
             }
             Message::GetOrigin => membership.serve_origin(from, io),
             Message::Origin(spec) => {
@@ -84,7 +90,7 @@ impl Replica {
             }
 
             Message::GetBlocks { request, tip, from: height } => {
-                if is_ours {
+                if is_ours && membership.lineage().is_trusted(epoch) {
                     consensus.on_qc(&tip, io)?;
                 }
                 let query =
@@ -132,10 +138,11 @@ impl Replica {
     fn on_blocks(
         &mut self,
         request: (PublicKey, RequestId),
-        run: Option<(Vec<Arc<Block>>, Arc<Qc>)>,
+        run: Option<Run>,
     ) -> Result<(), Offence> {
-        let decided = chain(&self.consensus, &self.membership).tree.last_decided().height;
-        let answer = run.map_or(Ok(BlocksAnswer::Useless), |(blocks, qc)| {
+        let before = chain(&self.consensus, &self.membership);
+        let (decided, vetted) = (before.tree.last_decided().height, self.sync.vet(run, before));
+        let answer = vetted.map_or_else(Ok, |(blocks, qc)| {
             let (joins, end) =
                 (self.consensus.on_blocks(&blocks, &qc, &mut self.io)?, qc.block.height);
             Ok(if joins {
@@ -199,7 +206,9 @@ impl Replica {
         if !self.membership.is_open() {
             return self.membership.ask_about_epochs(vec![peer], &mut self.io);
         }
-        self.consensus.greet(peer, &mut self.io);
+        if self.membership.may_read(&peer, self.committee().epoch()) {
+            self.consensus.greet(peer, &mut self.io);
+        }
         if let Some(member) = self.committee().index_of(&peer) {
             self.resend_to(member);
         }
@@ -219,7 +228,7 @@ impl Replica {
             Held::Batch(batch) => self.mempool.on_own_batch(batch, io),
             Held::Commit(committed, batches) => {
                 self.health.on_durable(&committed, execution.durable(), membership.config(), io);
-                membership.on_durable(&committed.commit.state, io);
+                membership.on_durable(&committed, io);
                 let is_paused = self.sync.is_installing();
                 execution.on_durable(
                     committed,

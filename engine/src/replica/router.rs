@@ -52,8 +52,14 @@ impl Replica {
         let mut io = Io::new(now, committee.clone(), nonce);
         let sync = Syncer::new(has_snapshots.then_some(options.snapshot_distance));
         let snapshots = SnapshotStore::new(key, options.retain, saved.snapshots, saved.oldest);
-        let membership =
-            Membership::new(key, options, scheme, saved.lineage, committee.clone(), &mut io);
+        let membership = Membership::new(
+            key,
+            options,
+            scheme,
+            saved.lineage,
+            (committee.clone(), &root),
+            &mut io,
+        );
         let mempool = Mempool::new(membership.config().clone(), saved.pool);
         let notary = Notary::new(committee, signer, saved.voting, mempool.own_end());
         let mut consensus =
@@ -199,6 +205,7 @@ impl Replica {
         while let Some(block) = self.consensus.next_decided()?
             && self.io.outbox.backlog() < MAX_DISK_BACKLOG
             && !self.sync.is_installing()
+            && self.lineage().is_whole()
             && let Some(batches) = self.mempool.get_all(&block.payload)
         {
             self.mempool.store(&block.payload, &mut self.io);
@@ -264,14 +271,15 @@ impl Replica {
             snapshots.step(executed, |peer, id| sync.is_offered_by(peer, id), chain, io);
         }
         sync.measure_lag(chain);
-        let (seen, now) = (observe(chain, consensus, execution, sync, snapshots), io.clock.now);
+        let (seen, now) =
+            (observe(membership, consensus, execution, sync, snapshots), io.clock.now);
         health.watch(seen, || consensus.clock_leads(chain.links.members, now), io);
     }
 
     /// The state as of the last step, `now` on the monotonic clock.
     pub fn status(&self, now: Duration) -> Status {
         let Self { membership, consensus, execution, sync, snapshots, .. } = self;
-        let seen = observe(chain(consensus, membership), consensus, execution, sync, snapshots);
+        let seen = observe(membership, consensus, execution, sync, snapshots);
         self.health.status(seen, |peer| membership.offences(peer), now)
     }
 
@@ -335,14 +343,15 @@ fn new_consensus(
 }
 
 fn observe<'a>(
-    chain: ChainInfo<'a>,
-    consensus: &Consensus,
+    membership: &'a Membership,
+    consensus: &'a Consensus,
     execution: &'a Execution,
     sync: &Syncer,
     snapshots: &SnapshotStore,
 ) -> Observed<'a> {
     Observed {
-        chain,
+        chain: chain(consensus, membership),
+        is_retired: membership.is_retired(),
         durable: execution.durable(),
         applied: execution.applied(),
         oldest: snapshots.oldest(),

@@ -41,6 +41,7 @@ fn message(message: &Message) -> String {
         }
         Message::PollAnswer(_, highest) => format!("answer to a poll: {}", certificates(highest)),
         Message::End(proof) => format!("the proof of the end at {}", block(&proof.qc.block)),
+        Message::HandedOver(_) => "the proof that it may stop".into(),
         Message::Origin(_) => "the first committee".into(),
         Message::Manifest(manifest) => format!("the manifest of {:?}", manifest.id()),
         Message::Chunk { index, bytes, .. } => format!("chunk {index} of {} bytes", bytes.len()),

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -184,4 +185,9 @@ impl BorshDeserialize for Block {
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
         BlockContent::deserialize_reader(reader).map(Self::new)
     }
+}
+
+/// Whether each of `blocks` is the parent of the next. The last one's id then vouches for them all.
+pub(crate) fn is_chain(blocks: &[Arc<Block>]) -> bool {
+    blocks.is_sorted_by(|parent, child| child.parent() == parent.reference())
 }

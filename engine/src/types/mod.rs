@@ -7,7 +7,7 @@ mod evidence;
 
 pub use batch::Batch;
 pub(crate) use batch::{BatchId, BatchRef, MAX_BATCH_TRANSACTIONS, Position};
-pub(crate) use block::{Block, BlockContent};
+pub(crate) use block::{Block, BlockContent, is_chain};
 pub use block::{Command, ExecutionResult, Header};
 pub use certificate::BlockRef;
 pub(crate) use certificate::{Certificates, NewView, Qc, Signed, Tc};

@@ -162,6 +162,13 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             view,
             "this node has left the committee, which no longer needs it; it may be stopped"
         ),
+        Event::AwaitingHistory { trusted } => line!(
+            WARN,
+            view,
+            trusted = trusted.0,
+            "waiting for over a third of the committee of epoch {trusted} to vouch for the epochs \
+             before it; if that epoch has not begun, start from the present committee's file"
+        ),
         Event::WaitingToSign { is_needed: true, .. } => line!(
             ERROR,
             view,

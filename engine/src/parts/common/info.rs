@@ -39,6 +39,6 @@ pub(crate) struct Links {
     /// Everyone, in the order of their keys.
     pub all: Vec<PublicKey>,
     pub members: Members,
-    /// Those outside the committee.
+    /// Those outside the committee who may follow its chain.
     pub followers: Vec<PublicKey>,
 }

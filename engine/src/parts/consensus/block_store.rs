@@ -10,7 +10,7 @@ use crate::io::{MAX_ANSWERED_BLOCKS, Outbox, Stored};
 use crate::parts::common::EpochConfig;
 use crate::primitives::View;
 use crate::safety::is_valid_entry;
-use crate::types::{BatchRef, Block, BlockRef, Certificates, Qc, Tc};
+use crate::types::{BatchRef, Block, BlockRef, Certificates, Qc, Tc, is_chain};
 
 pub(super) struct BlockStore {
     config: EpochConfig,
@@ -135,10 +135,10 @@ impl BlockStore {
         qc: &Arc<Qc>,
         outbox: &mut Outbox,
     ) -> Result<bool, Offence> {
-        let is_chain = blocks.len() <= MAX_ANSWERED_BLOCKS
-            && blocks.is_sorted_by(|parent, child| child.parent() == parent.reference())
+        let is_run = blocks.len() <= MAX_ANSWERED_BLOCKS
+            && is_chain(blocks)
             && blocks.last().is_some_and(|last| last.reference() == qc.block);
-        if !is_chain {
+        if !is_run {
             return Err(Offence::Malformed);
         }
         self.learn_qc(qc)?;

@@ -21,6 +21,7 @@ pub(crate) struct Observed<'a> {
     pub applied: Height,
     pub oldest: Height,
     pub is_catching_up: bool,
+    pub is_retired: bool,
     /// `Some` while the validator waits to sign again, with the view that it waits for if that is known.
     pub waiting_to_sign: Option<Option<View>>,
 }
@@ -107,7 +108,11 @@ impl Health {
         }
         self.symptoms.report(seen.durable.block.height.above(seen.applied), leads, chain, io);
         let (committee, unreachable) = (&chain.config.committee, unreachable(chain));
-        io.outbox.event(if is_stalled {
+        io.outbox.event(if seen.is_retired && is_stalled {
+            Event::Retired
+        } else if !chain.lineage.is_whole() {
+            Event::AwaitingHistory { trusted: chain.lineage.file().epoch() }
+        } else if is_stalled {
             let reachable = committee.total_weight() - committee.weight_of(unreachable);
             let lacking = Weight(committee.quorum().0.saturating_sub(reachable.0));
             Event::Stalled { since, unreachable, lacking }

@@ -1,5 +1,7 @@
 //! Membership: the committees that this node knows of, and the peers that it links with.
 
+mod handover;
+mod origin;
 mod peers;
 mod roster;
 mod state;

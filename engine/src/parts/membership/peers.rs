@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::api::{Event, Offence, Roster};
+use crate::chain::Lineage;
 use crate::committee::Committee;
 use crate::io::Outbox;
 use crate::parts::common::Links;
@@ -23,8 +24,10 @@ struct Peer {
     name: String,
     connected: bool,
     offences: u64,
-    /// The id of the first committee, as it tells it.
-    vouches_for: Option<Digest>,
+    /// Whether it may not read this epoch.
+    has_left: bool,
+    /// What it last told of the past: an id, and the hash of all that came with it.
+    told: Option<(Digest, Digest)>,
     recent_offences: u32,
     favours: Favours,
 }
@@ -36,7 +39,7 @@ pub(super) struct Favours {
     pub greeted: Option<Epoch>,
     /// The last epoch whose end it was asked for.
     pub asked_for: Option<Epoch>,
-    /// Whether it was sent the end of an epoch unasked.
+    /// Whether it was sent the end of an epoch, or the proof of the handover, unasked.
     pub told: bool,
 }
 
@@ -46,11 +49,19 @@ impl Peers {
     }
 
     /// Keeps what it knows of those who stay.
-    pub fn follow(&mut self, roster: &Roster, committee: &Committee) {
+    pub fn follow(
+        &mut self,
+        roster: &Roster,
+        committee: &Committee,
+        may_read: impl Fn(&PublicKey) -> bool,
+    ) {
         let mut known = std::mem::take(&mut self.all);
         for listed in &roster.peers {
             let peer = known.remove(&listed.key).unwrap_or_default();
-            self.all.insert(listed.key, Peer { name: listed.name.clone(), ..peer });
+            self.all.insert(
+                listed.key,
+                Peer { name: listed.name.clone(), has_left: !may_read(&listed.key), ..peer },
+            );
         }
         self.update_links(committee);
     }
@@ -123,26 +134,31 @@ impl Peers {
         }
     }
 
-    /// Notes a peer's word for `id`, and tells whether over a third of one of `trusted` now give it.
-    pub fn vouch<'a>(
-        &mut self,
-        key: &PublicKey,
-        id: Digest,
-        mut trusted: impl Iterator<Item = &'a Committee>,
-    ) -> bool {
-        let Some(peer) = self.all.get_mut(key) else { return false };
-        peer.vouches_for = Some(id);
-        let agrees =
-            |key: &PublicKey| self.all.get(key).is_some_and(|peer| peer.vouches_for == Some(id));
-        trusted.any(|committee| committee.vouches(agrees))
+    /// Notes what a peer tells of the past.
+    pub fn note_told(&mut self, key: &PublicKey, id: Digest, whole: Digest) {
+        self.all.entry(*key).and_modify(|peer| peer.told = Some((id, whole)));
+    }
+
+    /// Whether those whose word `agrees` hold over a third of a committee that the lineage trusts.
+    pub fn vouch(&self, lineage: &Lineage, agrees: impl Fn(Digest, Digest) -> bool) -> bool {
+        let told = |key: &PublicKey| self.all.get(key).and_then(|peer| peer.told);
+        lineage
+            .recent()
+            .any(|one| one.vouches(|key| told(key).is_some_and(|(id, whole)| agrees(id, whole))))
+    }
+
+    /// Those with a link who may not read this epoch.
+    pub fn leavers(&self) -> Vec<PublicKey> {
+        self.links.all.iter().filter(|key| self.all[key].has_left).copied().collect()
     }
 
     fn update_links(&mut self, committee: &Committee) {
         let all: Vec<_> =
             self.all.iter().filter(|(_, peer)| peer.connected).map(|(key, _)| *key).collect();
         let members = all.iter().filter_map(|key| committee.index_of(key)).collect();
-        let followers =
-            all.iter().filter(|key| committee.index_of(key).is_none()).copied().collect();
+        let follows =
+            |key: &&PublicKey| committee.index_of(key).is_none() && !self.all[key].has_left;
+        let followers = all.iter().filter(follows).copied().collect();
         self.links = Links { all, members, followers };
     }
 }

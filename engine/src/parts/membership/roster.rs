@@ -7,17 +7,18 @@ use crate::chain::Lineage;
 use crate::committee::Committee;
 use crate::primitives::{Epoch, PublicKey};
 
-/// Whom a node must link with while its chain is in the epoch of `current`.
+/// Whom a node must link with while its chain is in the epoch of `current`. Those who left with the
+/// latest change are admitted if it `admits_leavers`, and are not dialled.
 pub(super) fn roster(
     lineage: &Lineage,
     current: &Committee,
+    admits_leavers: bool,
     me: &PublicKey,
     options: &Options,
 ) -> Roster {
     let (latest, newest) = (lineage.latest(), lineage.newest());
-    // Leavers may connect for one more epoch, to hand over and to learn that they have (E5).
-    let before = |one: &Committee| lineage.get(Epoch(one.epoch().0.checked_sub(1)?));
-    let admitted = [current, latest].into_iter().filter_map(before).map(|one| (one, false));
+    let admitted =
+        lineage.before(latest).filter(|_| admits_leavers).map(|one| (one, false)).into_iter();
     let mut peers = BTreeMap::new();
     for (committee, dial) in admitted.chain([current, latest, newest].map(|one| (one, true))) {
         for one in &committee.spec().validators {
@@ -40,4 +41,17 @@ pub(super) fn roster(
         peers: peers.into_values().collect(),
         max_frame_bytes: Lane::ALL.map(limit),
     }
+}
+
+/// Whether `key` may be given anything of `epoch`: it is a member then or later, or is listed as a peer.
+pub(super) fn may_read(
+    lineage: &Lineage,
+    options: &Options,
+    key: &PublicKey,
+    epoch: Epoch,
+) -> bool {
+    let since = lineage.all().iter().rev().take_while(|one| one.epoch() >= epoch);
+    let mut committees = [lineage.newest(), lineage.latest()].into_iter().chain(since);
+    committees.any(|one| one.index_of(key).is_some())
+        || options.peers.iter().any(|one| one.key == *key)
 }

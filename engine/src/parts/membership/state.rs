@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::handover::Handover;
+use super::origin::covered_by_id;
 use super::peers::Peers;
-use super::roster::roster;
+use super::roster::{may_read, roster};
 use crate::api::{Event, NodeError, Offence, Options};
-use crate::chain::{ChainState, Checkpoint, CommitProof, Lineage};
+use crate::chain::{ChainState, Checkpoint, CommitProof, Committed, Lineage, ResultProof};
 use crate::committee::{Committee, CommitteeSpec, Terms};
 use crate::crypto::Scheme;
 use crate::io::{Message, Output, Query, Stored};
@@ -21,23 +23,24 @@ pub(crate) struct Membership {
     last_tick: Option<Duration>,
     /// The epoch that this node's chain is in.
     config: EpochConfig,
-    /// Whether this node has left the committee, and the new one may still need its blocks.
-    is_leaving: bool,
+    handover: Handover,
 }
 
 impl Membership {
+    /// For a node whose chain stands at `root`, in the epoch of `committee`.
     pub fn new(
         key: PublicKey,
         options: Options,
         scheme: Scheme,
         lineage: Lineage,
-        committee: Committee,
+        (committee, root): (Committee, &ChainState),
         io: &mut Io,
     ) -> Self {
         let config = EpochConfig::new(committee, &key, &options, scheme);
+        let handover = Handover::new(root, has_left(&lineage, &config, &key));
         let (lineage, peers) = (Arc::new(lineage), Peers::default());
         let mut membership =
-            Self { key, options, lineage, peers, last_tick: None, config, is_leaving: false };
+            Self { key, options, lineage, peers, last_tick: None, config, handover };
         membership.update_roster(io);
         membership
     }
@@ -47,10 +50,9 @@ impl Membership {
             self.lineage.get(committee.epoch()) == Some(&committee),
             "only a proved epoch begins"
         );
-        let config =
+        self.config =
             EpochConfig::new(committee.clone(), &self.key, &self.options, self.config.scheme);
-        self.is_leaving = config.me.is_none() && self.config.me.is_some();
-        self.config = config;
+        self.handover = Handover::new(root, has_left(&self.lineage, &self.config, &self.key));
         io.outbox.event(Event::EpochStarted { committee, height: root.block.height });
         self.update_roster(io);
     }
@@ -73,7 +75,7 @@ impl Membership {
 
     /// Whether messages of `epoch` bear on this node's chain.
     pub fn is_in(&self, epoch: Epoch) -> bool {
-        epoch == self.config.epoch() && self.lineage.origin().is_some()
+        epoch == self.config.epoch() && self.lineage.is_whole()
     }
 
     /// Whether the epoch that its chain is in is, as far as it knows, the present one.
@@ -124,16 +126,73 @@ impl Membership {
         self.last_tick = Some(io.now());
         io.wake_in(interval);
         self.peers.tick();
+        if self.handover.expire(io.now()) {
+            self.update_roster(io);
+        }
         if !self.is_open() {
             self.ask_about_epochs(self.links().all.clone(), io);
         }
         true
     }
 
-    /// E5: a leaver may stop once the new epoch has certified a result that covers the old one's end.
-    pub fn on_durable(&mut self, state: &ChainState, io: &mut Io) {
-        if state.result.height >= state.start && std::mem::take(&mut self.is_leaving) {
-            io.outbox.event(Event::Retired);
+    /// Whether `peer` may be given anything of `epoch`.
+    pub fn may_read(&self, peer: &PublicKey, epoch: Epoch) -> bool {
+        may_read(&self.lineage, &self.options, peer, epoch)
+    }
+
+    /// Whether to take a message. One that would have a leaver learn of a later epoch than its own
+    /// gets the proof of the handover in answer, once in a tick.
+    pub fn admits(
+        &mut self,
+        from: PublicKey,
+        epoch: Epoch,
+        message: &Message,
+        io: &mut Io,
+    ) -> bool {
+        let about = match message {
+            Message::GetManifest(snapshot) | Message::GetChunk { snapshot, .. } => {
+                self.lineage.committee_at(snapshot.height).epoch()
+            }
+            // These tell something, or ask for nothing that it did not know as a member.
+            Message::End(_)
+            | Message::Origin(_)
+            | Message::GetOrigin
+            | Message::Offers(_)
+            | Message::GetOffers
+            | Message::Manifest(_)
+            | Message::Chunk { .. } => return true,
+            _ => epoch,
+        };
+        let may_read = self.may_read(&from, about);
+        if !may_read && self.peers.grant(&from, |favours| &mut favours.told, true) {
+            self.prove_handover(vec![from], io);
+        }
+        may_read
+    }
+
+    pub fn on_durable(&mut self, committed: &Committed, io: &mut Io) {
+        if self.handover.on_durable(committed, &self.config, io) {
+            self.prove_handover(self.peers.leavers(), io);
+        }
+    }
+
+    pub fn on_handover(
+        &mut self,
+        proof: &ResultProof,
+        root: &ChainState,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        self.handover.on_proof(proof, root, &self.config, io)
+    }
+
+    /// Whether this node has left the committee, is no longer needed, and gets no more of the chain.
+    pub fn is_retired(&self) -> bool {
+        self.handover.is_retired()
+    }
+
+    fn prove_handover(&self, leavers: Vec<PublicKey>, io: &mut Io) {
+        if let Some(proof) = self.handover.proof() {
+            io.outbox.send_to(leavers, Message::HandedOver(Box::new(proof.clone())));
         }
     }
 
@@ -142,12 +201,16 @@ impl Membership {
         if self.lineage.origin().is_none() {
             io.outbox.send_to(peers.clone(), Message::GetOrigin);
         }
-        io.outbox.send_in(self.lineage.latest().epoch(), peers, Message::GetEnd);
+        let [latest, newest] = [self.lineage.latest(), self.lineage.newest()].map(Committee::epoch);
+        if latest != newest {
+            io.outbox.send_in(latest, peers.clone(), Message::GetEnd);
+        }
+        io.outbox.send_in(newest, peers, Message::GetEnd);
     }
 
     /// E4: a message from a newer epoch prompts a request for the proof that this one ended.
     pub fn note_epoch(&mut self, from: PublicKey, epoch: Epoch, io: &mut Io) {
-        if epoch > self.lineage.latest().epoch() {
+        if epoch > self.lineage.newest().epoch() {
             self.ask_for_end(from, io);
         }
     }
@@ -181,13 +244,24 @@ impl Membership {
         proof: Arc<CommitProof>,
         io: &mut Io,
     ) -> Result<(), Fault> {
-        let latest = self.lineage.latest();
-        if epoch == latest.epoch() {
-            let next =
-                proof.verify_end(latest, self.config.scheme).map_err(|_| Offence::Certificate)?;
+        let (latest, newest, scheme) =
+            (self.lineage.latest(), self.lineage.newest(), self.config.scheme);
+        let verify =
+            |committee| proof.verify_end(committee, scheme).map_err(|_| Offence::Certificate);
+        if epoch == newest.epoch() {
+            let next = verify(newest)?;
             self.extend(proof, next, io)?;
             // Epochs may have ended since, and this peer is the likeliest to know.
             self.ask_for_end(from, io);
+        } else if epoch == latest.epoch() {
+            // Old keys can sign any end, so a trusted committee must vouch for the last block.
+            let end = proof.headers.first().ok_or(Offence::Certificate)?.block().id;
+            self.peers.note_told(&from, end, end);
+            if self.peers.vouch(&self.lineage, |id, _| id == end) {
+                let next = verify(latest)?;
+                self.extend(proof, next, io)?;
+                self.ask_about_epochs(self.links().all.clone(), io);
+            }
         }
         Ok(())
     }
@@ -208,11 +282,18 @@ impl Membership {
         spec: CommitteeSpec,
         io: &mut Io,
     ) -> Result<Option<Checkpoint>, Fault> {
-        if self.lineage.origin().is_some()
-            || !self.peers.vouch(&from, Terms::of(&spec).id(), self.lineage.recent())
-        {
+        if self.lineage.origin().is_some() {
             return Ok(None);
         }
+        let told = (Terms::of(&spec).id(), spec.digest());
+        self.peers.note_told(&from, told.0, told.1);
+        let spec = if self.peers.vouch(&self.lineage, |_, whole| whole == told.1) {
+            spec
+        } else if self.peers.vouch(&self.lineage, |id, _| id == told.0) {
+            covered_by_id(&spec, self.lineage.file())
+        } else {
+            return Ok(None);
+        };
         let origin = Committee::new(spec).ok().filter(|origin| origin.epoch() == Epoch(0));
         let origin = origin.ok_or(Offence::Malformed)?;
         Arc::make_mut(&mut self.lineage).set_origin(origin.clone()).map_err(NodeError::from)?;
@@ -221,9 +302,9 @@ impl Membership {
     }
 
     fn ask_for_end(&mut self, from: PublicKey, io: &mut Io) {
-        let latest = self.lineage.latest().epoch();
-        if self.peers.grant(&from, |favours| &mut favours.asked_for, Some(latest)) {
-            io.outbox.send_in(latest, vec![from], Message::GetEnd);
+        let newest = self.lineage.newest().epoch();
+        if self.peers.grant(&from, |favours| &mut favours.asked_for, Some(newest)) {
+            io.outbox.send_in(newest, vec![from], Message::GetEnd);
         }
     }
 
@@ -235,8 +316,11 @@ impl Membership {
     ) -> Result<(), NodeError> {
         let (epoch, was_open) = (self.lineage.latest().epoch(), self.is_open());
         Arc::make_mut(&mut self.lineage).extend(proof.clone(), next)?;
-        if self.lineage.origin().is_some() {
-            io.outbox.write_in(epoch, Stored::End(proof.clone()));
+        // The store takes only those that go on from epoch 0 without a gap.
+        let joined =
+            (epoch.0..).map(Epoch).map_while(|epoch| Some((epoch, self.lineage.end_of(epoch)?)));
+        for (epoch, end) in joined.filter(|_| self.lineage.origin().is_some()) {
+            io.outbox.write_in(epoch, Stored::End(end.clone()));
         }
         self.update_roster(io);
         if was_open && self.config.me.is_some() {
@@ -247,8 +331,12 @@ impl Membership {
     }
 
     fn update_roster(&mut self, io: &mut Io) {
-        let roster = roster(&self.lineage, &self.config.committee, &self.key, &self.options);
-        self.peers.follow(&roster, &self.config.committee);
+        let (lineage, options, current) = (&*self.lineage, &self.options, &self.config.committee);
+        let admits_leavers =
+            current.epoch() < lineage.latest().epoch() || self.handover.admits_leavers();
+        let roster = roster(lineage, current, admits_leavers, &self.key, options);
+        self.peers
+            .follow(&roster, current, |peer| may_read(lineage, options, peer, current.epoch()));
         io.outbox.push(Output::Roster(roster));
     }
 
@@ -257,4 +345,10 @@ impl Membership {
     pub fn sign_without_record(&mut self) {
         self.options.sign_without_record = true;
     }
+}
+
+/// Whether `key` was a member of the epoch before this one, and is not now.
+fn has_left(lineage: &Lineage, config: &EpochConfig, key: &PublicKey) -> bool {
+    config.me.is_none()
+        && lineage.before(&config.committee).is_some_and(|one| one.index_of(key).is_some())
 }

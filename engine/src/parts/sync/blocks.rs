@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::sources::{Sources, candidates};
-use crate::io::{MAX_ANSWERED_BLOCKS, Message, RequestId};
+use super::waypoints::{Vetted, Waypoints};
+use crate::io::{MAX_ANSWERED_BLOCKS, Message, RequestId, Run};
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, PublicKey};
 use crate::types::Qc;
@@ -18,6 +19,8 @@ pub(super) struct BlockFetcher {
     request: Option<Request>,
     /// The height from which to ask next, if the last answer showed it.
     cursor: Option<Height>,
+    /// In an epoch whose keys are not trusted.
+    waypoints: Option<Waypoints>,
 }
 
 struct Request {
@@ -35,6 +38,8 @@ pub(crate) enum BlocksAnswer {
     Joined(Height),
     /// The run ends at `end`, and does not follow any block here. `decided` is how far that was certain.
     Detached { end: Height, decided: Height },
+    /// It has shown where to ask next.
+    Traced,
     /// It was empty or false.
     Useless,
 }
@@ -51,7 +56,7 @@ impl BlockFetcher {
         io: &mut Io,
     ) {
         let Some((tip, height)) = missing_block(missing_parents, chain) else {
-            *self = Self::default();
+            (self.request, self.cursor) = (None, None);
             return;
         };
         if let Some(request) = self.request.take_if(|request| io.clock.is_due(request.deadline)) {
@@ -61,7 +66,9 @@ impl BlockFetcher {
             return;
         }
 
-        let from = self.cursor.unwrap_or_else(|| chain.tree.top_certified().height.next());
+        let traced = self.waypoints(chain).map(|waypoints| waypoints.next(chain.tree));
+        let from =
+            traced.or(self.cursor).unwrap_or_else(|| chain.tree.top_certified().height.next());
         let from = from.max(chain.tree.last_decided().height.next()).min(height);
         // Or each commit would fetch a whole run, to keep one block of it.
         if (chain.tree.room() as u64) < height.above(from).min(MAX_ANSWERED_BLOCKS as u64) {
@@ -79,6 +86,25 @@ impl BlockFetcher {
         self.request = Some(Request { id, from, asked, deadline });
     }
 
+    /// The part of an answer that may go into the tree, or else what came of it.
+    pub fn vet(&mut self, run: Run, chain: ChainInfo<'_>) -> Result<Run, BlocksAnswer> {
+        let Some(waypoints) = self.waypoints(chain) else { return Ok(run) };
+        match waypoints.vet(run, chain.tree) {
+            Vetted::Run(run) => Ok(run),
+            Vetted::Traced => Err(BlocksAnswer::Traced),
+            Vetted::Useless => Err(BlocksAnswer::Useless),
+        }
+    }
+
+    fn waypoints(
+        &mut self,
+        ChainInfo { config, lineage, .. }: ChainInfo<'_>,
+    ) -> Option<&mut Waypoints> {
+        let end = || lineage.last_block(config.epoch()).expect("blocks wait for a whole lineage");
+        let is_trusted = lineage.is_trusted(config.epoch());
+        (!is_trusted).then(|| self.waypoints.get_or_insert_with(|| Waypoints::new(end())))
+    }
+
     pub fn on_answer(
         &mut self,
         (peer, id): (PublicKey, RequestId),
@@ -90,6 +116,7 @@ impl BlockFetcher {
         let is_answered = |request: &mut Request| request.id == id && request.asked.contains(&peer);
         let Some(mut request) = self.request.take_if(is_answered) else { return };
         match answer {
+            BlocksAnswer::Traced => {}
             BlocksAnswer::Joined(end) if end >= request.from => self.cursor = Some(end.next()),
             // The blocks here above the decided ones are on another branch.
             BlocksAnswer::Detached { end, decided }

@@ -12,6 +12,7 @@ mod sources;
 mod state;
 mod state_sync;
 mod transfer;
+mod waypoints;
 
 pub(crate) use blocks::BlocksAnswer;
 pub(crate) use serve::{serve_batches, serve_blocks};

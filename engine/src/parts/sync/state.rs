@@ -10,7 +10,7 @@ use super::sources::Sources;
 use super::state_sync::StateSync;
 use crate::api::Offence;
 use crate::chain::{Manifest, Node, SnapshotId};
-use crate::io::{MAX_LISTED_BATCHES, RequestId};
+use crate::io::{MAX_LISTED_BATCHES, RequestId, Run};
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, PublicKey};
 use crate::types::{Batch, BatchRef, Qc};
@@ -83,12 +83,16 @@ impl Syncer {
         chain: ChainInfo<'a>,
         io: &mut Io,
     ) {
-        if chain.lineage.origin().is_some() && !self.state.is_expected(&self.offers, chain.lineage)
-        {
+        if chain.lineage.is_whole() && !self.state.is_expected(&self.offers, chain.lineage) {
             let ThisEpoch { sources, blocks, batches } = &mut self.epoch;
             blocks.fetch(missing_parents, |peer| batches.open_requests(peer), sources, chain, io);
             batches.fetch(proposed, holds, sources, chain, io);
         }
+    }
+
+    /// The part of an answer that may go into the tree, or else what came of it.
+    pub fn vet(&mut self, run: Option<Run>, chain: ChainInfo<'_>) -> Result<Run, BlocksAnswer> {
+        self.epoch.blocks.vet(run.ok_or(BlocksAnswer::Useless)?, chain)
     }
 
     pub fn on_blocks(

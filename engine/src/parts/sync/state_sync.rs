@@ -72,7 +72,7 @@ impl StateSync {
         let (height, now, timeout) =
             (chain.tree.root().block.height, io.now(), chain.config.timing.view_timeout);
         let is_behind = !chain.round.has_parent || chain.tree.decided().next().is_some();
-        if !is_behind || !matches!(self.stage, Stage::Idle) || chain.lineage.origin().is_none() {
+        if !is_behind || !matches!(self.stage, Stage::Idle) || !chain.lineage.is_whole() {
             self.behind = None;
             return;
         }

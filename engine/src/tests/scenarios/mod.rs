@@ -13,10 +13,12 @@ mod figures;
 mod fork;
 mod hidden_qcs;
 mod keeping_in_step;
+mod leavers;
 mod ledger;
 #[cfg(feature = "driver")]
 mod logs;
 mod lost_disks;
+mod old_keys;
 mod payload;
 mod proofs;
 mod reasons;
