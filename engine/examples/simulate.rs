@@ -63,7 +63,11 @@ fn main() -> ExitCode {
             let shared = hash.clone();
             let recorder = move || Recorder(Hasher::default(), shared.clone());
             let run = RandomRun { seed, validators };
-            match run.run_with(recorder, |random| random.to_le_bytes().to_vec()) {
+            let outcome = match chains {
+                true => run.run_with(recorder, |random| random.to_le_bytes().to_vec()),
+                false => run.run(),
+            };
+            match outcome {
                 Ok(report) => {
                     if chains {
                         println!("seed {seed}: {}", hash.lock().expect("the run is over"));

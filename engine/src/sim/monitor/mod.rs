@@ -2,11 +2,13 @@
 //! send, and shares no code with the rules that it checks.
 
 mod chain;
+mod copies;
 mod signatures;
 mod submissions;
 mod verdict;
 
 pub(super) use chain::ChainMonitor;
+pub(super) use copies::CopyMonitor;
 pub(super) use signatures::SignatureMonitor;
 pub(super) use submissions::SubmissionMonitor;
 pub use submissions::{Outcome, SubmissionId};

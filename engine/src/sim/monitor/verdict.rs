@@ -29,6 +29,8 @@ pub enum Property {
     NoHonestBlame,
     /// On a timely network the dead end up suspended and the live resumed.
     Standings,
+    /// On links that lose nothing, however full, a host is sent at most 1.2 times the payload.
+    SentOnce,
 }
 
 /// A promise that a run broke.

@@ -29,9 +29,12 @@ impl<A: Application> Run<'_, A> {
         for members in self.plan.committees.iter().skip(named).take(count) {
             let mut rng = self.simulation.rng.fork();
             self.simulation.name_committee(members, |spec| {
-                let timing = spec.timing;
+                let (timing, limits) = (spec.timing, spec.limits);
                 draw_settings(&mut rng, spec);
                 spec.timing = timing;
+                if self.plan.thin.is_some() {
+                    spec.limits = limits;
+                }
             });
         }
     }

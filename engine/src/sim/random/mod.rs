@@ -1,7 +1,10 @@
 //! A whole run from one seed: a storm of faults, and then a calm in which the committee must recover.
+//! A run on thin links ends with an overload.
 
 mod calm;
 mod changes;
+mod liveness;
+mod overload;
 mod plan;
 mod report;
 mod run;

@@ -32,6 +32,40 @@ pub(super) struct Plan {
     pub storm: Duration,
     /// Whether the storm aims at the moments when a Suspend or a Resume takes effect.
     pub aims_at_commands: bool,
+    pub thin: Option<ThinLinks>,
+}
+
+/// Links that are far thinner than real ones, so that a cheap load fills them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ThinLinks {
+    /// What each link carries.
+    pub bytes_per_second: u64,
+    /// Whether it is the sum of a host's links that is limited, and not each one.
+    pub is_uplink: bool,
+    /// A host that receives at half the rate.
+    pub slow: Option<usize>,
+    /// How long the overload lasts, and how many times a link's rate an author is then offered.
+    pub overload: Duration,
+    pub excess: f32,
+    pub has_one_author: bool,
+}
+
+impl ThinLinks {
+    fn draw(rng: &mut Rng, spec: &CommitteeSpec) -> Self {
+        Self {
+            bytes_per_second: rng.u64(40_000..120_000),
+            is_uplink: rng.u8(..3) == 0,
+            slow: (rng.u8(..4) == 0).then(|| rng.u16(..spec.validators.len() as u16).into()),
+            overload: spec.timing.view_timeout * rng.u32(4..9),
+            excess: 1.0 + rng.f32() * 2.0,
+            has_one_author: rng.u8(..3) == 0,
+        }
+    }
+
+    /// What a link carries in `time`.
+    pub fn bytes_in(self, time: Duration) -> usize {
+        (self.bytes_per_second as f64 * time.as_secs_f64()) as usize
+    }
 }
 
 impl Plan {
@@ -70,6 +104,7 @@ impl Plan {
             dead: Vec::new(),
             load,
             storm,
+            thin: None,
         };
         let total: u128 = weights.iter().copied().map(u128::from).sum();
         let mut hosts: Vec<_> = (0..weights.len()).map(|host| (rng.u64(..), host)).collect();
@@ -102,6 +137,11 @@ impl Plan {
         }
         if changes {
             plan.draw_changes(&mut rng, &mut setup);
+        }
+        if rng.u8(..12) == 0 && (2..=7).contains(&weights.len()) {
+            plan.thin = Some(ThinLinks::draw(&mut rng, &setup.spec));
+            // Tiny blocks would keep the links empty.
+            setup.spec.limits = Limits::default();
         }
         (plan, setup)
     }

@@ -5,10 +5,15 @@ use crate::api::Application;
 use crate::primitives::Transactions;
 use crate::sim::simulation::Simulation;
 
+/// The monitors follow each transaction, which makes many small ones dear.
+const MOST_IN_BULK: usize = 16;
+
 pub(super) struct Run<'a, A> {
     pub simulation: Simulation<A>,
     pub plan: Plan,
     pub transaction: &'a dyn Fn(u64) -> Vec<u8>,
+    /// Makes the transactions that fill thin links.
+    pub bulk: &'a dyn Fn(u64) -> Vec<u8>,
 }
 
 impl<A: Application> Run<'_, A> {
@@ -25,6 +30,19 @@ impl<A: Application> Run<'_, A> {
             } else if let Ok(transactions) = Transactions::new(items.iter().map(Vec::as_slice)) {
                 simulation.submit(host, transactions);
             }
+        }
+    }
+
+    /// Gives `host` about `bytes` in one submission, or less if the transactions are small.
+    pub fn offer_bulk(&mut self, host: usize, bytes: usize) {
+        let (mut items, mut total) = (Vec::new(), 0);
+        while total < bytes && items.len() < MOST_IN_BULK {
+            let item = (self.bulk)(self.simulation.rng.u64(..));
+            total += item.len();
+            items.push(item);
+        }
+        if let Ok(transactions) = Transactions::new(items.iter().map(Vec::as_slice)) {
+            self.simulation.submit(host, transactions);
         }
     }
 }

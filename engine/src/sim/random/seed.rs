@@ -45,7 +45,9 @@ impl RandomRun {
     /// # Errors
     /// The first promise that it breaks.
     pub fn run(self) -> Result<RunReport, Failure> {
-        self.run_with(Hasher::default, |random| random.to_le_bytes().to_vec())
+        // From 512 bytes to 4 KiB.
+        let bulk = |random: u64| random.to_le_bytes().repeat(64 << (random % 4));
+        self.run_on(Hasher::default, &|random| random.to_le_bytes().to_vec(), &bulk)
     }
 
     /// Runs it with an application of the caller's. `transaction` makes one of at most 64 bytes
@@ -59,14 +61,23 @@ impl RandomRun {
         new_application: impl Fn() -> A + Clone + 'static,
         transaction: impl Fn(u64) -> Vec<u8>,
     ) -> Result<RunReport, Failure> {
+        self.run_on(new_application, &transaction, &transaction)
+    }
+
+    fn run_on<A: Application>(
+        self,
+        new_application: impl Fn() -> A + Clone + 'static,
+        transaction: &dyn Fn(u64) -> Vec<u8>,
+        bulk: &dyn Fn(u64) -> Vec<u8>,
+    ) -> Result<RunReport, Failure> {
         let attempt = |trace| {
             let (plan, mut setup) = Plan::draw(self.seed, self.validators);
             setup.trace = trace;
             setup.options.retain.take_if(|_| new_application().snapshots().is_none());
             let simulation = Simulation::with_application(setup, new_application.clone());
             let simulation = simulation.expect("a plan's committee is valid");
-            let mut run = Run { simulation, plan, transaction: &transaction };
-            let outcome = run.storm().and_then(|()| run.calm());
+            let mut run = Run { simulation, plan, transaction, bulk };
+            let outcome = run.play();
             (outcome, run.simulation.trace().to_vec())
         };
         // A trace is slow to keep, so only a run that failed is made again with one.
@@ -75,6 +86,17 @@ impl RandomRun {
             violation,
             trace: attempt(true).1,
         })
+    }
+}
+
+impl<A: Application> Run<'_, A> {
+    fn play(&mut self) -> Result<RunReport, Violation> {
+        let thin = self.plan.thin;
+        thin.into_iter().for_each(|thin| self.limit_links(thin));
+        self.storm()?;
+        let (live, recovery) = self.calm()?;
+        thin.map_or(Ok(()), |thin| self.overload(thin, &live))?;
+        Ok(self.report(recovery))
     }
 }
 

@@ -33,6 +33,12 @@ impl<A: Application> Run<'_, A> {
             }
             self.make_changes();
             self.offer_load();
+            if let Some(thin) = self.plan.thin
+                && self.simulation.chance(0.2)
+            {
+                let host = self.simulation.any_host();
+                self.offer_bulk(host, thin.bytes_in(spec.timing.view_timeout));
+            }
             let pause = self.simulation.up_to(spec.timing.view_timeout / 4);
             self.simulation.run_for(pause)?;
         }

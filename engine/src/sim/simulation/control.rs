@@ -83,6 +83,7 @@ impl<A: Application> Simulation<A> {
             chain: ChainMonitor::default(),
             signed: BTreeMap::new(),
             submissions: SubmissionMonitor::default(),
+            copies: None,
             forge,
             first: committee,
             schedule,

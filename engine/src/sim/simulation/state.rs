@@ -13,7 +13,8 @@ use crate::sim::forge::Forge;
 use crate::sim::hasher::Hasher;
 use crate::sim::host::{Host, START};
 use crate::sim::monitor::{
-    ChainMonitor, Outcome, SignatureMonitor, SubmissionId, SubmissionMonitor, Verdict, Violation,
+    ChainMonitor, CopyMonitor, Outcome, SignatureMonitor, SubmissionId, SubmissionMonitor, Verdict,
+    Violation,
 };
 use crate::sim::reconfigurable::NextCommittees;
 use crate::sim::scheduler::{Action, Scheduled, Scheduler};
@@ -41,6 +42,8 @@ pub struct Simulation<A = Hasher> {
     pub(in crate::sim) chain: ChainMonitor,
     pub(super) signed: BTreeMap<(ValidatorIndex, Epoch), SignatureMonitor>,
     pub(in crate::sim) submissions: SubmissionMonitor,
+    /// Present while the links are sound, so that nothing needs to be sent twice.
+    pub(in crate::sim) copies: Option<CopyMonitor>,
     pub(in crate::sim) first: Committee,
     pub(in crate::sim) schedule: NextCommittees,
     pub(super) links: Vec<Link>,

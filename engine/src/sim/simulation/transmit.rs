@@ -48,6 +48,12 @@ impl<A: Application> Simulation<A> {
             let Some(extra) = extra.filter(|_| is_linked && !self.chance(link.loss)) else {
                 continue;
             };
+            if self.is_honest(from)
+                && self.is_honest(receiver)
+                && let Some(copies) = &mut self.copies
+            {
+                copies.note(receiver, message);
+            }
             for _ in 0..=u8::from(self.chance(link.duplication)) {
                 let travel = link.delay + held_up + extra + self.up_to(link.jitter);
                 let content = Input::Message(sender, epoch, message.clone());
