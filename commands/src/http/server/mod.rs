@@ -84,7 +84,7 @@ pub(crate) async fn serve_within(
         guard.clone(),
     )
     .layer(observe.clone());
-    let refusal = |error| refusal(error).layer(observe.clone());
+    let refusal = move |error| refusal(error).layer(observe.clone());
     let places = Budget::new(limits.connections, shortage.clone());
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();
