@@ -207,6 +207,16 @@ pub enum Event {
     },
     /// A validator signed two blocks for one view.
     Equivocation(Box<Evidence>),
+    /// Blocks commit, but the node's links do not reach a quorum, so it cannot serve its clients. It
+    /// comes again every ten seconds until they do.
+    CutOff {
+        /// The validators to which there is no link.
+        unreachable: Members,
+        /// Those who have a link, and have taken none of its batches for ten view timeouts.
+        backed_up: Members,
+        /// How much weight the rest lack for a quorum.
+        lacking: Weight,
+    },
     /// Nothing commits. It comes again every ten seconds until something does.
     Stalled {
         /// The time since the last commit, or since the start.
@@ -249,6 +259,7 @@ impl Event {
             Self::WrongClock { .. } => "wrong_clock",
             Self::TimeoutTooShort { .. } => "timeout_too_short",
             Self::Equivocation(_) => "equivocation",
+            Self::CutOff { .. } => "cut_off",
             Self::Stalled { .. } => "stalled",
         }
     }

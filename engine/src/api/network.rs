@@ -23,6 +23,9 @@ impl Lane {
     /// All lanes, the most urgent first.
     pub const ALL: [Self; 3] = [Self::Consensus, Self::Batches, Self::CatchUp];
 
+    /// Those whose frames may take long to arrive.
+    pub(crate) const BULK: [Self; 2] = [Self::Batches, Self::CatchUp];
+
     /// The longest frame that a member of `committee` sends on this lane.
     pub fn max_frame_bytes(self, committee: &Committee) -> usize {
         match self {

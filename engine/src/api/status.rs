@@ -32,7 +32,8 @@ pub struct Status {
     pub newviews_sent: u64,
     /// The time since its last commit, if it has had one since it started.
     pub since_commit: Option<Duration>,
-    /// Whether that was within 10 seconds, or within 3 idle intervals if that is longer.
+    /// Whether it can serve clients: that commit was within 10 seconds or 3 idle intervals, it is not
+    /// far behind, and its links reach a quorum.
     pub healthy: bool,
     /// Whether it is well behind the committee.
     pub catching_up: bool,

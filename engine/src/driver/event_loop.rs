@@ -22,7 +22,7 @@ use crate::chain::Lineage;
 use crate::committee::Committee;
 use crate::crypto::Scheme;
 use crate::executor::Executor;
-use crate::io::{Input, Now, Output, Ticket};
+use crate::io::{COUNT_INTERVAL, Input, Now, Output, Ticket};
 use crate::primitives::{PublicKey, Timestamp, Transactions};
 use crate::replica::{Identity, Replica};
 
@@ -66,6 +66,8 @@ pub(super) struct EventLoop<N> {
     submitters: HashMap<Ticket, (Submitter, Option<Reservation>)>,
     last_ticket: Ticket,
     lookups: Vec<(Lookup, OwnedSemaphorePermit)>,
+    /// When the network was last asked how much has arrived.
+    counted: Duration,
     stopping: bool,
 }
 
@@ -121,6 +123,7 @@ impl<N: Network> EventLoop<N> {
             submitters: HashMap::new(),
             last_ticket: 0,
             lookups: Vec::new(),
+            counted: Duration::ZERO,
             stopping: false,
         })
     }
@@ -211,7 +214,17 @@ impl<N: Network> EventLoop<N> {
     }
 
     fn step(&mut self) -> Result<(), NodeError> {
-        for output in self.replica.step(now(self.origin))? {
+        let now = now(self.origin);
+        if now.elapsed >= self.counted + COUNT_INTERVAL {
+            self.counted = now.elapsed;
+            for peer in self.query_permits.keys() {
+                for lane in Lane::BULK {
+                    let count = self.network.received(peer, lane);
+                    self.replica.handle(now, Input::Received(*peer, lane, count))?;
+                }
+            }
+        }
+        for output in self.replica.step(now)? {
             self.carry_out(output);
         }
         // After the step, so that the store has been given all that the prover speaks of.

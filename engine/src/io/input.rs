@@ -1,11 +1,16 @@
 //! What a driver tells a replica.
 
+use std::time::Duration;
+
 use super::job::Executed;
 use super::message::Message;
 use super::outbox::{SyncId, Ticket};
 use super::task::TaskDone;
-use crate::api::Offence;
+use crate::api::{Lane, Offence};
 use crate::primitives::{Epoch, PublicKey, Transactions};
+
+/// A step that comes this long after the last [`Input::Received`] must follow fresh ones.
+pub(crate) const COUNT_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Something that happened to a replica.
 #[derive(Debug)]
@@ -15,6 +20,8 @@ pub(crate) enum Input {
     Offence(PublicKey, Offence),
     Connected(PublicKey),
     Disconnected(PublicKey),
+    /// How many bytes of a bulk lane have come from a peer, as `Network::received` counts them.
+    Received(PublicKey, Lane, u64),
     Submit(Ticket, Transactions),
     /// Someone waits until all that is committed anywhere by now has been applied here.
     Barrier(Ticket),

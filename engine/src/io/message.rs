@@ -9,7 +9,9 @@ use crate::api::{Lane, Offence, WIRE_VERSION};
 use crate::chain::{CommitProof, Manifest, ResultProof, SnapshotId};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{Digest, Epoch, Height, Signature, Timestamp, View, encode};
-use crate::types::{Batch, BatchId, BatchRef, Block, Certificates, Evidence, NewView, Qc, Signed};
+use crate::types::{
+    Batch, BatchId, BatchRef, Block, Certificates, Evidence, NewView, Position, Qc, Signed,
+};
 
 /// The most batches that one report or one request names.
 pub(crate) const MAX_LISTED_BATCHES: usize = 1024;
@@ -88,6 +90,14 @@ pub(crate) enum Message {
 
     /// Shows a validator that has left that the new committee no longer needs it (E5).
     HandedOver(Box<ResultProof>),
+
+    /// Travels behind the sender's batches, and asks which of them are lost (X5).
+    Mark(RequestId),
+    /// The first of the receiver's batches that the sender lacks, unless it wants none.
+    Marked(RequestId, Option<Position>),
+    /// Asks for its number back at once, to measure the round trip.
+    Ping(u64),
+    Pong(u64),
 }
 
 /// Blocks, each the parent of the next, and the QC of the last.
@@ -130,7 +140,7 @@ pub(crate) struct Report {
 impl Message {
     pub fn lane(&self) -> Lane {
         match self {
-            Self::Batch(_) => Lane::Batches,
+            Self::Batch(_) | Self::Mark(_) => Lane::Batches,
             Self::Blocks { .. } | Self::Batches { .. } | Self::Manifest(_) | Self::Chunk { .. } => {
                 Lane::CatchUp
             }

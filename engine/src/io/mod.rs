@@ -10,7 +10,7 @@ mod stored;
 mod task;
 
 pub(crate) use clock::{Clock, Now};
-pub(crate) use input::Input;
+pub(crate) use input::{COUNT_INTERVAL, Input};
 pub(crate) use job::{Executed, Job};
 pub(crate) use message::{
     ANSWER_BYTES, MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Message, NewViewMessage, Proposal,

@@ -25,8 +25,9 @@ impl Replica {
             Input::Offence(from, offence) => membership.blame(&from, offence, io),
             Input::Connected(peer) => self.on_link(peer, true),
             Input::Disconnected(peer) => self.on_link(peer, false),
+            Input::Received(peer, lane, count) => self.sync.on_received(peer, lane, count, io),
             Input::Submit(ticket, all) => {
-                self.mempool.submit(ticket, all, membership.is_validator(), io)
+                self.mempool.submit(ticket, all, membership.is_validator(), membership.links(), io)
             }
             Input::Barrier(ticket) => self.execution.add_barrier(ticket, io),
             Input::Synced(sync) => {
@@ -122,9 +123,16 @@ impl Replica {
                 }
             }
             (Message::Batch(batch), Some(from)) => {
+                self.sync.on_streamed(peer, &batch.reference, &self.io);
                 let new = self.mempool.on_batch(from, batch, |batch| self.sync.wants(batch))?;
                 self.report_batches(new);
             }
+            (Message::Mark(id), Some(from)) => {
+                self.mempool.on_mark(from, id, self.sync.is_far_behind(), &mut self.io)
+            }
+            (Message::Marked(id, wanted), Some(from)) => self.mempool.on_marked(from, id, wanted),
+            (Message::Ping(sent), Some(from)) => self.io.outbox.send(from, Message::Pong(sent)),
+            (Message::Pong(sent), Some(from)) => self.mempool.on_pong(from, sent, self.io.now()),
             (Message::Report(report), Some(from)) => self.on_report(from, &report)?,
             (Message::PollAnswer(id, highest), Some(from)) => {
                 self.consensus.on_poll_answer(from, id, &highest, &mut self.io)?;
@@ -167,9 +175,9 @@ impl Replica {
         new.map(|new| self.report_batches(new))
     }
 
-    /// A node that is far behind reports nothing, since no leader has a use for it.
+    /// A node that is far behind reports nothing, so that authors stop streaming to it (X5).
     fn report_batches(&mut self, new: Vec<BatchId>) {
-        if !self.sync.is_catching_up() {
+        if !self.sync.is_far_behind() {
             self.reports.add_batches(new);
         }
     }
@@ -179,7 +187,7 @@ impl Replica {
             self.forget_reports_of(from);
         }
         self.consensus.on_report(from, report, &self.io);
-        self.mempool.on_report(from, &report.batches);
+        self.mempool.on_report(from, &report.batches, self.io.now());
         self.execution.on_report(from, &report.results);
         Ok(())
     }
@@ -210,7 +218,7 @@ impl Replica {
             self.consensus.greet(peer, &mut self.io);
         }
         if let Some(member) = self.committee().index_of(&peer) {
-            self.resend_to(member);
+            self.greet_member(member);
         }
     }
 
@@ -225,7 +233,7 @@ impl Replica {
                 consensus.on_own_vote(vote, io);
             }
             Held::NewView(newview) => consensus.on_own_newview(newview, io),
-            Held::Batch(batch) => self.mempool.on_own_batch(batch, io),
+            Held::Batch(batch) => self.mempool.on_own_batch(batch),
             Held::Commit(committed, batches) => {
                 self.health.on_durable(&committed, execution.durable(), membership.config(), io);
                 membership.on_durable(&committed, io);

@@ -88,12 +88,16 @@ impl Replica {
             self.mempool.seal(
                 || self.reports.heard(),
                 self.consensus.lend_notary(),
+                self.membership.links(),
                 &mut self.io,
             )?;
             self.consensus
                 .watch_deadline(readiness(&self.mempool, &self.execution), &mut self.io)?;
         }
         self.consensus.keep_in_step(self.membership.links(), &mut self.io);
+        if self.membership.is_open() {
+            self.mempool.stream(self.membership.links(), &mut self.io);
+        }
         self.catch_up();
         self.pass_on_notes();
         self.tick();
@@ -163,7 +167,7 @@ impl Replica {
         self.consensus = new_consensus(membership, notary, blocks, Vec::new(), io);
         if membership.is_open() {
             io.outbox.send_to(membership.links().all.clone(), Message::Entered);
-            membership.links().members.iter().for_each(|member| self.resend_to(member));
+            membership.links().members.iter().for_each(|member| self.greet_member(member));
         }
     }
 
@@ -182,7 +186,7 @@ impl Replica {
     fn propose(&mut self) -> Result<(), NodeError> {
         let Some(parent) = self.consensus.turn() else { return Ok(()) };
         let (result, next_committee) = self.execution.choose(&parent, self.snapshots.due());
-        let payload = self.mempool.choose(&parent, &result);
+        let payload = self.mempool.choose(&parent, &result, self.membership.links(), self.io.now());
         self.consensus.propose(&parent, Offered { payload, result, next_committee }, &mut self.io)
     }
 
@@ -242,13 +246,13 @@ impl Replica {
         let Self { membership, io, .. } = self;
         if membership.tick(io) && membership.is_open() && membership.config().me.is_some() {
             self.report_all(self.membership.config().others);
-            self.mempool.resend_stale(self.membership.links().members, &mut self.io);
+            self.mempool.tick(self.membership.links(), &mut self.io);
         }
     }
 
-    pub(super) fn resend_to(&mut self, member: ValidatorIndex) {
+    pub(super) fn greet_member(&mut self, member: ValidatorIndex) {
         self.report_all(member.into());
-        self.mempool.resend_to(member, &mut self.io);
+        self.mempool.greet(member, &mut self.io);
     }
 
     fn report_all(&mut self, to: Members) {
@@ -259,6 +263,7 @@ impl Replica {
 
     /// Runs the parts that only read the chain.
     fn finish_step(&mut self) {
+        let backed_up = self.mempool.backed_up(self.io.now());
         let Self { io, membership, consensus, reports, execution, sync, snapshots, health, .. } =
             self;
         let chain = chain(consensus, membership);
@@ -272,14 +277,15 @@ impl Replica {
         }
         sync.measure_lag(chain);
         let (seen, now) =
-            (observe(membership, consensus, execution, sync, snapshots), io.clock.now);
+            (observe(membership, consensus, execution, sync, snapshots, backed_up), io.clock.now);
         health.watch(seen, || consensus.clock_leads(chain.links.members, now), io);
     }
 
     /// The state as of the last step, `now` on the monotonic clock.
     pub fn status(&self, now: Duration) -> Status {
         let Self { membership, consensus, execution, sync, snapshots, .. } = self;
-        let seen = observe(membership, consensus, execution, sync, snapshots);
+        let backed_up = self.mempool.backed_up(now);
+        let seen = observe(membership, consensus, execution, sync, snapshots, backed_up);
         self.health.status(seen, |peer| membership.offences(peer), now)
     }
 
@@ -348,6 +354,7 @@ fn observe<'a>(
     execution: &'a Execution,
     sync: &Syncer,
     snapshots: &SnapshotStore,
+    backed_up: Members,
 ) -> Observed<'a> {
     Observed {
         chain: chain(consensus, membership),
@@ -356,6 +363,8 @@ fn observe<'a>(
         applied: execution.applied(),
         oldest: snapshots.oldest(),
         is_catching_up: sync.is_catching_up(),
+        is_far_behind: sync.is_far_behind(),
+        backed_up,
         waiting_to_sign: consensus.waiting_to_sign(),
     }
 }

@@ -29,7 +29,7 @@ impl Replica {
             // For each view, its first proposal and the block that was certified.
             ("blocks", tree.nodes().count(), 2 * (open_views as usize + validators)),
             ("batches", batches, 4097 * validators + named),
-            ("batch reports", reports, 130 * validators * validators),
+            ("batch reports", reports, (130 * validators).max(2060) * validators),
             ("results", self.execution.size(), 256 * (validators + 1)),
         ];
         let (part, size, bound) = parts.into_iter().find(|(_, size, bound)| size > bound)?;

@@ -52,6 +52,8 @@ pub(super) struct Host<A> {
     /// The latest wake-up that was put in the scheduler.
     pub wake: Duration,
     pub steps: u64,
+    /// When its replica was last told how much has arrived.
+    pub counted: Duration,
     pub disk_free: Duration,
     pub application_free: Duration,
     pub tasks_free: Duration,
@@ -91,6 +93,7 @@ impl<A: Application> Host<A> {
             next_step: Duration::MAX,
             wake: Duration::ZERO,
             steps: 0,
+            counted: Duration::ZERO,
             disk_free: Duration::ZERO,
             application_free: Duration::ZERO,
             tasks_free: Duration::ZERO,

@@ -46,6 +46,10 @@ fn message(message: &Message) -> String {
         Message::Manifest(manifest) => format!("the manifest of {:?}", manifest.id()),
         Message::Chunk { index, bytes, .. } => format!("chunk {index} of {} bytes", bytes.len()),
         Message::Poll(_)
+        | Message::Mark(_)
+        | Message::Marked(..)
+        | Message::Ping(_)
+        | Message::Pong(_)
         | Message::YourVote(_)
         | Message::Entered
         | Message::GetEnd

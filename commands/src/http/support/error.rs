@@ -58,7 +58,10 @@ pub enum ApiError {
     TooManyBodies,
     #[error("the node is sending too many values; try again")]
     TooManyValues,
-    #[error("the node has not committed a block lately, or is rebuilding its state")]
+    #[error(
+        "the node cannot serve clients: it has not committed a block lately, cannot reach a quorum, \
+         is far behind or is rebuilding its state"
+    )]
     Unhealthy,
     #[error("the node is rebuilding its state; try again, or ask another")]
     Rebuilding,

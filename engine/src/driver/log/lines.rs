@@ -292,6 +292,22 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
                 name(&evidence.offender)
             );
         }
+        Event::CutOff { unreachable, backed_up, lacking } => {
+            let faults =
+                [("it has no link to", unreachable), ("its batches do not reach", backed_up)];
+            let faults = faults.iter().filter(|(_, peers)| !peers.is_empty());
+            let faults: Vec<_> =
+                faults.map(|(what, peers)| format!("{what} {}", names(peers))).collect();
+            line!(
+                ERROR,
+                view,
+                unreachable = names(unreachable),
+                backed_up = names(backed_up),
+                lacking = lacking.0,
+                "this node cannot serve its clients without a quorum: {}",
+                faults.join(", and ")
+            );
+        }
         Event::Stalled { since, unreachable, lacking } => {
             let cause = match lacking.0 {
                 0 => "a quorum is connected, so see why views time out".into(),

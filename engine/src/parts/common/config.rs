@@ -1,5 +1,7 @@
 //! What stays the same throughout an epoch.
 
+use std::time::Duration;
+
 use crate::api::Options;
 use crate::committee::{Committee, Timing};
 use crate::crypto::Scheme;
@@ -30,6 +32,11 @@ impl EpochConfig {
 
     pub fn key_of(&self, member: ValidatorIndex) -> PublicKey {
         self.committee.validator(member).key
+    }
+
+    /// The time in which links are judged. A short view timeout makes no link faster.
+    pub fn link_period(&self) -> Duration {
+        self.timing.view_timeout.max(Duration::from_secs(1))
     }
 
     /// Whether `peers` make a quorum together with this node.

@@ -21,6 +21,9 @@ pub(crate) struct Observed<'a> {
     pub applied: Height,
     pub oldest: Height,
     pub is_catching_up: bool,
+    pub is_far_behind: bool,
+    /// The members that this node's batches do not reach in any time that a client would wait.
+    pub backed_up: Members,
     pub is_retired: bool,
     /// `Some` while the validator waits to sign again, with the view that it waits for if that is known.
     pub waiting_to_sign: Option<Option<View>>,
@@ -107,15 +110,15 @@ impl Health {
             });
         }
         self.symptoms.report(seen.durable.block.height.above(seen.applied), leads, chain, io);
-        let (committee, unreachable) = (&chain.config.committee, unreachable(chain));
+        let unreachable = unreachable(chain);
         io.outbox.event(if seen.is_retired && is_stalled {
             Event::Retired
         } else if !chain.lineage.is_whole() {
             Event::AwaitingHistory { trusted: chain.lineage.file().epoch() }
         } else if is_stalled {
-            let reachable = committee.total_weight() - committee.weight_of(unreachable);
-            let lacking = Weight(committee.quorum().0.saturating_sub(reachable.0));
-            Event::Stalled { since, unreachable, lacking }
+            Event::Stalled { since, unreachable, lacking: lacking(chain, unreachable) }
+        } else if let Some(cut_off) = cut_off(seen) {
+            cut_off
         } else if seen.is_catching_up {
             Event::CatchingUp { height, target, estimate: self.estimate(target.above(height), now) }
         } else {
@@ -168,7 +171,9 @@ impl Health {
             timeouts: self.timeouts,
             newviews_sent: self.newviews_sent,
             since_commit,
-            healthy: since_commit.is_some_and(|since| since <= healthy_interval(config)),
+            healthy: since_commit.is_some_and(|since| since <= healthy_interval(config))
+                && !seen.is_far_behind
+                && cut_off(seen).is_none(),
             catching_up: seen.is_catching_up,
             next_leaders: views.take(NEXT_LEADERS).map(|view| committee.leader(view)).collect(),
             validators: committee.indexes().map(validator).collect(),
@@ -183,6 +188,26 @@ fn heights(chain: ChainInfo<'_>) -> (Height, Height) {
 
 fn unreachable(chain: ChainInfo<'_>) -> Members {
     chain.config.others.without(chain.links.members)
+}
+
+/// How much weight a quorum lacks without the `absent`.
+fn lacking(chain: ChainInfo<'_>, absent: Members) -> Weight {
+    let committee = &chain.config.committee;
+    let present = committee.total_weight() - committee.weight_of(absent);
+    Weight(committee.quorum().0.saturating_sub(present.0))
+}
+
+/// A node may see every commit through one peer, but its writes and reads need a quorum.
+fn cut_off(seen: Observed<'_>) -> Option<Event> {
+    let unreachable = unreachable(seen.chain);
+    let (backed_up, mut absent) = (seen.backed_up.without(unreachable), unreachable);
+    absent.extend(backed_up.iter());
+    let lacking = lacking(seen.chain, absent);
+    (seen.chain.is_open && lacking.0 > 0).then_some(Event::CutOff {
+        unreachable,
+        backed_up,
+        lacking,
+    })
 }
 
 fn suspended(chain: ChainInfo<'_>) -> Vec<(ValidatorIndex, Standing)> {

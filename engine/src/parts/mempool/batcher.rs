@@ -16,6 +16,9 @@ const UNNAMED_BATCHES: usize = 2;
 /// Over long links batches wait long to be named, and transactions would wait behind them. So a
 /// committee may seal up to this many more in a view timeout.
 const PACED_BATCHES: u32 = 400;
+/// The pause grows by its own length for every this many that wait, so that a full link or a
+/// timeout gets few large batches and not many small ones.
+const BATCHES_PER_PAUSE: u32 = 8;
 
 pub(super) struct Batcher {
     pace: Duration,
@@ -34,14 +37,14 @@ impl Batcher {
         &mut self,
         me: ValidatorIndex,
         submissions: &mut Submissions,
-        pool: &Pool,
+        (pool, needs): (&Pool, impl Fn() -> usize),
         (notary, tree): (&mut Notary, &Tree),
         io: &mut Io,
     ) -> Result<(), NodeError> {
         let [unordered, unnamed] =
             [&**tree.root(), tree.top()].map(|state| state.next_batches[me.get()]);
         while submissions.has_unsealed()
-            && pool.may_author(me, notary.next_batch(), self.unsynced_bytes)
+            && pool.may_author(me, notary.next_batch(), self.unsynced_bytes, &needs)
             && (submissions.has_full_batch()
                 || self.is_wanted(submissions.sealed_from(unnamed), io))
         {
@@ -54,6 +57,10 @@ impl Batcher {
         Ok(())
     }
 
+    pub fn unsynced_bytes(&self) -> usize {
+        self.unsynced_bytes
+    }
+
     pub fn note_synced(&mut self, batch: &BatchRef) {
         let rest = self.unsynced_bytes.checked_sub(batch.footprint());
         self.unsynced_bytes = rest.expect("only a batch that was sealed here is synced");
@@ -61,7 +68,8 @@ impl Batcher {
 
     /// Whether leaders have a use for a part-filled batch, while they have yet to name `unnamed`.
     fn is_wanted(&self, unnamed: usize, io: &mut Io) -> bool {
+        let pause = self.pace * (unnamed as u32 / BATCHES_PER_PAUSE).max(1);
         self.unsynced_bytes == 0
-            && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + self.pace))
+            && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + pause))
     }
 }

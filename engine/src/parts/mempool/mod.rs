@@ -4,9 +4,15 @@
 //! them to all. A block names batches by digest, each author's in order.
 
 mod batcher;
+mod payload;
+mod peak_rate;
 mod pool;
 mod state;
+mod stream;
+mod streams;
 mod submissions;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use pool::Pool;
 pub(crate) use state::Mempool;

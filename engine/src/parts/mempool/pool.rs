@@ -3,39 +3,46 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::chain::BlockRoom;
 use crate::committee::Committee;
 use crate::primitives::{Digest, Members, ValidatorIndex};
 use crate::types::{Batch, BatchRef, Position};
 
-/// How many uncommitted batches an author may have.
-const AUTHOR_BATCHES: u64 = 32;
-/// The bytes that all authors together may have uncommitted.
-const COMMITTEE_BYTES: usize = 32 << 20;
+/// How many uncommitted batches all authors together may have, and how many each has at least.
+const COMMITTEE_BATCHES: usize = 512;
+const LEAST_AUTHOR_BATCHES: usize = 32;
+/// Each author may have its share of this many bytes uncommitted.
+const SHARED_BYTES: usize = 32 << 20;
+/// On long links it needs more, which it may have while all together hold less than this.
+const LONG_LINK_BYTES: usize = 64 << 20;
 /// A receiver allows this many times an author's own limits, since it may have committed less.
-const SLACK: u64 = 2;
-/// How many of an author's batches a leader may have a use for.
-pub(super) const REPORTED_BATCHES: usize = (SLACK * AUTHOR_BATCHES) as usize;
+const SLACK: usize = 2;
+/// It takes more than that of one author, up to the first of these, while it holds under the second.
+const MOST_AUTHOR_BYTES: usize = 32 << 20;
+const MOST_BYTES: usize = 96 << 20;
 /// How far ahead small batches are kept. A distant node that has fallen a round trip behind gets
 /// level again only if it keeps those that stream in meanwhile.
-const STREAM_BATCHES: u64 = 4096;
+const QUEUE_BATCHES: u64 = 4096;
 
 pub(crate) struct Pool {
     committee: Committee,
     me: Option<ValidatorIndex>,
-    streams: Vec<Stream>,
-    /// Batches that their author's stream had no place for, kept because a block names them.
+    queues: Vec<Queue>,
+    /// The size of all queues.
+    bytes: usize,
+    /// How many batches have joined them.
+    arrivals: u64,
+    /// Batches that their author's queue had no place for, kept because a block names them.
     extra: BTreeMap<BatchRef, Arc<Batch>>,
     /// Those that are in the store too.
     stored: BTreeSet<BatchRef>,
 }
 
 #[derive(Default)]
-struct Stream {
+struct Queue {
     /// The first position that is not committed.
     next: Position,
-    /// The first batch seen for each position.
-    batches: BTreeMap<Position, Arc<Batch>>,
+    /// The first batch seen for each position, and how many of any author came before it.
+    batches: BTreeMap<Position, (Arc<Batch>, u64)>,
     bytes: usize,
     /// For each position, who reported which digest. Each reporter is in one group.
     reports: BTreeMap<Position, Vec<(Digest, Members)>>,
@@ -43,35 +50,84 @@ struct Stream {
 
 impl Pool {
     pub fn new(committee: Committee, me: Option<ValidatorIndex>, next: &[Position]) -> Self {
-        let streams = next.iter().map(|&next| Stream { next, ..Stream::default() }).collect();
-        Self { committee, me, streams, extra: BTreeMap::new(), stored: BTreeSet::new() }
+        let queues = next.iter().map(|&next| Queue { next, ..Queue::default() }).collect();
+        let (extra, stored) = Default::default();
+        Self { committee, me, queues, bytes: 0, arrivals: 0, extra, stored }
     }
 
     pub(super) fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
-        let streamed = self.streams.get(batch.author.get())?.batches.get(&batch.position);
-        streamed.filter(|held| held.reference == *batch).or_else(|| self.extra.get(batch))
+        let queued = self.queues.get(batch.author.get())?.batches.get(&batch.position);
+        let queued = queued.map(|(held, _)| held);
+        queued.filter(|held| held.reference == *batch).or_else(|| self.extra.get(batch))
     }
 
     pub(super) fn holds(&self, batch: &BatchRef) -> bool {
         self.get(batch).is_some()
     }
 
-    /// The batches in `author`'s stream, in order.
-    pub(super) fn stream(
+    /// The batches in `author`'s queue from a position on, in order.
+    fn queue(
         &self,
         author: ValidatorIndex,
+        from: Position,
     ) -> impl DoubleEndedIterator<Item = &Arc<Batch>> {
-        self.streams[author.get()].batches.values()
+        self.queues[author.get()].batches.range(from..).map(|(_, (batch, _))| batch)
     }
 
     /// One's own batches, in order.
     pub(super) fn own(&self) -> impl DoubleEndedIterator<Item = &Arc<Batch>> {
-        self.me.into_iter().flat_map(|me| self.stream(me))
+        self.own_from(Position::default())
+    }
+
+    pub(super) fn own_from(&self, from: Position) -> impl DoubleEndedIterator<Item = &Arc<Batch>> {
+        self.me.into_iter().flat_map(move |me| self.queue(me, from))
+    }
+
+    /// The batches of `author` that a block may name if `next` is its first that is not ordered.
+    /// Each incarnation has at most one.
+    pub(super) fn following(
+        &self,
+        author: ValidatorIndex,
+        next: Position,
+    ) -> impl Iterator<Item = BatchRef> {
+        let later = self.queue(author, next).take(self.reported_batches());
+        later
+            .map(|batch| batch.reference)
+            .filter(move |one| one.position.distance_from(next) == Some(0))
+    }
+
+    /// Orders the batches in the queues by when they came.
+    pub(super) fn arrival(&self, batch: &BatchRef) -> u64 {
+        self.queues[batch.author.get()].batches[&batch.position].1
+    }
+
+    /// All the batches here that a leader may have a use for.
+    pub(super) fn reportable(&self) -> impl Iterator<Item = BatchRef> {
+        let first = |author| self.queue(author, Position::default()).take(self.reported_batches());
+        self.committee.indexes().flat_map(first).map(|batch| batch.reference)
+    }
+
+    /// The first of one's own batches that `peer` has not reported.
+    pub(super) fn first_unreported(&self, peer: ValidatorIndex) -> Option<Position> {
+        let mut own = self.own().map(|batch| batch.reference);
+        own.find(|batch| !self.holders(batch).contains(peer)).map(|batch| batch.position)
+    }
+
+    /// The first of `author`'s batches that is not here, if it would have a place.
+    pub(super) fn first_wanted(&self, author: ValidatorIndex) -> Option<Position> {
+        let mut wanted = self.queues[author.get()].next;
+        for batch in self.queue(author, wanted) {
+            if batch.reference.position.distance_from(wanted) != Some(0) {
+                break;
+            }
+            wanted = batch.reference.position.next();
+        }
+        self.has_room_at(author, wanted).then_some(wanted)
     }
 
     /// The first of one's own positions that is not committed.
     pub(super) fn own_start(&self) -> Position {
-        self.me.map(|me| self.streams[me.get()].next).unwrap_or_default()
+        self.me.map(|me| self.queues[me.get()].next).unwrap_or_default()
     }
 
     /// The position after the last of one's own batches.
@@ -80,45 +136,56 @@ impl Pool {
         last.unwrap_or(self.own_start())
     }
 
-    /// Whether `me` may sign a batch at `position`, with `unsynced` bytes still to come.
+    /// Whether `me` may sign a batch at `position`, with `unsynced` bytes still to come. It `needs`
+    /// so many bytes uncommitted to keep its links busy.
     pub(super) fn may_author(
         &self,
         me: ValidatorIndex,
         position: Position,
         unsynced: usize,
+        needs: impl FnOnce() -> usize,
     ) -> bool {
-        let stream = &self.streams[me.get()];
-        let ahead = position.distance_from(stream.next).unwrap_or(0);
-        ahead == 0 || (ahead < AUTHOR_BATCHES && stream.bytes + unsynced < self.share())
+        let queue = &self.queues[me.get()];
+        let ahead = position.distance_from(queue.next).unwrap_or(0);
+        let (own, all) = (queue.bytes + unsynced, self.bytes + unsynced);
+        let has_space = || own < self.share() || (all < LONG_LINK_BYTES && own < needs());
+        ahead == 0 || (ahead < self.author_batches() as u64 && has_space())
     }
 
-    /// Whether a member's batch has a place in its author's stream.
+    /// Whether a member's batch has a place in its author's queue.
     pub(super) fn has_room_for(&self, batch: &BatchRef) -> bool {
-        let stream = &self.streams[batch.author.get()];
-        let has_space = stream.batches.len() < STREAM_BATCHES as usize
-            && stream.bytes < SLACK as usize * self.share();
-        // The one that the others wait behind always has.
-        stream.is_within(STREAM_BATCHES, batch.position)
-            && (has_space || batch.position == stream.next)
-            && !stream.batches.contains_key(&batch.position)
+        self.has_room_at(batch.author, batch.position)
     }
 
-    /// Adds a verified batch that is not here yet, and tells whether it joined the stream.
+    fn has_room_at(&self, author: ValidatorIndex, position: Position) -> bool {
+        let queue = &self.queues[author.get()];
+        let has_space = queue.batches.len() < QUEUE_BATCHES as usize
+            && (queue.bytes < SLACK * self.share()
+                || (queue.bytes < MOST_AUTHOR_BYTES && self.bytes < MOST_BYTES));
+        // The one that the others wait behind always has.
+        queue.is_within(QUEUE_BATCHES, position)
+            && (has_space || position == queue.next)
+            && !queue.batches.contains_key(&position)
+    }
+
+    /// Adds a verified batch that is not here yet, and tells whether it joined the queue.
     pub(super) fn insert(&mut self, batch: Arc<Batch>) -> bool {
         let reference = batch.reference;
         let BatchRef { author, position, .. } = reference;
-        let stream = &self.streams[author.get()];
-        if position < stream.next {
+        let queue = &self.queues[author.get()];
+        if position < queue.next {
             return false;
         }
-        let own = Some(author) == self.me && !stream.batches.contains_key(&position);
+        let own = Some(author) == self.me && !queue.batches.contains_key(&position);
         if !own && !self.has_room_for(&reference) {
             self.extra.insert(reference, batch);
             return false;
         }
-        let stream = &mut self.streams[author.get()];
-        stream.bytes += reference.footprint();
-        let replaced = stream.batches.insert(position, batch);
+        let queue = &mut self.queues[author.get()];
+        queue.bytes += reference.footprint();
+        self.bytes += reference.footprint();
+        self.arrivals += 1;
+        let replaced = queue.batches.insert(position, (batch, self.arrivals));
         assert!(replaced.is_none(), "a position keeps its first batch");
         true
     }
@@ -150,14 +217,15 @@ impl Pool {
         position: Position,
         digest: Digest,
     ) {
-        let stream = &mut self.streams[author.get()];
+        let window = self.reported_batches() as u64;
+        let queue = &mut self.queues[author.get()];
         // Otherwise a reporter could open a window for each incarnation that it invents.
-        let is_known = position.incarnation == stream.next.incarnation
-            || stream.batches.contains_key(&position);
-        if !is_known || !stream.is_within(SLACK * AUTHOR_BATCHES, position) {
+        let is_known =
+            position.incarnation == queue.next.incarnation || queue.batches.contains_key(&position);
+        if !is_known || !queue.is_within(window, position) {
             return;
         }
-        let groups = stream.reports.entry(position).or_default();
+        let groups = queue.reports.entry(position).or_default();
         groups.retain_mut(|(_, reporters)| {
             reporters.remove(reporter);
             !reporters.is_empty()
@@ -169,59 +237,29 @@ impl Pool {
     }
 
     pub(super) fn forget_reports_of(&mut self, peer: ValidatorIndex) {
-        let groups = self.streams.iter_mut().flat_map(|stream| stream.reports.values_mut());
+        let groups = self.queues.iter_mut().flat_map(|queue| queue.reports.values_mut());
         groups.flatten().for_each(|(_, reporters)| reporters.remove(peer));
     }
 
     /// Who holds a batch that is here: this node, its author, and those who have said so.
     pub(super) fn holders(&self, batch: &BatchRef) -> Members {
-        let groups = self.streams[batch.author.get()].reports.get(&batch.position);
+        let groups = self.queues[batch.author.get()].reports.get(&batch.position);
         let group = groups.into_iter().flatten().find(|(digest, _)| *digest == batch.digest);
         let mut holders = group.map(|(_, reporters)| *reporters).unwrap_or_default();
         holders.extend(self.me.into_iter().chain([batch.author]));
         holders
     }
 
-    /// The payload for a block whose parent leaves each author at `next`. Authors take turns, and
-    /// `rotation` says who begins, so that full blocks starve nobody.
-    pub(super) fn choose(&self, next: &[Position], rotation: u64) -> Vec<BatchRef> {
-        let mut authors: Vec<_> = self.committee.indexes().zip(next.iter().copied()).collect();
-        authors.rotate_left((rotation % next.len() as u64) as usize);
-        let mut room = BlockRoom::new(&self.committee);
-        let mut payload = Vec::new();
-        while !authors.is_empty() {
-            authors.retain_mut(|(author, next)| {
-                let Some(batch) = self.nameable(*author, *next).filter(|one| room.take(one)) else {
-                    return false;
-                };
-                *next = batch.position.next();
-                payload.push(batch);
-                true
-            });
-        }
-        payload.sort_unstable();
-        payload
-    }
-
-    /// X2: a leader names its own batch, or one that a quorum has reported.
-    fn nameable(&self, author: ValidatorIndex, next: Position) -> Option<BatchRef> {
-        let later = self.streams[author.get()].batches.range(next..).take(REPORTED_BATCHES);
-        later.map(|(_, batch)| batch.reference).find(|batch| {
-            batch.position.distance_from(next) == Some(0)
-                && (Some(author) == self.me
-                    || self.committee.weight_of(self.holders(batch)) >= self.committee.quorum())
-        })
-    }
-
     /// Drops what is settled once all of `author`'s batches before `next` are committed.
     pub(super) fn advance(&mut self, author: ValidatorIndex, next: Position) {
-        let stream = &mut self.streams[author.get()];
-        assert!(next >= stream.next, "a commit is never taken back");
-        stream.next = next;
-        for (_, settled) in stream.batches.extract_if(..next, |_, _| true) {
-            stream.bytes -= settled.reference.footprint();
+        let queue = &mut self.queues[author.get()];
+        assert!(next >= queue.next, "a commit is never taken back");
+        queue.next = next;
+        for (_, (settled, _)) in queue.batches.extract_if(..next, |_, _| true) {
+            self.bytes -= settled.reference.footprint();
+            queue.bytes -= settled.reference.footprint();
         }
-        stream.reports.extract_if(..next, |_, _| true).for_each(drop);
+        queue.reports.extract_if(..next, |_, _| true).for_each(drop);
         let (digest, count, bytes) = Default::default();
         let at = |position| BatchRef { author, position, digest, count, bytes };
         self.stored.extract_if(at(Position::default())..at(next), |_| true).for_each(drop);
@@ -231,17 +269,26 @@ impl Pool {
     /// How many batches and how many groups of reports it holds.
     #[cfg(any(test, feature = "sim"))]
     pub(super) fn sizes(&self) -> (usize, usize) {
-        let batches: usize = self.streams.iter().map(|stream| stream.batches.len()).sum();
-        let reports = self.streams.iter().flat_map(|stream| stream.reports.values());
+        let batches: usize = self.queues.iter().map(|queue| queue.batches.len()).sum();
+        let reports = self.queues.iter().flat_map(|queue| queue.reports.values());
         (batches + self.extra.len(), reports.map(Vec::len).sum())
     }
 
     fn share(&self) -> usize {
-        COMMITTEE_BYTES / self.committee.size()
+        SHARED_BYTES / self.committee.size()
+    }
+
+    fn author_batches(&self) -> usize {
+        LEAST_AUTHOR_BATCHES.max(COMMITTEE_BATCHES / self.committee.size().max(4))
+    }
+
+    /// How many of an author's batches a leader may have a use for.
+    fn reported_batches(&self) -> usize {
+        SLACK * self.author_batches()
     }
 }
 
-impl Stream {
+impl Queue {
     fn is_within(&self, window: u64, position: Position) -> bool {
         position.distance_from(self.next).is_some_and(|ahead| ahead < window)
     }

@@ -1,17 +1,27 @@
 //! What the mempool is asked, and what it answers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::batcher::Batcher;
-use super::pool::{Pool, REPORTED_BATCHES};
+use super::payload;
+use super::pool::Pool;
+use super::streams::Streams;
 use super::submissions::Submissions;
 use crate::api::{NodeError, Offence, SubmitError};
 use crate::chain::{ChainState, Commit, Tree};
 use crate::crypto::Verifier;
-use crate::io::{Executed, Message, Output, Stored, Ticket};
-use crate::parts::common::{EpochConfig, Io, Notary};
+use crate::io::{Executed, Message, Output, RequestId, Stored, Ticket};
+use crate::parts::common::{EpochConfig, Io, Links, Notary};
 use crate::primitives::{Members, Transactions, ValidatorIndex};
 use crate::types::{Batch, BatchId, BatchRef, ExecutionResult, Position};
+
+/// A block may have this much that a quorum has not reported, or what its leader can send to a
+/// quorum in this part of a view timeout.
+const LEAST_ALLOWANCE: usize = 16 << 10;
+const ALLOWANCE_DIVISOR: u32 = 8;
+/// A batch is committed about four round trips after it was sealed. The rest is a reserve.
+const UNCOMMITTED_ROUND_TRIPS: u32 = 6;
 
 pub(crate) struct Mempool {
     config: EpochConfig,
@@ -19,8 +29,7 @@ pub(crate) struct Mempool {
     submissions: Submissions,
     batcher: Batcher,
     pool: Pool,
-    /// One's own batches below this were sent before the last tick.
-    stale_below: Position,
+    streams: Streams,
 }
 
 impl Mempool {
@@ -55,8 +64,9 @@ impl Mempool {
 
     fn with(config: EpochConfig, pool: Pool, submissions: Submissions) -> Self {
         let verifier = Verifier::new(config.committee.clone(), config.scheme, None);
-        let (batcher, stale_below) = (Batcher::new(&config), Position::default());
-        Self { config, verifier, submissions, batcher, pool, stale_below }
+        let (batcher, streams) =
+            (Batcher::new(&config), Streams::new(config.clone(), pool.own_end()));
+        Self { config, verifier, submissions, batcher, pool, streams }
     }
 
     /// The position after the last of one's own batches.
@@ -70,10 +80,13 @@ impl Mempool {
         ticket: Ticket,
         transactions: Transactions,
         is_validator: bool,
+        links: &Links,
         io: &mut Io,
     ) {
+        let unsent = self.submissions.unsealed_bytes() + self.batcher.unsynced_bytes();
+        let are_full = self.streams.are_full(&self.pool, unsent, links.members, io.now());
         let admitted = match is_validator {
-            true => self.submissions.admit(ticket, transactions),
+            true => self.submissions.admit(ticket, transactions, are_full),
             false => Err(SubmitError::NotAValidator),
         };
         if let Err(refusal) = admitted {
@@ -94,21 +107,31 @@ impl Mempool {
         &mut self,
         heard: impl FnOnce() -> Members,
         signing: (&mut Notary, &Tree),
+        links: &Links,
         io: &mut Io,
     ) -> Result<(), NodeError> {
         let me = self.config.me.expect("only a member seals");
         if !self.submissions.has_unsealed() || !self.config.is_quorum_with_me(heard()) {
             return Ok(());
         }
-        self.batcher.seal(me, &mut self.submissions, &self.pool, signing, io)
+        let (streams, now) = (&self.streams, io.now());
+        let needs = || {
+            let round_trips = streams.quorum_round_trip(links.members) * UNCOMMITTED_ROUND_TRIPS;
+            streams.quorum_bytes(links.members, round_trips, now)
+        };
+        self.batcher.seal(me, &mut self.submissions, (&self.pool, needs), signing, io)
     }
 
     /// One's own batch is safe on disk.
-    pub fn on_own_batch(&mut self, batch: Arc<Batch>, io: &mut Io) {
+    pub fn on_own_batch(&mut self, batch: Arc<Batch>) {
         self.batcher.note_synced(&batch.reference);
-        io.outbox.send(self.config.others, Message::Batch(batch.clone()));
         self.pool.mark_stored(&batch.reference);
         self.pool.insert(batch);
+    }
+
+    /// Sends one's own batches on, as far as each link has room.
+    pub fn stream(&mut self, links: &Links, io: &mut Io) {
+        self.streams.send(&self.pool, links.members, io);
     }
 
     /// Takes a batch from its author's stream, as [`insert`](Self::insert) does. One that has no place
@@ -161,11 +184,19 @@ impl Mempool {
     }
 
     /// The payload for a child of `parent` that carries `result`.
-    pub fn choose(&self, parent: &ChainState, result: &ExecutionResult) -> Vec<BatchRef> {
-        match parent.allows_payload(&self.config.committee, result) {
-            true => self.pool.choose(&parent.next_batches, parent.block.height.0),
-            false => Vec::new(),
+    pub fn choose(
+        &self,
+        parent: &ChainState,
+        result: &ExecutionResult,
+        links: &Links,
+        now: Duration,
+    ) -> Vec<BatchRef> {
+        if !parent.allows_payload(&self.config.committee, result) {
+            return Vec::new();
         }
+        let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
+        let allowance = LEAST_ALLOWANCE.max(self.streams.quorum_bytes(links.members, time, now));
+        payload::choose(&self.pool, &self.config, &parent.next_batches, allowance)
     }
 
     /// Stores the batches of a block that gets a vote or is committed. Others' are stored no sooner,
@@ -198,8 +229,11 @@ impl Mempool {
     }
 
     /// X2: takes a peer's word for which batches it holds.
-    pub fn on_report(&mut self, from: ValidatorIndex, batches: &[BatchId]) {
+    pub fn on_report(&mut self, from: ValidatorIndex, batches: &[BatchId], now: Duration) {
         for &(author, position, digest) in batches {
+            if Some(author) == self.config.me {
+                self.streams.on_report(from, position, now);
+            }
             self.pool.note_report(from, author, position, digest);
         }
     }
@@ -210,27 +244,37 @@ impl Mempool {
 
     /// All the batches here that a leader may have a use for.
     pub fn full_report(&self) -> Vec<BatchId> {
-        let authors = self.config.committee.indexes();
-        let held = authors.flat_map(|author| self.pool.stream(author).take(REPORTED_BATCHES));
-        held.map(|batch| batch.reference.id()).collect()
+        self.pool.reportable().map(|batch| batch.id()).collect()
     }
 
-    /// At each tick: sends again what the `connected` have not reported since the last one.
-    pub fn resend_stale(&mut self, connected: Members, io: &mut Io) {
-        let stale_below = std::mem::replace(&mut self.stale_below, self.pool.own_end());
-        self.resend(connected, stale_below, io);
+    /// X5: at each tick, asks the members whose reports are overdue what they lack.
+    pub fn tick(&mut self, links: &Links, io: &mut Io) {
+        self.streams.tick(&self.pool, links.members, io);
     }
 
-    /// Sends a peer all of one's own batches that it has not reported.
-    pub fn resend_to(&self, peer: ValidatorIndex, io: &mut Io) {
-        self.resend(peer.into(), self.pool.own_end(), io);
+    /// Asks a member whose link or epoch is new what it lacks.
+    pub fn greet(&mut self, peer: ValidatorIndex, io: &mut Io) {
+        self.streams.greet(peer, &self.pool, io);
     }
 
-    fn resend(&self, peers: Members, end: Position, io: &mut Io) {
-        for batch in self.pool.own().take_while(|batch| batch.reference.position < end) {
-            let lacking = peers.without(self.pool.holders(&batch.reference));
-            io.outbox.send(lacking, Message::Batch(batch.clone()));
-        }
+    /// X5: all that `author` streamed before its mark has come or is lost, so it is told where to go
+    /// on. A node that `is_far_behind` wants nothing.
+    pub fn on_mark(&self, author: ValidatorIndex, id: RequestId, is_far_behind: bool, io: &mut Io) {
+        let wanted = self.pool.first_wanted(author).filter(|_| !is_far_behind);
+        io.outbox.send(author, Message::Marked(id, wanted));
+    }
+
+    pub fn on_marked(&mut self, peer: ValidatorIndex, id: RequestId, wanted: Option<Position>) {
+        self.streams.on_marked(peer, id, wanted);
+    }
+
+    pub fn on_pong(&mut self, peer: ValidatorIndex, sent: u64, now: Duration) {
+        self.streams.on_pong(peer, sent, now);
+    }
+
+    /// The members to whom one of this node's batches has long been on its way.
+    pub fn backed_up(&self, now: Duration) -> Members {
+        self.streams.backed_up(now)
     }
 
     /// How many batches and how many groups of reports it holds.

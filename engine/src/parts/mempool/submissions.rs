@@ -49,7 +49,12 @@ impl Submissions {
     }
 
     /// Takes all of `transactions` or none.
-    pub fn admit(&mut self, ticket: Ticket, transactions: Transactions) -> Result<(), SubmitError> {
+    pub fn admit(
+        &mut self,
+        ticket: Ticket,
+        transactions: Transactions,
+        are_links_full: bool,
+    ) -> Result<(), SubmitError> {
         let longest = transactions.longest().ok_or(SubmitError::Empty)?;
         let limit = self.committee.spec().limits.max_transaction_bytes as usize;
         if longest > limit {
@@ -60,7 +65,8 @@ impl Submissions {
         if bytes > limit {
             return Err(SubmitError::SubmissionTooLarge { bytes, limit });
         }
-        if self.waiting_bytes + bytes > limit || self.waiting.len() >= QUEUE_SUBMISSIONS {
+        let is_full = self.waiting_bytes + bytes > limit || self.waiting.len() >= QUEUE_SUBMISSIONS;
+        if is_full || are_links_full {
             return Err(SubmitError::QueueFull);
         }
         self.wait_for(Some(ticket), &transactions);
@@ -85,6 +91,10 @@ impl Submissions {
             outcome: Ok(Receipt::default()),
         });
         self.waiting_bytes += bytes;
+    }
+
+    pub fn unsealed_bytes(&self) -> usize {
+        self.unsealed_bytes
     }
 
     pub fn has_unsealed(&self) -> bool {

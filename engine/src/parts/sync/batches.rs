@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::inflow::{Deadline, Inflow};
 use super::sources::{Sources, candidates};
 use crate::chain::Node;
 use crate::io::{ANSWER_BYTES, MAX_LISTED_BATCHES, Message, RequestId};
@@ -19,6 +20,11 @@ const PIPELINE_BYTES: usize = 9 * ANSWER_BYTES;
 const REQUESTS_PER_PEER: usize = 3;
 /// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
 const GRACE_DIVISOR: u32 = 16;
+/// A stream that has not moved for this part of a period is taken to have nothing more.
+const STILL_DIVISOR: u32 = 3;
+/// One that moves is waited for, but not beyond this many periods and the batch's time at this rate.
+const STREAM_PERIODS: u32 = 2;
+const SLOW_BYTES_PER_SECOND: f64 = 256e3;
 
 #[derive(Default)]
 pub(super) struct BatchFetcher {
@@ -28,10 +34,9 @@ pub(super) struct BatchFetcher {
 }
 
 struct Request {
-    peer: PublicKey,
     batches: Vec<BatchRef>,
     bytes: usize,
-    deadline: Duration,
+    deadline: Deadline,
 }
 
 impl BatchFetcher {
@@ -39,33 +44,33 @@ impl BatchFetcher {
         self.wanted.contains(batch)
     }
 
-    pub fn open_requests(&self, peer: &PublicKey) -> usize {
-        self.requests_to(peer).count()
+    /// How many requests `peer` has yet to answer, and for how many bytes.
+    pub fn open_to(&self, peer: &PublicKey) -> (usize, usize) {
+        let open = self.requests.values().filter(|request| request.deadline.peer == *peer);
+        open.fold((0, 0), |(count, bytes), request| (count + 1, bytes + request.bytes))
     }
 
     /// No answer will come from `peer`.
     pub fn forget(&mut self, peer: &PublicKey) {
-        self.requests.retain(|_, request| request.peer != *peer);
+        self.requests.retain(|_, request| request.deadline.peer != *peer);
     }
 
     /// Asks for what the mempool does not hold of the decided blocks, and then of the `proposed`.
+    /// `queued` tells how many bytes of other answers a peer owes.
     pub fn fetch<'a>(
         &mut self,
         proposed: impl Iterator<Item = &'a Node>,
         holds: impl Fn(&BatchRef) -> bool,
+        queued: impl Fn(&PublicKey) -> usize,
         sources: &mut Sources,
         chain: ChainInfo<'a>,
         io: &mut Io,
     ) {
         let now = io.now();
-        for (_, expired) in
-            self.requests.extract_if(.., |_, request| io.clock.is_due(request.deadline))
-        {
-            sources.note_failure(expired.peer, chain, now);
-        }
+        self.requests.retain(|_, request| !sources.expires(&mut request.deadline, chain, io));
 
         let mut due = self
-            .missing(chain.tree.decided().chain(proposed), holds, chain, io)
+            .missing(chain.tree.decided().chain(proposed), holds, &sources.inflow, chain, io)
             .into_iter()
             .peekable();
         while let Some(&(_, holder)) = due.peek() {
@@ -86,20 +91,21 @@ impl BatchFetcher {
             };
             let share = PIPELINE_BYTES / chain.config.others.len().max(1);
             best.retain(|peer| {
-                let (count, open) =
-                    (self.open_requests(peer), self.requests_to(peer).map(|one| one.bytes));
+                let (count, open) = self.open_to(peer);
                 count == 0
                     || (count < REQUESTS_PER_PEER
-                        && open.sum::<usize>() + bytes <= share
+                        && open + bytes <= share
                         && sources.is_sound(peer, now))
             });
             if let Some(peer) = sources.next_in_rotation(&best) {
-                let (id, deadline) = (sources.new_request(), io.wake_in(chain.round.timeout));
+                let all = queued(&peer) + self.open_to(&peer).1 + bytes;
+                let deadline = sources.inflow.expect(peer, all, chain.round.timeout, io);
+                let id = sources.new_request();
                 io.outbox.send_to(
                     vec![peer],
                     Message::GetBatches { request: id, batches: batches.clone() },
                 );
-                self.requests.insert(id, Request { peer, batches, bytes, deadline });
+                self.requests.insert(id, Request { batches, bytes, deadline });
             }
         }
     }
@@ -113,7 +119,8 @@ impl BatchFetcher {
         chain: ChainInfo<'_>,
         now: Duration,
     ) {
-        let Some(request) = self.requests.get_mut(&id).filter(|request| request.peer == peer)
+        let Some(request) =
+            self.requests.get_mut(&id).filter(|request| request.deadline.peer == peer)
         else {
             return;
         };
@@ -125,16 +132,9 @@ impl BatchFetcher {
             }
         } else {
             self.requests.remove(&id);
-            // Its answers come one after the other, so the next has had no time yet.
-            let later = self.requests.range_mut(id..).map(|(_, request)| request);
-            later
-                .filter(|one| one.peer == peer)
-                .for_each(|one| one.deadline = now + chain.round.timeout);
+            let later = self.requests.range_mut(id..).map(|(_, request)| &mut request.deadline);
+            later.filter(|one| one.peer == peer).for_each(|one| sources.inflow.restart(one, now));
         }
-    }
-
-    fn requests_to(&self, peer: &PublicKey) -> impl Iterator<Item = &Request> {
-        self.requests.values().filter(move |request| request.peer == *peer)
     }
 
     /// Notes which batches are wanted, and gives those to ask for now, each with its proposer if that
@@ -143,9 +143,11 @@ impl BatchFetcher {
         &mut self,
         blocks: impl Iterator<Item = &'a Node>,
         holds: impl Fn(&BatchRef) -> bool,
-        ChainInfo { config, round, .. }: ChainInfo<'_>,
+        inflow: &Inflow,
+        chain: ChainInfo<'_>,
         io: &mut Io,
     ) -> Vec<(BatchRef, Option<PublicKey>)> {
+        let config = chain.config;
         let asked: BTreeSet<_> = self.requests.values().flat_map(|one| &one.batches).collect();
         self.wanted.clear();
         let (mut due, mut bytes, mut count) = (Vec::new(), 0, 0);
@@ -155,13 +157,12 @@ impl BatchFetcher {
             }
             bytes += node.block.payload_footprint();
             count += node.block.payload.len();
-            let ask_at = node.proposed_at.map(|at| at + round.timeout / GRACE_DIVISOR);
             let holder =
                 node.qc.is_none().then(|| config.key_of(config.committee.leader(node.block.view)));
             for batch in node.block.payload.iter().filter(|batch| !holds(batch)) {
                 if self.wanted.insert(*batch)
                     && !asked.contains(batch)
-                    && ask_at.is_none_or(|at| io.clock.is_due(at))
+                    && ask_at(node, batch, inflow, chain).is_none_or(|at| io.clock.is_due(at))
                 {
                     due.push((*batch, holder));
                 }
@@ -169,4 +170,25 @@ impl BatchFetcher {
         }
         due
     }
+}
+
+/// X7: when to ask for a batch that a new block names, since its author's own copy may be on its
+/// way. A vote that may be needed waits for that for half a view timeout, and a commit for longer.
+fn ask_at(
+    node: &Node,
+    batch: &BatchRef,
+    inflow: &Inflow,
+    ChainInfo { config, round, .. }: ChainInfo<'_>,
+) -> Option<Duration> {
+    let (proposed_at, period) = (node.proposed_at?, config.link_period());
+    let patience = match node.qc {
+        None => round.timeout / 2,
+        Some(_) => {
+            let transfer = batch.footprint() as f64 / SLOW_BYTES_PER_SECOND;
+            period * STREAM_PERIODS + Duration::from_secs_f64(transfer)
+        }
+    };
+    let moved_at = inflow.streaming_towards(&config.key_of(batch.author), batch.position);
+    let given_up = moved_at.map(|at| (at + period / STILL_DIVISOR).min(proposed_at + patience));
+    given_up.max(Some(proposed_at + round.timeout / GRACE_DIVISOR))
 }

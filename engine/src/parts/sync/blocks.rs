@@ -1,18 +1,22 @@
 //! Fetching runs of certified blocks, lowest first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::inflow::Deadline;
 use super::sources::{Sources, candidates};
 use super::waypoints::{Vetted, Waypoints};
-use crate::io::{MAX_ANSWERED_BLOCKS, Message, RequestId, Run};
+use crate::io::{ANSWER_BYTES, MAX_ANSWERED_BLOCKS, Message, RequestId, Run};
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, PublicKey};
 use crate::types::Qc;
 
 /// With no more blocks than this to go, the present view may depend on the answer.
 const URGENT_BLOCKS: u64 = 2;
+/// About the most that a block takes in an answer, besides its signatures.
+const BLOCK_BYTES: usize = 8 << 10;
+const BYTES_PER_SIGNER: usize = 128;
 
 #[derive(Default)]
 pub(super) struct BlockFetcher {
@@ -26,9 +30,12 @@ pub(super) struct BlockFetcher {
 struct Request {
     id: RequestId,
     from: Height,
-    /// Who has yet to answer.
-    asked: BTreeSet<PublicKey>,
-    deadline: Duration,
+    /// How large an answer may be.
+    bytes: usize,
+    /// Who has yet to answer, and until when.
+    asked: BTreeMap<PublicKey, Deadline>,
+    /// Until when nobody else is asked, if all have failed and no better peer is left.
+    earliest_retry: Duration,
 }
 
 /// What came of a peer's answer.
@@ -46,11 +53,11 @@ pub(crate) enum BlocksAnswer {
 
 impl BlockFetcher {
     /// Asks for the next run. `missing_parents` are the QCs that proposals build on, and `queued`
-    /// tells how many other requests a peer has yet to answer.
+    /// tells how many other requests a peer has yet to answer, and for how many bytes.
     pub fn fetch<'a>(
         &mut self,
         missing_parents: impl Iterator<Item = &'a Arc<Qc>>,
-        queued: impl Fn(&PublicKey) -> usize,
+        queued: impl Fn(&PublicKey) -> (usize, usize),
         sources: &mut Sources,
         chain: ChainInfo<'a>,
         io: &mut Io,
@@ -59,11 +66,12 @@ impl BlockFetcher {
             (self.request, self.cursor) = (None, None);
             return;
         };
-        if let Some(request) = self.request.take_if(|request| io.clock.is_due(request.deadline)) {
-            request.asked.into_iter().for_each(|peer| sources.note_failure(peer, chain, io.now()));
-        }
-        if self.request.is_some() {
-            return;
+        if let Some(request) = &mut self.request {
+            request.asked.retain(|_, deadline| !sources.expires(deadline, chain, io));
+            if !request.asked.is_empty() || !io.clock.is_due(request.earliest_retry) {
+                return;
+            }
+            self.request = None;
         }
 
         let traced = self.waypoints(chain).map(|waypoints| waypoints.next(chain.tree));
@@ -74,16 +82,27 @@ impl BlockFetcher {
         if (chain.tree.room() as u64) < height.above(from).min(MAX_ANSWERED_BLOCKS as u64) {
             return;
         }
-        let asked = whom_to_ask(&tip, from, sources, chain, io.now());
-        // The answer comes behind those for batches.
-        let Some(ahead) = asked.iter().map(queued).min() else { return };
-        let (id, deadline) =
-            (sources.new_request(), io.wake_in(chain.round.timeout / 2 * ahead.max(1) as u32));
-        io.outbox.send_to(
-            asked.iter().copied().collect(),
-            Message::GetBlocks { request: id, tip, from },
-        );
-        self.request = Some(Request { id, from, asked, deadline });
+        let peers = whom_to_ask(&tip, from, sources, chain, io.now());
+        let blocks = (height.above(from).min(MAX_ANSWERED_BLOCKS as u64) + 2) as usize;
+        let block_bytes = BLOCK_BYTES + BYTES_PER_SIGNER * chain.config.committee.size();
+        let (bytes, half) = (ANSWER_BYTES.min(blocks * block_bytes), chain.round.timeout / 2);
+        let deadline = |peer: &PublicKey| {
+            // The answer comes behind those for batches.
+            let (requests, ahead) = queued(peer);
+            (*peer, sources.inflow.expect(*peer, ahead + bytes, half * requests.max(1) as u32, io))
+        };
+        let asked: BTreeMap<_, _> = peers.iter().map(deadline).collect();
+        if !asked.is_empty() {
+            let (id, earliest_retry) = (sources.new_request(), io.now() + half);
+            let request = Message::GetBlocks { request: id, tip, from };
+            io.outbox.send_to(peers.into_iter().collect(), request);
+            self.request = Some(Request { id, from, bytes, asked, earliest_retry });
+        }
+    }
+
+    /// How many bytes `peer` may yet send in answer.
+    pub fn open_to(&self, peer: &PublicKey) -> usize {
+        self.request.as_ref().filter(|one| one.asked.contains_key(peer)).map_or(0, |one| one.bytes)
     }
 
     /// The part of an answer that may go into the tree, or else what came of it.
@@ -113,7 +132,8 @@ impl BlockFetcher {
         chain: ChainInfo<'_>,
         now: Duration,
     ) {
-        let is_answered = |request: &mut Request| request.id == id && request.asked.contains(&peer);
+        let is_answered =
+            |request: &mut Request| request.id == id && request.asked.contains_key(&peer);
         let Some(mut request) = self.request.take_if(is_answered) else { return };
         match answer {
             BlocksAnswer::Traced => {}
@@ -136,7 +156,8 @@ impl BlockFetcher {
 
     /// No answer will come from `peer`.
     pub fn forget(&mut self, peer: &PublicKey) {
-        self.request.take_if(|request| request.asked.remove(peer) && request.asked.is_empty());
+        self.request
+            .take_if(|request| request.asked.remove(peer).is_some() && request.asked.is_empty());
     }
 }
 

@@ -2,10 +2,11 @@
 //!
 //! Every answer proves itself: blocks by a certificate, batches by a block that names them, and
 //! chunks by their manifest. So a late answer is as good as a prompt one, and a peer that is silent
-//! or wrong costs only a retry.
+//! or wrong costs only a retry. Nothing is asked for again while it is arriving.
 
 mod batches;
 mod blocks;
+mod inflow;
 mod offers;
 mod serve;
 mod sources;

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::inflow::{Deadline, Inflow};
 use crate::io::RequestId;
-use crate::parts::common::ChainInfo;
+use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::PublicKey;
 
-/// For how many view timeouts a peer that failed is asked only if there is nobody else.
+/// A peer that failed is asked only if there is nobody else, for this many times the time that it
+/// cost or the view timeout.
 const BACKOFF_TIMEOUTS: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Sources {
+    pub inflow: Inflow,
     last_request: RequestId,
     /// Peers are asked in rotation, so a slow one gets only its share of the requests.
     last_asked: Option<PublicKey>,
@@ -37,7 +40,25 @@ impl Sources {
         self.avoided_until.insert(peer, now + chain.round.timeout * BACKOFF_TIMEOUTS);
     }
 
+    /// Whether a request has expired, which counts against its peer.
+    pub fn expires(&mut self, deadline: &mut Deadline, chain: ChainInfo<'_>, io: &mut Io) -> bool {
+        let has_expired = self.inflow.has_expired(deadline, io);
+        if has_expired {
+            let lost = deadline.overtime().max(chain.round.timeout);
+            self.avoided_until.insert(deadline.peer, io.now() + lost * BACKOFF_TIMEOUTS);
+        }
+        has_expired
+    }
+
+    /// A new epoch gives every peer a fresh start.
+    pub fn begin_epoch(&mut self) {
+        self.avoided_until.clear();
+        self.inflow.begin_epoch();
+    }
+
+    /// So does a new link, or the loss of one.
     pub fn forgive(&mut self, peer: &PublicKey) {
+        self.inflow.forget(peer);
         self.avoided_until.remove(peer);
     }
 

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::batches::BatchFetcher;
 use super::blocks::{BlockFetcher, BlocksAnswer};
 use super::offers::Offers;
 use super::sources::Sources;
 use super::state_sync::StateSync;
-use crate::api::Offence;
+use crate::api::{Lane, Offence};
 use crate::chain::{Manifest, Node, SnapshotId};
-use crate::io::{MAX_LISTED_BATCHES, RequestId, Run};
+use crate::io::{MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, RequestId, Run};
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, PublicKey};
 use crate::types::{Batch, BatchRef, Qc};
@@ -21,11 +22,15 @@ const BEHIND_BLOCKS: u64 = 64;
 const MISSING_BLOCKS: u64 = 8;
 /// until it has that block and no more than this many decided ones wait.
 const CLOSE_BLOCKS: u64 = 2;
+/// It is far behind if it lacks a whole run of blocks, or those that wait span this many periods.
+const FAR_PERIODS: u32 = 4;
 
 pub(crate) struct Syncer {
     /// How many blocks a snapshot must spare. `None` if the application cannot import one.
     snapshot_distance: Option<u64>,
     is_catching_up: bool,
+    is_far_behind: bool,
+    sources: Sources,
     offers: Offers,
     state: StateSync,
     epoch: ThisEpoch,
@@ -33,24 +38,33 @@ pub(crate) struct Syncer {
 
 #[derive(Default)]
 struct ThisEpoch {
-    sources: Sources,
     blocks: BlockFetcher,
     batches: BatchFetcher,
 }
 
 impl Syncer {
     pub fn new(snapshot_distance: Option<u64>) -> Self {
-        let (offers, state, epoch) = Default::default();
-        Self { snapshot_distance, is_catching_up: false, offers, state, epoch }
+        let (is_catching_up, is_far_behind, sources, offers, state, epoch) = Default::default();
+        Self { snapshot_distance, is_catching_up, is_far_behind, sources, offers, state, epoch }
     }
 
     pub fn begin_epoch(&mut self) {
         self.epoch = ThisEpoch::default();
+        self.sources.begin_epoch();
+    }
+
+    pub fn on_received(&mut self, peer: PublicKey, lane: Lane, count: u64, io: &Io) {
+        self.sources.inflow.note_bytes(peer, lane, count, io.now());
+    }
+
+    /// A batch has come on the stream from `peer`.
+    pub fn on_streamed(&mut self, peer: PublicKey, batch: &BatchRef, io: &Io) {
+        self.sources.inflow.note_streamed(peer, batch.position, io.now());
     }
 
     /// The link to `peer` changed, so no answer will come from it, and it deserves a fresh start.
     pub fn on_link(&mut self, peer: &PublicKey, is_connected: bool) {
-        self.epoch.sources.forgive(peer);
+        self.sources.forgive(peer);
         self.epoch.batches.forget(peer);
         self.epoch.blocks.forget(peer);
         if !is_connected {
@@ -63,7 +77,12 @@ impl Syncer {
         self.is_catching_up
     }
 
-    pub fn measure_lag(&mut self, ChainInfo { tree, highest, round, .. }: ChainInfo<'_>) {
+    /// Whether it is so far behind that new batches are of no use to it yet.
+    pub fn is_far_behind(&self) -> bool {
+        self.is_far_behind
+    }
+
+    pub fn measure_lag(&mut self, ChainInfo { config, tree, highest, round, .. }: ChainInfo<'_>) {
         let height = tree.root().block.height;
         let (waiting, gap) =
             (tree.last_decided().height.above(height), highest.qc.block.height.above(height));
@@ -71,6 +90,11 @@ impl Syncer {
             true => !round.has_parent || waiting > CLOSE_BLOCKS,
             false => waiting >= BEHIND_BLOCKS || (!round.has_parent && gap >= MISSING_BLOCKS),
         };
+        let span =
+            Duration::from_millis(tree.top().timestamp.0.saturating_sub(tree.root().timestamp.0));
+        self.is_far_behind = self.state.is_fetching()
+            || (!round.has_parent && gap >= MAX_ANSWERED_BLOCKS as u64)
+            || (self.is_catching_up && span > config.link_period() * FAR_PERIODS);
     }
 
     /// Asks for the blocks that certificates and proposals build on, and for the batches that blocks
@@ -84,9 +108,9 @@ impl Syncer {
         io: &mut Io,
     ) {
         if chain.lineage.is_whole() && !self.state.is_expected(&self.offers, chain.lineage) {
-            let ThisEpoch { sources, blocks, batches } = &mut self.epoch;
-            blocks.fetch(missing_parents, |peer| batches.open_requests(peer), sources, chain, io);
-            batches.fetch(proposed, holds, sources, chain, io);
+            let (ThisEpoch { blocks, batches }, sources) = (&mut self.epoch, &mut self.sources);
+            blocks.fetch(missing_parents, |peer| batches.open_to(peer), sources, chain, io);
+            batches.fetch(proposed, holds, |peer| blocks.open_to(peer), sources, chain, io);
         }
     }
 
@@ -102,7 +126,7 @@ impl Syncer {
         chain: ChainInfo<'_>,
         io: &Io,
     ) {
-        self.epoch.blocks.on_answer(request, answer, &mut self.epoch.sources, chain, io.now());
+        self.epoch.blocks.on_answer(request, answer, &mut self.sources, chain, io.now());
     }
 
     pub fn wants(&self, batch: &BatchRef) -> bool {
@@ -126,7 +150,7 @@ impl Syncer {
         chain: ChainInfo<'_>,
         io: &Io,
     ) {
-        self.epoch.batches.on_answer(request, holds, &mut self.epoch.sources, chain, io.now());
+        self.epoch.batches.on_answer(request, holds, &mut self.sources, chain, io.now());
     }
 
     pub fn on_offers(&mut self, peer: PublicKey, offers: Vec<SnapshotId>) -> Result<(), Offence> {
@@ -147,7 +171,7 @@ impl Syncer {
         io: &mut Io,
     ) -> Option<Arc<Manifest>> {
         if self.state.is_fetching() {
-            return self.state.fetch(may_install, &self.offers, &mut self.epoch.sources, chain, io);
+            return self.state.fetch(may_install, &self.offers, &mut self.sources, chain, io);
         }
         self.state.consider(self.snapshot_distance?, &self.offers, chain, io);
         None

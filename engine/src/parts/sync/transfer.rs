@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::inflow::Deadline;
 use super::offers::Offers;
 use super::sources::Sources;
-use crate::api::{Event, Offence};
+use crate::api::{Event, MAX_CHUNK_BYTES, Offence};
 use crate::chain::{Manifest, SnapshotId, chunk_digest};
 use crate::crypto::Verifier;
 use crate::io::{Message, Output, Task};
@@ -26,7 +27,7 @@ pub(super) struct Transfer {
     /// `None` until the chunks of an earlier attempt have been counted.
     missing: Option<BTreeSet<u32>>,
     /// By chunk, with `None` for the manifest: who was asked, and until when it is waited for.
-    requests: BTreeMap<Option<u32>, (PublicKey, Duration)>,
+    requests: BTreeMap<Option<u32>, Deadline>,
     /// How many chunks wait for the disk.
     storing: usize,
     last_progress: Duration,
@@ -53,7 +54,9 @@ impl Transfer {
     /// Whether it has long waited for its peers in vain.
     pub fn has_stalled(&self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
         let is_scanning = self.manifest.is_some() && self.missing.is_none();
-        let waits_for_peers = self.complete().is_none() && self.storing == 0 && !is_scanning;
+        let is_arriving = self.requests.values().any(|one| !one.overtime().is_zero());
+        let waits_for_peers =
+            self.complete().is_none() && self.storing == 0 && !is_scanning && !is_arriving;
         waits_for_peers
             && io.clock.is_due(self.last_progress + chain.round.timeout * ABANDON_TIMEOUTS)
     }
@@ -66,11 +69,7 @@ impl Transfer {
         io: &mut Io,
     ) {
         let (now, snapshot) = (io.now(), self.id);
-        for (_, (peer, _)) in
-            self.requests.extract_if(.., |_, (_, deadline)| io.clock.is_due(*deadline))
-        {
-            sources.note_failure(peer, chain, now);
-        }
+        self.requests.retain(|_, deadline| !sources.expires(deadline, chain, io));
         let chunks = self.missing.iter().flatten().map(|index| Some(*index));
         let parts = self.manifest.is_none().then_some(None).into_iter().chain(chunks);
         let room = OPEN_CHUNKS.saturating_sub(self.requests.len() + self.storing);
@@ -80,12 +79,12 @@ impl Transfer {
             let holders =
                 chain.links.all.iter().filter(|peer| offers.is_offered_by(peer, &snapshot));
             let mut holders = sources.best(holders.copied().collect(), now);
-            holders.retain(|peer| {
-                self.requests.values().filter(|(asked, _)| asked == peer).count()
-                    < REQUESTS_PER_PEER
-            });
+            let open =
+                |peer: &PublicKey| self.requests.values().filter(|one| one.peer == *peer).count();
+            holders.retain(|peer| open(peer) < REQUESTS_PER_PEER);
             let Some(peer) = sources.next_in_rotation(&holders) else { break };
-            self.requests.insert(part, (peer, io.wake_in(chain.round.timeout * 2)));
+            let (bytes, period) = ((open(&peer) + 1) * MAX_CHUNK_BYTES, chain.round.timeout * 2);
+            self.requests.insert(part, sources.inflow.expect(peer, bytes, period, io));
             let request = part.map_or(Message::GetManifest(snapshot), |index| Message::GetChunk {
                 snapshot,
                 index,
@@ -148,7 +147,7 @@ impl Transfer {
             return Ok(());
         }
         if chunk_digest(&bytes) != manifest.contents.chunks[index as usize] {
-            self.requests.retain(|_, (asked, _)| *asked != peer);
+            self.requests.retain(|_, deadline| deadline.peer != peer);
             offers.forget(&peer);
             return if bytes.is_empty() { Ok(()) } else { Err(Offence::Malformed) };
         }

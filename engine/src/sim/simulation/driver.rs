@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::state::Simulation;
-use crate::api::{Application, NodeError};
-use crate::io::{Input, Job, Message, Output, Stored, SyncId};
+use crate::api::{Application, Lane, NodeError};
+use crate::io::{COUNT_INTERVAL, Input, Job, Message, Output, Stored, SyncId};
 use crate::primitives::{Epoch, PublicKey};
 use crate::replica::{Identity, Replica};
 use crate::sim::monitor::{Property, SubmissionId};
@@ -102,8 +102,28 @@ impl<A: Application> Simulation<A> {
         }
     }
 
+    /// Tells a replica how much has come over its links of limited bandwidth.
+    fn count_arrivals(&mut self, index: usize) -> Result<(), NodeError> {
+        let now = self.hosts[index].clocks(self.now());
+        for from in 0..self.hosts.len() {
+            if !self.hosts[index].linked[from] || !self.hosts[from].uplink.limits(index) {
+                continue;
+            }
+            for lane in Lane::BULK {
+                let count = self.bytes_arrived(from, index, lane);
+                let input = Input::Received(self.hosts[from].key, lane, count);
+                self.hosts[index].replica.as_mut().map_or(Ok(()), |one| one.handle(now, input))?;
+            }
+        }
+        Ok(())
+    }
+
     fn step(&mut self, index: usize) -> Result<(), NodeError> {
         let now = self.now();
+        if now >= self.hosts[index].counted + COUNT_INTERVAL {
+            self.hosts[index].counted = now;
+            self.count_arrivals(index)?;
+        }
         let host = &mut self.hosts[index];
         let clocks = host.clocks(now);
         let Some(replica) = host.replica.as_mut() else { return Ok(()) };

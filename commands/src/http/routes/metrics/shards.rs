@@ -57,7 +57,7 @@ fn add_node(page: &mut Page, shard: Shard, status: &Status) {
         ("height", "The last committed block", status.height.0),
         ("applied_height", "The last block that the application has run", status.applied.0),
         ("oldest_height", "The first block that is still held", status.oldest.0),
-        ("healthy", "Whether it has committed lately", status.healthy.into()),
+        ("healthy", "Whether it can serve clients", status.healthy.into()),
         ("catching_up", "Whether it is well behind", status.catching_up.into()),
         ("member", "Whether it is in the committee", status.index.is_some().into()),
         ("signing", "Whether it is a member that may sign", status.signing.into()),

@@ -46,11 +46,9 @@ fn it_signs_again_after_a_quorum_of_the_others_has_answered_and_a_qc_has_passed_
     let blocks = s.f.blocks::<16>();
     assert!(!recovers(&mut s));
     let [(_, Message::Poll(id))] = s.take().sent[..] else { panic!("one poll") };
-    for peer in 0..3 {
+    for (peer, block) in blocks[..3].iter().enumerate() {
         assert_eq!(s.consensus.waiting_to_sign(), Some(None));
-        s.consensus
-            .on_poll_answer(index(peer), id, &s.f.certify(&blocks[peer]), &mut s.io)
-            .unwrap();
+        s.consensus.on_poll_answer(index(peer), id, &s.f.certify(block), &mut s.io).unwrap();
         assert!(!recovers(&mut s));
     }
     let bound = 3 + 2 * (s.f.committee().longest_skip() + 1);
