@@ -169,9 +169,11 @@ impl Replica {
         request: (PublicKey, RequestId),
         batches: Vec<Arc<Batch>>,
     ) -> Result<(), Offence> {
-        let new = self.mempool.insert(self.sync.wanted(batches)?);
+        let wanted = self.sync.wanted(batches)?;
+        let bytes = wanted.iter().map(|batch| batch.reference.footprint()).sum();
+        let new = self.mempool.insert(wanted);
         let chain = chain(&self.consensus, &self.membership);
-        self.sync.on_batches(request, |batch| self.mempool.holds(batch), chain, &self.io);
+        self.sync.on_batches(request, bytes, |batch| self.mempool.holds(batch), chain, &self.io);
         new.map(|new| self.report_batches(new))
     }
 

@@ -110,10 +110,11 @@ impl BatchFetcher {
         }
     }
 
-    /// Closes a request, once the mempool has taken its answer.
+    /// Closes a request, once the mempool has taken the `bytes` that were wanted of its answer.
     pub fn on_answer(
         &mut self,
         (peer, id): (PublicKey, RequestId),
+        bytes: usize,
         holds: impl Fn(&BatchRef) -> bool,
         sources: &mut Sources,
         chain: ChainInfo<'_>,
@@ -131,6 +132,7 @@ impl BatchFetcher {
                 request.batches.clear();
             }
         } else {
+            sources.inflow.note_answer(&request.deadline, bytes, now);
             self.requests.remove(&id);
             let later = self.requests.range_mut(id..).map(|(_, request)| &mut request.deadline);
             later.filter(|one| one.peer == peer).for_each(|one| sources.inflow.restart(one, now));

@@ -13,12 +13,10 @@ const SLOWEST_SHARE: f64 = 1.0 / 8.0;
 /// which in bytes a second is taken to be this at first, and never less than the other.
 const FIRST_BEST_RATE: f64 = 128e3;
 const LEAST_BEST_RATE: f64 = 8e3;
-/// Rates are measured over at least this long.
-const SAMPLE_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Inflow {
     peers: BTreeMap<PublicKey, Peer>,
-    /// The highest rate at which one peer's answers have come.
+    /// The highest rate at which a request has been answered.
     best_rate: f64,
 }
 
@@ -28,8 +26,6 @@ struct Peer {
     counts: [u64; 3],
     /// The bytes of its answers, over all links.
     answered: u64,
-    /// The start of the present sample of their rate, and `answered` then.
-    sample: (Duration, u64),
     /// When its stream of batches last moved, and the last whole batch in it.
     streamed_at: Option<Duration>,
     streamed: Option<Position>,
@@ -61,22 +57,22 @@ impl Default for Inflow {
 }
 
 impl Inflow {
-    /// The network has received `count` bytes of `lane` from a peer that it has a link to.
+    /// The network has received `count` bytes of a bulk `lane` from a peer that it has a link to.
     pub fn note_bytes(&mut self, key: PublicKey, lane: Lane, count: u64, now: Duration) {
         let peer = self.peers.entry(key).or_default();
         let before = std::mem::replace(&mut peer.counts[lane as usize], count);
         // A new link counts from 0.
         let new = count.checked_sub(before).unwrap_or(count);
-        if lane == Lane::Batches {
-            peer.streamed_at = peer.streamed_at.max((new > 0).then_some(now));
-            return;
+        match lane {
+            Lane::CatchUp => peer.answered = peer.answered.saturating_add(new),
+            _ => peer.streamed_at = peer.streamed_at.max((new > 0).then_some(now)),
         }
-        peer.answered = peer.answered.saturating_add(new);
-        let (since, then) = peer.sample;
-        if now >= since + SAMPLE_TIME {
-            self.best_rate = self.best_rate.max(rate(peer.answered - then, now - since));
-            peer.sample = (now, peer.answered);
-        }
+    }
+
+    /// A request has had its whole answer, of `bytes`.
+    pub fn note_answer(&mut self, deadline: &Deadline, bytes: usize, now: Duration) {
+        let time = (now - deadline.asked).max(Duration::from_millis(1));
+        self.best_rate = self.best_rate.max(rate(bytes as u64, time));
     }
 
     /// An author's batch has come on its stream.

@@ -142,15 +142,16 @@ impl Syncer {
         Ok(batches)
     }
 
-    /// Closes a request for batches, once the mempool has taken the answer.
+    /// Closes a request for batches, once the mempool has taken the `bytes` that were wanted.
     pub fn on_batches(
         &mut self,
         request: (PublicKey, RequestId),
+        bytes: usize,
         holds: impl Fn(&BatchRef) -> bool,
         chain: ChainInfo<'_>,
         io: &Io,
     ) {
-        self.epoch.batches.on_answer(request, holds, &mut self.sources, chain, io.now());
+        self.epoch.batches.on_answer(request, bytes, holds, &mut self.sources, chain, io.now());
     }
 
     pub fn on_offers(&mut self, peer: PublicKey, offers: Vec<SnapshotId>) -> Result<(), Offence> {
@@ -210,7 +211,8 @@ impl Syncer {
         io: &mut Io,
     ) -> Result<(), Offence> {
         let transfer = self.state.transfer(snapshot);
-        transfer.map_or(Ok(()), |one| one.on_chunk(peer, index, bytes, &mut self.offers, io))
+        let (offers, inflow) = (&mut self.offers, &mut self.sources.inflow);
+        transfer.map_or(Ok(()), |one| one.on_chunk(peer, (index, bytes), offers, inflow, io))
     }
 
     pub fn on_chunk_stored(&mut self, snapshot: SnapshotId, io: &mut Io) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::inflow::Deadline;
+use super::inflow::{Deadline, Inflow};
 use super::offers::Offers;
 use super::sources::Sources;
 use crate::api::{Event, MAX_CHUNK_BYTES, Offence};
@@ -135,9 +135,9 @@ impl Transfer {
     pub fn on_chunk(
         &mut self,
         peer: PublicKey,
-        index: u32,
-        bytes: Vec<u8>,
+        (index, bytes): (u32, Vec<u8>),
         offers: &mut Offers,
+        inflow: &mut Inflow,
         io: &mut Io,
     ) -> Result<(), Offence> {
         let (Some(manifest), Some(missing)) = (&self.manifest, &mut self.missing) else {
@@ -152,7 +152,9 @@ impl Transfer {
             return if bytes.is_empty() { Ok(()) } else { Err(Offence::Malformed) };
         }
         missing.remove(&index);
-        self.requests.remove(&Some(index));
+        if let Some(request) = self.requests.remove(&Some(index)).filter(|one| one.peer == peer) {
+            inflow.note_answer(&request, bytes.len(), io.now());
+        }
         self.storing += 1;
         io.outbox.push(Output::Task(Task::StoreChunk(self.id, index, bytes)));
         Ok(())

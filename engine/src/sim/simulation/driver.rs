@@ -105,7 +105,8 @@ impl<A: Application> Simulation<A> {
     /// Tells a replica how much has come over its links of limited bandwidth.
     fn count_arrivals(&mut self, index: usize) -> Result<(), NodeError> {
         let now = self.hosts[index].clocks(self.now());
-        for from in 0..self.hosts.len() {
+        // A twin's count would be mixed up with that of the other host with its key.
+        for from in 0..self.forge.signers.len() {
             if !self.hosts[index].linked[from] || !self.hosts[from].uplink.limits(index) {
                 continue;
             }
