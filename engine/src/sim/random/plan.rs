@@ -139,7 +139,10 @@ impl Plan {
             plan.draw_changes(&mut rng, &mut setup);
         }
         if rng.u8(..12) == 0 && (2..=7).contains(&weights.len()) {
-            plan.thin = Some(ThinLinks::draw(&mut rng, &setup.spec));
+            let mut thin = ThinLinks::draw(&mut rng, &setup.spec);
+            // Liars can make a block need the vote of a host that is too slow for it.
+            thin.slow.take_if(|_| !plan.byzantine.is_empty() || !setup.twins.is_empty());
+            plan.thin = Some(thin);
             // Tiny blocks would keep the links empty.
             setup.spec.limits = Limits::default();
         }
