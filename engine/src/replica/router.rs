@@ -95,9 +95,7 @@ impl Replica {
                 .watch_deadline(readiness(&self.mempool, &self.execution), &mut self.io)?;
         }
         self.consensus.keep_in_step(self.membership.links(), &mut self.io);
-        if self.membership.is_open() {
-            self.mempool.stream(self.membership.links(), &mut self.io);
-        }
+        self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
         self.catch_up();
         self.pass_on_notes();
         self.tick();
@@ -186,7 +184,7 @@ impl Replica {
     fn propose(&mut self) -> Result<(), NodeError> {
         let Some(parent) = self.consensus.turn() else { return Ok(()) };
         let (result, next_committee) = self.execution.choose(&parent, self.snapshots.due());
-        let payload = self.mempool.choose(&parent, &result, self.membership.links(), self.io.now());
+        let payload = self.mempool.choose(&parent, &result, self.io.now());
         self.consensus.propose(&parent, Offered { payload, result, next_committee }, &mut self.io)
     }
 
@@ -256,8 +254,10 @@ impl Replica {
     }
 
     fn report_all(&mut self, to: Members) {
-        let (batches, results) = (self.mempool.full_report(), self.execution.full_report());
-        let report = Report { batches, results, ..Report::default() };
+        let mut report = Report { results: self.execution.full_report(), ..Report::default() };
+        if !self.sync.is_far_behind() {
+            report.batches = self.mempool.full_report();
+        }
         self.reports.send(to, report, chain(&self.consensus, &self.membership), &mut self.io);
     }
 

@@ -107,6 +107,7 @@ pub(crate) async fn serve_within(
         };
         let (is_admitted, api, places) = (guard.admits(peer.ip()), api.clone(), places.clone());
         let (shortage, stopping) = (shortage.clone(), stopping.clone());
+        let refusal = refusal.clone();
         connections.spawn(async move {
             let place = if is_admitted { places.take(1).await } else { None };
             // One that is only to be refused must not keep the next from being accepted.

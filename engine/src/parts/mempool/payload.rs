@@ -6,22 +6,32 @@ use crate::parts::common::EpochConfig;
 use crate::primitives::{Members, ValidatorIndex};
 use crate::types::{BatchRef, Position};
 
+/// An author with less than this uncommitted is taken to have empty links,
+const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
+/// so that a voter soon has this much of what it has not reported.
+const LIGHT_ALLOWANCE: usize = 16 << 10;
+
 /// The payload for a block whose parent leaves each author at `next`.
 ///
-/// X2: a leader names its own batches and those that a quorum has reported, for as long as some
-/// quorum has reported all of the payload but `allowance` bytes. So the votes that the block needs
-/// wait for little. Authors take turns, and the one that has waited longest begins.
+/// X2: a leader names its own batches and those that a quorum has reported, for as long as one
+/// quorum can vote on the whole payload without waiting for bulk. A member may lack a little of
+/// what authors with empty links have sent, and the `spare` bytes of the leader's own link to it.
+/// Authors take turns, and the one that has waited longest begins.
 pub(super) fn choose(
     pool: &Pool,
     config: &EpochConfig,
     next: &[Position],
-    allowance: usize,
+    spare: impl Fn(ValidatorIndex) -> usize,
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
     let has_quorum = |members| committee.weight_of(members) >= committee.quorum();
     let nameable = |author, next| {
         let mut first = pool.following(author, next).map(|batch| (batch, pool.holders(&batch)));
         first.find(|(_, holders)| Some(author) == config.me || has_quorum(*holders))
+    };
+    let allowance = |author, voter| {
+        let light = LIGHT_ALLOWANCE * usize::from(pool.bytes_of(author) < LIGHT_AUTHOR_BYTES);
+        if Some(author) == config.me { light.max(spare(voter)) } else { light }
     };
     let authors = committee.indexes().zip(next);
     let mut heads: Vec<_> = authors.filter_map(|(author, next)| nameable(author, *next)).collect();
@@ -32,16 +42,16 @@ pub(super) fn choose(
     let mut ready: Members = committee.indexes().collect();
     while !heads.is_empty() {
         heads.retain_mut(|head| {
-            let (batch, holders) = *head;
-            let without = ready.without(holders);
-            let is_over =
-                |peer: &ValidatorIndex| lacking[peer.get()] + batch.footprint() > allowance;
+            let (batch, without) = (head.0, ready.without(head.1));
+            let is_over = |voter: &ValidatorIndex| {
+                lacking[voter.get()] + batch.footprint() > allowance(batch.author, *voter)
+            };
             let still_ready = ready.without(without.iter().filter(is_over).collect::<Members>());
             if !has_quorum(still_ready) || !room.take(&batch) {
                 return false;
             }
             ready = still_ready;
-            without.iter().for_each(|peer| lacking[peer.get()] += batch.footprint());
+            without.iter().for_each(|voter| lacking[voter.get()] += batch.footprint());
             payload.push(batch);
             nameable(batch.author, batch.position.next()).map(|later| *head = later).is_some()
         });

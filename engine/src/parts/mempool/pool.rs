@@ -96,6 +96,11 @@ impl Pool {
             .filter(move |one| one.position.distance_from(next) == Some(0))
     }
 
+    /// The size of `author`'s queue.
+    pub(super) fn bytes_of(&self, author: ValidatorIndex) -> usize {
+        self.queues[author.get()].bytes
+    }
+
     /// Orders the batches in the queues by when they came.
     pub(super) fn arrival(&self, batch: &BatchRef) -> u64 {
         self.queues[batch.author.get()].batches[&batch.position].1

@@ -12,13 +12,11 @@ use crate::api::{NodeError, Offence, SubmitError};
 use crate::chain::{ChainState, Commit, Tree};
 use crate::crypto::Verifier;
 use crate::io::{Executed, Message, Output, RequestId, Stored, Ticket};
-use crate::parts::common::{EpochConfig, Io, Links, Notary};
+use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Notary};
 use crate::primitives::{Members, Transactions, ValidatorIndex};
 use crate::types::{Batch, BatchId, BatchRef, ExecutionResult, Position};
 
-/// A block may have this much that a quorum has not reported, or what its leader can send to a
-/// quorum in this part of a view timeout.
-const LEAST_ALLOWANCE: usize = 16 << 10;
+/// A voter may lack what the leader can send it in this part of a view timeout.
 const ALLOWANCE_DIVISOR: u32 = 8;
 /// A batch is committed about four round trips after it was sealed. The rest is a reserve.
 const UNCOMMITTED_ROUND_TRIPS: u32 = 6;
@@ -129,9 +127,12 @@ impl Mempool {
         self.pool.insert(batch);
     }
 
-    /// Sends one's own batches on, as far as each link has room.
-    pub fn stream(&mut self, links: &Links, io: &mut Io) {
-        self.streams.send(&self.pool, links.members, io);
+    /// Sends one's own batches that are not decided yet, as far as each link has room.
+    pub fn stream(&mut self, ChainInfo { tree, links, is_open, .. }: ChainInfo<'_>, io: &mut Io) {
+        if let Some(me) = self.config.me.filter(|_| is_open) {
+            let decided = tree.state(&tree.last_decided()).expect("it is the root or above it");
+            self.streams.send(&self.pool, decided.next_batches[me.get()], links.members, io);
+        }
     }
 
     /// Takes a batch from its author's stream, as [`insert`](Self::insert) does. One that has no place
@@ -188,15 +189,14 @@ impl Mempool {
         &self,
         parent: &ChainState,
         result: &ExecutionResult,
-        links: &Links,
         now: Duration,
     ) -> Vec<BatchRef> {
         if !parent.allows_payload(&self.config.committee, result) {
             return Vec::new();
         }
         let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
-        let allowance = LEAST_ALLOWANCE.max(self.streams.quorum_bytes(links.members, time, now));
-        payload::choose(&self.pool, &self.config, &parent.next_batches, allowance)
+        let spare = |peer| self.streams.spare_bytes(peer, time, now);
+        payload::choose(&self.pool, &self.config, &parent.next_batches, spare)
     }
 
     /// Stores the batches of a block that gets a vote or is committed. Others' are stored no sooner,

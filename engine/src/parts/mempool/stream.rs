@@ -24,6 +24,8 @@ pub(super) struct Stream {
     delivered: u64,
     rate: PeakRate,
     round_trip: Duration,
+    /// A link that has been late gets no burst before this.
+    full_until: Duration,
     /// The mark that awaits its answer, and how many batches were sent before it.
     mark: Option<(RequestId, u64)>,
     /// Whether the peer has said that it has no use for batches.
@@ -53,6 +55,7 @@ impl Stream {
             delivered: 0,
             rate: PeakRate::default(),
             round_trip: Duration::ZERO,
+            full_until: Duration::ZERO,
             mark: None,
             is_paused: false,
             at_tick: (next, 0),
@@ -102,8 +105,13 @@ impl Stream {
     }
 
     pub fn is_open(&self, now: Duration) -> bool {
-        let burst = if self.is_late(now) { 0 } else { BURST_WINDOW };
+        let is_full = self.is_late(now) || now < self.full_until;
+        let burst = if is_full { 0 } else { BURST_WINDOW };
         !self.is_paused && self.in_flight_bytes < self.window(now).max(burst)
+    }
+
+    pub fn skip_to(&mut self, position: Position) {
+        self.next = self.next.max(position);
     }
 
     /// Moves past `batch`, and tells whether to send it: not if it `is_held` or is on its way.
@@ -124,6 +132,9 @@ impl Stream {
     /// The peer holds this batch, so all that was sent before it has arrived too, or is lost.
     pub fn on_report(&mut self, position: Position, now: Duration) {
         let Some(place) = self.place_of(position) else { return };
+        if self.is_late(now) {
+            self.full_until = now + self.period;
+        }
         let Sent { at, delivered: before, .. } = self.in_flight[place];
         let bytes: usize = self.in_flight.drain(..=place).map(|sent| sent.bytes).sum();
         self.in_flight_bytes -= bytes;

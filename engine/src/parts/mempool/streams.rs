@@ -1,7 +1,7 @@
 //! Streaming this node's batches to each member, and telling when the links are full (X5, X6).
 //!
 //! Each batch is sent to a peer once. Its report is the acknowledgement, and a window keeps the
-//! rest back, so that a batch that is committed before a slow peer's turn is never sent to it.
+//! rest back, so that a batch that is decided before a slow peer's turn is never sent to it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -36,14 +36,15 @@ impl Streams {
         Self { config, peers, capacity: None }
     }
 
-    /// Sends each of the `connected` what its window allows. Peers share a batch's frame.
-    pub fn send(&mut self, pool: &Pool, connected: Members, io: &mut Io) {
+    /// Sends each of the `connected` what its window allows, from `first` on. Peers share a frame.
+    pub fn send(&mut self, pool: &Pool, first: Position, connected: Members, io: &mut Io) {
         let (now, end) = (io.now(), pool.own_end());
         let mut due: BTreeMap<_, (_, Members)> = BTreeMap::new();
         for (&peer, stream) in &mut self.peers {
             if stream.next() >= end || !connected.contains(peer) {
                 continue;
             }
+            stream.skip_to(first);
             for batch in pool.own_from(stream.next()) {
                 if !stream.is_open(now) {
                     break;
@@ -137,6 +138,12 @@ impl Streams {
     /// What the fastest quorum receives in `time`, as far as its links have shown.
     pub fn quorum_bytes(&self, connected: Members, time: Duration, now: Duration) -> usize {
         (self.quorum_rate(connected, now) * time.as_secs_f64()) as usize
+    }
+
+    /// What `peer` can be sent in `time`, behind all that is on its way to it.
+    pub fn spare_bytes(&self, peer: ValidatorIndex, time: Duration, now: Duration) -> usize {
+        let stream = self.peers.get(&peer).filter(|stream| !stream.is_late(now));
+        stream.map_or(0, |stream| (stream.rate(now) * time.as_secs_f64()) as usize)
     }
 
     /// The round trip to the nearest quorum.

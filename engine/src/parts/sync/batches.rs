@@ -87,7 +87,9 @@ impl BatchFetcher {
             // Only the proposer is sure to have the batches of a block that is not certified.
             let mut best = match holder.filter(|holder| candidates.contains(holder)) {
                 Some(holder) => vec![holder],
-                None => sources.best(candidates, now),
+                None => {
+                    avoid_full_links(sources.best(candidates, now), &batches, sources, chain, now)
+                }
             };
             let share = PIPELINE_BYTES / chain.config.others.len().max(1);
             best.retain(|peer| {
@@ -172,6 +174,23 @@ impl BatchFetcher {
         }
         due
     }
+}
+
+/// An author that streams, and yet has not got its batch here, has a full link to this node. So
+/// the other `peers` are asked, if there are any.
+fn avoid_full_links(
+    peers: Vec<PublicKey>,
+    batches: &[BatchRef],
+    sources: &Sources,
+    chain: ChainInfo<'_>,
+    now: Duration,
+) -> Vec<PublicKey> {
+    let authors: BTreeSet<_> = batches.iter().map(|one| chain.config.key_of(one.author)).collect();
+    let lately = now.saturating_sub(chain.config.link_period());
+    let is_full =
+        |peer: &_| authors.contains(peer) && sources.inflow.has_streamed_since(peer, lately);
+    let others: Vec<_> = peers.iter().copied().filter(|peer| !is_full(peer)).collect();
+    if others.is_empty() { peers } else { others }
 }
 
 /// X7: when to ask for a batch that a new block names, since its author's own copy may be on its

@@ -96,6 +96,11 @@ impl Inflow {
         self.peers.get(author).filter(|peer| peer.streamed < Some(position))?.streamed_at
     }
 
+    /// Whether the stream of `author` has moved since `time`.
+    pub fn has_streamed_since(&self, author: &PublicKey, time: Duration) -> bool {
+        self.peers.get(author).is_some_and(|peer| peer.streamed_at > Some(time))
+    }
+
     /// The deadline of a request whose answer, with those ahead of it, has up to `bytes`.
     pub fn expect(&self, peer: PublicKey, bytes: usize, period: Duration, io: &mut Io) -> Deadline {
         let (asked, count) = (io.now(), self.answered(&peer));

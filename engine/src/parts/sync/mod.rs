@@ -6,6 +6,8 @@
 
 mod batches;
 mod blocks;
+#[cfg(test)]
+mod fetch_tests;
 mod inflow;
 mod offers;
 mod serve;

@@ -29,6 +29,7 @@ mod snapshots;
 mod stage;
 mod standings;
 mod suspension;
+mod thin_links;
 mod validation;
 
 use std::time::Duration;

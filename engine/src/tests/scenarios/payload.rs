@@ -287,7 +287,7 @@ fn a_report_that_outlives_its_batch_does_not_strand_it() {
     run.crash(1);
     run.lose(|_, _, message| matches!(message, Message::Batch(_)));
     run.start(1);
-    run.pass(super::ms(30));
+    run.pass(super::ms(230));
     run.heal();
     let start = run.now();
     run.until(|simulation| simulation.outcome(submission).is_some());

@@ -1,1 +1,101 @@
-//! Unit tests.
+mod payload;
+mod streams;
+mod submissions;
+
+use std::sync::Arc;
+
+use super::{Mempool, Pool};
+use crate::api::SubmitError;
+use crate::io::{Held, Message};
+use crate::parts::common::{Io, Notary};
+use crate::primitives::{Members, Transactions};
+use crate::tests::fixture::{Fixture, ME, Outputs, at, index, new_record, result};
+use crate::types::{Batch, BatchRef, Position};
+
+struct Subject {
+    f: Fixture,
+    io: Io,
+    notary: Notary,
+    mempool: Mempool,
+    /// Its own batches, by sequence number.
+    own: Vec<BatchRef>,
+}
+
+impl Subject {
+    fn new() -> Self {
+        Self::of(Fixture::new(ME))
+    }
+
+    fn of(f: Fixture) -> Self {
+        let pool = Pool::new(f.committee().clone(), f.config.me, &f.tree.root().next_batches);
+        let mempool = Mempool::new(f.config.clone(), pool);
+        Self { io: f.io(), notary: f.notary(new_record()), mempool, own: Vec::new(), f }
+    }
+
+    fn at(&mut self, millis: u64) -> &mut Self {
+        self.io.clock.begin_step(at(millis));
+        self
+    }
+
+    /// Submits one transaction, and gives the refusal if there is one.
+    fn submit(&mut self, bytes: usize) -> Option<SubmitError> {
+        let transactions = Transactions::new([&vec![7; bytes][..]]).unwrap();
+        self.mempool.submit(0, transactions, true, &self.f.links, &mut self.io);
+        self.f.take(&mut self.io).answers.pop().map(|(_, answer)| answer.unwrap_err())
+    }
+
+    /// Seals and syncs what is due, and then streams.
+    fn step(&mut self) -> Outputs {
+        let Self { f, io, notary, mempool, own } = self;
+        mempool.seal(|| f.config.others, (notary, &f.tree), &f.links, io).unwrap();
+        for held in f.take(io).held {
+            let Held::Batch(batch) = held else { panic!("{held:?}") };
+            own.push(batch.reference);
+            mempool.on_own_batch(batch);
+        }
+        mempool.stream(f.chain(), io);
+        f.take(io)
+    }
+
+    /// Makes a batch of one transaction, and tells who is sent which batches.
+    fn author(&mut self, bytes: usize) -> Vec<(usize, u64)> {
+        assert_eq!(self.submit(bytes), None);
+        self.streamed()
+    }
+
+    /// Each peer and the sequence number of each batch that it is sent in a step.
+    fn streamed(&mut self) -> Vec<(usize, u64)> {
+        let pairs = |(to, message): (Members, _)| {
+            let Message::Batch(batch) = message else { panic!("{message:?}") };
+            to.iter().map(move |peer| (peer.get(), batch.reference.position.sequence))
+        };
+        self.step().sent.into_iter().flat_map(pairs).collect()
+    }
+
+    fn report(&mut self, peers: impl IntoIterator<Item = usize>, batch: BatchRef) {
+        for peer in peers {
+            self.mempool.on_report(index(peer), &[batch.id()], self.io.now());
+        }
+    }
+
+    fn batch(&self, author: usize, sequence: u64, bytes: usize) -> Arc<Batch> {
+        self.f.forge.batch(index(author), position(sequence), &vec![7; bytes])
+    }
+
+    /// Takes a batch from its author's stream, and tells whether it is kept.
+    fn receive(&mut self, batch: &Arc<Batch>) -> bool {
+        self.mempool.on_batch(batch.author(), batch.clone(), |_| false).unwrap();
+        self.mempool.holds(&batch.reference)
+    }
+
+    /// The authors and sequence numbers of the payload of a first block.
+    fn chosen(&self) -> Vec<(usize, u64)> {
+        let Self { f, io, mempool, .. } = self;
+        let payload = mempool.choose(f.tree.root(), &result(0), io.now());
+        payload.iter().map(|batch| (batch.author.get(), batch.position.sequence)).collect()
+    }
+}
+
+fn position(sequence: u64) -> Position {
+    Position { incarnation: 0, sequence }
+}

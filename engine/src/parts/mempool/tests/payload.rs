@@ -1,0 +1,115 @@
+use std::sync::Arc;
+
+use super::Subject;
+use crate::api::Offence;
+use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, index, spec};
+use crate::types::Batch;
+
+const LARGE: usize = 100_000;
+
+#[test]
+fn anothers_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
+    let mut s = Subject::new();
+    let [first, second] = [0, 1].map(|sequence| s.batch(0, sequence, 8));
+    assert!(s.receive(&first) && s.receive(&second));
+    s.report([1], second.reference);
+    assert_eq!(s.chosen(), []);
+    s.report([2], first.reference);
+    assert_eq!(s.chosen(), [(0, 0), (0, 1)]);
+    s.mempool.forget_reports_of(index(1));
+    assert_eq!(s.chosen(), [(0, 0)]);
+}
+
+#[test]
+fn a_report_of_other_content_does_not_count() {
+    let mut s = Subject::new();
+    let (held, rival) = (s.batch(0, 0, 8), s.batch(0, 0, 9));
+    assert!(s.receive(&held) && !s.receive(&rival));
+    s.report([1, 2], rival.reference);
+    assert_eq!(s.chosen(), []);
+}
+
+#[test]
+fn a_leader_names_a_small_batch_of_its_own_at_once_and_a_large_one_when_a_quorum_has_it() {
+    let mut s = Subject::new();
+    s.author(8);
+    assert_eq!(s.chosen(), [(ME, 0)]);
+    s.author(LARGE / 2);
+    s.report([0], s.own[1]);
+    assert_eq!(s.chosen(), [(ME, 0)]);
+    s.report([1], s.own[1]);
+    assert_eq!(s.chosen(), [(ME, 0), (ME, 1)]);
+}
+
+#[test]
+fn on_fast_links_it_names_large_ones_at_once_too() {
+    let mut s = Subject::new();
+    s.author(LARGE);
+    s.at(10);
+    s.report([0, 1], s.own[0]);
+    s.author(LARGE);
+    assert_eq!(s.chosen(), [(ME, 0), (ME, 1)]);
+}
+
+#[test]
+fn one_quorum_must_hold_all_the_bulk_of_a_block() {
+    for (bytes, expected) in [(8, &[(0, 0), (2, 0)][..]), (LARGE, &[(2, 0)])] {
+        let mut s = Subject::new();
+        for author in [2, 0] {
+            let batch = s.batch(author, 0, bytes);
+            s.receive(&batch);
+            s.report([1], batch.reference);
+        }
+        assert_eq!(s.chosen(), expected);
+    }
+}
+
+#[test]
+fn the_author_that_has_waited_longest_gets_a_full_block() {
+    for order in [[0, 1, 2], [1, 2, 0], [2, 0, 1]] {
+        let mut spec = spec([1; 4]);
+        (spec.limits.max_transaction_bytes, spec.limits.max_block_bytes) = (8, 8);
+        let mut s = Subject::of(Fixture::of(spec, ME));
+        for author in order {
+            let batch = s.batch(author, 0, 8);
+            s.receive(&batch);
+            s.report(0..3, batch.reference);
+        }
+        assert_eq!(s.chosen(), [(order[0], 0)]);
+    }
+}
+
+#[test]
+fn a_batch_from_another_than_its_author_or_with_a_false_signature_or_size_is_refused() {
+    let mut s = Subject::new();
+    let good = s.batch(0, 0, 8);
+    let forged = Arc::new(Batch { signature: FALSE_SIGNATURE, ..Batch::clone(&good) });
+    let long = s.batch(0, 0, (1 << 20) + 1);
+    for (from, batch, offence) in [
+        (1, good, Offence::Signature),
+        (0, forged, Offence::Signature),
+        (0, long, Offence::Malformed),
+    ] {
+        assert_eq!(s.mempool.on_batch(index(from), batch, |_| true), Err(offence));
+    }
+    assert_eq!(s.mempool.sizes(), (0, 0));
+}
+
+#[test]
+fn one_author_fills_no_more_than_32_mib_but_the_batch_that_is_next_always_has_a_place() {
+    let mut s = Subject::new();
+    let mut keeps = |sequence| s.receive(&s.batch(0, sequence, 1 << 20));
+    assert_eq!((1..40).filter(|sequence| keeps(*sequence)).count(), 32);
+    assert!(keeps(0));
+}
+
+#[test]
+fn a_commit_frees_its_batches_and_their_reports_and_they_are_not_taken_again() {
+    let mut s = Subject::new();
+    let batch = s.batch(0, 0, 8);
+    s.receive(&batch);
+    s.report([1], batch.reference);
+    assert_eq!(s.mempool.full_report(), [batch.reference.id()]);
+    s.mempool.on_commit(&[batch.reference], &[]);
+    assert_eq!((s.receive(&batch), s.mempool.sizes()), (false, (0, 0)));
+}
