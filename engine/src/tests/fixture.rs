@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::{Event, Options, Receipt, SubmitError};
+use crate::api::{Event, Options, Receipt, Roster, SubmitError};
 use crate::chain::{
     ChainState, Commit, Committed, Contents, Lineage, Manifest, ResultProof, Tree, chunk_digest,
 };
@@ -55,6 +55,8 @@ pub struct Outputs {
     pub tasks: Vec<Task>,
     pub queries: Vec<Query>,
     pub answers: Vec<(Ticket, Result<Receipt, SubmitError>)>,
+    /// The last one.
+    pub roster: Option<Roster>,
 }
 
 impl Fixture {
@@ -130,7 +132,7 @@ impl Fixture {
                 Output::Task(task) => all.tasks.push(task),
                 Output::Answer(ticket, answer) => all.answers.push((ticket, answer)),
                 Output::Event(event) => all.events.push(event),
-                Output::Roster(_) => {}
+                Output::Roster(roster) => all.roster = Some(roster),
             }
         }
         all
@@ -191,7 +193,12 @@ impl Fixture {
 
     /// A whole epoch: executing its first block names a committee of five, and its third hands over.
     pub fn blocks_to_end(&mut self) -> [Arc<Block>; 3] {
-        let ([a, b], next) = (self.blocks(), CommitteeSpec { epoch: Epoch(1), ..spec([1; 5]) });
+        self.blocks_to(CommitteeSpec { epoch: Epoch(1), ..spec([1; 5]) })
+    }
+
+    /// The same for any `next` committee.
+    pub fn blocks_to(&mut self, next: CommitteeSpec) -> [Arc<Block>; 3] {
+        let [a, b] = self.blocks();
         let end = self.block_with(&self.certify(&b), |end| {
             end.result = ExecutionResult { next_committee: Some(next.digest()), ..result(1) };
             end.commands.push(Command::EndEpoch(Box::new(next)));

@@ -85,6 +85,7 @@ fn pace(event: &Event) -> Duration {
         Event::EpochStarted { .. } | Event::Equivocation(_) | Event::BadMessage { .. } => 0,
         Event::Progress { .. }
         | Event::Stalled { .. }
+        | Event::AwaitingHistory { .. }
         | Event::CatchingUp { .. }
         | Event::CaughtUp { .. }
         | Event::SnapshotProgress { .. }

@@ -5,5 +5,7 @@ mod probe;
 mod standings;
 mod state;
 mod symptoms;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use state::{Health, Observed};

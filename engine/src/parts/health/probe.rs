@@ -13,6 +13,7 @@ pub(super) struct Probe {
 impl Probe {
     /// All items below `unfinished` are done, and `newest` has just been queued.
     pub fn watch(&mut self, unfinished: u64, newest: Option<u64>, now: Duration) {
+        assert!(newest.is_none_or(|item| item >= unfinished), "what is queued is not done yet");
         if let Some((_, queued)) = self.item.take_if(|(item, _)| *item < unfinished) {
             self.total += now - queued;
             self.samples += 1;

@@ -67,7 +67,7 @@ impl Health {
         config: &EpochConfig,
         io: &mut Io,
     ) {
-        assert_eq!(committed.block.parent(), parent.block);
+        assert_eq!(committed.block.parent(), parent.block, "commits are counted in order");
         announce(committed, &parent.after, &config.committee.spec().suspension, &mut io.outbox);
         self.last_commit = Some(io.now());
         self.blocks += 1;
@@ -82,6 +82,7 @@ impl Health {
         clock_leads: impl FnOnce() -> Vec<(ValidatorIndex, i128)>,
         io: &mut Io,
     ) {
+        assert!(seen.applied <= seen.durable.block.height, "only what is synced is applied");
         self.symptoms.measure(seen.durable.block.height, seen.applied, seen.chain, io);
         let (height, target) = heights(seen.chain);
         if seen.is_catching_up && self.gap.is_none() {

@@ -5,5 +5,7 @@ mod origin;
 mod peers;
 mod roster;
 mod state;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use state::Membership;

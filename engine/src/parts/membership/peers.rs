@@ -159,6 +159,9 @@ impl Peers {
         let follows =
             |key: &&PublicKey| committee.index_of(key).is_none() && !self.all[key].has_left;
         let followers = all.iter().filter(follows).copied().collect();
+        let is_left_out = |key| self.all.get(key).is_some_and(|peer: &Peer| peer.has_left);
+        let mut keys = committee.spec().validators.iter().map(|member| &member.key);
+        assert!(!keys.any(is_left_out), "every member may read its own epoch");
         self.links = Links { all, members, followers };
     }
 }

@@ -36,6 +36,7 @@ impl Membership {
         (committee, root): (Committee, &ChainState),
         io: &mut Io,
     ) -> Self {
+        assert!(lineage.get(committee.epoch()) == Some(&committee), "its epoch is a known one");
         let config = EpochConfig::new(committee, &key, &options, scheme);
         let handover = Handover::new(root, has_left(&lineage, &config, &key));
         let (lineage, peers) = (Arc::new(lineage), Peers::default());
@@ -171,6 +172,7 @@ impl Membership {
     }
 
     pub fn on_durable(&mut self, committed: &Committed, io: &mut Io) {
+        assert!(self.is_in(committed.commit.epoch), "commits wait for a whole lineage");
         if self.handover.on_durable(committed, &self.config, io) {
             self.prove_handover(self.peers.leavers(), io);
         }
@@ -335,6 +337,7 @@ impl Membership {
         let admits_leavers =
             current.epoch() < lineage.latest().epoch() || self.handover.admits_leavers();
         let roster = roster(lineage, current, admits_leavers, &self.key, options);
+        assert!(roster.peers.iter().all(|peer| peer.key != self.key), "no node links with itself");
         self.peers
             .follow(&roster, current, |peer| may_read(lineage, options, peer, current.epoch()));
         io.outbox.push(Output::Roster(roster));
@@ -347,8 +350,9 @@ impl Membership {
     }
 }
 
-/// Whether `key` was a member of the epoch before this one, and is not now.
+/// Whether `key` was a member of the epoch before this one, is not now, and is not known to return.
 fn has_left(lineage: &Lineage, config: &EpochConfig, key: &PublicKey) -> bool {
     config.me.is_none()
+        && lineage.newest().index_of(key).is_none()
         && lineage.before(&config.committee).is_some_and(|one| one.index_of(key).is_some())
 }
