@@ -37,8 +37,8 @@ mod types;
 pub use api::{
     Application, Applied, CommittedBlock, Context, Event, Export, Gate, Incoming, Lane,
     MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, NamingError, Network, NodeError, Offence,
-    Options, Peer, Receipt, Record, Roster, Snapshots, Status, Store, SubmitError, TimeoutReason,
-    Topic, ValidatorStatus, WIRE_VERSION,
+    Options, Peer, PendingChange, Receipt, Record, Roster, Snapshots, Status, Store, SubmitError,
+    TimeoutReason, Topic, ValidatorStatus, WIRE_VERSION,
 };
 pub use archive::first_record;
 pub use chain::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rota_engine::{Command, Committee, Epoch, Incident, NodeError, Validator};
+use rota_engine::{Command, Committee, Epoch, Incident, NodeError, PendingChange, Validator};
 use rota_transport::{LinkStats, Transport};
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::{EnvFilter, Registry, reload};
@@ -42,6 +42,35 @@ pub struct LogLevel {
 pub struct Links {
     /// By name, for each validator with a connection.
     pub round_trip_ms: BTreeMap<String, f64>,
+}
+
+/// The answer to `GET /v1/committee/change`, which is `null` unless a change has yet to take effect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The epoch that it would begin.
+    pub epoch: u64,
+    /// The members of the next committee that have not said that they are ready.
+    pub unready: Vec<String>,
+    /// How much weight the others lack for a quorum.
+    pub lacking_weight: u64,
+    /// The members that do not answer at their new addresses.
+    pub unanswered: Vec<String>,
+    /// All that in a sentence.
+    pub summary: String,
+}
+
+impl Change {
+    pub(super) fn new(change: &PendingChange) -> Self {
+        let name = |member| change.committee.validator(member).name.clone();
+        Self {
+            epoch: change.committee.epoch().0,
+            unready: change.unready.iter().map(name).collect(),
+            lacking_weight: change.lacking.0,
+            unanswered: change.unanswered.iter().map(name).collect(),
+            summary: change.to_string(),
+        }
+    }
 }
 
 /// The answer to `GET /v1/history/{from}`.

@@ -39,7 +39,7 @@ pub struct Approvals {
     pub committee: Digest,
     /// Each member's latest.
     pub choices: BTreeMap<PublicKey, Choice>,
-    /// The [digest](CommitteeSpec::digest) of the committee that a quorum has approved, if any.
+    /// The [digest](CommitteeSpec::digest) of the last committee that a quorum has approved, if any.
     pub decided: Option<Digest>,
 }
 
@@ -73,7 +73,7 @@ pub enum Refusal {
     /// Its sequence number is used up.
     #[error("this member has given a later approval")]
     Superseded,
-    /// It came too late.
+    /// It came too late, or before the other committee counted as waiting.
     #[error("a quorum has already approved another committee")]
     Decided,
 }
@@ -160,7 +160,8 @@ impl Approvals {
         Self { committee: committee.id(), choices: BTreeMap::new(), decided: None }
     }
 
-    /// These and `approval`. If that makes a quorum, it names the next committee (E1).
+    /// These and `approval`. If that makes a quorum, it names the next committee (E1), in
+    /// place of any that waits.
     pub(super) fn with(mut self, approval: Approval, context: &mut Context<'_>) -> Verdict {
         let current = context.committee();
         if approval.committee != current.id() {
@@ -171,7 +172,7 @@ impl Approvals {
             return Err(Refusal::FalseSignature);
         }
         let choice = Choice { sequence: approval.sequence, next: approval.next.digest() };
-        if self.decided.is_some_and(|decided| decided != choice.next) {
+        if self.decided.is_some_and(|decided| decided != choice.next) && !context.may_name() {
             return Err(Refusal::Decided);
         }
         match self.choices.insert(approval.member, choice) {
@@ -184,7 +185,7 @@ impl Approvals {
         let agrees = |key| self.choices.get(key).is_some_and(|it| it.next == choice.next);
         let members = current.spec().validators.iter().filter(|member| agrees(&member.key));
         let weight: Weight = members.map(|member| member.weight).sum();
-        if self.decided.is_none() && weight >= current.quorum() {
+        if self.decided != Some(choice.next) && weight >= current.quorum() {
             context.name_next_committee(approval.next).map_err(|error| match error {
                 NamingError::Invalid(error) => Refusal::Invalid(error.cause),
                 NamingError::AlreadyNamed => Refusal::Decided,

@@ -48,6 +48,35 @@ fn a_file_is_for_the_epoch_after_the_one_that_it_was_exported_in() {
 }
 
 #[test]
+fn a_change_whose_quorum_is_not_running_waits_and_can_be_called_off() {
+    let (dir, port) = Dir::solo();
+    let _node = dir.run();
+    export(&dir, "same.toml");
+    let absent = dir
+        .succeeds(&format!("init --home absent --name absent --address 127.0.0.1:{}", free_port()));
+    fs::write(dir.path("next.toml"), dir.read("same.toml") + &absent).unwrap();
+    dir.succeeds("committee approve next.toml --home node0");
+    let status = || dir.json("status --home node0 --json");
+    wait_for(|| (status()["change"]["unready"] == json!(["node0", "absent"])).then_some(()));
+    assert!(dir.succeeds("status --home node0").contains("epoch 1 waits until weight 2 more"));
+
+    // Until the change counts as waiting, no block carries a later result.
+    let named = status()["height"].as_u64().unwrap();
+    let proof = format!("/v1/proofs/{named}/result");
+    let url = format!("http://127.0.0.1:{port}{proof}");
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    wait_for(|| agent.get(&url).call().ok());
+    assert_eq!(http(port, "PUT", "/v1/kv/key", "", "value").0, 200);
+    assert_eq!(dir.json("committee approve same.toml --home node0 --json")["stage"], "decided");
+    wait_for_epoch(&dir, 1);
+    let status = status();
+    assert_eq!(
+        (status["validators"].as_array().unwrap().len(), &status["change"]),
+        (1, &json!(null))
+    );
+}
+
+#[test]
 fn a_diff_matches_validators_by_key_and_counts_failures() {
     let (dir, _) = Dir::solo();
     let _node = dir.run();

@@ -30,7 +30,7 @@ pub enum NamingError {
     /// It is invalid, or is not of the next epoch of this network and shard.
     #[error(transparent)]
     Invalid(#[from] CommitteeError),
-    /// The first naming in an epoch wins (E1).
+    /// An earlier naming in this epoch stands, and does not wait (E1).
     #[error("the next committee has been named already")]
     AlreadyNamed,
 }
@@ -55,8 +55,19 @@ impl<'a> Context<'a> {
         self.committee
     }
 
-    /// Names the committee of the next epoch. It takes over a few blocks later, once this block's
-    /// execution result is certified.
+    /// Whether a committee can be named in this block: none has been in this epoch, or that one waits.
+    /// It is the same on every node.
+    pub fn may_name(&self) -> bool {
+        !self.is_named
+    }
+
+    /// Names the committee of the next epoch. It takes over a few blocks later if a quorum of it is
+    /// running and has the chain. Otherwise the change waits until that is so, the present committee
+    /// goes on, and a later block may name another in its place. One that becomes ready just as it is
+    /// replaced may still take over.
+    ///
+    /// Nodes may differ in the names, addresses and timeouts that they give here. The chain takes a
+    /// version that more than a third of the present committee has named.
     ///
     /// # Errors
     /// If it is refused. That is an outcome of the block like any other, not a failure.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::status::PendingChange;
 use crate::chain::{InvalidBlock, Standing};
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Height, Members, PublicKey, ValidatorIndex, View, Weight};
@@ -92,6 +93,9 @@ pub enum Event {
         /// The last block before it that the node has.
         height: Height,
     },
+    /// The next committee is not ready, so the present one goes on (E6). It comes again every ten
+    /// seconds while that lasts.
+    ChangeWaiting(PendingChange),
     /// This node has left the committee, and the new one no longer needs it (E5). Unless it is admitted
     /// as a follower it gets no more of the chain, and this comes again every ten seconds.
     Retired,
@@ -241,6 +245,7 @@ impl Event {
             Self::PeerConnected(_) | Self::Guest { connected: true, .. } => "peer_connected",
             Self::PeerLost(_) | Self::Guest { connected: false, .. } => "peer_lost",
             Self::EpochStarted { .. } => "epoch_started",
+            Self::ChangeWaiting(_) => "change_waiting",
             Self::Retired => "retired",
             Self::AwaitingHistory { .. } => "awaiting_history",
             Self::WaitingToSign { .. } => "waiting_to_sign",

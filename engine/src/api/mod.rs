@@ -15,5 +15,5 @@ pub use error::{NodeError, SubmitError};
 pub use event::{Event, Offence, TimeoutReason};
 pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};
 pub use options::Options;
-pub use status::{Status, Topic, ValidatorStatus};
+pub use status::{PendingChange, Status, Topic, ValidatorStatus};
 pub use store::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};

@@ -113,6 +113,14 @@ pub trait Network: Send + Sync + 'static {
         0
     }
 
+    /// Whether `peer` answers at `address`, which the next committee gives it. It must not disturb the
+    /// link to that peer, and must end within seconds.
+    ///
+    /// A change of addresses waits for this. With the default, which is always true, it does not.
+    fn probe(&self, _peer: &PublicKey, _address: &str) -> impl Future<Output = bool> + Send {
+        async { true }
+    }
+
     /// Replaces the roster, and returns at once.
     ///
     /// Links to peers that stay are kept, with no frame lost and no news. A linked peer that goes

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::event::Event;
 use crate::chain::Standing;
 use crate::committee::Committee;
-use crate::primitives::{Height, ValidatorIndex, View};
+use crate::primitives::{Height, Members, ValidatorIndex, View, Weight};
 
 /// A node's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +52,36 @@ pub struct ValidatorStatus {
     pub connected: bool,
     /// How many of its messages were dropped as malformed or false.
     pub bad_messages: u64,
+}
+
+/// A change of committee that has been named and has yet to take effect (E6).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PendingChange {
+    /// The next committee, to which the indexes here refer.
+    pub committee: Committee,
+    /// Its members that have not told this node that they are ready.
+    pub unready: Members,
+    /// How much weight the others lack for a quorum of it.
+    pub lacking: Weight,
+    /// Its members that do not answer at their new addresses.
+    pub unanswered: Members,
+}
+
+impl std::fmt::Display for PendingChange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let name = |member| self.committee.validator(member).name.as_str();
+        let names = |set: Members| set.iter().map(name).collect::<Vec<_>>().join(", ");
+        write!(f, "epoch {} waits until ", self.committee.epoch())?;
+        match self.lacking.0 {
+            0 => write!(f, "the present committee agrees on it and has seen it ready")?,
+            weight => write!(f, "weight {weight} more is ready, of {}", names(self.unready))?,
+        }
+        if !self.unanswered.is_empty() {
+            write!(f, " (no answer at the new address of {})", names(self.unanswered))?;
+        }
+        Ok(())
+    }
 }
 
 /// What a node counts its events by, and folds their log lines by.

@@ -31,8 +31,8 @@ impl Stored {
             Self::Commit(commit) => (Key::Commit(commit.state.block.height), encode(commit)),
             Self::Evidence(evidence) => (Key::Evidence(epoch, evidence.offender), encode(evidence)),
             Self::Incident(incident) => (Key::Incident(incident.height), encode(incident)),
-            Self::NextCommittee(next_committee) => {
-                (Key::NextCommittee(epoch), encode(next_committee))
+            Self::NextCommittee(height, next) => {
+                (Key::NextCommittee(epoch, *height), encode(&(height, next)))
             }
             Self::Snapshot(manifest) => (Key::Snapshot(manifest.height()), encode(manifest)),
             Self::Oldest(height) => (Key::Oldest, encode(height)),

@@ -21,7 +21,9 @@ pub(super) enum Key {
     Commit(Height),
     Evidence(Epoch, ValidatorIndex),
     Incident(Height),
-    NextCommittee(Epoch),
+    /// Where 0.1.0 kept the one committee that an epoch could name.
+    OnlyNextCommittee(Epoch),
+    NextCommittee(Epoch, Height),
     Snapshot(Height),
     Oldest,
 }
@@ -56,7 +58,8 @@ impl Key {
             Self::Commit(height) => key(COMMIT, &[height.0], &[]),
             Self::Evidence(epoch, offender) => key(b'e', &[epoch.0, offender.0.into()], &[]),
             Self::Incident(height) => key(b'i', &[height.0], &[]),
-            Self::NextCommittee(epoch) => key(b'n', &[epoch.0], &[]),
+            Self::OnlyNextCommittee(epoch) => key(b'n', &[epoch.0], &[]),
+            Self::NextCommittee(epoch, height) => key(b'n', &[epoch.0, height.0], &[]),
             Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
             Self::Oldest => key(b'l', &[], &[]),
         }

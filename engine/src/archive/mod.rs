@@ -5,6 +5,7 @@ mod audit;
 mod format;
 mod key;
 mod lookup;
+mod next_committees;
 mod query;
 mod records;
 mod saved;
@@ -12,4 +13,5 @@ mod tasks;
 
 pub use audit::{Audit, AuditError};
 pub use format::first_record;
+pub(crate) use next_committees::NextCommittees;
 pub(crate) use records::Archive;

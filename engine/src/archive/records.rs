@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::key::Key;
 use crate::api::{NodeError, Store};
-use crate::chain::{Commit, Committed, NextCommittee};
+use crate::chain::{Commit, Committed};
 use crate::io::Stored;
 use crate::primitives::{Epoch, Height};
 use crate::types::{Batch, BatchRef};
@@ -73,10 +73,6 @@ impl<S: Store> Archive<S> {
     pub fn batches(&self, committed: &Committed) -> Result<Vec<Arc<Batch>>, NodeError> {
         let key = |batch: &BatchRef| Key::batch(committed.commit.epoch, batch);
         committed.block.payload.iter().map(|batch| self.require(key(batch))).collect()
-    }
-
-    pub fn next_committee(&self, epoch: Epoch) -> Result<Option<Arc<NextCommittee>>, NodeError> {
-        self.get(Key::NextCommittee(epoch))
     }
 
     pub(super) fn get<T: BorshDeserialize>(&self, key: Key) -> Result<Option<T>, NodeError> {

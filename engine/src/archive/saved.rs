@@ -45,7 +45,7 @@ impl<S: Store> Archive<S> {
             pool: self.load_pool(&committee, committee.index_of(&key), &tree)?,
             tree,
             evidence: self.scan(offenders, usize::MAX)?.collect::<Result<_, _>>()?,
-            next_committee: self.next_committee(epoch)?,
+            next_committee: self.next_committees(epoch)?.at(Height(u64::MAX)),
             snapshots,
             oldest: self.oldest(),
             lineage,

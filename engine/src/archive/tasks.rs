@@ -72,7 +72,7 @@ impl<S: Store> Archive<S> {
     ) -> Result<Option<Arc<Manifest>>, NodeError> {
         let found = self.certificate(contents.result.height, last)?;
         let Some((epoch, certificate)) =
-            found.filter(|(_, one)| one.header.result == contents.result)
+            found.filter(|(_, one)| one.header.result.certifies(&contents.result))
         else {
             return Ok(None);
         };

@@ -19,11 +19,18 @@ pub(crate) struct Commit {
     pub dummies: Vec<Dummy>,
 }
 
-/// The next committee, and the block whose execution named it (E1).
+/// The next committee, and the first block of the epoch whose execution named one (E1).
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct NextCommittee {
     pub height: Height,
     pub spec: CommitteeSpec,
+}
+
+impl NextCommittee {
+    /// E1: a change waits, and can be replaced, once a block's result covers it and does not hand over.
+    pub fn waits_in(&self, block: &Block) -> bool {
+        block.result.height >= self.height && block.result.next_committee.is_none()
+    }
 }
 
 /// A committed block that shows a missed turn or carries a command. These are never pruned.

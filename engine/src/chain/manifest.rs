@@ -58,7 +58,7 @@ impl Manifest {
     /// Whether the standings, the sequence numbers and the next committee are as its result states.
     pub fn is_consistent(&self) -> bool {
         let Contents { commit, result, next_committee, chunks } = &self.contents;
-        *result == self.certificate.header.result
+        self.certificate.header.result.certifies(result)
             && result.chain == commit.state.digest()
             && result.height == commit.state.block.height
             && result.next_committee

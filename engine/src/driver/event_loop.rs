@@ -15,7 +15,8 @@ use super::parts::Parts;
 use super::queue_space::Reservation;
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use crate::api::{
-    Application, Event, Lane, Network, NodeError, Receipt, Status, Store, SubmitError, Topic,
+    Application, Event, Lane, Network, NodeError, PendingChange, Receipt, Status, Store,
+    SubmitError, Topic,
 };
 use crate::archive::Archive;
 use crate::chain::Lineage;
@@ -41,6 +42,7 @@ pub(super) enum Request {
     Submit(Transactions, Submitter, Reservation),
     Barrier(Submitter),
     Status(oneshot::Sender<Status>),
+    PendingChange(oneshot::Sender<Option<PendingChange>>),
     Counts(oneshot::Sender<BTreeMap<Topic, u64>>),
     Lookup(Lookup, OwnedSemaphorePermit),
     Stop,
@@ -56,6 +58,7 @@ pub(super) struct EventLoop<N> {
     network: Arc<N>,
     pub committees: watch::Sender<Committees>,
     lanes: JoinSet<()>,
+    probes: JoinSet<Input>,
     workers: Workers,
     done: mpsc::UnboundedReceiver<Done>,
     urgent: mpsc::Receiver<Input>,
@@ -113,6 +116,7 @@ impl<N: Network> EventLoop<N> {
             log: Log::new(key),
             network,
             lanes: lanes.into_iter().collect(),
+            probes: JoinSet::new(),
             workers,
             done,
             urgent,
@@ -131,9 +135,10 @@ impl<N: Network> EventLoop<N> {
     /// Runs until it is stopped or fails, and then lets go of everything.
     pub async fn run(mut self) -> Result<(), NodeError> {
         let outcome = self.turn().await;
-        let Self { mut lanes, workers, mut done, requests, submitters, .. } = self;
+        let Self { mut lanes, mut probes, workers, mut done, requests, submitters, .. } = self;
         drop((requests, submitters));
         lanes.shutdown().await;
+        probes.shutdown().await;
         spawn_blocking(|| workers.stop()).await.ok();
         outcome?;
         std::iter::from_fn(|| done.try_recv().ok()).try_for_each(|done| done.map(drop))
@@ -150,6 +155,7 @@ impl<N: Network> EventLoop<N> {
                 Some(done) = self.done.recv() => self.handle(done?)?,
                 input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?)?,
                 Some(input) = self.bulk.recv() => self.handle(input)?,
+                Some(Ok(input)) = self.probes.join_next() => self.handle(input)?,
                 request = self.requests.recv() => self.on_request(request.unwrap_or(Request::Stop))?,
                 () = &mut timer => {}
             }
@@ -169,6 +175,9 @@ impl<N: Network> EventLoop<N> {
     fn take_what_waits(&mut self) -> Result<(), NodeError> {
         while let Ok(done) = self.done.try_recv() {
             self.handle(done?)?;
+        }
+        while let Some(Ok(input)) = self.probes.try_join_next() {
+            self.handle(input)?;
         }
         for _ in 0..QUEUED_URGENT {
             let Ok(input) = self.urgent.try_recv() else { break };
@@ -200,6 +209,7 @@ impl<N: Network> EventLoop<N> {
                 self.handle(Input::Barrier(ticket))?;
             }
             Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
+            Request::PendingChange(reply) => _ = reply.send(self.replica.pending_change()),
             Request::Counts(reply) => _ = reply.send(self.log.counts()),
             Request::Lookup(lookup, permit) => self.lookups.push((lookup, permit)),
             Request::Stop => self.stopping = true,
@@ -260,6 +270,13 @@ impl<N: Network> EventLoop<N> {
                 self.committees
                     .send_modify(|(_, lineage)| *lineage = self.replica.lineage().clone());
                 self.network.update(roster);
+            }
+            Output::Probe(peer, address) => {
+                let network = self.network.clone();
+                self.probes.spawn(async move {
+                    let has_answered = network.probe(&peer, &address).await;
+                    Input::Probed(peer, address, has_answered)
+                });
             }
             Output::Event(event) => {
                 if let Event::EpochStarted { committee, .. } = &event {

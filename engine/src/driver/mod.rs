@@ -19,7 +19,8 @@ use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 
 use crate::api::{
-    Application, Event, Gate, Network, NodeError, Receipt, Status, Store, SubmitError, Topic,
+    Application, Event, Gate, Network, NodeError, PendingChange, Receipt, Status, Store,
+    SubmitError, Topic,
 };
 use crate::chain::{BlockSummary, Incident, Proof};
 use crate::committee::Committee;
@@ -101,6 +102,15 @@ impl Node {
     /// If it has stopped.
     pub async fn status(&self) -> Result<Status, NodeError> {
         self.ask(Request::Status).await
+    }
+
+    /// The change of committee that has been named and has yet to take effect, if any. Only members of
+    /// the present committee are told who is ready.
+    ///
+    /// # Errors
+    /// If it has stopped.
+    pub async fn pending_change(&self) -> Result<Option<PendingChange>, NodeError> {
+        self.ask(Request::PendingChange).await
     }
 
     /// How many events of each topic it has had since it started. None is ever left out, as one

@@ -6,26 +6,26 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 
 use crate::api::{Application, CommittedBlock, Context, NodeError, Store};
-use crate::archive::Archive;
+use crate::archive::{Archive, NextCommittees};
 use crate::chain::{Committed, Contents, NextCommittee, chunk_digest};
-use crate::committee::Committee;
-use crate::io::{Executed, FrozenState, Job, Stored};
+use crate::committee::{Committee, Terms};
+use crate::io::{Executed, FrozenState, Job};
 use crate::primitives::{Digest, Epoch, Height, PublicKey, Timestamp};
 use crate::replica::Saved;
-use crate::types::{Batch, BatchRef, ExecutionResult};
+use crate::types::{Batch, BatchRef, Command, ExecutionResult};
 
 pub(crate) struct Executor<A> {
     pub application: A,
     key: PublicKey,
-    /// The next committee that is stored for the epoch last applied.
-    next_committee: Option<(Epoch, Option<Arc<NextCommittee>>)>,
+    /// Those of the epoch last applied.
+    next_committees: Option<NextCommittees>,
     /// That of the block last applied.
     timestamp: Timestamp,
 }
 
 impl<A: Application> Executor<A> {
     pub fn new(application: A, key: PublicKey) -> Self {
-        Self { application, key, next_committee: None, timestamp: Timestamp(0) }
+        Self { application, key, next_committees: None, timestamp: Timestamp(0) }
     }
 
     /// The result that the application starts from. One that must be restored counts as empty.
@@ -34,7 +34,7 @@ impl<A: Application> Executor<A> {
         archive: &Archive<impl Store>,
         saved: &Saved,
     ) -> Result<ExecutionResult, NodeError> {
-        (self.next_committee, self.timestamp) = (None, Timestamp(0));
+        (self.next_committees, self.timestamp) = (None, Timestamp(0));
         let (applied, root) = self.application.last_applied();
         let committed = saved.tree.root().block.height;
         if applied > committed {
@@ -45,9 +45,8 @@ impl<A: Application> Executor<A> {
         }
         let commit = archive.commit(applied)?;
         self.timestamp = commit.state.timestamp;
-        let next_committee = self
-            .next_committee_in(archive, commit.epoch)?
-            .filter(|next_committee| next_committee.height <= applied);
+        let next_committee =
+            of_epoch(&mut self.next_committees, archive, commit.epoch)?.at(applied);
         Ok(result(applied, root, next_committee.as_deref(), commit.state.digest()))
     }
 
@@ -97,27 +96,26 @@ impl<A: Application> Executor<A> {
         let local = count(&payload[..first])..count(&payload[..end]);
         let block = CommittedBlock { summary: committed.summary(committee), batches, local };
 
+        let named = of_epoch(&mut self.next_committees, archive, epoch)?;
+        let before = named.at(committed.block.parent().height);
+        let is_named = before.as_ref().is_some_and(|next| !next.waits_in(&committed.block));
         // The next committee is synced before the application hears that it won, and so before the
         // application can store the block and never be given it again.
-        let mut next_committee = self.next_committee_in(archive, epoch)?;
-        let is_named =
-            next_committee.as_ref().is_some_and(|next_committee| next_committee.height < height);
-        let mut stored = Ok(());
+        let (mut next_committee, mut stored) = (before, Ok(()));
         let mut keep = |spec| {
-            if next_committee.is_none() {
-                let new = next_committee.insert(Arc::new(NextCommittee { height, spec }));
-                stored = archive.persist(epoch, Stored::NextCommittee(new.clone()));
-            }
+            let first = next_committee.as_ref().map_or(height, |next| next.height);
+            next_committee = Some(Arc::new(NextCommittee { height: first, spec }));
+            stored = named.set(archive, height, next_committee.clone());
             stored.is_ok()
         };
         let applied =
             self.application.apply(&block, &mut Context::new(committee, is_named, &mut keep));
         stored?;
         let applied = applied.map_err(NodeError::application)?;
-        self.next_committee = Some((epoch, next_committee.clone()));
+        // An earlier run may have named a committee in this block.
+        named.set(archive, height, next_committee.clone())?;
+        check_handover(committed, named, archive.oldest())?;
 
-        let next_committee =
-            next_committee.filter(|next_committee| next_committee.height <= height);
         let replies = applied.replies.into_iter().filter(|(place, _)| block.local.contains(place));
         Ok(Executed {
             epoch,
@@ -165,6 +163,8 @@ impl<A: Application> Executor<A> {
         let unable = || {
             NodeError::application("it needs blocks that are pruned, and cannot import a snapshot")
         };
+        let named = of_epoch(&mut self.next_committees, archive, commit.epoch)?;
+        named.set(archive, result.height, next_committee.clone())?;
         let mut chunks = Chunks { store: &archive.store, contents, next: 0, rest: Bytes::new() };
         let snapshots = self.application.snapshots().ok_or_else(unable)?;
         snapshots.import(result.height, &mut chunks).map_err(NodeError::application)?;
@@ -172,20 +172,37 @@ impl<A: Application> Executor<A> {
         if (height, own) != (result.height, result.root) {
             return Err(NodeError::Diverged { height: result.height, own, certified: result.root });
         }
-        (self.next_committee, self.timestamp) = (None, commit.state.timestamp);
+        self.timestamp = commit.state.timestamp;
         let (epoch, result, next_committee) = (commit.epoch, *result, next_committee.clone());
         Ok(Executed { epoch, result, next_committee, is_restored: true, ..Executed::default() })
     }
+}
 
-    fn next_committee_in(
-        &mut self,
-        archive: &Archive<impl Store>,
-        epoch: Epoch,
-    ) -> Result<Option<Arc<NextCommittee>>, NodeError> {
-        match &self.next_committee {
-            Some((known, next_committee)) if *known == epoch => Ok(next_committee.clone()),
-            _ => Ok(self.next_committee.insert((epoch, archive.next_committee(epoch)?)).1.clone()),
-        }
+/// The next committees of `epoch`, which are read once into `cache`.
+fn of_epoch<'a>(
+    cache: &'a mut Option<NextCommittees>,
+    archive: &Archive<impl Store>,
+    epoch: Epoch,
+) -> Result<&'a mut NextCommittees, NodeError> {
+    let known = cache.take().filter(|named| named.epoch() == epoch);
+    Ok(cache.insert(known.map_or_else(|| archive.next_committees(epoch), Ok)?))
+}
+
+/// X3: a node stops if the chain hands over to a committee that its application never named. Names,
+/// addresses and timeouts may differ. A node that lacks the start of the epoch cannot tell.
+fn check_handover(
+    Committed { commit, block }: &Committed,
+    named: &NextCommittees,
+    oldest: Height,
+) -> Result<(), NodeError> {
+    let next = block.commands.last().and_then(Command::next_committee);
+    let id = next.filter(|_| oldest <= commit.state.start.next()).map(|spec| Terms::of(spec).id());
+    match id.filter(|id| !named.has_named(*id, block.height())) {
+        Some(id) => Err(NodeError::application(format!(
+            "block {} hands over to the committee {id}, which it has not named on this node",
+            block.height()
+        ))),
+        None => Ok(()),
     }
 }
 

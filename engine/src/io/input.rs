@@ -22,6 +22,8 @@ pub(crate) enum Input {
     Disconnected(PublicKey),
     /// How many bytes of a bulk lane have come from a peer, as `Network::received` counts them.
     Received(PublicKey, Lane, u64),
+    /// Whether the peer answered at this address.
+    Probed(PublicKey, String, bool),
     Submit(Ticket, Transactions),
     /// Someone waits until all that is committed anywhere by now has been applied here.
     Barrier(Ticket),

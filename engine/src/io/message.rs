@@ -90,6 +90,7 @@ pub(crate) enum Message {
 
     /// Shows a validator that has left that the new committee no longer needs it (E5).
     HandedOver(Box<ResultProof>),
+    ChangeReport(ChangeReport),
 
     /// Travels behind the sender's batches, and asks which of them are lost (X5).
     Mark(RequestId),
@@ -135,6 +136,19 @@ pub(crate) struct Report {
     pub clock: Timestamp,
     pub batches: Vec<BatchId>,
     pub results: Vec<(Height, Digest)>,
+}
+
+/// Where the sender stands with the next committee (E6). It replaces the sender's last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(crate) struct ChangeReport {
+    /// The id of the committee that its application has named.
+    pub id: Digest,
+    /// The hash of all of it, with names, addresses and timeouts.
+    pub digest: Digest,
+    /// It is a member of that committee, and could begin its epoch now.
+    pub is_ready: bool,
+    /// It has seen a quorum of that committee ready.
+    pub is_confirmed: bool,
 }
 
 impl Message {

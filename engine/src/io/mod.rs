@@ -13,8 +13,8 @@ pub(crate) use clock::{Clock, Now};
 pub(crate) use input::{COUNT_INTERVAL, Input};
 pub(crate) use job::{Executed, Job};
 pub(crate) use message::{
-    ANSWER_BYTES, MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Message, NewViewMessage, Proposal,
-    Report, RequestId, Run, RunId,
+    ANSWER_BYTES, ChangeReport, MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Message, NewViewMessage,
+    Proposal, Report, RequestId, Run, RunId,
 };
 pub(crate) use outbox::{Held, Outbox, Output, SyncId, Ticket};
 pub(crate) use query::{Prover, Query};

@@ -36,6 +36,8 @@ pub(crate) enum Output {
     Answer(Ticket, Result<Receipt, SubmitError>),
     /// Link with these peers from now on.
     Roster(Roster),
+    /// Find out whether the peer answers at this address, and report it with `Input::Probed`.
+    Probe(PublicKey, String),
     Event(Event),
 }
 

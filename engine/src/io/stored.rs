@@ -24,7 +24,8 @@ pub(crate) enum Stored {
     Commit(Arc<Commit>),
     Evidence(Box<Evidence>),
     Incident(Box<Incident>),
-    NextCommittee(Arc<NextCommittee>),
+    /// The next committee as it stands from a block on.
+    NextCommittee(Height, Option<Arc<NextCommittee>>),
     Snapshot(Arc<Manifest>),
     /// The first block that is still held.
     Oldest(Height),

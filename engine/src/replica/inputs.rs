@@ -26,6 +26,9 @@ impl Replica {
             Input::Connected(peer) => self.on_link(peer, true),
             Input::Disconnected(peer) => self.on_link(peer, false),
             Input::Received(peer, lane, count) => self.sync.on_received(peer, lane, count, io),
+            Input::Probed(peer, address, answered) => {
+                membership.on_probed(&peer, &address, answered, io)
+            }
             Input::Submit(ticket, all) => {
                 self.mempool.submit(ticket, all, membership.is_validator(), membership.links(), io)
             }
@@ -122,6 +125,7 @@ impl Replica {
                     self.greet(peer);
                 }
             }
+            (Message::ChangeReport(report), _) => self.membership.on_change_report(peer, report),
             (Message::Batch(batch), Some(from)) => {
                 self.sync.on_streamed(peer, &batch.reference, &self.io);
                 let new = self.mempool.on_batch(from, batch, |batch| self.sync.wants(batch))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::start::{Identity, Saved};
-use crate::api::{Event, NodeError, Status, TimeoutReason};
+use crate::api::{Event, NodeError, PendingChange, Status, TimeoutReason};
 use crate::chain::{ChainState, Checkpoint, Lineage, Manifest, Tree};
 use crate::committee::Committee;
 use crate::io::{Held, Message, Now, Output, Prover, Report, Stored};
@@ -78,6 +78,7 @@ impl Replica {
         self.fetch_snapshot();
         self.cross_epoch();
         self.advance()?;
+        self.prepare_change();
         // Before the commit, or a node whose batches come late would never vote, nor resume (L3).
         self.vote()?;
         self.commit()?;
@@ -91,8 +92,10 @@ impl Replica {
                 self.membership.links(),
                 &mut self.io,
             )?;
-            self.consensus
-                .watch_deadline(readiness(&self.mempool, &self.execution), &mut self.io)?;
+            self.consensus.watch_deadline(
+                readiness(&self.mempool, &self.execution, &self.membership),
+                &mut self.io,
+            )?;
         }
         self.consensus.keep_in_step(self.membership.links(), &mut self.io);
         self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
@@ -133,7 +136,7 @@ impl Replica {
                 qc: commit.qc.clone(),
             });
         }
-        self.execution.on_install(&manifest, &mut self.io);
+        self.execution.on_install(&manifest);
         Stored::installing(&manifest).into_iter().for_each(|item| self.io.outbox.write(item));
         self.io.outbox.hold(Held::Snapshot(manifest));
     }
@@ -181,9 +184,16 @@ impl Replica {
         Ok(())
     }
 
+    /// Gets ready for the committee that the application has named.
+    fn prepare_change(&mut self) {
+        let is_level = self.consensus.has_record() && !self.sync.is_far_behind();
+        self.membership.prepare_change(self.execution.next_committee(), is_level, &mut self.io);
+    }
+
     fn propose(&mut self) -> Result<(), NodeError> {
         let Some(parent) = self.consensus.turn() else { return Ok(()) };
-        let (result, next_committee) = self.execution.choose(&parent, self.snapshots.due());
+        let result = self.execution.choose(&parent, self.snapshots.due());
+        let (result, next_committee) = self.membership.choose(&parent, result, self.io.now());
         let payload = self.mempool.choose(&parent, &result, self.io.now());
         self.consensus.propose(&parent, Offered { payload, result, next_committee }, &mut self.io)
     }
@@ -192,7 +202,7 @@ impl Replica {
         for block in self.consensus.candidates() {
             if self.consensus.may_vote(
                 &block,
-                readiness(&self.mempool, &self.execution),
+                readiness(&self.mempool, &self.execution, &self.membership),
                 &mut self.io,
             ) {
                 self.mempool.store(&block.payload, &mut self.io);
@@ -289,6 +299,10 @@ impl Replica {
         self.health.status(seen, |peer| membership.offences(peer), now)
     }
 
+    pub fn pending_change(&self) -> Option<PendingChange> {
+        self.membership.pending_change()
+    }
+
     /// What it takes, besides a store that has every write so far, to prove its commits.
     pub fn prover(&self) -> Prover {
         let tree = chain(&self.consensus, &self.membership).tree;
@@ -318,12 +332,14 @@ pub(super) fn chain<'a>(consensus: &'a Consensus, membership: &'a Membership) ->
 }
 
 /// A vote waits for the block's batches, and for its execution result to be confirmed.
-fn readiness(mempool: &Mempool, execution: &Execution) -> impl Readiness {
+fn readiness(mempool: &Mempool, execution: &Execution, membership: &Membership) -> impl Readiness {
     |parent: &ChainState, block: &Block| {
         if !block.payload.iter().all(|batch| mempool.holds(batch)) {
             return Some(TimeoutReason::MissingBatches);
         }
-        (!execution.accepts(parent, &block.result)).then_some(TimeoutReason::UnconfirmedResult)
+        let result = &block.result;
+        let is_confirmed = execution.accepts(parent, result) && membership.accepts(parent, result);
+        (!is_confirmed).then_some(TimeoutReason::UnconfirmedResult)
     }
 }
 

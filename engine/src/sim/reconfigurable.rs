@@ -19,7 +19,7 @@ impl<A: Application> Application for Reconfigurable<A> {
         self.inner.last_applied()
     }
 
-    /// Names the next committee in every block from its height on. Only the first naming counts.
+    /// Names the next committee in every block from its height on. Naming it again changes nothing.
     fn apply(
         &mut self,
         block: &CommittedBlock,

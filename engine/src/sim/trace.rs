@@ -52,6 +52,7 @@ fn message(message: &Message) -> String {
         | Message::Pong(_)
         | Message::YourVote(_)
         | Message::Entered
+        | Message::ChangeReport(_)
         | Message::GetEnd
         | Message::GetOrigin
         | Message::GetOffers

@@ -55,6 +55,7 @@ pub struct Outputs {
     pub tasks: Vec<Task>,
     pub queries: Vec<Query>,
     pub answers: Vec<(Ticket, Result<Receipt, SubmitError>)>,
+    pub probes: Vec<(PublicKey, String)>,
     /// The last one.
     pub roster: Option<Roster>,
 }
@@ -132,6 +133,7 @@ impl Fixture {
                 Output::Task(task) => all.tasks.push(task),
                 Output::Answer(ticket, answer) => all.answers.push((ticket, answer)),
                 Output::Event(event) => all.events.push(event),
+                Output::Probe(peer, address) => all.probes.push((peer, address)),
                 Output::Roster(roster) => all.roster = Some(roster),
             }
         }

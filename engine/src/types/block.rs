@@ -44,7 +44,7 @@ pub struct ExecutionResult {
     pub height: Height,
     /// The application's root.
     pub root: Digest,
-    /// The hash of the next committee, if one was named.
+    /// The hash of the next committee, from the block that hands over to it (E1).
     pub next_committee: Option<Digest>,
     /// The hash of the engine's own state: the standings and each author's sequence number.
     pub chain: Digest,
@@ -53,6 +53,16 @@ pub struct ExecutionResult {
 impl ExecutionResult {
     pub(crate) fn digest(&self) -> Digest {
         Digest::of("rota result", self)
+    }
+
+    /// What a block states of this result unless it hands over. Only this much is compared.
+    pub(crate) fn without_committee(self) -> Self {
+        Self { next_committee: None, ..self }
+    }
+
+    /// Whether a block that carries this result certifies what a node has `reached`.
+    pub(crate) fn certifies(&self, reached: &Self) -> bool {
+        self == reached || *self == reached.without_committee()
     }
 }
 

@@ -9,7 +9,7 @@ use rota_engine::{Incoming, Lane, Network, PublicKey, Roster, Shard};
 use tokio::time::Instant;
 
 use crate::api::port::Port;
-use crate::peers::supervisor;
+use crate::peers::{dial, supervisor};
 use crate::queues::limits::LaneLimits;
 use crate::state::inbound::Inbound;
 use crate::state::shard::JoinedShard;
@@ -61,6 +61,10 @@ impl Network for ShardNetwork {
         let joined = lock(&self.joined);
         let peer = joined.peers.get(peer);
         peer.map_or(0, |peer| peer.received[lane as usize].load(Ordering::Relaxed))
+    }
+
+    fn probe(&self, peer: &PublicKey, address: &str) -> impl Future<Output = bool> + Send {
+        dial::probe(&self.port.context, *peer, address)
     }
 
     /// # Panics

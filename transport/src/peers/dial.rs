@@ -18,7 +18,7 @@ use crate::quic::tls::KeyCheck;
 use crate::state::context::Context;
 use crate::state::peer_handle::PeerHandle;
 use crate::util::lock;
-use crate::wire::failure::Failure;
+use crate::wire::failure::{Failure, GOODBYE};
 
 /// QUIC doubles the gap between its tries. Up to here the gaps stay under a second.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,9 +32,16 @@ pub(crate) async fn dial(
     resolver: &mut Resolver,
 ) -> Result<Connection, Failure> {
     let (targets, failure) = resolver.resolve(addresses).await;
-    let mut failure = failure.unwrap_or(Failure::Silent);
     *lock(&handle.resolved) = targets.iter().copied().collect();
+    first_to_answer(context, peer, targets, failure.unwrap_or(Failure::Silent)).await
+}
 
+async fn first_to_answer(
+    context: &Context,
+    peer: PublicKey,
+    targets: BTreeSet<SocketAddr>,
+    mut failure: Failure,
+) -> Result<Connection, Failure> {
     let mut attempts = Vec::new();
     for target in targets {
         match connect(context, peer, target) {
@@ -57,6 +64,16 @@ pub(crate) async fn dial(
         if winner.is_some() || attempts.is_empty() { Poll::Ready(winner) } else { Poll::Pending }
     });
     timeout(DIAL_TIMEOUT, first).await.ok().flatten().ok_or(failure)
+}
+
+/// Whether `peer` proves its key at `address`. The connection is closed before any hello, so the peer
+/// does not take it for a link.
+pub(crate) async fn probe(context: &Context, peer: PublicKey, address: &str) -> bool {
+    let (addresses, mut resolver) =
+        ([address.to_owned()].into(), Resolver::new(context.local_addr));
+    let (targets, _) = resolver.resolve(&addresses).await;
+    let answer = first_to_answer(context, peer, targets, Failure::Silent).await;
+    answer.map(|connection| connection.close(GOODBYE, &[])).is_ok()
 }
 
 fn connect(

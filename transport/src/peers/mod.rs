@@ -1,7 +1,7 @@
 //! The tasks that make connections and run shards on them.
 
 pub(crate) mod accept;
-mod dial;
+pub(crate) mod dial;
 mod messages;
 mod monitor;
 mod peer;

@@ -99,3 +99,20 @@ async fn all_followers_together_get_no_further_ahead_of_a_member_than_one_peer()
     }
     assert!(ahead <= 64, "{ahead}");
 }
+
+#[tokio::test]
+async fn a_probe_finds_a_peer_only_at_its_own_address_and_leaves_the_link_alone() {
+    let (a, b) = Node::pair();
+    let (at_a, at_b) = link(&a, &b, &spec(&[&a, &b])).await;
+    let (_port, nowhere) = silent_port();
+    for (from, to, other) in [(&at_a, &b, &a), (&at_b, &a, &b)] {
+        assert!(from.probe(&to.key, &to.validator().address).await);
+        assert!(!from.probe(&to.key, &other.validator().address).await);
+    }
+    assert!(!at_a.probe(&b.key, &nowhere).await);
+    for (from, to, at_from, at_to) in [(&a, &b, &at_a, &at_b), (&b, &a, &at_b, &at_a)] {
+        at_from.send(&to.key, Lane::Consensus, "next".into());
+        let news = soon(at_to.receive(Lane::Consensus)).await;
+        assert_eq!(news, Some(Incoming::Frame(from.key, "next".into())));
+    }
+}

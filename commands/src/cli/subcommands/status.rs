@@ -12,7 +12,7 @@ use crate::cli::support::node_args::NodeArgs;
 use crate::cli::support::{home, output, validators};
 use crate::config::{NodeConfig, ShardConfig};
 use crate::http::json::Status;
-use crate::http::monitor::Links;
+use crate::http::monitor::{Change, Links};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -32,6 +32,7 @@ struct Shown {
     status: Status,
     #[serde(flatten)]
     links: Links,
+    change: Option<Change>,
 }
 
 pub fn run(Args { node, watch }: &Args) -> Result {
@@ -76,10 +77,11 @@ fn keep_showing(config: &NodeConfig, shards: &[&ShardConfig], json: bool) -> Res
 
 fn fetch(config: &NodeConfig, shard: &ShardConfig) -> Result<Shown> {
     let (client, status) = home::connect(config, shard)?;
-    Ok(Shown { status, links: client.ask(Method::GET, "links", &[])? })
+    let links = client.ask(Method::GET, "links", &[])?;
+    Ok(Shown { status, links, change: client.ask(Method::GET, "committee/change", &[])? })
 }
 
-fn as_text(Shown { status, links }: &Shown) -> String {
+fn as_text(Shown { status, links, change }: &Shown) -> String {
     let Status { name, network, shard, epoch, view, height, applied, timeouts, .. } = status;
     let condition = match (status.catching_up, status.healthy) {
         (true, _) => "catching up",
@@ -90,14 +92,15 @@ fn as_text(Shown { status, links }: &Shown) -> String {
         Some(ms) => format!("last commit {:.1} s ago", ms as f64 / 1000.0),
         None => "no commit since it started".into(),
     };
-    let summary = [
+    let mut summary = vec![
         format!("{name} of {network}, shard {shard}, epoch {epoch}: {condition}, {last_commit}"),
         format!("view {view}, height {height}, applied {applied}, timeouts {timeouts}"),
         format!("next leaders: {}", status.next_leaders.join(", ")),
     ];
+    summary.extend(change.as_ref().map(|change| change.summary.clone()));
     format!(
         "{}\n\n{}",
-        summary.map(|line| output::one_line(&line)).join("\n"),
+        summary.iter().map(|line| output::one_line(line)).collect::<Vec<_>>().join("\n"),
         validators::table(status, &links.round_trip_ms)
     )
 }

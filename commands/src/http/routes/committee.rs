@@ -7,6 +7,7 @@ use axum::extract::{Request, State};
 use rota_engine::Epoch;
 
 use crate::http::json::CurrentCommittee;
+use crate::http::monitor::Change;
 use crate::http::support::api::Api;
 use crate::http::support::error::ApiError;
 use crate::http::support::request::bad;
@@ -25,6 +26,13 @@ pub(super) async fn show(
     }
     let approvals = api.in_time(reader.approvals(committee.clone())).await?;
     Ok(Json(CurrentCommittee::new(&committee, &approvals)))
+}
+
+pub(super) async fn change(
+    State(api): State<Arc<Api>>,
+    ShardNode(node): ShardNode,
+) -> Result<Json<Option<Change>>, ApiError> {
+    Ok(Json(api.in_time(node.pending_change()).await?.as_ref().map(Change::new)))
 }
 
 pub(super) async fn approve(

@@ -30,6 +30,7 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         .route("/v1/proofs/{height}", get(proof::commit))
         .route("/v1/proofs/{height}/result", get(proof::result))
         .route("/v1/committee", get(committee::show))
+        .route("/v1/committee/change", get(committee::change))
         .route("/v1/committee/approvals", post(committee::approve))
         .route("/v1/status", get(chain::status))
         .route("/v1/shards", get(chain::shards))

@@ -58,8 +58,20 @@ fn it_takes_a_quorum_by_weight_for_the_very_same_committee() {
         (approvals.decided, approvals.choices.len(), named),
         (Some(wanted.digest()), 4, true)
     );
-    assert_eq!(approve(&moved, 0, 2), (Err(Refusal::Decided), false));
     assert!(matches!(approve(&wanted, 3, 1), (Ok(_), false)));
+}
+
+#[test]
+fn a_decision_can_be_replaced_only_while_it_waits() {
+    let mut store = store();
+    let [first, second] = [3, 4].map(|after| next(&SOLO, |it| it.suspension.suspend_after = after));
+    assert!(submit(&mut store, &SOLO, &signed(&SOLO, &first, 0, 0)).1);
+    let (approval, mut named) = (signed(&SOLO, &second, 0, 1), Context::detached(&SOLO));
+    named.name_next_committee(first).unwrap();
+    let applied = try_apply(&mut store, true, 0, &[(2, approval.to_bytes())], &mut named).unwrap();
+    assert_eq!(borsh::from_slice::<Verdict>(&applied.replies[&0]).unwrap(), Err(Refusal::Decided));
+    let (verdict, is_named) = submit(&mut store, &SOLO, &approval);
+    assert_eq!((verdict.unwrap().decided, is_named), (Some(second.digest()), true));
 }
 
 #[test]

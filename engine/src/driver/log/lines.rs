@@ -157,6 +157,12 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             height = height.0, validators = committee.size(), committee = %committee.id(), member = me.is_some(),
             "epoch {epoch} has {} validators; this node is {own_name}", committee.size()
         ),
+        Event::ChangeWaiting(change) => line!(
+            WARN,
+            view,
+            lacking = change.lacking.0,
+            "{change}; until then this committee goes on, and can name another"
+        ),
         Event::Retired => line!(
             INFO,
             view,

@@ -86,6 +86,7 @@ fn pace(event: &Event) -> Duration {
         Event::Progress { .. }
         | Event::Stalled { .. }
         | Event::AwaitingHistory { .. }
+        | Event::ChangeWaiting(_)
         | Event::CatchingUp { .. }
         | Event::CaughtUp { .. }
         | Event::SnapshotProgress { .. }

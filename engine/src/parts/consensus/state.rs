@@ -86,7 +86,12 @@ impl Consensus {
 
     /// This node's index, if it is a member of the present epoch and its record lets it sign.
     pub fn signer(&self) -> Option<ValidatorIndex> {
-        self.config.me.filter(|_| self.has_current_record() && !self.notary.record().lost)
+        self.config.me.filter(|_| self.has_record())
+    }
+
+    /// Whether its voting record would let it sign, were it a member.
+    pub fn has_record(&self) -> bool {
+        self.has_current_record() && !self.notary.record().lost
     }
 
     /// Lends the notary to the mempool, with the blocks that tell it what to sign.

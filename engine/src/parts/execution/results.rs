@@ -41,6 +41,7 @@ impl Results {
 
     /// Notes one's own result, and gives what to report of it, if it can still be of use.
     pub fn reach(&mut self, result: ExecutionResult) -> Option<(Height, Digest)> {
+        let result = result.without_committee();
         insert_bounded(&mut self.own, result.height, result);
         let digest = (result.height > self.floor).then(|| result.digest())?;
         self.note_report(self.me?, result.height, digest);
@@ -76,15 +77,16 @@ impl Results {
 
     /// X3: a voter accepts the parent's result, one that it reached, or one that over a third reported.
     pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        let reached = result.without_committee();
         *result == parent.result
-            || self.own.get(&result.height) == Some(result)
-            || self.committee.exceeds_third(self.backing(result.height, &result.digest()))
+            || self.own.get(&result.height) == Some(&reached)
+            || self.committee.exceeds_third(self.backing(result.height, &reached.digest()))
     }
 
     /// X3: a node whose own result contradicts a certified one stops.
     pub fn compare(&self, certified: &ExecutionResult) -> Result<(), NodeError> {
         match self.own.get(&certified.height) {
-            Some(own) if own != certified => Err(NodeError::Diverged {
+            Some(own) if *own != certified.without_committee() => Err(NodeError::Diverged {
                 height: own.height,
                 own: own.root,
                 certified: certified.root,

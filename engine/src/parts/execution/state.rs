@@ -7,8 +7,7 @@ use super::barriers::Barriers;
 use super::results::Results;
 use crate::api::{Event, NodeError};
 use crate::chain::{ChainState, Committed, Manifest, NextCommittee};
-use crate::committee::CommitteeSpec;
-use crate::io::{Executed, Job, Output, RequestId, Stored, Ticket};
+use crate::io::{Executed, Job, Output, RequestId, Ticket};
 use crate::parts::common::{ChainInfo, EpochConfig, Io};
 use crate::primitives::{Digest, Height, ValidatorIndex};
 use crate::types::{Batch, ExecutionResult};
@@ -83,17 +82,13 @@ impl Execution {
     }
 
     /// The result for a child of `parent`, which does not pass over that of a `snapshot`.
-    ///
-    /// E1: the first block whose result names a committee hands over to it, so that is given too.
-    pub fn choose(
-        &self,
-        parent: &ChainState,
-        snapshot: Option<Height>,
-    ) -> (ExecutionResult, Option<CommitteeSpec>) {
-        let result = self.epoch.results.choose(parent, snapshot);
-        // The result is one that this node reached, so it knows the committee that it names.
-        let next = parent.due_end(&result).and(self.epoch.next_committee.as_ref());
-        (result, next.map(|next| next.spec.clone()))
+    pub fn choose(&self, parent: &ChainState, snapshot: Option<Height>) -> ExecutionResult {
+        self.epoch.results.choose(parent, snapshot)
+    }
+
+    /// The committee that the application has named, as of the last time that it was level.
+    pub fn next_committee(&self) -> Option<&Arc<NextCommittee>> {
+        self.epoch.next_committee.as_ref()
     }
 
     pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
@@ -141,12 +136,9 @@ impl Execution {
     }
 
     /// Takes over what a fetched snapshot knows of the next committee.
-    pub fn on_install(&mut self, manifest: &Manifest, io: &mut Io) {
+    pub fn on_install(&mut self, manifest: &Manifest) {
         self.on_root(&manifest.contents.commit.state);
-        if let Some(next) = &manifest.contents.next_committee {
-            self.epoch.next_committee = Some(next.clone());
-            io.outbox.write(Stored::NextCommittee(next.clone()));
-        }
+        self.epoch.next_committee = manifest.contents.next_committee.clone();
     }
 
     /// That snapshot is safe on disk.
@@ -192,7 +184,8 @@ impl Execution {
         let report = results.reach(executed.result);
         // A lagging application must not answer from a state that the committee has contradicted.
         results.compare(&chain.tree.root().result)?;
-        if executed.epoch == chain.config.epoch() && executed.next_committee.is_some() {
+        // What a replay names may have been replaced since.
+        if executed.epoch == chain.config.epoch() && height >= self.durable.result.height {
             self.epoch.next_committee = executed.next_committee.clone();
         }
         if executed.is_restored {

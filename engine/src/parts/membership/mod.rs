@@ -1,5 +1,6 @@
 //! Membership: the committees that this node knows of, and the peers that it links with.
 
+mod change;
 mod handover;
 mod origin;
 mod peers;

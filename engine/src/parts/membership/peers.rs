@@ -48,19 +48,14 @@ impl Peers {
         &self.links
     }
 
-    /// Keeps what it knows of those who stay.
-    pub fn follow(
-        &mut self,
-        roster: &Roster,
-        committee: &Committee,
-        may_read: impl Fn(&PublicKey) -> bool,
-    ) {
+    /// Keeps what it knows of those who stay. `readers` tells of each whether it may read this epoch.
+    pub fn follow(&mut self, roster: &Roster, committee: &Committee, readers: Vec<bool>) {
         let mut known = std::mem::take(&mut self.all);
-        for listed in &roster.peers {
+        for (listed, may_read) in roster.peers.iter().zip(readers) {
             let peer = known.remove(&listed.key).unwrap_or_default();
             self.all.insert(
                 listed.key,
-                Peer { name: listed.name.clone(), has_left: !may_read(&listed.key), ..peer },
+                Peer { name: listed.name.clone(), has_left: !may_read, ..peer },
             );
         }
         self.update_links(committee);

@@ -4,28 +4,28 @@ use std::collections::BTreeMap;
 
 use crate::api::{Lane, Options, Peer, Roster};
 use crate::chain::Lineage;
-use crate::committee::Committee;
+use crate::committee::{Committee, Validator};
 use crate::primitives::{Epoch, PublicKey};
 
-/// Whom a node must link with while its chain is in the epoch of `current`. Those who left with the
-/// latest change are admitted if it `admits_leavers`, and are not dialled.
-pub(super) fn roster(
-    lineage: &Lineage,
-    current: &Committee,
+/// Whom a node must link with while its chain is in the epoch of `current` and has `named` some for
+/// the next. Those who left with the latest change are admitted if it `admits_leavers`, and are not
+/// dialled.
+pub(super) fn roster<'a>(
+    lineage: &'a Lineage,
+    current: &'a Committee,
+    named: impl Iterator<Item = &'a Validator>,
     admits_leavers: bool,
     me: &PublicKey,
     options: &Options,
 ) -> Roster {
     let (latest, newest) = (lineage.latest(), lineage.newest());
-    let admitted =
-        lineage.before(latest).filter(|_| admits_leavers).map(|one| (one, false)).into_iter();
+    let members = |committee: &'a Committee| &committee.spec().validators;
+    let admitted = lineage.before(latest).filter(|_| admits_leavers).into_iter().flat_map(members);
+    let dialled = [current, latest, newest].into_iter().flat_map(members).chain(named);
     let mut peers = BTreeMap::new();
-    for (committee, dial) in admitted.chain([current, latest, newest].map(|one| (one, true))) {
-        for one in &committee.spec().validators {
-            let address = options.addresses.get(&one.name).unwrap_or(&one.address);
-            let address = dial.then(|| address.clone());
-            peers.insert(one.key, Peer { name: one.name.clone(), key: one.key, address });
-        }
+    for (one, dial) in admitted.map(|one| (one, false)).chain(dialled.map(|one| (one, true))) {
+        let address = dial.then(|| address_of(one, options).clone());
+        peers.insert(one.key, Peer { name: one.name.clone(), key: one.key, address });
     }
     for peer in &options.peers {
         let listed = peers.entry(peer.key).or_insert_with(|| peer.clone());
@@ -41,6 +41,13 @@ pub(super) fn roster(
         peers: peers.into_values().collect(),
         max_frame_bytes: Lane::ALL.map(limit),
     }
+}
+
+/// Where this node dials a member. Its own settings come before the committee's.
+pub(super) fn address_of<'a>(member: &'a Validator, options: &'a Options) -> &'a String {
+    let listed = options.peers.iter().filter(|peer| peer.key == member.key);
+    let own = listed.filter_map(|peer| peer.address.as_ref()).next_back();
+    own.or(options.addresses.get(&member.name)).unwrap_or(&member.address)
 }
 
 /// Whether `key` may be given anything of `epoch`: it is a member then or later, or is listed as a peer.

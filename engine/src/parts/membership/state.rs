@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::change::Change;
 use super::handover::Handover;
 use super::origin::covered_by_id;
 use super::peers::Peers;
 use super::roster::{may_read, roster};
-use crate::api::{Event, NodeError, Offence, Options};
-use crate::chain::{ChainState, Checkpoint, CommitProof, Committed, Lineage, ResultProof};
+use crate::api::{Event, NodeError, Offence, Options, PendingChange};
+use crate::chain::{
+    ChainState, Checkpoint, CommitProof, Committed, Lineage, NextCommittee, ResultProof,
+};
 use crate::committee::{Committee, CommitteeSpec, Terms};
 use crate::crypto::Scheme;
-use crate::io::{Message, Output, Query, Stored};
+use crate::io::{ChangeReport, Message, Output, Query, Stored};
 use crate::parts::common::{EpochConfig, Fault, Io, Links};
 use crate::primitives::{Epoch, PublicKey};
+use crate::types::ExecutionResult;
 
 pub(crate) struct Membership {
     key: PublicKey,
@@ -24,6 +28,7 @@ pub(crate) struct Membership {
     /// The epoch that this node's chain is in.
     config: EpochConfig,
     handover: Handover,
+    change: Change,
 }
 
 impl Membership {
@@ -39,9 +44,10 @@ impl Membership {
         assert!(lineage.get(committee.epoch()) == Some(&committee), "its epoch is a known one");
         let config = EpochConfig::new(committee, &key, &options, scheme);
         let handover = Handover::new(root, has_left(&lineage, &config, &key));
-        let (lineage, peers) = (Arc::new(lineage), Peers::default());
+        let (lineage, peers, change) =
+            (Arc::new(lineage), Peers::default(), Change::new(key, config.clone()));
         let mut membership =
-            Self { key, options, lineage, peers, last_tick: None, config, handover };
+            Self { key, options, lineage, peers, last_tick: None, config, handover, change };
         membership.update_roster(io);
         membership
     }
@@ -54,6 +60,7 @@ impl Membership {
         self.config =
             EpochConfig::new(committee.clone(), &self.key, &self.options, self.config.scheme);
         self.handover = Handover::new(root, has_left(&self.lineage, &self.config, &self.key));
+        self.change = Change::new(self.key, self.config.clone());
         io.outbox.event(Event::EpochStarted { committee, height: root.block.height });
         self.update_roster(io);
     }
@@ -97,6 +104,7 @@ impl Membership {
 
     /// Tells whether the peer is on the roster.
     pub fn set_link(&mut self, peer: PublicKey, connected: bool, io: &mut Io) -> bool {
+        self.change.on_link(&peer);
         self.peers.set_link(peer, connected, &self.config.committee, &mut io.outbox)
     }
 
@@ -127,6 +135,7 @@ impl Membership {
         self.last_tick = Some(io.now());
         io.wake_in(interval);
         self.peers.tick();
+        self.change.tick();
         if self.handover.expire(io.now()) {
             self.update_roster(io);
         }
@@ -139,6 +148,50 @@ impl Membership {
     /// Whether `peer` may be given anything of `epoch`.
     pub fn may_read(&self, peer: &PublicKey, epoch: Epoch) -> bool {
         may_read(&self.lineage, &self.options, peer, epoch)
+            || self.change.members().any(|member| member.key == *peer)
+    }
+
+    /// E6: links with the committee that is `named`, and reports on it. A node `is_level` if it has
+    /// the chain and its voting record.
+    pub fn prepare_change(
+        &mut self,
+        named: Option<&Arc<NextCommittee>>,
+        is_level: bool,
+        io: &mut Io,
+    ) {
+        if self.change.name(named.filter(|_| self.is_open()), &self.options, io) {
+            self.update_roster(io);
+        }
+        self.change.step(is_level, self.peers.links(), io);
+    }
+
+    pub fn on_change_report(&mut self, from: PublicKey, report: ChangeReport) {
+        self.change.on_report(from, report);
+    }
+
+    pub fn on_probed(&mut self, peer: &PublicKey, address: &str, has_answered: bool, io: &mut Io) {
+        if self.change.on_probed(peer, address, has_answered) {
+            self.update_roster(io);
+        }
+    }
+
+    /// What a child of `parent` carries in place of `result`, and whom it hands over to.
+    pub fn choose(
+        &self,
+        parent: &ChainState,
+        result: ExecutionResult,
+        now: Duration,
+    ) -> (ExecutionResult, Option<CommitteeSpec>) {
+        self.change.choose(parent, result, now)
+    }
+
+    /// Whether a child of `parent` may say what `result` does of the next committee.
+    pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        self.change.accepts(parent, result)
+    }
+
+    pub fn pending_change(&self) -> Option<PendingChange> {
+        self.change.pending()
     }
 
     /// Whether to take a message. One that would have a leaver learn of a later epoch than its own
@@ -336,10 +389,12 @@ impl Membership {
         let (lineage, options, current) = (&*self.lineage, &self.options, &self.config.committee);
         let admits_leavers =
             current.epoch() < lineage.latest().epoch() || self.handover.admits_leavers();
-        let roster = roster(lineage, current, admits_leavers, &self.key, options);
+        let roster =
+            roster(lineage, current, self.change.members(), admits_leavers, &self.key, options);
         assert!(roster.peers.iter().all(|peer| peer.key != self.key), "no node links with itself");
-        self.peers
-            .follow(&roster, current, |peer| may_read(lineage, options, peer, current.epoch()));
+        let may_read = |peer: &PublicKey| self.may_read(peer, current.epoch());
+        let readers: Vec<_> = roster.peers.iter().map(|peer| may_read(&peer.key)).collect();
+        self.peers.follow(&roster, current, readers);
         io.outbox.push(Output::Roster(roster));
     }
 

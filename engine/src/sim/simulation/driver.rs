@@ -9,6 +9,7 @@ use crate::primitives::{Epoch, PublicKey};
 use crate::replica::{Identity, Replica};
 use crate::sim::monitor::{Property, SubmissionId};
 use crate::sim::scheduler::{Action, Scheduled};
+use crate::sim::signing::validator;
 use crate::sim::trace;
 
 /// Memory is measured at every this many steps.
@@ -192,6 +193,15 @@ impl<A: Application> Simulation<A> {
                 let peers = roster.peers.iter().map(|peer| (peer.key, peer.address.is_some()));
                 self.hosts[index].roster = peers.collect();
                 self.update_links(index);
+            }
+            Output::Probe(peer, address) => {
+                let number = self.forge.number_of(&peer).get();
+                let has_answered = self.is_up(number) && address == validator(number, 1).address;
+                self.schedule(
+                    index,
+                    now,
+                    Action::Input(Input::Probed(peer, address, has_answered)),
+                );
             }
             Output::Event(event) => {
                 self.note(|| format!("host {index} logs {event:?}"));

@@ -155,6 +155,9 @@ fn suspensions_carry_over_by_key_as_far_as_they_fit() {
         simulation.status(0).unwrap().validators[5..].iter().all(|one| one.standing.suspended)
     });
     let debt = run.standings(0)[6].debt;
+    // The new committee needs it running, but it must not pay off its debt.
+    run.lose(|from, _, message| from == 5 && matches!(message, Message::Vote(_)));
+    run.start(5);
     // One of these six can be suspended, and the first in the new order keeps its place.
     run.hand_over(&[6, 0, 1, 2, 3, 5], |_| ());
     run.until(|simulation| simulation.status(0).unwrap().committee.epoch() == Epoch(1));

@@ -5,6 +5,7 @@
 
 mod audit;
 mod block_rules;
+mod changes;
 mod committees;
 mod epochs;
 mod evidence;

@@ -71,21 +71,24 @@ impl Edited {
     pub fn read(&self) -> Result<(Chain, Option<Committee>)> {
         let file = config::read_committee(&self.file)?;
         let chain = Chain::ask(&self.node, Some(file.spec().shard))?;
-        let next = successor(&chain.committee, file.spec(), &self.file)?;
+        let next =
+            successor(&chain.committee, chain.answer.decided.is_some(), file.spec(), &self.file)?;
         Ok((chain, next))
     }
 }
 
-/// A file's epoch is the one that it was exported in or, if someone raised it, the next.
+/// A file's epoch is the one that it was exported in or, if someone raised it, the next. Once a
+/// change `is_decided`, the committee in effect may be approved in its place.
 fn successor(
     current: &Committee,
+    is_decided: bool,
     edited: &CommitteeSpec,
     file: &Path,
 ) -> Result<Option<Committee>, ChangeError> {
     let (found, now) = (edited.epoch, current.epoch());
     let in_epoch = |epoch| CommitteeSpec { epoch, ..edited.clone() };
     // As it is for a member who approves after the quorum did.
-    if found <= now && in_epoch(now) == *current.spec() {
+    if (found < now || (found == now && !is_decided)) && in_epoch(now) == *current.spec() {
         return Ok(None);
     }
     let next = Epoch(now.0.saturating_add(1));

@@ -11,7 +11,7 @@ use crate::http::json::CurrentCommittee;
 enum Stage {
     /// It lacks a quorum.
     Pending,
-    /// It has one, and takes over within a few blocks.
+    /// It has one, and takes over once a quorum of its own members is ready.
     Decided,
     /// Another committee has one.
     Overtaken,
@@ -71,8 +71,12 @@ impl Tally {
                 );
             }
             Stage::Pending => format!("{missing_weight} more is missing"),
-            Stage::Decided => format!("epoch {epoch} begins within a few blocks"),
-            Stage::Overtaken => "a quorum has already approved another committee".into(),
+            Stage::Decided => format!(
+                "epoch {epoch} begins once a quorum of its members is ready; until then rota status shows what it waits for"
+            ),
+            Stage::Overtaken => format!(
+                "a quorum has approved another committee, and {missing_weight} more would replace it while it waits"
+            ),
         };
         let mut lines = vec![format!(
             "Weight {approved_weight} has approved, and a quorum is {quorum}: {outlook}."

@@ -6,7 +6,7 @@ use crate::chain::NextCommittee;
 use crate::io::{Executed, Job};
 use crate::parts::common::Io;
 use crate::primitives::{Digest, Height};
-use crate::tests::fixture::{Fixture, ME, index, result};
+use crate::tests::fixture::{Fixture, ME, result};
 use crate::types::{Block, ExecutionResult};
 
 struct Subject {
@@ -115,18 +115,27 @@ fn a_lagging_application_stops_as_soon_as_it_contradicts_the_committed_chain() {
     let blocks = s.f.blocks_to_end();
     s.f.tree.set_root(s.f.committed(&blocks[2]).commit.state.clone());
     s.commit(&blocks, false);
-    assert!(matches!(s.finish(executed(1)), Err(NodeError::Diverged { height: Height(1), .. })));
+    let result = ExecutionResult { root: Digest([1; 32]), ..result(1) };
+    assert!(matches!(
+        s.finish(Executed { result, ..executed(1) }),
+        Err(NodeError::Diverged { height: Height(1), .. })
+    ));
 }
 
 #[test]
-fn a_leader_that_names_the_result_with_the_next_committee_is_given_that_committee() {
+fn what_a_replay_names_counts_only_once_it_has_reached_the_committed_result() {
     let mut s = Subject::new();
-    let [a, parent, end] = s.f.blocks_to_end();
-    let spec = end.commands[0].next_committee().unwrap().clone();
-    let next_committee = Some(Arc::new(NextCommittee { height: Height(1), spec: spec.clone() }));
-    s.commit(&[a], false);
-    let report = s.finish(Executed { result: end.result, next_committee, ..executed(1) }).unwrap();
-    assert_eq!(s.execution.choose(s.f.state(&parent), None), (parent.result, None));
-    (0..2).for_each(|peer| s.execution.on_report(index(peer), report.as_slice()));
-    assert_eq!(s.execution.choose(s.f.state(&parent), None), (end.result, Some(spec)));
+    let [a, b] = s.f.blocks();
+    let c = s.f.block(&s.f.certify(&b));
+    let d = s.f.block_with(&s.f.certify(&c), |block| block.result = result(2));
+    let spec = s.f.committee().spec().clone();
+    let next = Some(Arc::new(NextCommittee { height: Height(1), spec }));
+    s.commit(&[a, b, c, d], false);
+    for (height, known) in [(1, None), (2, next.as_ref())] {
+        let result = ExecutionResult { next_committee: Some(Digest([1; 32])), ..result(height) };
+        let report =
+            s.finish(Executed { result, next_committee: next.clone(), ..executed(height) });
+        assert_eq!(report.unwrap(), Some((result.height, result.without_committee().digest())));
+        assert_eq!(s.execution.next_committee(), known);
+    }
 }

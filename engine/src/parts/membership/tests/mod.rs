@@ -1,3 +1,4 @@
+mod change;
 mod handover;
 mod history;
 mod peers;

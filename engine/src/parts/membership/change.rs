@@ -1,0 +1,209 @@
+//! E6: the present committee hands over only once a quorum of the next has shown that it is ready.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::roster::address_of;
+use crate::api::{Event, Options, PendingChange};
+use crate::chain::{ChainState, NextCommittee};
+use crate::committee::{Committee, CommitteeSpec, Validator};
+use crate::io::{ChangeReport, Message, Output};
+use crate::parts::common::{EpochConfig, Io, Links};
+use crate::primitives::{Digest, Members, PublicKey, Weight};
+use crate::types::ExecutionResult;
+
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// There is one for each epoch.
+pub(super) struct Change {
+    key: PublicKey,
+    config: EpochConfig,
+    next: Option<Next>,
+    /// The last report of this node and of each peer with a link.
+    reports: BTreeMap<PublicKey, ChangeReport>,
+    /// Whether this node's is to be sent again.
+    is_due: bool,
+    /// One view timeout after the epoch's first naming. From then on the change counts as waiting.
+    waits_from: Option<Duration>,
+    next_log: Duration,
+}
+
+struct Next {
+    named: Arc<NextCommittee>,
+    committee: Committee,
+    digest: Digest,
+    /// The new address of each peer that has one and has yet to answer there.
+    moved: BTreeMap<PublicKey, String>,
+    probing: BTreeSet<PublicKey>,
+    is_confirmed: bool,
+}
+
+impl Change {
+    pub fn new(key: PublicKey, config: EpochConfig) -> Self {
+        let (next, reports, is_due, waits_from, next_log) = Default::default();
+        Self { key, config, next, reports, is_due, waits_from, next_log }
+    }
+
+    /// Follows what the application has named, and tells whether that has changed.
+    pub fn name(&mut self, named: Option<&Arc<NextCommittee>>, options: &Options, io: &Io) -> bool {
+        if named == self.next.as_ref().map(|next| &next.named) {
+            return false;
+        }
+        let present = &self.config.committee;
+        let new_address = |member: &Validator| {
+            let old = present.validator(present.index_of(&member.key)?);
+            let [old, new] = [old, member].map(|one| address_of(one, options));
+            (old != new && member.key != self.key).then(|| (member.key, new.clone()))
+        };
+        self.next = named.and_then(|named| {
+            Some(Next {
+                committee: present.successor(named.spec.clone()).ok()?,
+                digest: named.spec.digest(),
+                moved: named.spec.validators.iter().filter_map(new_address).collect(),
+                named: named.clone(),
+                probing: BTreeSet::new(),
+                is_confirmed: false,
+            })
+        });
+        self.reports.remove(&self.key);
+        self.waits_from.get_or_insert(io.now() + self.config.timing.view_timeout);
+        true
+    }
+
+    /// The next committee's members, but for those who are still dialled at their old addresses.
+    pub fn members(&self) -> impl Iterator<Item = &Validator> {
+        self.next.iter().flat_map(|next| {
+            next.named.spec.validators.iter().filter(|one| !next.moved.contains_key(&one.key))
+        })
+    }
+
+    pub fn on_report(&mut self, from: PublicKey, report: ChangeReport) {
+        assert_ne!(from, self.key, "no node links with itself");
+        self.reports.insert(from, report);
+    }
+
+    /// The peer may have stopped, or may have missed this node's report.
+    pub fn on_link(&mut self, peer: &PublicKey) {
+        self.reports.remove(peer);
+        self.is_due = true;
+    }
+
+    /// Tells whether the peer is to be dialled at that address from now on.
+    pub fn on_probed(&mut self, peer: &PublicKey, address: &str, has_answered: bool) -> bool {
+        let Some(next) = &mut self.next else { return false };
+        next.probing.remove(peer);
+        let is_there = has_answered && next.moved.get(peer).is_some_and(|new| new == address);
+        is_there && next.moved.remove(peer).is_some()
+    }
+
+    /// Makes up for lost reports and probes.
+    pub fn tick(&mut self) {
+        self.is_due = true;
+    }
+
+    /// Tells the present committee where this node stands. It `is_level` if it has the chain and its
+    /// voting record.
+    pub fn step(&mut self, is_level: bool, links: &Links, io: &mut Io) {
+        let Some(next) = &mut self.next else { return };
+        let (committee, id) = (&next.committee, next.committee.id());
+        let is_reached = |key: &PublicKey| {
+            *key == self.key || (links.all.contains(key) && !next.moved.contains_key(key))
+        };
+        let is_member = committee.index_of(&self.key).is_some();
+        let is_ready = is_level && is_member && is_quorum(committee, is_reached);
+        let mut own = ChangeReport { id, digest: next.digest, is_ready, is_confirmed: false };
+        let before = self.reports.insert(self.key, own);
+        let ready = backers(&self.reports, committee, |one| one.id == id && one.is_ready);
+        // It is never taken back, so that a leader who relies on it is not blamed.
+        next.is_confirmed |= is_level && committee.weight_of(ready) >= committee.quorum();
+        own.is_confirmed = next.is_confirmed;
+        self.reports.insert(self.key, own);
+
+        let is_due = std::mem::take(&mut self.is_due) || before.is_none();
+        if (is_due || before != Some(own)) && (is_member || self.config.me.is_some()) {
+            io.outbox.send(links.members, Message::ChangeReport(own));
+        }
+        for (peer, address) in next.moved.iter().filter(|_| is_due) {
+            if next.probing.insert(*peer) {
+                io.outbox.push(Output::Probe(*peer, address.clone()));
+            }
+        }
+        let waits_from = self.waits_from.expect("a committee has been named");
+        if self.config.me.is_some() && io.clock.is_due(waits_from.max(self.next_log)) {
+            self.next_log = io.wake_in(LOG_INTERVAL);
+            self.pending().into_iter().for_each(|one| io.outbox.event(Event::ChangeWaiting(one)));
+        }
+    }
+
+    /// What a child of `parent` carries in place of `result`, and whom it hands over to.
+    ///
+    /// A leader hands over once a quorum has confirmed the change. Until the change counts as waiting
+    /// it keeps to its parent's result, so that a committee that is ready cannot be replaced.
+    pub fn choose(
+        &self,
+        parent: &ChainState,
+        result: ExecutionResult,
+        now: Duration,
+    ) -> (ExecutionResult, Option<CommitteeSpec>) {
+        let is_open = parent.end.is_none() && result != parent.result;
+        let Some(next) =
+            self.next.as_ref().filter(|next| is_open && next.named.height <= result.height)
+        else {
+            return (result, None);
+        };
+        let (present, id) = (&self.config.committee, next.committee.id());
+        let confirmed = backers(&self.reports, present, |one| one.id == id && one.is_confirmed);
+        if present.weight_of(confirmed) >= present.quorum() && self.is_vouched(next.digest) {
+            let result = ExecutionResult { next_committee: Some(next.digest), ..result };
+            (result, Some(next.named.spec.clone()))
+        } else if self.waits_from.is_some_and(|from| now < from) {
+            (parent.result, None)
+        } else {
+            (result, None)
+        }
+    }
+
+    /// A voter accepts a new result that names a committee only if the block hands over to it, and
+    /// the voter itself or over a third have confirmed that very committee.
+    pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        let is_own = |digest| {
+            self.next.as_ref().is_some_and(|next| next.is_confirmed && next.digest == digest)
+        };
+        *result == parent.result
+            || result.next_committee.is_none()
+            || parent.due_end(result).is_some_and(|next| is_own(next) || self.is_vouched(next))
+    }
+
+    pub fn pending(&self) -> Option<PendingChange> {
+        let Next { committee, moved, .. } = self.next.as_ref()?;
+        let ready =
+            backers(&self.reports, committee, |one| one.id == committee.id() && one.is_ready);
+        Some(PendingChange {
+            committee: committee.clone(),
+            unready: committee.indexes().filter(|member| !ready.contains(*member)).collect(),
+            lacking: Weight(committee.quorum().0.saturating_sub(committee.weight_of(ready).0)),
+            unanswered: moved.keys().filter_map(|key| committee.index_of(key)).collect(),
+        })
+    }
+
+    fn is_vouched(&self, digest: Digest) -> bool {
+        let confirms = |one: &ChangeReport| one.digest == digest && one.is_confirmed;
+        self.config.committee.vouches(|key| self.reports.get(key).is_some_and(confirms))
+    }
+}
+
+/// The members of `committee` whose report `agrees`.
+fn backers(
+    reports: &BTreeMap<PublicKey, ChangeReport>,
+    committee: &Committee,
+    agrees: impl Fn(&ChangeReport) -> bool,
+) -> Members {
+    let agreeing = reports.iter().filter(|(_, report)| agrees(report));
+    agreeing.filter_map(|(key, _)| committee.index_of(key)).collect()
+}
+
+fn is_quorum(committee: &Committee, counts: impl Fn(&PublicKey) -> bool) -> bool {
+    let members = committee.indexes().filter(|member| counts(&committee.validator(*member).key));
+    committee.weight_of(members.collect()) >= committee.quorum()
+}

@@ -1,0 +1,106 @@
+use std::sync::Arc;
+
+use super::{Subject, committee};
+use crate::chain::NextCommittee;
+use crate::committee::{Committee, CommitteeSpec};
+use crate::io::{ChangeReport, Message};
+use crate::primitives::Height;
+use crate::tests::fixture::{ME, TIMEOUT, members, ms, result};
+use crate::types::ExecutionResult;
+
+fn named(next: &Committee) -> Arc<NextCommittee> {
+    Arc::new(NextCommittee { height: Height(1), spec: next.spec().clone() })
+}
+
+/// Takes a step, and gives whether the node says that it is ready and that it confirms, if that is news.
+fn step(s: &mut Subject, next: &Committee, is_level: bool) -> Option<(bool, bool)> {
+    s.membership.prepare_change(Some(&named(next)), is_level, &mut s.io);
+    s.take().sent.into_iter().find_map(|(_, message)| match message {
+        Message::ChangeReport(report) => Some((report.is_ready, report.is_confirmed)),
+        _ => None,
+    })
+}
+
+fn hear(s: &mut Subject, from: usize, next: &Committee, is_confirmed: bool) {
+    let (id, digest) = (next.id(), next.spec().digest());
+    let report = ChangeReport { id, digest, is_ready: true, is_confirmed };
+    s.membership.on_change_report(s.f.key(from), report);
+}
+
+fn handing_over(next: &Committee) -> ExecutionResult {
+    ExecutionResult { next_committee: Some(next.spec().digest()), ..result(1) }
+}
+
+#[test]
+fn a_newcomer_may_link_and_read_only_while_it_is_named() {
+    let mut s = Subject::new(ME);
+    for (numbers, is_named) in [(&[3, 4][..], true), (&[3], false)] {
+        s.membership.prepare_change(Some(&named(&committee(1, numbers))), true, &mut s.io);
+        assert_eq!(s.roster().contains(&(4, true)), is_named);
+        assert_eq!(s.membership.may_read(&s.f.key(4), s.f.committee().epoch()), is_named);
+    }
+}
+
+#[test]
+fn a_member_is_ready_if_it_is_level_and_linked_and_confirms_a_quorum_for_good() {
+    let (mut s, next) = (Subject::new(ME), committee(1, &[3, 4]));
+    assert_eq!(step(&mut s, &next, true), Some((false, false)));
+    s.link(4, true);
+    assert_eq!(step(&mut s, &next, false), Some((false, false)));
+    hear(&mut s, 4, &committee(1, &[4]), false);
+    assert_eq!(step(&mut s, &next, true), Some((true, false)));
+    assert_eq!(step(&mut s, &next, true), None);
+    hear(&mut s, 4, &next, false);
+    assert_eq!(step(&mut s, &next, true), Some((true, true)));
+    s.link(4, false);
+    assert_eq!(step(&mut s, &next, true), Some((false, true)));
+}
+
+#[test]
+fn a_leader_holds_the_result_back_then_passes_over_it_and_hands_over_on_a_quorums_word() {
+    let (mut s, next) = (Subject::new(ME), committee(1, &[4]));
+    let parent = s.f.tree.root().clone();
+    step(&mut s, &next, true);
+    (0..2).for_each(|from| hear(&mut s, from, &next, true));
+    let choose = |s: &Subject, now| s.membership.choose(&parent, result(1), ms(now));
+    assert_eq!(choose(&s, TIMEOUT - 1), (parent.result, None));
+    assert_eq!(choose(&s, TIMEOUT), (result(1), None));
+    hear(&mut s, 2, &next, true);
+    assert_eq!(choose(&s, 0), (handing_over(&next), Some(next.spec().clone())));
+}
+
+#[test]
+fn a_faulty_leader_cannot_hand_over_early_nor_choose_the_timeouts() {
+    let (mut s, next) = (Subject::new(ME), committee(1, &[4]));
+    let mut slow = next.spec().clone();
+    slow.timing.view_timeout = ms(9000);
+    let (slow, parent) = (Committee::new(slow).unwrap(), s.f.tree.root().clone());
+    let accepts = |s: &Subject, next| s.membership.accepts(&parent, &handing_over(next));
+    step(&mut s, &next, true);
+    hear(&mut s, 0, &slow, true);
+    hear(&mut s, 1, &next, true);
+    hear(&mut s, 2, &next, false);
+    assert!(s.membership.accepts(&parent, &result(1)) && !accepts(&s, &next));
+    hear(&mut s, 2, &next, true);
+    assert!(accepts(&s, &next) && !accepts(&s, &slow));
+}
+
+#[test]
+fn a_member_that_moves_counts_and_is_dialled_there_once_it_has_answered() {
+    let mut s = Subject::new(ME);
+    let mut spec: CommitteeSpec = committee(1, &[2, 3]).spec().clone();
+    spec.validators[0].address = "new:1".into();
+    let (next, peer) = (Committee::new(spec).unwrap(), s.f.key(2));
+    s.tick_at(0);
+    for (tick, has_answered) in [(1, false), (2, true)] {
+        s.membership.prepare_change(Some(&named(&next)), true, &mut s.io);
+        assert_eq!(s.take().probes, [(peer, "new:1".into())]);
+        let pending = s.membership.pending_change().unwrap();
+        assert_eq!((pending.unready, pending.unanswered), (members(0..2), members([0])));
+        s.membership.on_probed(&peer, "new:1", has_answered, &mut s.io);
+        s.tick_at(tick * TIMEOUT);
+    }
+    let peers = s.take().roster.unwrap().peers;
+    assert!(peers.iter().any(|one| one.key == peer && one.address.as_deref() == Some("new:1")));
+    assert_eq!(step(&mut s, &next, true), Some((true, false)));
+}
