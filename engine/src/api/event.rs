@@ -115,6 +115,9 @@ pub enum Event {
     },
     /// Peers have shown a signature of this validator's that its record does not know.
     UnknownSignature,
+    /// The validator's wait cannot end until more of these answer its poll (S6). It comes every ten
+    /// seconds while that lasts.
+    PollUnanswered(Members),
     /// The validator signs again.
     SigningResumed,
     /// A snapshot is on disk and certified.
@@ -250,6 +253,7 @@ impl Event {
             Self::AwaitingHistory { .. } => "awaiting_history",
             Self::WaitingToSign { .. } => "waiting_to_sign",
             Self::UnknownSignature => "unknown_signature",
+            Self::PollUnanswered(_) => "poll_unanswered",
             Self::SigningResumed => "signing_resumed",
             Self::SnapshotTaken { .. } => "snapshot_taken",
             Self::SnapshotTooLarge => "snapshot_too_large",

@@ -201,6 +201,14 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             "peers hold a signature of this validator's that its record does not know: the data is an \
              old copy, or the key is running twice"
         ),
+        Event::PollUnanswered(silent) => line!(
+            WARN,
+            view,
+            silent = names(silent),
+            "this node cannot sign until a quorum of the others has answered its poll, and there is no \
+             answer from {}",
+            names(silent)
+        ),
         Event::SigningResumed => {
             line!(INFO, view, "the voting record is whole again")
         }

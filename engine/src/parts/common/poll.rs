@@ -29,9 +29,13 @@ impl Poll {
         if self.last_sent.is_none_or(|sent| io.clock.is_due(sent + timeout / 2)) {
             self.last_sent = Some(io.now());
             io.wake_in(timeout / 2);
-            io.outbox.send(config.others.without(self.answered), Message::Poll(self.id));
+            io.outbox.send(self.unanswered(config), Message::Poll(self.id));
         }
         false
+    }
+
+    pub fn unanswered(&self, config: &EpochConfig) -> Members {
+        config.others.without(self.answered)
     }
 
     /// Counts an answer whose certificates have been taken.

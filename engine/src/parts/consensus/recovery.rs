@@ -10,6 +10,8 @@ use crate::parts::common::{EpochConfig, Io, Notary, Poll};
 use crate::primitives::{Members, ValidatorIndex, View};
 use crate::types::{BatchRef, Signed};
 
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
 pub(super) struct Recovery {
     config: EpochConfig,
     /// The operator's `sign_without_record`.
@@ -20,6 +22,8 @@ pub(super) struct Recovery {
 #[derive(Default)]
 struct Wait {
     poll: Option<Poll>,
+    /// When to say next who has not answered it.
+    next_log: Option<Duration>,
     /// The validator can have signed nothing for a view above this.
     bound: Option<View>,
     /// Its highest vote that peers have shown.
@@ -64,6 +68,13 @@ impl Recovery {
             if is_first || wait.bound.is_some() {
                 io.outbox.event(Event::WaitingToSign { bound: wait.bound, is_needed: false });
             }
+        }
+
+        if let Some(poll) = wait.poll.as_ref().filter(|_| self.config.me.is_some())
+            && io.clock.is_due(*wait.next_log.get_or_insert(io.now() + LOG_INTERVAL))
+        {
+            wait.next_log = Some(io.wake_in(LOG_INTERVAL));
+            io.outbox.event(Event::PollUnanswered(poll.unanswered(&self.config)));
         }
 
         // A QC past the end of an epoch says nothing of what was signed in the next.

@@ -105,3 +105,16 @@ fn a_validator_wiped_before_an_epoch_ends_polls_the_next_committee() {
     run.until_committed(Command::Resume(index(0)));
     assert_eq!(run.count(0, |event| *event == Event::SigningResumed), 1);
 }
+
+#[test]
+fn a_validator_whose_poll_is_ignored_names_who_has_not_answered() {
+    let mut run = Run::idle(Setup::equal(4));
+    run.commit(3);
+    run.lose(|from, _, message| from == 3 && matches!(message, Message::PollAnswer(..)));
+    run.wipe(0);
+    run.start(0);
+    run.pass(super::ms(25_000));
+    assert_eq!(run.count(0, |event| *event == Event::PollUnanswered(super::members([3]))), 2);
+    run.heal();
+    run.until(|simulation| simulation.status(0).unwrap().signing);
+}
