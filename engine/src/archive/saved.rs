@@ -8,13 +8,13 @@ use super::key::Key;
 use super::records::Archive;
 use crate::api::{NodeError, Store};
 use crate::chain::{ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, Tree};
-use crate::committee::{Committee, CommitteeSpec};
+use crate::committee::{Committee, CommitteeSpec, Terms};
 use crate::io::Stored;
 use crate::parts::mempool::Pool;
-use crate::primitives::{Digest, Epoch, Height, PublicKey, ValidatorIndex};
+use crate::primitives::{Digest, Epoch, Height, PublicKey, ValidatorIndex, View};
 use crate::replica::Saved;
 use crate::safety::VotingRecord;
-use crate::types::{Batch, Block, Certificates, Position};
+use crate::types::{Batch, Block, Certificates, Evidence, Position};
 
 const LOWEST: Digest = Digest([0; 32]);
 const HIGHEST: Digest = Digest([0xff; 32]);
@@ -34,7 +34,9 @@ impl<S: Store> Archive<S> {
         // The tree can be ahead of the stored certificates, which only signing brings up to date.
         let mut highest = Certificates { qc, tc: None };
         let tree = self.load_tree(&committee, root, &mut highest)?;
-        if let Some(mut stored) = self.get::<Certificates>(Key::Certificates(epoch))? {
+        // A genesis says nothing new, and may be that of a committee file that was wrong.
+        let stored = self.get::<Certificates>(Key::Certificates(epoch))?;
+        if let Some(mut stored) = stored.filter(|stored| stored.entry() > View(0)) {
             stored.raise_qc(&highest.qc);
             highest = stored;
         }
@@ -76,15 +78,37 @@ impl<S: Store> Archive<S> {
             Some(_) => {}
             None => self.append(&[(Epoch(0), Stored::Owner(key))])?,
         }
-        if file.epoch() == Epoch(0) && self.get::<CommitteeSpec>(Key::Origin)?.is_none() {
+        if file.epoch() == Epoch(0) && self.origin_for(file)?.is_none() {
             self.append(&[(Epoch(0), Stored::Origin(Arc::new(file.spec().clone())))])?;
         }
         Ok(())
     }
 
+    /// The stored first committee. One for which nothing has come about gives way to another `file`:
+    /// what was signed for it counts for no other, and the voting record stays.
+    fn origin_for(&self, file: &Committee) -> Result<Option<CommitteeSpec>, NodeError> {
+        let Some(origin) = self.get::<CommitteeSpec>(Key::Origin)? else { return Ok(None) };
+        Ok((Terms::of(&origin).id() == file.id() || self.has_history()?).then_some(origin))
+    }
+
+    /// Whether the store holds a certificate or a commit, or a signature that it would pass on.
+    fn has_history(&self) -> Result<bool, NodeError> {
+        let (epoch, ends) = (Epoch(0), [ValidatorIndex(0), ValidatorIndex(u16::MAX)]);
+        let highest = self.get::<Certificates>(Key::Certificates(epoch))?;
+        let batches = ends.map(|author| Key::Batch(epoch, author, Position::default(), LOWEST));
+        Ok(highest.is_some_and(|highest| highest.entry() > View(0))
+            || self.last_commit()?.is_some()
+            || self.snapshot_up_to(u64::MAX)?.is_some()
+            || self.get::<Arc<CommitProof>>(Key::End(epoch))?.is_some()
+            || self.last::<Arc<Batch>>(batches)?.is_some()
+            || self
+                .last::<Evidence>(ends.map(|offender| Key::Evidence(epoch, offender)))?
+                .is_some())
+    }
+
     pub fn lineage(&self, file: &Committee) -> Result<Lineage, NodeError> {
         let mut lineage = Lineage::new(file.clone());
-        if let Some(origin) = self.get::<CommitteeSpec>(Key::Origin)? {
+        if let Some(origin) = self.origin_for(file)? {
             if origin != *file.spec() {
                 lineage.set_origin(Committee::new(origin).map_err(NodeError::store)?)?;
             }

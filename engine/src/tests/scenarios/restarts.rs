@@ -127,3 +127,57 @@ fn a_newview_sent_again_after_a_restart_with_a_higher_qc_is_no_equivocation() {
     }
     assert_eq!(receiver.view(), 4);
 }
+
+#[test]
+fn a_wrong_committee_file_gives_way_to_the_right_one_unless_a_chain_has_come_of_it() {
+    use crate::{Committee, Epoch};
+
+    for epochs in 0..2 {
+        let mut run = Run::idle(Setup::equal(4));
+        run.wipe(0);
+        let mut wrong = run.committee().spec().clone();
+        wrong.suspension.suspend_after += 1;
+        let wrong = Committee::new(wrong).unwrap();
+        // A transport refuses a peer with another committee.
+        run.lose(|from, to, _| from == 0 || to == 0);
+        run.corrupt(0, &[]);
+        run.set_file(0, wrong.clone());
+        run.start(0);
+        run.pass(super::ms(3000));
+        run.crash(0);
+        run.faulty = super::members([]);
+        run.heal();
+        (0..epochs).for_each(|_| run.hand_over(&[0, 1, 2, 3], |_| ()));
+
+        let right = run.committee().clone();
+        run.set_file(0, right);
+        run.start(0);
+        run.until(|simulation| simulation.status(0).unwrap().signing);
+        run.commit(3);
+        assert_eq!(run.status_of(0).committee.epoch(), Epoch(epochs));
+        run.crash(0);
+        run.set_file(0, wrong);
+        run.start(0);
+        assert!(run.run_for(super::ms(0)).unwrap_err().detail.contains("the chain belongs to"));
+    }
+}
+
+#[test]
+fn what_was_signed_under_a_wrong_file_keeps_its_views_and_leaves_no_certificate() {
+    use crate::archive::Archive;
+    use crate::io::Stored;
+    use crate::tests::fixture::{Fixture, ME, new_record, spec};
+
+    let (wrong, right) = (Fixture::of(spec([1, 1, 1, 2]), ME), Fixture::new(ME));
+    let archive = Archive::new(crate::sim::Disk::default());
+    archive.load(wrong.key(ME), wrong.committee()).unwrap();
+    let record = crate::safety::VotingRecord { last_newview: crate::View(1), ..new_record() };
+    let signed = [Stored::Certificates(wrong.genesis()), Stored::Voting(record)];
+    archive.append(&signed.map(|item| (crate::Epoch(0), item))).unwrap();
+    let saved = archive.load(right.key(ME), right.committee()).unwrap();
+    assert_eq!((saved.voting, saved.highest), (record, right.genesis()));
+
+    let certified = Stored::Certificates(right.time_out(&right.genesis(), 1));
+    archive.append(&[(crate::Epoch(0), certified)]).unwrap();
+    assert!(archive.load(wrong.key(ME), wrong.committee()).is_err());
+}
