@@ -18,12 +18,24 @@ pub(crate) struct Verifier {
     genesis: Option<BlockRef>,
     /// Each member's latest signatures that held, newest first.
     remembered: Vec<VecDeque<Claim>>,
+    checks: u64,
 }
 
 impl Verifier {
     pub fn new(committee: Committee, scheme: Scheme, genesis: Option<BlockRef>) -> Self {
         let keys = Keys::new(&committee, scheme);
-        Self { remembered: vec![VecDeque::new(); committee.size()], committee, keys, genesis }
+        Self {
+            remembered: vec![VecDeque::new(); committee.size()],
+            committee,
+            keys,
+            genesis,
+            checks: 0,
+        }
+    }
+
+    /// How many signatures it has checked, those of batches apart.
+    pub fn checks(&self) -> u64 {
+        self.checks
     }
 
     /// Takes `claim` as true from now on.
@@ -46,6 +58,7 @@ impl Verifier {
                 Some(_) => new.push(claim),
             }
         }
+        self.checks += new.len() as u64;
         let hold = self.keys.verify(&self.committee, &new);
         if hold {
             new.into_iter().for_each(|claim| self.remember(claim));

@@ -22,6 +22,23 @@ impl Consensus {
         io: &mut Io,
     ) -> Result<(), Offence> {
         assert!(self.is_open, "a closed epoch takes only fetched blocks");
+        if !self.budget.allows(&peer) {
+            return Ok(());
+        }
+        let (checks, progress) = (self.store.verifier().checks(), self.store.highest().progress());
+        let verdict = self.take_message(peer, message, io);
+        if self.store.highest().progress() == progress {
+            self.budget.charge(peer, self.store.verifier().checks() - checks);
+        }
+        verdict
+    }
+
+    fn take_message(
+        &mut self,
+        peer: PublicKey,
+        message: Message,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
         self.watching_record(io, |this, io| {
             match (message, this.config.committee.index_of(&peer)) {
                 (Message::Certificates { highest, ask }, _) => {

@@ -6,6 +6,7 @@
 
 mod block_store;
 mod broadcaster;
+mod budget;
 mod evidence;
 mod inputs;
 mod pacemaker;

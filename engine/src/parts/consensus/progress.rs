@@ -18,6 +18,9 @@ impl Consensus {
     pub fn advance(&mut self, links: &Links, io: &mut Io) -> Option<ExecutionResult> {
         adopt_orphans(&self.config, &mut self.proposals, &mut self.store, io);
         let advance = self.pacemaker.follow(&mut self.store, io.now());
+        if advance.has_entered {
+            self.budget.on_entry();
+        }
         if let Some(me) = self.config.me.filter(|_| advance.has_new_qc && self.is_open) {
             self.pass_on_certificates(me, advance.has_entered, links, io);
         }
@@ -116,6 +119,7 @@ impl Consensus {
         }
         let highest = self.store.highest();
         if self.pacemaker.is_rebroadcast_due(io) {
+            self.budget.renew();
             self.broadcaster.resend(self.config.others, highest, io);
             io.outbox.send_to(links.followers.clone(), certificates(highest, true));
         }

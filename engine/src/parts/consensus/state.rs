@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::block_store::BlockStore;
 use super::broadcaster::Broadcaster;
+use super::budget::Budget;
 use super::evidence::EvidencePool;
 use super::pacemaker::Pacemaker;
 use super::recovery::Recovery;
@@ -30,6 +31,7 @@ pub(crate) struct Consensus {
     pub(super) evidence: EvidencePool,
     pub(super) recovery: Recovery,
     pub(super) broadcaster: Broadcaster,
+    pub(super) budget: Budget,
 }
 
 /// What consensus starts an epoch from, or goes on from after a restart.
@@ -56,6 +58,7 @@ impl Consensus {
             evidence: EvidencePool::new(evidence),
             recovery: Recovery::new(config.clone(), sign_without_record),
             broadcaster: Broadcaster::new(config.others),
+            budget: Budget::new(&config.committee),
             config,
         }
     }

@@ -1,4 +1,5 @@
 mod block_store;
+mod budget;
 mod evidence;
 mod pacemaker;
 mod progress;
