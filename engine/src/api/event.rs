@@ -118,6 +118,9 @@ pub enum Event {
     /// The validator's wait cannot end until more of these answer its poll (S6). It comes every ten
     /// seconds while that lasts.
     PollUnanswered(Members),
+    /// Another running process signs with this validator's key, so this one signs nothing until it is
+    /// restarted. It comes again every ten seconds.
+    KeyInUse,
     /// The validator signs again.
     SigningResumed,
     /// A snapshot is on disk and certified.
@@ -254,6 +257,7 @@ impl Event {
             Self::WaitingToSign { .. } => "waiting_to_sign",
             Self::UnknownSignature => "unknown_signature",
             Self::PollUnanswered(_) => "poll_unanswered",
+            Self::KeyInUse => "key_in_use",
             Self::SigningResumed => "signing_resumed",
             Self::SnapshotTaken { .. } => "snapshot_taken",
             Self::SnapshotTooLarge => "snapshot_too_large",

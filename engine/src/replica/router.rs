@@ -375,6 +375,7 @@ fn observe<'a>(
     Observed {
         chain: chain(consensus, membership),
         is_retired: membership.is_retired(),
+        has_twin: consensus.has_twin(),
         durable: execution.durable(),
         applied: execution.applied(),
         oldest: snapshots.oldest(),

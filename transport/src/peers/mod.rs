@@ -6,5 +6,6 @@ mod messages;
 mod monitor;
 mod peer;
 mod resolve;
+mod rival;
 mod session;
 pub(crate) mod supervisor;

@@ -15,7 +15,9 @@ use crate::peers::dial::dial;
 use crate::peers::messages::MessageStreams;
 use crate::peers::monitor::Monitor;
 use crate::peers::resolve::Resolver;
+use crate::peers::rival::Rival;
 use crate::peers::session::Session;
+use crate::quic::socket::canonical;
 use crate::quic::tasks::Task;
 use crate::state::context::Context;
 use crate::state::peer_handle::{PeerHandle, Recent};
@@ -53,6 +55,7 @@ pub(crate) struct Peer {
     name: String,
     addresses: BTreeSet<String>,
     link: Option<Link>,
+    rival: Option<Rival>,
     messages: Option<MessageStreams>,
     sessions: BTreeMap<Shard, Session>,
     dialling: Option<Task>,
@@ -86,6 +89,7 @@ impl Peer {
             name: String::new(),
             addresses: BTreeSet::new(),
             link: None,
+            rival: None,
             messages: None,
             sessions: BTreeMap::new(),
             dialling: None,
@@ -123,6 +127,7 @@ impl Peer {
                 self.start_dial();
             }
             let (next_check, is_linked) = (self.monitor.next_check(), self.link.is_some());
+            let verdict = self.rival.as_ref().map(|rival| rival.deadline);
             let link_changed = async {
                 match &mut self.link {
                     Some(link) => link.changed().await,
@@ -133,10 +138,12 @@ impl Peer {
                 _ = registry.changed() => {}
                 // This also reports refused shards again, so that one that was left out of the log shows.
                 () = sleep_until(next_check), if is_linked => self.check_link(),
+                () = sleep_until(verdict.unwrap_or(next_check)), if verdict.is_some() => self.judge_rival(),
                 Some(connection) = connections.recv() => self.start_greeting(connection),
                 Some(outcome) = finished.recv() => self.finish(outcome),
                 changed = link_changed => if let Err(failure) = changed {
                     self.lose_link(&failure);
+                    self.judge_rival();
                 },
             }
         }
@@ -182,7 +189,9 @@ impl Peer {
             self.lengthen_pause(result.as_ref().err());
         }
         match outcome {
-            Outcome::Dialled(Ok(greeted)) | Outcome::Accepted(Ok(greeted)) => self.adopt(greeted),
+            Outcome::Dialled(Ok(greeted)) | Outcome::Accepted(Ok(greeted)) => {
+                self.consider(greeted)
+            }
             Outcome::Accepted(Err(failure)) if !failure.is_refusal() => {}
             Outcome::Dialled(Err(failure)) | Outcome::Accepted(Err(failure)) => {
                 self.report(&failure);
@@ -197,6 +206,27 @@ impl Peer {
             _ => LONGEST_PAUSE,
         };
         self.pause = (2 * self.pause).clamp(FIRST_PAUSE, longest);
+    }
+
+    /// Another instance than the link's has to wait until that one has failed to answer.
+    fn consider(&mut self, greeted: Greeted) {
+        let other =
+            self.link.as_ref().filter(|link| link.theirs.instance != greeted.theirs.instance);
+        match (other, &mut self.rival) {
+            (None, _) => self.adopt(greeted),
+            (Some(_), Some(rival)) => rival.greeted = greeted,
+            (Some(link), None) => self.rival = Some(Rival::challenge(greeted, link)),
+        }
+    }
+
+    fn judge_rival(&mut self) {
+        let Some(rival) = self.rival.take() else { return };
+        if !self.link.as_ref().is_some_and(|link| rival.is_twin_of(link)) {
+            return self.adopt(rival.greeted);
+        }
+        let failure = Failure::Twin(canonical(rival.greeted.connection.remote_address()));
+        failure.close(&rival.greeted.connection);
+        self.report(&failure);
     }
 
     fn adopt(&mut self, greeted: Greeted) {

@@ -16,6 +16,7 @@ pub(crate) const GOODBYE: VarInt = VarInt::from_u32(0);
 /// Its reason is the closer's wire version, as two little-endian bytes.
 const WRONG_VERSION: VarInt = VarInt::from_u32(1);
 const MALFORMED: VarInt = VarInt::from_u32(2);
+const KEY_IN_USE: VarInt = VarInt::from_u32(3);
 
 /// Text that may come from a peer is shown with `{:?}`, which escapes it.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +43,12 @@ pub(crate) enum Failure {
     Malformed,
     #[error("it found this node's hello or the start of a stream malformed")]
     CalledMalformed,
+    #[error(
+        "its key is running twice: a second process, at {0}, has it while the first still answers"
+    )]
+    Twin(SocketAddr),
+    #[error("this node's key is running twice: the peer has a link to another process with it")]
+    CalledTwin,
     #[error("the committees differ: {1}")]
     Mismatch(Shard, String),
     #[error("this node is not in its committee for this shard")]
@@ -54,6 +61,7 @@ impl Failure {
         match self {
             Self::Version(_) => connection.close(WRONG_VERSION, &WIRE_VERSION.to_le_bytes()),
             Self::Malformed => connection.close(MALFORMED, &[]),
+            Self::Twin(_) => connection.close(KEY_IN_USE, &[]),
             _ => connection.close(GOODBYE, &[]),
         }
     }
@@ -79,6 +87,7 @@ impl From<ConnectionError> for Failure {
                 match (close.error_code, <[u8; 2]>::try_from(&close.reason[..])) {
                     (WRONG_VERSION, Ok(version)) => Self::Version(u16::from_le_bytes(version)),
                     (MALFORMED, _) => Self::CalledMalformed,
+                    (KEY_IN_USE, _) => Self::CalledTwin,
                     _ => Self::Closed,
                 }
             }

@@ -100,6 +100,11 @@ impl Link {
         }
     }
 
+    /// Sends the last hello again, which a living peer acknowledges and a restarted one resets.
+    pub fn nudge(&self) {
+        self.ours.send_modify(|_| {});
+    }
+
     /// Returns once `theirs`, `waiting` or `messages` has changed, or the link has failed. Cancel-safe.
     pub async fn changed(&mut self) -> Result<(), Failure> {
         match self.events.recv().await.ok_or(Failure::Closed)? {

@@ -102,3 +102,21 @@ async fn a_restarted_node_resets_the_connections_of_its_former_life() {
     let _again = Node::at(&spec.validators[0].address, original.secret);
     assert_eq!(soon(connection.closed()).await, ConnectionError::Reset);
 }
+
+#[tokio::test]
+async fn a_second_process_with_a_peers_key_is_refused_for_as_long_as_the_first_answers() {
+    for twin_is_lower in [true, false] {
+        let (low, high) = Node::pair();
+        let (a, secret) = if twin_is_lower { (high, low.secret) } else { (low, high.secret) };
+        let first = Process::start("127.0.0.1:0", secret.clone());
+        let spec = spec(&[&a, &first.node]);
+        let (at_a, at_first) = link(&a, &first.node, &spec).await;
+        let twin = Node::at("127.0.0.1:0", secret);
+        let _at_twin = twin.join(&spec);
+        logged(&["peer_refused", &twin.name(), "its key is running twice"]).await;
+        logged(&["peer_refused", &a.name(), "this node's key is running twice"]).await;
+        exchange((&a, &at_a), (&first.node, &at_first), Lane::Consensus).await;
+        first.kill().await;
+        reconnected(&at_a, twin.key).await;
+    }
+}

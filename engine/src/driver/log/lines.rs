@@ -209,6 +209,12 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
              answer from {}",
             names(silent)
         ),
+        Event::KeyInUse => line!(
+            ERROR,
+            view,
+            "this validator's key is running twice, so this node signs nothing more; stop one of the \
+             two, and if this one is to stay, restart it"
+        ),
         Event::SigningResumed => {
             line!(INFO, view, "the voting record is whole again")
         }

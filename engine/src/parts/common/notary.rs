@@ -21,6 +21,8 @@ pub(crate) struct Notary {
     next_batch: Position,
     /// The progress of the certificates last written.
     stored: Option<(View, View)>,
+    /// Whether the record has been lost and made whole since the start.
+    has_recovered: bool,
 }
 
 impl Notary {
@@ -32,13 +34,14 @@ impl Notary {
         next_batch: Position,
     ) -> Self {
         let next_batch = next_batch.max(Position { incarnation: record.incarnation, sequence: 0 });
-        Self { committee, signer, record, next_batch, stored: None }
+        Self { committee, signer, record, next_batch, stored: None, has_recovered: false }
     }
 
     /// The notary of a later epoch, in which views and batch numbers start again.
     pub fn for_epoch(&self, committee: Committee) -> Self {
         let record = self.record.in_epoch(committee.epoch());
-        Self::new(committee, self.signer.clone(), record, Position::default())
+        let fresh = Self::new(committee, self.signer.clone(), record, Position::default());
+        Self { has_recovered: self.has_recovered, ..fresh }
     }
 
     /// Peers have shown a signature that the record does not know.
@@ -49,10 +52,18 @@ impl Notary {
 
     /// S6: signs again, in the views above `view` and in a new incarnation.
     pub fn recover(&mut self, view: View, highest: &Certificates, outbox: &mut Outbox) {
+        assert!(!self.has_twin(), "S6: a key that runs twice stays silent");
+        self.has_recovered = true;
         self.record.recover(view, highest.qc.view());
         self.next_batch =
             self.next_batch.max(Position { incarnation: self.record.incarnation, sequence: 0 });
         self.write_record(highest, outbox);
+    }
+
+    /// S6: a record that was made whole covers all that came before. So a signature that it does not
+    /// know is new, and another process is using the key.
+    pub fn has_twin(&self) -> bool {
+        self.record.lost && self.has_recovered
     }
 
     pub fn record(&self) -> &VotingRecord {

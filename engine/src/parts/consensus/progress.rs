@@ -106,7 +106,7 @@ impl Consensus {
 
     /// S6: a validator without its record works towards signing again.
     pub fn recover_record(&mut self, links: &Links, io: &mut Io) {
-        if self.notary.record().lost && self.has_current_record() {
+        if self.notary.record().lost && self.has_current_record() && !self.notary.has_twin() {
             let timeout = self.pacemaker.round().timeout;
             self.recovery.step(&mut self.notary, &self.store, links.members, timeout, io);
         }

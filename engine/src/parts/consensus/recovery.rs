@@ -143,7 +143,11 @@ impl Recovery {
     fn distrust(&self, notary: &mut Notary, store: &BlockStore, io: &mut Io) {
         if !notary.record().lost && !self.is_overridden {
             notary.distrust_record(store.highest(), &mut io.outbox);
-            io.outbox.event(Event::UnknownSignature);
+            io.outbox.event(if notary.has_twin() {
+                Event::KeyInUse
+            } else {
+                Event::UnknownSignature
+            });
         }
     }
 

@@ -133,6 +133,11 @@ impl Consensus {
         is_waiting.then(|| self.recovery.bound())
     }
 
+    /// Whether it has met another process with its key, and so signs nothing more in this run.
+    pub fn has_twin(&self) -> bool {
+        self.notary.has_twin()
+    }
+
     /// By how many milliseconds this node's clock is ahead of each of `peers` that has told its time.
     pub fn clock_leads(&self, peers: Members, now: Now) -> Vec<(ValidatorIndex, i128)> {
         self.clocks.leads(peers, now)

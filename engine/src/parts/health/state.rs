@@ -25,6 +25,7 @@ pub(crate) struct Observed<'a> {
     /// The members that this node's batches do not reach in any time that a client would wait.
     pub backed_up: Members,
     pub is_retired: bool,
+    pub has_twin: bool,
     /// `Some` while the validator waits to sign again, with the view that it waits for if that is known.
     pub waiting_to_sign: Option<Option<View>>,
 }
@@ -104,7 +105,9 @@ impl Health {
         let transactions = std::mem::take(&mut self.transactions);
         let since = now - self.last_commit.unwrap_or(self.started);
         let is_stalled = since >= healthy_interval(chain.config);
-        if let Some(bound) = seen.waiting_to_sign {
+        if seen.has_twin {
+            io.outbox.event(Event::KeyInUse);
+        } else if let Some(bound) = seen.waiting_to_sign {
             io.outbox.event(Event::WaitingToSign {
                 bound,
                 is_needed: is_stalled && !seen.is_catching_up,
@@ -174,6 +177,7 @@ impl Health {
             since_commit,
             healthy: since_commit.is_some_and(|since| since <= healthy_interval(config))
                 && !seen.is_far_behind
+                && !seen.has_twin
                 && cut_off(seen).is_none(),
             catching_up: seen.is_catching_up,
             next_leaders: views.take(NEXT_LEADERS).map(|view| committee.leader(view)).collect(),

@@ -42,7 +42,7 @@ impl<A: Application> Simulation<A> {
             Event::BadMessage { peer, .. } => host.committee.validator(*peer).key,
             Event::BadGuestMessage { key, .. } => *key,
             Event::Equivocation(evidence) => host.committee.validator(evidence.offender).key,
-            Event::UnknownSignature if !host.is_from_backup => host.key,
+            Event::UnknownSignature | Event::KeyInUse if !host.is_from_backup => host.key,
             Event::EpochStarted { committee, .. } => {
                 host.committee = committee.clone();
                 return Ok(());

@@ -118,3 +118,26 @@ fn a_validator_whose_poll_is_ignored_names_who_has_not_answered() {
     run.heal();
     run.until(|simulation| simulation.status(0).unwrap().signing);
 }
+
+#[test]
+fn a_standby_that_meets_its_living_twin_stays_silent_until_it_is_restarted() {
+    let mut run = Run::idle(Setup { twins: vec![super::index(3)], ..Setup::equal(4) });
+    run.wipe(4);
+    run.crash(3);
+    (3..5).for_each(|host| run.options(host).sign_without_record = false);
+    run.start(3);
+    run.commit(3);
+    run.start(4);
+    run.load = Some(super::ms(50));
+    run.pass(super::ms(30_000));
+    let is_silenced = |host: &usize| run.count(*host, |event| *event == Event::KeyInUse) > 0;
+    let silenced: Vec<_> = (3..5).filter(is_silenced).collect();
+    assert!(!silenced.is_empty());
+    assert!((3..5).all(|host| run.count(host, |event| *event == Event::SigningResumed) <= 1));
+    let host = silenced[0];
+    assert!(!run.status_of(host).signing && !run.status_of(host).healthy);
+
+    (3..5).for_each(|host| run.crash(host));
+    run.start(host);
+    run.until(|simulation| simulation.status(host).unwrap().signing);
+}

@@ -39,6 +39,7 @@ impl Subject {
             oldest: Height(1),
             is_catching_up: false,
             is_retired: false,
+            has_twin: false,
             is_far_behind: false,
             backed_up: Default::default(),
             waiting_to_sign: None,
