@@ -121,6 +121,14 @@ pub enum Event {
     /// Another running process signs with this validator's key, so this one signs nothing until it is
     /// restarted. It comes again every ten seconds.
     KeyInUse,
+    /// Validators with a third of the weight or more have reached another execution result than this
+    /// node, so it gives no receipts and passes no barriers (X6). It comes again every ten seconds.
+    ResultsDiffer {
+        /// The lowest block at which that is known.
+        height: Height,
+        /// Those validators.
+        differing: Members,
+    },
     /// The validator signs again.
     SigningResumed,
     /// A snapshot is on disk and certified.
@@ -258,6 +266,7 @@ impl Event {
             Self::UnknownSignature => "unknown_signature",
             Self::PollUnanswered(_) => "poll_unanswered",
             Self::KeyInUse => "key_in_use",
+            Self::ResultsDiffer { .. } => "results_differ",
             Self::SigningResumed => "signing_resumed",
             Self::SnapshotTaken { .. } => "snapshot_taken",
             Self::SnapshotTooLarge => "snapshot_too_large",

@@ -260,13 +260,20 @@ impl Replica {
         }
     }
 
-    fn on_executed(&mut self, executed: Executed) -> Result<(), NodeError> {
+    fn on_executed(&mut self, mut executed: Executed) -> Result<(), NodeError> {
         let (io, chain) = (&mut self.io, chain(&self.consensus, &self.membership));
         self.reports.add_result(self.execution.on_executed(&executed, chain, io)?);
-        self.mempool.on_executed(&executed, io);
-        if let Some(frozen) = executed.snapshot.filter(|_| !self.sync.is_installing()) {
+        if let Some(frozen) = executed.snapshot.take().filter(|_| !self.sync.is_installing()) {
             self.snapshots.on_frozen(frozen, chain.tree.root(), io);
         }
+        self.execution.queue_answers(executed);
+        self.answer_submitters();
         Ok(())
+    }
+
+    pub(super) fn answer_submitters(&mut self) {
+        while let Some(executed) = self.execution.next_to_answer() {
+            self.mempool.on_executed(&executed, &mut self.io);
+        }
     }
 }

@@ -82,6 +82,7 @@ impl Replica {
         // Before the commit, or a node whose batches come late would never vote, nor resume (L3).
         self.vote()?;
         self.commit()?;
+        self.answer_submitters();
         self.consensus.recover_record(self.membership.links(), &mut self.io);
         if self.consensus.signer().is_some() {
             self.propose()?;
@@ -375,6 +376,7 @@ fn observe<'a>(
     Observed {
         chain: chain(consensus, membership),
         is_retired: membership.is_retired(),
+        disagreement: execution.disagreement(),
         has_twin: consensus.has_twin(),
         durable: execution.durable(),
         applied: execution.applied(),

@@ -215,6 +215,15 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             "this validator's key is running twice, so this node signs nothing more; stop one of the \
              two, and if this one is to stay, restart it"
         ),
+        Event::ResultsDiffer { height, differing } => line!(
+            ERROR,
+            view,
+            height = height.0,
+            differing = names(differing),
+            "from height {height} on, this node's execution results differ from those of {}, so it \
+             answers no writes or reads; the application is not deterministic, or its versions differ",
+            names(differing)
+        ),
         Event::SigningResumed => {
             line!(INFO, view, "the voting record is whole again")
         }

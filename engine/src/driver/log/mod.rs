@@ -87,6 +87,7 @@ fn pace(event: &Event) -> Duration {
         | Event::Stalled { .. }
         | Event::AwaitingHistory { .. }
         | Event::ChangeWaiting(_)
+        | Event::ResultsDiffer { .. }
         | Event::PollUnanswered(_)
         | Event::CatchingUp { .. }
         | Event::CaughtUp { .. }

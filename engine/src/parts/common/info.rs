@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::config::EpochConfig;
 use crate::chain::{Lineage, Tree};
-use crate::primitives::{Members, PublicKey, View};
+use crate::primitives::{Height, Members, PublicKey, View};
 use crate::types::Certificates;
 
 #[derive(Clone, Copy)]
@@ -31,6 +31,14 @@ pub(crate) struct RoundInfo {
     pub has_parent: bool,
     /// The moment by which the leader has to propose.
     pub proposal_due: Duration,
+}
+
+/// Members with a third of the weight or more have reached another execution result than this node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Disagreement {
+    /// The lowest height at which that is known.
+    pub height: Height,
+    pub differing: Members,
 }
 
 /// Who is connected.

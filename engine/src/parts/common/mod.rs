@@ -10,7 +10,7 @@ mod tests;
 mod weights;
 
 pub(crate) use config::EpochConfig;
-pub(crate) use info::{ChainInfo, Links, RoundInfo};
+pub(crate) use info::{ChainInfo, Disagreement, Links, RoundInfo};
 pub(crate) use io::{Fault, Io, Note};
 pub(crate) use notary::Notary;
 pub(crate) use poll::Poll;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use crate::api::NodeError;
 use crate::chain::ChainState;
 use crate::committee::Committee;
-use crate::primitives::{Digest, Height, ValidatorIndex, Weight};
+use crate::parts::common::Disagreement;
+use crate::primitives::{Digest, Height, Members, ValidatorIndex, Weight};
 use crate::types::ExecutionResult;
 
 const RESULTS_PER_VALIDATOR: usize = 256;
@@ -19,12 +20,13 @@ pub(super) struct Results {
     reported: Vec<BTreeMap<Height, Digest>>,
     /// The height of the last committed block's result. No block can name a lower one.
     floor: Height,
+    disagreement: Option<Disagreement>,
 }
 
 impl Results {
     pub fn new(committee: Committee, me: Option<ValidatorIndex>, floor: Height) -> Self {
         let reported = vec![BTreeMap::new(); committee.size()];
-        Self { committee, me, own: BTreeMap::new(), reported, floor }
+        Self { committee, me, own: BTreeMap::new(), reported, floor, disagreement: None }
     }
 
     /// The peers of a new epoch have reported nothing yet.
@@ -51,6 +53,29 @@ impl Results {
     pub fn note_report(&mut self, reporter: ValidatorIndex, height: Height, digest: Digest) {
         if height > self.floor {
             insert_bounded(&mut self.reported[reporter.get()], height, digest);
+            self.look_for_disagreement(reporter, height, digest);
+        }
+    }
+
+    pub fn disagreement(&self) -> Option<Disagreement> {
+        self.disagreement
+    }
+
+    /// X6: a node doubts its result once a third of the weight, and so someone honest, has reported
+    /// another. That lasts until a result at that height or above is certified.
+    fn look_for_disagreement(&mut self, reporter: ValidatorIndex, height: Height, digest: Digest) {
+        let own = self.me.and_then(|me| self.reported[me.get()].get(&height));
+        let Some(own) = own.filter(|own| **own != digest || Some(reporter) == self.me) else {
+            return;
+        };
+        let differs = |peer: &ValidatorIndex| {
+            self.reported[peer.get()].get(&height).is_some_and(|theirs| theirs != own)
+        };
+        let differing: Members = self.committee.indexes().filter(differs).collect();
+        if !self.committee.is_under_third(self.committee.weight_of(differing))
+            && self.disagreement.is_none_or(|known| height <= known.height)
+        {
+            self.disagreement = Some(Disagreement { height, differing });
         }
     }
 
@@ -103,6 +128,7 @@ impl Results {
     pub fn raise_floor(&mut self, floor: Height) {
         if floor > self.floor {
             self.floor = floor;
+            self.disagreement.take_if(|known| known.height <= floor);
             self.reported.iter_mut().for_each(|reported| drop_below(reported, floor.next()));
         }
     }

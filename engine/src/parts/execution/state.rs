@@ -8,7 +8,7 @@ use super::results::Results;
 use crate::api::{Event, NodeError};
 use crate::chain::{ChainState, Committed, Manifest, NextCommittee};
 use crate::io::{Executed, Job, Output, RequestId, Ticket};
-use crate::parts::common::{ChainInfo, EpochConfig, Io};
+use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io};
 use crate::primitives::{Digest, Height, ValidatorIndex};
 use crate::types::{Batch, ExecutionResult};
 
@@ -27,6 +27,8 @@ pub(crate) struct Execution {
     jobs: VecDeque<usize>,
     /// Whether one of those reads a snapshot.
     is_restoring: bool,
+    /// Applied blocks whose submitters have yet to be answered. They wait only under X6.
+    unanswered: VecDeque<Executed>,
     epoch: ThisEpoch,
 }
 
@@ -52,6 +54,7 @@ impl Execution {
             dispatched: applied.height,
             jobs: VecDeque::new(),
             is_restoring: false,
+            unanswered: VecDeque::new(),
             epoch: ThisEpoch { results, next_committee, barriers: Barriers::default() },
         }
     }
@@ -195,6 +198,24 @@ impl Execution {
         Ok(report)
     }
 
+    pub fn disagreement(&self) -> Option<Disagreement> {
+        self.epoch.results.disagreement()
+    }
+
+    /// Keeps what it takes to answer the submitters of a block that has been applied. X4 ends the
+    /// payload while no result is certified, so there are few such blocks.
+    pub fn queue_answers(&mut self, executed: Executed) {
+        if !executed.own_batches.is_empty() {
+            self.unanswered.push_back(executed);
+        }
+    }
+
+    /// X6: the next block whose submitters may be answered. None may while results are in doubt.
+    pub fn next_to_answer(&mut self) -> Option<Executed> {
+        let is_sure = self.disagreement().is_none();
+        self.unanswered.pop_front_if(|_| is_sure)
+    }
+
     /// Someone waits until all that is committed anywhere by now has been applied here.
     pub fn add_barrier(&mut self, ticket: Ticket, io: &mut Io) {
         self.epoch.barriers.add(ticket, io);
@@ -205,7 +226,9 @@ impl Execution {
     }
 
     pub fn pass_barriers(&mut self, chain: ChainInfo<'_>, io: &mut Io) {
-        self.epoch.barriers.step(self.applied, chain, io);
+        if self.disagreement().is_none() {
+            self.epoch.barriers.step(self.applied, chain, io);
+        }
     }
 
     /// How many results it holds.

@@ -6,7 +6,7 @@ use super::standings::announce;
 use super::symptoms::Symptoms;
 use crate::api::{Event, Status, ValidatorStatus};
 use crate::chain::{ChainState, Committed, Standing};
-use crate::parts::common::{ChainInfo, EpochConfig, Io, Note};
+use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io, Note};
 use crate::primitives::{Height, Members, PublicKey, ValidatorIndex, View, Weight};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
@@ -26,6 +26,7 @@ pub(crate) struct Observed<'a> {
     pub backed_up: Members,
     pub is_retired: bool,
     pub has_twin: bool,
+    pub disagreement: Option<Disagreement>,
     /// `Some` while the validator waits to sign again, with the view that it waits for if that is known.
     pub waiting_to_sign: Option<Option<View>>,
 }
@@ -43,6 +44,8 @@ pub(crate) struct Health {
     transactions: u64,
     /// While it catches up: when it last said how far behind it is, and by how many blocks.
     gap: Option<(Duration, u64)>,
+    /// The last that it has logged.
+    disagreement: Option<Disagreement>,
     symptoms: Symptoms,
 }
 
@@ -92,7 +95,15 @@ impl Health {
         } else if !seen.is_catching_up && self.gap.take().is_some() {
             io.outbox.event(Event::CaughtUp { height, suspended: suspended(seen.chain) });
         }
-        if io.clock.is_due(self.last_report + REPORT_INTERVAL) {
+        let is_report_due = io.clock.is_due(self.last_report + REPORT_INTERVAL);
+        let is_news =
+            std::mem::replace(&mut self.disagreement, seen.disagreement) != seen.disagreement;
+        if let Some(Disagreement { height, differing }) =
+            seen.disagreement.filter(|_| is_news || is_report_due)
+        {
+            io.outbox.event(Event::ResultsDiffer { height, differing });
+        }
+        if is_report_due {
             io.wake_in(REPORT_INTERVAL);
             self.report(seen, &clock_leads(), io);
         }
@@ -178,6 +189,7 @@ impl Health {
             healthy: since_commit.is_some_and(|since| since <= healthy_interval(config))
                 && !seen.is_far_behind
                 && !seen.has_twin
+                && seen.disagreement.is_none()
                 && cut_off(seen).is_none(),
             catching_up: seen.is_catching_up,
             next_leaders: views.take(NEXT_LEADERS).map(|view| committee.leader(view)).collect(),

@@ -3,6 +3,7 @@
 //! A [`Run`] is a whole committee, and a [`Stage`] is one validator among puppets. The simulator's
 //! monitors watch both, so every scenario also checks safety, and that nobody honest is accused.
 
+mod applications;
 mod audit;
 mod block_rules;
 mod changes;

@@ -84,3 +84,26 @@ fn a_new_epoch_keeps_ones_own_results_and_none_of_the_peers() {
     assert_eq!(next.own_reports().collect::<Vec<_>>(), [(Height(2), result(2).digest())]);
     assert!(!next.accepts(f.tree.root(), &result(3)));
 }
+
+#[test]
+fn a_third_that_differs_puts_a_result_in_doubt_until_one_is_certified() {
+    use crate::parts::common::Disagreement;
+    use crate::tests::fixture::{Fixture, ME, index, members, result};
+
+    let f = Fixture::new(ME);
+    let mut results = Results::new(f.committee().clone(), f.config.me, Height(0));
+    let other = crate::Digest([1; 32]);
+    (1..=3).for_each(|height| results.note_report(index(0), Height(height), other));
+    (1..=2).for_each(|height| _ = results.reach(result(height)));
+    results.note_report(index(1), Height(3), other);
+    assert_eq!(results.disagreement(), None);
+    let from = |height| Some(Disagreement { height: Height(height), differing: members(0..2) });
+    results.reach(result(3));
+    assert_eq!(results.disagreement(), from(3));
+    results.note_report(index(1), Height(2), other);
+    results.forget_reports_of(index(1));
+    results.raise_floor(Height(1));
+    assert_eq!(results.disagreement(), from(2));
+    results.raise_floor(Height(2));
+    assert_eq!(results.disagreement(), None);
+}

@@ -40,6 +40,7 @@ impl Subject {
             is_catching_up: false,
             is_retired: false,
             has_twin: false,
+            disagreement: None,
             is_far_behind: false,
             backed_up: Default::default(),
             waiting_to_sign: None,
