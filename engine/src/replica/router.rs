@@ -85,6 +85,7 @@ impl Replica {
         self.answer_submitters();
         self.consensus.recover_record(self.membership.links(), &mut self.io);
         if self.consensus.signer().is_some() {
+            self.pace();
             self.propose()?;
             self.vote()?;
             self.mempool.seal(
@@ -189,6 +190,14 @@ impl Replica {
     fn prepare_change(&mut self) {
         let is_level = self.consensus.has_record() && !self.sync.is_far_behind();
         self.membership.prepare_change(self.execution.next_committee(), is_level, &mut self.io);
+    }
+
+    /// Holds the round for a quorum's execution, once a quorum has told how far it is.
+    fn pace(&mut self) {
+        let chain = chain(&self.consensus, &self.membership);
+        let is_outrun = self.execution.is_outrun(chain, &mut self.io)
+            && chain.config.is_quorum_with_me(self.reports.heard());
+        self.consensus.pace(is_outrun, &mut self.io);
     }
 
     fn propose(&mut self) -> Result<(), NodeError> {

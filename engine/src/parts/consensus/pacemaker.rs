@@ -23,7 +23,11 @@ pub(super) struct Pacemaker {
 /// The time from one entry to the next.
 struct Round {
     entry: View,
+    /// When its timers started, or last stood still (X7).
     entered: Duration,
+    /// When they first started.
+    began: Duration,
+    is_held: bool,
     /// The certified block from which the next three fields follow. While it is missing they hold
     /// cautious guesses.
     parent: Option<BlockRef>,
@@ -59,6 +63,8 @@ impl Round {
         Self {
             entry,
             entered: now,
+            began: now,
+            is_held: false,
             parent: None,
             view: entry.next(),
             timeout,
@@ -122,6 +128,20 @@ impl Pacemaker {
         }
         let has_new_qc = round.passed_qc.replace(block.view) != Some(block.view);
         Advance { has_entered, has_new_qc, certified }
+    }
+
+    /// X7: while blocks have outrun execution, the round's timers start again, for up to
+    /// `max_view_timeout`.
+    pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
+        let (round, limit) = (&mut self.round, self.config.timing.max_view_timeout);
+        let is_held = is_outrun && !round.expired && !io.clock.is_due(round.began + limit);
+        if std::mem::replace(&mut round.is_held, is_held) || is_held {
+            round.entered = io.now();
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.round.is_held
     }
 
     /// The view to time out now, if any.

@@ -26,11 +26,17 @@ pub(crate) trait Readiness: Fn(&ChainState, &Block) -> Option<TimeoutReason> {}
 impl<F: Fn(&ChainState, &Block) -> Option<TimeoutReason>> Readiness for F {}
 
 impl Consensus {
+    /// X7: while blocks have outrun execution, nobody proposes and no timer runs.
+    pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
+        self.pacemaker.pace(is_outrun, io);
+    }
+
     /// The state to build on, if it is this validator's turn and it has yet to propose.
     pub fn turn(&self) -> Option<Arc<ChainState>> {
         let view = self.pacemaker.round().view;
         let is_due = self.signer() == Some(self.config.committee.leader(view))
-            && view > self.notary.record().last_proposed;
+            && view > self.notary.record().last_proposed
+            && !self.pacemaker.is_held();
         self.parent().filter(|_| is_due && !self.is_outvoted()).cloned()
     }
 

@@ -115,9 +115,10 @@ impl Consensus {
         orphans.map(|block| &block.certificates.qc)
     }
 
-    /// Whether the leader may be waiting for something to order.
+    /// Whether the leader may be waiting, for something to order or for execution.
     pub fn is_idling(&self) -> bool {
-        self.pacemaker.may_idle() && self.proposal_of_round().is_none()
+        (self.pacemaker.may_idle() || self.pacemaker.is_held())
+            && self.proposal_of_round().is_none()
     }
 
     /// Who will choose the next payload.

@@ -1,6 +1,7 @@
 //! Execution: feeding committed blocks to the application, and agreeing on what came of them.
 
 mod barriers;
+mod pace;
 mod results;
 mod state;
 #[cfg(test)]

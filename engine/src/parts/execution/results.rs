@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::api::NodeError;
 use crate::chain::ChainState;
 use crate::committee::Committee;
-use crate::parts::common::Disagreement;
+use crate::parts::common::{Disagreement, highest_reached};
 use crate::primitives::{Digest, Height, Members, ValidatorIndex, Weight};
 use crate::types::ExecutionResult;
 
@@ -55,6 +55,14 @@ impl Results {
             insert_bounded(&mut self.reported[reporter.get()], height, digest);
             self.look_for_disagreement(reporter, height, digest);
         }
+    }
+
+    /// The height that a quorum has executed, whatever it gave.
+    pub fn executed_by_quorum(&self) -> Height {
+        let heights = self.committee.indexes().zip(&self.reported);
+        let heights = heights.filter_map(|(one, all)| Some((one, *all.last_key_value()?.0)));
+        highest_reached(&self.committee, heights, |weight| weight >= self.committee.quorum())
+            .unwrap_or(self.floor)
     }
 
     pub fn disagreement(&self) -> Option<Disagreement> {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::barriers::Barriers;
+use super::pace::Pace;
 use super::results::Results;
 use crate::api::{Event, NodeError};
 use crate::chain::{ChainState, Committed, Manifest, NextCommittee};
@@ -29,6 +30,7 @@ pub(crate) struct Execution {
     is_restoring: bool,
     /// Applied blocks whose submitters have yet to be answered. They wait only under X6.
     unanswered: VecDeque<Executed>,
+    pace: Pace,
     epoch: ThisEpoch,
 }
 
@@ -55,6 +57,7 @@ impl Execution {
             jobs: VecDeque::new(),
             is_restoring: false,
             unanswered: VecDeque::new(),
+            pace: Pace::default(),
             epoch: ThisEpoch { results, next_committee, barriers: Barriers::default() },
         }
     }
@@ -196,6 +199,13 @@ impl Execution {
             io.outbox.event(Event::SnapshotRestored { height });
         }
         Ok(report)
+    }
+
+    /// X7: whether the next block has to wait for a quorum's execution.
+    pub fn is_outrun(&mut self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
+        let heights = (chain.tree.root().result.height, chain.tree.last_decided().height);
+        let executed = || self.epoch.results.executed_by_quorum();
+        self.pace.is_outrun(heights, executed, chain.config.timing.view_timeout, io)
     }
 
     pub fn disagreement(&self) -> Option<Disagreement> {

@@ -50,3 +50,24 @@ fn two_against_two_say_who_differs_and_answer_nobody_until_they_are_mended() {
     run.until(|simulation| asked[1..].iter().all(|one| simulation.outcome(*one).is_some()));
     assert!(run.outcome(asked[1]).unwrap().1.is_ok() && run.status_of(3).healthy);
 }
+
+#[test]
+fn blocks_keep_to_the_pace_of_a_quorums_execution_and_nobody_is_blamed() {
+    for (apply, slow, down) in [(200, 0..4, None), (200, 0..2, None), (2500, 0..1, Some(3))] {
+        let mut run = Run::loaded(Setup::equal(4));
+        slow.for_each(|host| run.machine(host).apply = ms(apply));
+        down.into_iter().for_each(|host| run.crash(host));
+        run.pass(ms(100 * apply.min(600)));
+        let (start, write) = (run.now(), run.submit(0, transactions(1, 1)));
+        run.until(|simulation| simulation.outcome(write).is_some());
+        assert!(run.now() - start <= ms(6 * apply), "{:?} for {apply}", run.now() - start);
+        assert_eq!(run.blamed(), Vec::from_iter(down));
+    }
+}
+
+#[test]
+fn a_slow_minority_holds_nobody_up() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.machine(0).apply = ms(1000);
+    assert!(run.commit(100) < ms(6000));
+}
