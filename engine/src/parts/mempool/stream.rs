@@ -104,6 +104,11 @@ impl Stream {
         self.wait(now) > self.round_trip + self.period / 4
     }
 
+    /// Whether all that was sent a round trip ago is reported, as it is to a leader on a clear link.
+    pub fn is_prompt(&self, now: Duration) -> bool {
+        self.wait(now) <= self.round_trip + self.period / 32
+    }
+
     pub fn is_open(&self, now: Duration) -> bool {
         let is_full = self.is_late(now) || now < self.full_until;
         let burst = if is_full { 0 } else { BURST_WINDOW };

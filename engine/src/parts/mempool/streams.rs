@@ -140,9 +140,9 @@ impl Streams {
         (self.quorum_rate(connected, now) * time.as_secs_f64()) as usize
     }
 
-    /// What `peer` can be sent in `time`, behind all that is on its way to it.
+    /// What `peer` can be sent in `time`, if nothing on its way to it is queued or being sent again.
     pub fn spare_bytes(&self, peer: ValidatorIndex, time: Duration, now: Duration) -> usize {
-        let stream = self.peers.get(&peer).filter(|stream| !stream.is_late(now));
+        let stream = self.peers.get(&peer).filter(|stream| stream.is_prompt(now));
         stream.map_or(0, |stream| (stream.rate(now) * time.as_secs_f64()) as usize)
     }
 
