@@ -7,9 +7,10 @@ use rota_engine::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 pub(crate) type Result<T> = std::result::Result<T, StorageError>;
 
-const RECOVERY: &str = "To recover, check the disk, move the store's whole directory aside and \
-    treat this node as one that lost its disk. Do not cut the journal short or restore an older \
-    copy: a validator that forgets a vote may sign twice";
+const RECOVERY: &str = "A running node fetches old blocks and chunks again from its peers. Only if \
+    it cannot start, move the store's whole directory aside and treat it as one that lost its disk. \
+    Do not cut the journal short or restore an older copy: a validator that forgets a vote may sign \
+    twice";
 
 /// Why a store cannot be opened or used. Each message is complete, its cause included.
 #[derive(Debug, thiserror::Error)]
@@ -96,6 +97,16 @@ pub enum StorageError {
         /// The message of that failure.
         cause: String,
     },
+}
+
+impl StorageError {
+    /// Whether something stored could not be read, which harms no later write.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(
+            self,
+            Self::Damaged { .. } | Self::FileLost { .. } | Self::Io { action: "read", .. }
+        )
+    }
 }
 
 /// Names the action and the file in an I/O error.

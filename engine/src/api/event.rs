@@ -131,7 +131,7 @@ pub enum Event {
     },
     /// The validator signs again.
     SigningResumed,
-    /// A snapshot is on disk and certified.
+    /// A snapshot is on disk, and validators with over a third of the weight have signed it.
     SnapshotTaken {
         /// The last block in it.
         height: Height,
@@ -158,6 +158,23 @@ pub enum Event {
     Pruned {
         /// The first block that is still held.
         oldest: Height,
+    },
+    /// A stored block or a chunk of a snapshot cannot be read, so peers are asked for a copy. It
+    /// comes again, ever more rarely, while none of them has one.
+    Damaged {
+        /// That of the block or the snapshot.
+        height: Height,
+        /// Which chunk, if it is a snapshot.
+        chunk: Option<u32>,
+        /// What the store said.
+        cause: String,
+    },
+    /// A peer's copy has taken the place of what was damaged.
+    Repaired {
+        /// That of the block or the snapshot.
+        height: Height,
+        /// Which chunk, if it is a snapshot.
+        chunk: Option<u32>,
     },
     /// A peer's message was dropped. A peer's repeats are folded: this comes when its count
     /// reaches a power of two.
@@ -216,6 +233,12 @@ pub enum Event {
         /// In which direction.
         is_ahead: bool,
     },
+    /// The chain's time is ahead of this node's clock, and stands still until the clocks get there (P9).
+    /// It comes every ten seconds while that lasts.
+    ChainTimeAhead {
+        /// How far.
+        by: Duration,
+    },
     /// Leaders with over a third of the weight cannot get a proposal here within `view_timeout`.
     TimeoutTooShort {
         /// The setting.
@@ -273,12 +296,15 @@ impl Event {
             Self::SnapshotProgress { .. } => "snapshot_progress",
             Self::SnapshotRestored { .. } => "snapshot_restored",
             Self::Pruned { .. } => "pruned",
+            Self::Damaged { .. } => "record_damaged",
+            Self::Repaired { .. } => "record_repaired",
             Self::BadMessage { .. } | Self::BadGuestMessage { .. } => "bad_message",
             Self::CatchingUp { .. } => "catching_up",
             Self::CaughtUp { .. } => "caught_up",
             Self::SlowDisk { .. } => "slow_disk",
             Self::SlowApplication { .. } => "slow_application",
             Self::WrongClock { .. } => "wrong_clock",
+            Self::ChainTimeAhead { .. } => "chain_time_ahead",
             Self::TimeoutTooShort { .. } => "timeout_too_short",
             Self::Equivocation(_) => "equivocation",
             Self::CutOff { .. } => "cut_off",

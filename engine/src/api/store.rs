@@ -31,8 +31,9 @@ pub struct Record {
 /// Snapshots and pruning are the work of a further thread, whose calls must not hold up the
 /// writer's syncs for long.
 ///
-/// Any error stops the node, so its message should name the file and the cause. Test an
-/// implementation with `conformance::check_store`, behind the `conformance` feature.
+/// A read must fail rather than give bytes that were never written. The node then fetches a copy of a
+/// block or a chunk, and writes it again. Any other error stops the node, so its message should name
+/// the file and the cause. Test an implementation with `conformance::check_store`, behind the `conformance` feature.
 pub trait Store: Send + Sync + 'static {
     /// Adds `records` in order. Reads see them once this returns.
     fn append(&self, records: &[Record]) -> Result<(), BoxError>;

@@ -35,6 +35,8 @@ impl Stored {
                 (Key::NextCommittee(epoch, *height), encode(&(height, next)))
             }
             Self::Snapshot(manifest) => (Key::Snapshot(manifest.height()), encode(manifest)),
+            Self::Endorsement(one) => (Key::Endorsement(one.snapshot.height), encode(one)),
+            Self::Refused(snapshot) => (Key::Refused, encode(snapshot)),
             Self::Oldest(height) => (Key::Oldest, encode(height)),
         };
         Record { key: key.bytes(), value: value.into() }

@@ -8,9 +8,10 @@ const BLOCK: u8 = b'b';
 const BATCH: u8 = b't';
 const COMMIT: u8 = b'c';
 const SNAPSHOT: u8 = b's';
+const ENDORSEMENT: u8 = b'a';
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Key {
+pub(crate) enum Key {
     Owner,
     Origin,
     End(Epoch),
@@ -25,6 +26,8 @@ pub(super) enum Key {
     OnlyNextCommittee(Epoch),
     NextCommittee(Epoch, Height),
     Snapshot(Height),
+    Endorsement(Height),
+    Refused,
     Oldest,
 }
 
@@ -61,6 +64,8 @@ impl Key {
             Self::OnlyNextCommittee(epoch) => key(b'n', &[epoch.0], &[]),
             Self::NextCommittee(epoch, height) => key(b'n', &[epoch.0, height.0], &[]),
             Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
+            Self::Endorsement(height) => key(ENDORSEMENT, &[height.0], &[]),
+            Self::Refused => key(b'r', &[], &[]),
             Self::Oldest => key(b'l', &[], &[]),
         }
     }
@@ -82,7 +87,7 @@ impl Cut<'_> {
         };
         let (epoch, height) = (self.epoch.0, self.height.0);
         match *table {
-            COMMIT | SNAPSHOT => number(0) < height,
+            COMMIT | SNAPSHOT | ENDORSEMENT => number(0) < height,
             CERTIFICATES => number(0) < epoch,
             BLOCK => (number(0), number(1)) <= (epoch, height),
             BATCH if number(0) == epoch => {

@@ -1,5 +1,7 @@
 //! Searches of the committed chain, for proofs and for history.
 
+use std::ops::Range;
+
 use super::key::Key;
 use super::records::Archive;
 use crate::api::{NodeError, Store};
@@ -7,6 +9,9 @@ use crate::chain::{CommitProof, Committed, Incident, Proof, ResultProof, Subject
 use crate::io::Prover;
 use crate::primitives::{Epoch, Height};
 use crate::safety::commits_parent;
+
+/// How many damaged blocks in a row a search steps over.
+const SKIPPED_BLOCKS: u64 = 64;
 
 impl<S: Store> Archive<S> {
     pub fn commit_proof(
@@ -65,7 +70,8 @@ impl<S: Store> Archive<S> {
         }))
     }
 
-    /// A binary search of the blocks held from `first` to `last`, for a test that stays true.
+    /// A binary search of the blocks held from `first` to `last`, for a test that stays true. It
+    /// finds only blocks that can be read.
     pub(super) fn first_where(
         &self,
         first: Height,
@@ -75,13 +81,31 @@ impl<S: Store> Archive<S> {
         let (mut low, mut high, mut found) = (first.max(self.oldest()).0, last.next().0, None);
         while low < high {
             let middle = low.midpoint(high);
-            match self.committed(Height(middle)) {
-                Ok(committed) if holds(&committed) => (high, found) = (middle, Some(committed)),
-                Ok(_) | Err(NodeError::Pruned { .. }) => low = middle + 1,
-                Err(error) => return Err(error),
+            match self.first_readable(middle..high)? {
+                Some((_, Some(committed))) if holds(&committed) => {
+                    (high, found) = (middle, Some(committed))
+                }
+                Some((height, _)) => low = height + 1,
+                None => high = middle,
             }
         }
         Ok(found)
+    }
+
+    /// The first of `heights` that is not damaged, with its block unless that is pruned.
+    fn first_readable(
+        &self,
+        heights: Range<u64>,
+    ) -> Result<Option<(u64, Option<Committed>)>, NodeError> {
+        for height in heights.clone() {
+            match self.committed(Height(height)) {
+                Ok(committed) => return Ok(Some((height, Some(committed)))),
+                Err(NodeError::Pruned { .. }) => return Ok(Some((height, None))),
+                Err(error) if height - heights.start >= SKIPPED_BLOCKS => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(None)
     }
 
     pub fn history(&self, from: Height, limit: usize) -> Result<Vec<Incident>, NodeError> {

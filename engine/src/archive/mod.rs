@@ -8,10 +8,13 @@ mod lookup;
 mod next_committees;
 mod query;
 mod records;
+mod repair;
 mod saved;
 mod tasks;
 
 pub use audit::{Audit, AuditError};
 pub use format::first_record;
+#[cfg(any(test, feature = "sim"))]
+pub(crate) use key::Key;
 pub(crate) use next_committees::NextCommittees;
 pub(crate) use records::Archive;

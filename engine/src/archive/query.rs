@@ -4,68 +4,81 @@ use std::sync::Arc;
 
 use super::key::Key;
 use super::records::Archive;
-use crate::api::{NodeError, Store};
-use crate::io::{ANSWER_BYTES, MAX_ANSWERED_BLOCKS, Message, Query};
+use crate::api::Store;
+use crate::chain::Committed;
+use crate::io::{ANSWER_BYTES, Damage, MAX_ANSWERED_BLOCKS, Message, Query};
 use crate::primitives::{Epoch, Height};
 use crate::types::{Batch, BatchRef};
 
 impl<S: Store> Archive<S> {
-    pub fn answer(&self, epoch: Epoch, query: Query) -> Result<Message, NodeError> {
+    /// The answer lacks whatever cannot be read.
+    pub fn answer(&self, epoch: Epoch, query: Query) -> Message {
         match query {
             Query::Blocks { request, stored, recent } => {
                 let stored = stored.map(|height| {
-                    let committed = self.committed(Height(height))?;
-                    Ok((committed.block, committed.commit.qc.clone()))
+                    let committed = self.committed(Height(height)).ok()?;
+                    Some((committed.block, committed.commit.qc.clone()))
                 });
-                let all = stored.chain(recent.into_iter().map(Ok)).take(MAX_ANSWERED_BLOCKS);
-                let run = match fill(all, |(block, _)| borsh::object_length(block).unwrap_or(0)) {
-                    Err(NodeError::Pruned { .. }) => Vec::new(),
-                    run => run?,
-                };
+                let all = stored.chain(recent.into_iter().map(Some)).map_while(|one| one);
+                let size = |(block, _): &(_, _)| borsh::object_length(block).unwrap_or(0);
+                let run = fill(all.take(MAX_ANSWERED_BLOCKS), size);
                 let (blocks, mut qcs): (Vec<_>, Vec<_>) = run.into_iter().unzip();
-                Ok(Message::Blocks { request, run: qcs.pop().map(|qc| (blocks, qc)) })
+                Message::Blocks { request, run: qcs.pop().map(|qc| (blocks, qc)) }
             }
             Query::Batches { request, batches } => {
                 let found = batches.into_iter().filter_map(|(reference, held)| {
-                    held.map(Ok).or_else(|| self.batch_to_serve(epoch, &reference).transpose())
+                    held.or_else(|| self.batch_to_serve(epoch, &reference))
                 });
-                let batches = fill(found, |batch| batch.reference.footprint())?;
-                Ok(Message::Batches { request, batches })
+                Message::Batches {
+                    request,
+                    batches: fill(found, |batch| batch.reference.footprint()),
+                }
             }
             Query::Chunk { snapshot, index } => {
-                let chunk =
-                    self.store.get_chunk(snapshot.height, index).map_err(NodeError::store)?;
-                Ok(Message::Chunk { snapshot, index, bytes: chunk.unwrap_or_default().into() })
+                let chunk = self.store.get_chunk(snapshot.height, index).ok().flatten();
+                if chunk.is_none() {
+                    self.note(Damage::Chunk(snapshot.height, index));
+                }
+                Message::Chunk { snapshot, index, bytes: chunk.unwrap_or_default().into() }
             }
-            Query::Ready(message) => Ok(*message),
+            Query::Piece(piece) => Message::Piece(piece, self.copy_of(piece).unwrap_or_default()),
+            Query::Ready(message) => *message,
         }
     }
 
     /// The asker hashes it, so that is not done here too.
-    fn batch_to_serve(
-        &self,
-        epoch: Epoch,
-        batch: &BatchRef,
-    ) -> Result<Option<Arc<Batch>>, NodeError> {
-        self.read_with(&Key::batch(epoch, batch).bytes(), |record| {
+    fn batch_to_serve(&self, epoch: Epoch, batch: &BatchRef) -> Option<Arc<Batch>> {
+        let read = self.read_with(&Key::batch(epoch, batch).bytes(), |record| {
             Batch::from_record(batch.digest, record).map(Arc::new)
-        })
+        });
+        if read.is_err()
+            && let Some(height) = self.height_of(epoch, batch)
+        {
+            self.note(Damage::Block(height));
+        }
+        read.ok().flatten()
+    }
+
+    /// That of the block which settled the position of `batch`.
+    fn height_of(&self, epoch: Epoch, batch: &BatchRef) -> Option<Height> {
+        let has_settled = |Committed { commit, .. }: &Committed| {
+            let next = commit.state.next_batches.get(batch.author.get());
+            (commit.epoch, next) > (epoch, Some(&batch.position))
+        };
+        let found = self.first_where(Height(1), self.last_height().ok()?, has_settled);
+        found.ok()?.map(|committed| committed.height())
     }
 }
 
 /// The first item, and as many more as keep the answer within its size.
-fn fill<T>(
-    items: impl Iterator<Item = Result<T, NodeError>>,
-    size: impl Fn(&T) -> usize,
-) -> Result<Vec<T>, NodeError> {
+fn fill<T>(items: impl Iterator<Item = T>, size: impl Fn(&T) -> usize) -> Vec<T> {
     let (mut answer, mut bytes) = (Vec::new(), 0);
     for item in items {
-        let item = item?;
         bytes += size(&item);
         if bytes > ANSWER_BYTES && !answer.is_empty() {
             break;
         }
         answer.push(item);
     }
-    Ok(answer)
+    answer
 }

@@ -1,5 +1,6 @@
 //! Reading and writing single records.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,8 +10,8 @@ use bytes::Bytes;
 
 use super::key::Key;
 use crate::api::{NodeError, Store};
-use crate::chain::{Commit, Committed};
-use crate::io::Stored;
+use crate::chain::{Commit, Committed, Contents, chunk_digest};
+use crate::io::{Damage, MAX_DAMAGE, Stored};
 use crate::primitives::{Epoch, Height};
 use crate::types::{Batch, BatchRef};
 
@@ -20,11 +21,13 @@ pub(crate) struct Archive<S> {
     /// A store takes one writer at a time.
     writing: Mutex<()>,
     pub(super) oldest: AtomicU64,
+    /// What reads have failed at, until a driver passes it on.
+    damage: Mutex<BTreeSet<Damage>>,
 }
 
 impl<S: Store> Archive<S> {
     pub fn new(store: S) -> Self {
-        Self { store, writing: Mutex::new(()), oldest: AtomicU64::new(1) }
+        Self { store, writing: Mutex::new(()), oldest: AtomicU64::new(1), damage: Mutex::default() }
     }
 
     pub fn append(&self, items: &[(Epoch, Stored)]) -> Result<(), NodeError> {
@@ -55,15 +58,36 @@ impl<S: Store> Archive<S> {
 
     /// A block that has been committed. Fails with [`NodeError::Pruned`] if it is gone since.
     pub fn committed(&self, height: Height) -> Result<Committed, NodeError> {
-        let read = self.commit(height).and_then(|commit| {
-            Ok(Committed {
-                block: self.require(Key::block(commit.epoch, &commit.state.block))?,
-                commit,
-            })
-        });
+        let read = self.read_committed(height);
         // Asked afterwards, since pruning may run meanwhile.
         let oldest = self.oldest();
-        if height < oldest { Err(NodeError::Pruned { oldest }) } else { read }
+        if height < oldest {
+            Err(NodeError::Pruned { oldest })
+        } else {
+            self.noting(Damage::Block(height), read)
+        }
+    }
+
+    /// The same, whether or not it is pruned, and without noting damage.
+    pub fn read_committed(&self, height: Height) -> Result<Committed, NodeError> {
+        let commit = self.commit(height)?;
+        Ok(Committed {
+            block: self.require(Key::block(commit.epoch, &commit.state.block))?,
+            commit,
+        })
+    }
+
+    /// Whether a block at `height` has been committed, and is not pruned.
+    pub(super) fn holds(&self, height: Height) -> bool {
+        // If the index cannot tell, a read of the block says why.
+        height >= self.oldest() && self.last_height().ok().is_none_or(|last| height <= last)
+    }
+
+    /// That of the last commit, even if that is damaged.
+    pub(super) fn last_height(&self) -> Result<Height, NodeError> {
+        let [first, last] = [0, u64::MAX].map(|height| Key::Commit(Height(height)).bytes());
+        let key = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
+        Ok(Height(key.and_then(|key| key.last_chunk().copied()).map_or(0, u64::from_be_bytes)))
     }
 
     pub fn commit(&self, height: Height) -> Result<Arc<Commit>, NodeError> {
@@ -71,8 +95,49 @@ impl<S: Store> Archive<S> {
     }
 
     pub fn batches(&self, committed: &Committed) -> Result<Vec<Arc<Batch>>, NodeError> {
-        let key = |batch: &BatchRef| Key::batch(committed.commit.epoch, batch);
-        committed.block.payload.iter().map(|batch| self.require(key(batch))).collect()
+        let Committed { commit, block } = committed;
+        let read = block.payload.iter().map(|batch| self.batch(commit.epoch, batch)).collect();
+        self.noting(Damage::Block(block.height()), read)
+    }
+
+    pub(super) fn batch(&self, epoch: Epoch, batch: &BatchRef) -> Result<Arc<Batch>, NodeError> {
+        self.require(Key::batch(epoch, batch))
+    }
+
+    /// A chunk that `contents` names, checked against its hash there.
+    pub fn chunk(&self, contents: &Contents, index: u32) -> Result<Bytes, NodeError> {
+        self.noting(Damage::Chunk(contents.result.height, index), self.read_chunk(contents, index))
+    }
+
+    pub(super) fn read_chunk(&self, contents: &Contents, index: u32) -> Result<Bytes, NodeError> {
+        let (height, digest) = (contents.result.height, contents.chunks[index as usize]);
+        let chunk = self.store.get_chunk(height, index).map_err(NodeError::store)?;
+        chunk.filter(|chunk| chunk_digest(chunk) == digest).ok_or_else(|| {
+            NodeError::store(format!(
+                "chunk {index} of the snapshot at {height} is missing or damaged"
+            ))
+        })
+    }
+
+    /// What reads have failed at since the last call.
+    pub fn take_damage(&self) -> BTreeSet<Damage> {
+        std::mem::take(&mut self.damage.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn note(&self, damage: Damage) {
+        let mut noted = self.damage.lock().unwrap_or_else(PoisonError::into_inner);
+        if noted.len() < MAX_DAMAGE {
+            noted.insert(damage);
+        }
+    }
+
+    /// Passes a `read` on, and notes `damage` if it failed.
+    pub(super) fn noting<T>(
+        &self,
+        damage: Damage,
+        read: Result<T, NodeError>,
+    ) -> Result<T, NodeError> {
+        read.inspect_err(|_| self.note(damage))
     }
 
     pub(super) fn get<T: BorshDeserialize>(&self, key: Key) -> Result<Option<T>, NodeError> {

@@ -25,7 +25,7 @@ impl<S: Store> Archive<S> {
         self.claim(key, file)?;
         let lineage = self.lineage(file)?;
         let snapshots = self.load_snapshots()?;
-        self.finish_install(snapshots.last())?;
+        self.finish_install(snapshots.manifests.last())?;
         let Checkpoint { committee, root, qc } = self.checkpoint(&lineage)?;
         let epoch = committee.epoch();
         let voting = self
@@ -204,11 +204,5 @@ impl<S: Store> Archive<S> {
             }
         }
         Ok(pool)
-    }
-
-    fn load_snapshots(&self) -> Result<Vec<Arc<Manifest>>, NodeError> {
-        let Some(newest) = self.snapshot_up_to(u64::MAX)? else { return Ok(Vec::new()) };
-        let before = self.snapshot_up_to(newest.height().0.saturating_sub(1))?;
-        Ok(before.into_iter().chain([newest]).collect())
     }
 }

@@ -1,14 +1,14 @@
 //! Taking snapshots, keeping fetched ones, and pruning.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use super::key::Cut;
+use super::key::{Cut, Key};
 use super::records::Archive;
 use crate::api::{MAX_CHUNK_BYTES, NodeError, Store};
-use crate::chain::{Contents, MAX_CHUNKS, Manifest, chunk_digest};
-use crate::io::{FrozenState, Stored, Task, TaskDone};
+use crate::chain::{Contents, Endorsement, MAX_CHUNKS, Manifest, chunk_digest};
+use crate::io::{Damage, FrozenState, Stored, Task, TaskDone};
+use crate::parts::snapshots::SavedSnapshots;
 use crate::primitives::{BoxError, Height, Timestamp};
 
 impl<S: Store> Archive<S> {
@@ -20,17 +20,14 @@ impl<S: Store> Archive<S> {
     ) -> Result<TaskDone, NodeError> {
         Ok(match task {
             Task::Export(frozen) => TaskDone::Exported(self.export(frozen, is_stopping)?),
-            Task::Certify(contents, last) => TaskDone::Certified(self.certify(*contents, last)?),
+            Task::Certify(contents, last, endorsement) => {
+                TaskDone::Certified(self.certify(*contents, last, endorsement)?)
+            }
             Task::Scan(manifest) => {
-                let mut missing = BTreeSet::new();
-                for (index, digest) in (0..).zip(&manifest.contents.chunks) {
-                    // One that cannot be read is fetched again.
-                    let chunk = self.store.get_chunk(manifest.height(), index).ok().flatten();
-                    if chunk.is_none_or(|chunk| chunk_digest(&chunk) != *digest) {
-                        missing.insert(index);
-                    }
-                }
-                TaskDone::Scanned(manifest.id(), missing)
+                let all = 0..manifest.contents.chunks.len() as u32;
+                let missing =
+                    all.filter(|index| self.read_chunk(&manifest.contents, *index).is_err());
+                TaskDone::Scanned(manifest.id(), missing.collect())
             }
             Task::StoreChunk(snapshot, index, bytes) => {
                 self.store.put_chunk(snapshot.height, index, &bytes).map_err(NodeError::store)?;
@@ -40,7 +37,30 @@ impl<S: Store> Archive<S> {
                 self.store.keep_snapshots(&heights).map_err(NodeError::store)?;
                 TaskDone::Kept
             }
-            Task::Prune(covered, before) => TaskDone::Pruned(self.prune(covered, before)?),
+            Task::Prune { covered, before, aged } => {
+                TaskDone::Pruned(self.prune(covered, before, aged)?)
+            }
+            Task::Mend(suspect, copy) => TaskDone::Checked(self.mend(&suspect, copy.as_deref())?),
+            Task::ScrubBlocks(heights) => TaskDone::Scrubbed(Some(self.scrub(heights))),
+            Task::ScrubChunk(manifest, index) => {
+                self.chunk(&manifest.contents, index).ok();
+                TaskDone::Scrubbed(None)
+            }
+        })
+    }
+
+    /// A snapshot does without an endorsement that cannot be read, until a peer shows one.
+    pub(super) fn load_snapshots(&self) -> Result<SavedSnapshots, NodeError> {
+        let Some(newest) = self.snapshot_up_to(u64::MAX)? else {
+            return Ok(SavedSnapshots::default());
+        };
+        let before = self.snapshot_up_to(newest.height().0.saturating_sub(1)).ok().flatten();
+        let manifests: Vec<_> = before.into_iter().chain([newest]).collect();
+        let endorsement = |one: &Arc<Manifest>| self.get(Key::Endorsement(one.height())).ok()?;
+        Ok(SavedSnapshots {
+            endorsements: manifests.iter().filter_map(endorsement).collect(),
+            refused: self.get(Key::Refused).ok().flatten(),
+            manifests,
         })
     }
 
@@ -49,7 +69,7 @@ impl<S: Store> Archive<S> {
         frozen: FrozenState,
         is_stopping: &dyn Fn() -> bool,
     ) -> Result<Option<Box<Contents>>, NodeError> {
-        let FrozenState { mut contents, export } = frozen;
+        let FrozenState { mut contents, export, .. } = frozen;
         let mut chunker = Chunker {
             store: &self.store,
             contents: &mut contents,
@@ -69,24 +89,30 @@ impl<S: Store> Archive<S> {
         &self,
         contents: Contents,
         last: Height,
+        endorsement: Arc<Endorsement>,
     ) -> Result<Option<Arc<Manifest>>, NodeError> {
-        let found = self.certificate(contents.result.height, last)?;
+        let found = self.certificate(contents.result.height, last).ok().flatten();
         let Some((epoch, certificate)) =
-            found.filter(|(_, one)| one.header.result.certifies(&contents.result))
+            found.filter(|(_, one)| contents.is_reached_by(&one.header.result))
         else {
             return Ok(None);
         };
         let manifest = Arc::new(Manifest { contents, epoch, certificate });
+        self.append(&[(epoch, Stored::Endorsement(endorsement))])?;
         self.persist(epoch, Stored::Snapshot(manifest.clone()))?;
         Ok(Some(manifest))
     }
 
-    fn prune(&self, covered: Height, before: Timestamp) -> Result<Height, NodeError> {
-        let recent = self.first_where(Height(1), covered, |one| one.block.timestamp >= before)?;
+    /// Damage in its way puts it off until that is repaired, or the cut has moved on.
+    fn prune(&self, covered: Height, before: Timestamp, aged: Height) -> Result<Height, NodeError> {
+        let recent = self.first_where(aged.next(), covered, |one| one.block.timestamp >= before);
+        let Ok(recent) = recent else { return Ok(self.oldest()) };
         let oldest = recent.map_or(covered.next(), |recent| recent.height()).max(self.oldest());
         let height = Height(oldest.0 - 1);
         if height > Height(0) {
-            let commit = self.commit(height)?;
+            let Ok(commit) = self.noting(Damage::Block(height), self.commit(height)) else {
+                return Ok(self.oldest());
+            };
             // First the record that they are gone, so that a crash leaves no block half there.
             self.persist(commit.epoch, Stored::Oldest(oldest))?;
             let cut = Cut { epoch: commit.epoch, height, next_batches: &commit.state.next_batches };

@@ -12,8 +12,10 @@ use crate::types::ExecutionResult;
 /// Keeps a manifest within a frame, and so a state within 32 GiB.
 pub(crate) const MAX_CHUNKS: usize = 1 << 15;
 
-/// How many a node keeps. The one before the newest stays for those who are still fetching it.
+/// How many a node keeps in any case,
 pub(crate) const KEPT_SNAPSHOTS: usize = 2;
+/// and how many with those that peers are still fetching.
+pub(crate) const MAX_OFFERS: usize = 4;
 
 /// All that it takes to go on from a height without the blocks up to it.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -25,7 +27,7 @@ pub(crate) struct Contents {
     pub chunks: Vec<Digest>,
 }
 
-/// A snapshot whose result a later block has certified.
+/// A snapshot, with the first block that certifies its result or a later one.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Manifest {
     pub contents: Contents,
@@ -41,24 +43,35 @@ pub(crate) struct SnapshotId {
     pub digest: Digest,
 }
 
-impl Manifest {
-    pub fn height(&self) -> Height {
-        self.contents.result.height
-    }
-
-    /// It leaves out the certificates, in which honest nodes differ and which prove themselves.
+impl Contents {
+    /// It leaves out the QC, in which honest nodes differ and which proves itself.
     pub fn id(&self) -> SnapshotId {
-        let Contents { commit, result, next_committee, chunks } = &self.contents;
+        let Self { commit, result, next_committee, chunks } = self;
         let named_at = next_committee.as_ref().map(|next_committee| next_committee.height);
         let digest =
             Digest::of("rota snapshot", &(commit.epoch, &commit.dummies, result, named_at, chunks));
         SnapshotId { height: result.height, digest }
     }
 
+    /// Whether `certified` is its result, or a later one. A leader may pass over any result.
+    pub fn is_reached_by(&self, certified: &ExecutionResult) -> bool {
+        certified.certifies(&self.result) || certified.height > self.result.height
+    }
+}
+
+impl Manifest {
+    pub fn height(&self) -> Height {
+        self.contents.result.height
+    }
+
+    pub fn id(&self) -> SnapshotId {
+        self.contents.id()
+    }
+
     /// Whether the standings, the sequence numbers and the next committee are as its result states.
     pub fn is_consistent(&self) -> bool {
         let Contents { commit, result, next_committee, chunks } = &self.contents;
-        self.certificate.header.result.certifies(result)
+        self.contents.is_reached_by(&self.certificate.header.result)
             && result.chain == commit.state.digest()
             && result.height == commit.state.block.height
             && result.next_committee

@@ -1,8 +1,10 @@
 //! What blocks mean: pure functions of the chain, the same on every replica.
 
+mod cadence;
 mod commands;
 mod committed;
 mod dispute;
+mod endorsement;
 mod epoch;
 mod lineage;
 mod manifest;
@@ -15,11 +17,13 @@ mod timeout;
 mod tree;
 mod validity;
 
+pub(crate) use cadence::Cadence;
 pub use committed::{BlockSummary, Incident};
 pub(crate) use committed::{Commit, Committed, NextCommittee};
+pub(crate) use endorsement::Endorsement;
 pub(crate) use lineage::{Checkpoint, ForeignCommittee, Lineage};
 pub(crate) use manifest::{
-    Contents, KEPT_SNAPSHOTS, MAX_CHUNKS, Manifest, SnapshotId, chunk_digest,
+    Contents, KEPT_SNAPSHOTS, MAX_CHUNKS, MAX_OFFERS, Manifest, SnapshotId, chunk_digest,
 };
 pub(crate) use proof::{CommitProof, ResultProof, Subject};
 pub use proof::{Fact, Proof, ProofError, Proven};

@@ -3,15 +3,20 @@
 use borsh::BorshSerialize;
 
 use crate::committee::Committee;
-use crate::primitives::{Signature, ValidatorIndex, View, encode};
+use crate::primitives::{Digest, Height, Signature, ValidatorIndex, View, encode};
 use crate::types::{BatchRef, BlockRef, NewView, Signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize)]
 pub(crate) enum Statement {
     Proposal(BlockRef),
     Vote(BlockRef),
-    NewView { view: View, qc_view: View },
+    NewView {
+        view: View,
+        qc_view: View,
+    },
     Batch(BatchRef),
+    /// It took the snapshot of this height and hash.
+    Snapshot(Height, Digest),
 }
 
 impl Statement {

@@ -72,8 +72,12 @@ impl Workers {
             })?,
             spawn("rota-read", done, NodeError::store, {
                 let archive = archive.clone();
-                move |_| {
-                    to_read.iter().try_for_each(|(job, _permit)| read(&archive, &*network, job))
+                move |finish| {
+                    for (job, _permit) in to_read {
+                        read(&archive, &*network, job);
+                        report_damage(&archive, finish);
+                    }
+                    Ok(())
                 }
             })?,
             spawn("rota-apply", done, NodeError::application, {
@@ -81,6 +85,7 @@ impl Workers {
                 move |finish| {
                     for job in to_run.iter().take_while(|_| !is_stopping()) {
                         finish(Input::Executed(Box::new(executor.run(&archive, job)?)));
+                        report_damage(&archive, finish);
                     }
                     executor.application.flush().map_err(NodeError::application)
                 }
@@ -90,6 +95,7 @@ impl Workers {
                 move |finish| {
                     for task in to_do.iter().take_while(|_| !is_stopping()) {
                         finish(Input::TaskDone(archive.do_task(task, &is_stopping)?));
+                        report_damage(&archive, finish);
                     }
                     Ok(())
                 }
@@ -171,15 +177,11 @@ fn write(
     Ok(())
 }
 
-fn read(
-    archive: &Archive<impl Store>,
-    network: &impl Network,
-    read: Read,
-) -> Result<(), NodeError> {
+/// A read that fails is the asker's concern, and the node repairs what it met.
+fn read(archive: &Archive<impl Store>, network: &impl Network, read: Read) {
     let (prover, lookup) = match read {
         Read::Query(peer, epoch, query) => {
-            lanes::send(network, &[peer], epoch, &archive.answer(epoch, query)?);
-            return Ok(());
+            return lanes::send(network, &[peer], epoch, &archive.answer(epoch, query));
         }
         Read::Lookup(prover, lookup) => (prover, lookup),
     };
@@ -188,25 +190,19 @@ fn read(
             let block =
                 (Height(1)..=prover.height).contains(&height).then(|| archive.committed(height));
             let committee = prover.lineage.committee_at(height);
-            answer(
-                reply,
-                block.transpose().map(|block| block.map(|block| block.summary(committee))),
-            )
+            _ = reply
+                .send(block.transpose().map(|block| block.map(|block| block.summary(committee))));
         }
         Lookup::CommitProof(height, since, reply) => {
-            answer(reply, archive.commit_proof(&prover, height, since))
+            _ = reply.send(archive.commit_proof(&prover, height, since));
         }
         Lookup::ResultProof(height, since, reply) => {
-            answer(reply, archive.result_proof(&prover, height, since))
+            _ = reply.send(archive.result_proof(&prover, height, since));
         }
-        Lookup::History(from, limit, reply) => answer(reply, archive.history(from, limit)),
+        Lookup::History(from, limit, reply) => _ = reply.send(archive.history(from, limit)),
     }
 }
 
-/// A block that is pruned is the asker's concern. Any other error is the node's too.
-fn answer<T>(reply: Reply<T>, outcome: Result<T, NodeError>) -> Result<(), NodeError> {
-    let failure =
-        outcome.as_ref().err().filter(|error| !matches!(error, NodeError::Pruned { .. })).cloned();
-    reply.send(outcome).ok();
-    failure.map_or(Ok(()), Err)
+fn report_damage(archive: &Archive<impl Store>, finish: &dyn Fn(Input)) {
+    archive.take_damage().into_iter().map(Input::Damaged).for_each(finish);
 }

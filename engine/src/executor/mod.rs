@@ -7,9 +7,9 @@ use bytes::{Buf, Bytes};
 
 use crate::api::{Application, CommittedBlock, Context, NodeError, Store};
 use crate::archive::{Archive, NextCommittees};
-use crate::chain::{Committed, Contents, NextCommittee, chunk_digest};
+use crate::chain::{Cadence, Committed, Contents, NextCommittee};
 use crate::committee::{Committee, Terms};
-use crate::io::{Executed, FrozenState, Job};
+use crate::io::{Damage, Executed, FrozenState, Job, MAX_DAMAGE, Stored};
 use crate::primitives::{Digest, Epoch, Height, PublicKey, Timestamp};
 use crate::replica::Saved;
 use crate::types::{Batch, BatchRef, Command, ExecutionResult};
@@ -21,11 +21,19 @@ pub(crate) struct Executor<A> {
     next_committees: Option<NextCommittees>,
     /// That of the block last applied.
     timestamp: Timestamp,
+    /// The height of the last job that was done.
+    applied: Height,
 }
 
 impl<A: Application> Executor<A> {
     pub fn new(application: A, key: PublicKey) -> Self {
-        Self { application, key, next_committees: None, timestamp: Timestamp(0) }
+        Self {
+            application,
+            key,
+            next_committees: None,
+            timestamp: Timestamp(0),
+            applied: Height(0),
+        }
     }
 
     /// The result that the application starts from. One that must be restored counts as empty.
@@ -34,17 +42,20 @@ impl<A: Application> Executor<A> {
         archive: &Archive<impl Store>,
         saved: &Saved,
     ) -> Result<ExecutionResult, NodeError> {
-        (self.next_committees, self.timestamp) = (None, Timestamp(0));
+        (self.next_committees, self.timestamp, self.applied) = (None, Timestamp(0), Height(0));
         let (applied, root) = self.application.last_applied();
         let committed = saved.tree.root().block.height;
         if applied > committed {
             return Err(NodeError::ApplicationAhead { applied, committed });
         }
-        if applied == Height(0) || applied.next() < saved.oldest {
+        let mut snapshots = saved.snapshots.manifests.iter().map(|one| one.contents.result);
+        let is_badly_imported = saved.oldest > Height(1)
+            && snapshots.any(|result| result.height == applied && result.root != root);
+        if applied == Height(0) || applied.next() < saved.oldest || is_badly_imported {
             return Ok(ExecutionResult::default());
         }
         let commit = archive.commit(applied)?;
-        self.timestamp = commit.state.timestamp;
+        (self.timestamp, self.applied) = (commit.state.timestamp, applied);
         let next_committee =
             of_epoch(&mut self.next_committees, archive, commit.epoch)?.at(applied);
         Ok(result(applied, root, next_committee.as_deref(), commit.state.digest()))
@@ -52,7 +63,7 @@ impl<A: Application> Executor<A> {
 
     pub fn run(&mut self, archive: &Archive<impl Store>, job: Job) -> Result<Executed, NodeError> {
         match job {
-            Job::Apply { committee, height, held, may_snapshot } => {
+            Job::Apply { committee, height, held, cadence } => {
                 let read = || {
                     archive
                         .committed(height)
@@ -60,19 +71,19 @@ impl<A: Application> Executor<A> {
                 };
                 let block = held.map_or_else(read, Ok);
                 // Asked afterwards, since a snapshot can be installed during the read.
-                if height < archive.oldest() {
+                if height < archive.oldest() || height > self.applied.next() {
                     return Ok(Executed { is_superseded: true, ..Executed::default() });
                 }
-                let (committed, batches) = block?;
+                let Ok((committed, batches)) = block else {
+                    return Ok(Executed::blocked(Damage::Block(height)));
+                };
+                self.applied = height;
                 let mut executed = self.apply(archive, &committee, &committed, batches)?;
                 let before = std::mem::replace(&mut self.timestamp, committed.block.timestamp);
-                // The chain's own time decides, so that every node picks the same blocks.
-                let period = |at: Timestamp| {
-                    u128::from(at.0) / committee.spec().timing.snapshot_interval.as_millis()
-                };
-                if may_snapshot && before > Timestamp(0) && period(before) < period(self.timestamp)
+                if let Some(cadence) =
+                    cadence.filter(|one| one.is_due(before, self.timestamp, height))
                 {
-                    executed.snapshot = self.freeze(committed, &executed)?;
+                    executed.snapshot = self.freeze(committed, &executed, cadence)?;
                 }
                 Ok(executed)
             }
@@ -132,6 +143,7 @@ impl<A: Application> Executor<A> {
             snapshot: None,
             is_restored: false,
             is_superseded: false,
+            blocked_by: None,
         })
     }
 
@@ -139,6 +151,7 @@ impl<A: Application> Executor<A> {
         &mut self,
         committed: Committed,
         executed: &Executed,
+        cadence: Cadence,
     ) -> Result<Option<FrozenState>, NodeError> {
         let Some(snapshots) = self.application.snapshots() else { return Ok(None) };
         let (result, next_committee) = (executed.result, executed.next_committee.clone());
@@ -150,6 +163,7 @@ impl<A: Application> Executor<A> {
         });
         Ok(Some(FrozenState {
             contents,
+            cadence,
             export: snapshots.export().map_err(NodeError::application)?,
         }))
     }
@@ -163,16 +177,28 @@ impl<A: Application> Executor<A> {
         let unable = || {
             NodeError::application("it needs blocks that are pruned, and cannot import a snapshot")
         };
+        let snapshots = self.application.snapshots().ok_or_else(unable)?;
+        // An import that fails stops the node, so it begins only with every chunk intact.
+        let all = 0..contents.chunks.len() as u32;
+        let damaged = all.filter(|index| archive.chunk(contents, *index).is_err()).take(MAX_DAMAGE);
+        if let Some(index) = damaged.max() {
+            return Ok(Executed::blocked(Damage::Chunk(result.height, index)));
+        }
         let named = of_epoch(&mut self.next_committees, archive, commit.epoch)?;
         named.set(archive, result.height, next_committee.clone())?;
-        let mut chunks = Chunks { store: &archive.store, contents, next: 0, rest: Bytes::new() };
-        let snapshots = self.application.snapshots().ok_or_else(unable)?;
-        snapshots.import(result.height, &mut chunks).map_err(NodeError::application)?;
-        let (height, own) = self.application.last_applied();
-        if (height, own) != (result.height, result.root) {
-            return Err(NodeError::Diverged { height: result.height, own, certified: result.root });
+        let mut chunks = Chunks { archive, contents, next: 0, rest: Bytes::new() };
+        let imported = snapshots.import(result.height, &mut chunks).map_err(NodeError::application);
+        let height = result.height;
+        let checked = imported.and_then(|()| match self.application.last_applied() {
+            reached if reached == (height, result.root) => Ok(()),
+            (_, own) => Err(NodeError::Diverged { height, own, certified: result.root }),
+        });
+        if checked.is_err() {
+            // The next start asks the peers for another.
+            archive.persist(commit.epoch, Stored::Refused(contents.id()))?;
         }
-        self.timestamp = commit.state.timestamp;
+        checked?;
+        (self.timestamp, self.applied) = (commit.state.timestamp, height);
         let (epoch, result, next_committee) = (commit.epoch, *result, next_committee.clone());
         Ok(Executed { epoch, result, next_committee, is_restored: true, ..Executed::default() })
     }
@@ -222,7 +248,7 @@ fn result(
 
 /// Reads a stored snapshot, one chunk at a time.
 struct Chunks<'a, S> {
-    store: &'a S,
+    archive: &'a Archive<S>,
     contents: &'a Contents,
     next: u32,
     rest: Bytes,
@@ -230,15 +256,8 @@ struct Chunks<'a, S> {
 
 impl<S: Store> io::Read for Chunks<'_, S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.rest.is_empty()
-            && let Some(digest) = self.contents.chunks.get(self.next as usize)
-        {
-            let (height, index) = (self.contents.result.height, self.next);
-            let chunk = self.store.get_chunk(height, index).map_err(io::Error::other)?;
-            let damaged = || {
-                io::Error::other(format!("chunk {index} of the snapshot at {height} is damaged"))
-            };
-            self.rest = chunk.filter(|chunk| chunk_digest(chunk) == *digest).ok_or_else(damaged)?;
+        if self.rest.is_empty() && (self.next as usize) < self.contents.chunks.len() {
+            self.rest = self.archive.chunk(self.contents, self.next).map_err(io::Error::other)?;
             self.next += 1;
         }
         (&mut self.rest).reader().read(buffer)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::damage::Damage;
 use super::job::Executed;
 use super::message::Message;
 use super::outbox::{SyncId, Ticket};
@@ -30,4 +31,6 @@ pub(crate) enum Input {
     Synced(SyncId),
     Executed(Box<Executed>),
     TaskDone(TaskDone),
+    /// A read of the store has failed.
+    Damaged(Damage),
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::damage::Damage;
 use super::task::FrozenState;
-use crate::chain::{Committed, Manifest, NextCommittee};
+use crate::chain::{Cadence, Committed, Manifest, NextCommittee};
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Height};
 use crate::types::{Batch, BatchRef, ExecutionResult};
@@ -19,8 +20,8 @@ pub(crate) enum Job {
         height: Height,
         /// `None` if the application is behind, so that the block waited on disk.
         held: Option<(Committed, Vec<Arc<Batch>>)>,
-        /// Whether a snapshot that is due at this block is still of use.
-        may_snapshot: bool,
+        /// `None` if a snapshot at this block would be of no use.
+        cadence: Option<Cadence>,
     },
     /// The blocks that it needs are not held, so it starts again from a snapshot.
     Restore(Arc<Manifest>),
@@ -41,6 +42,15 @@ pub(crate) struct Executed {
     pub replies: BTreeMap<usize, Bytes>,
     pub snapshot: Option<FrozenState>,
     pub is_restored: bool,
-    /// A snapshot has taken the block's place, so nothing was done and no other field counts.
+    /// A snapshot has taken the block's place, or the job or an earlier one was blocked. So nothing
+    /// was done, and no field above counts.
     pub is_superseded: bool,
+    /// What the job could not read.
+    pub blocked_by: Option<Damage>,
+}
+
+impl Executed {
+    pub fn blocked(damage: Damage) -> Self {
+        Self { is_superseded: true, blocked_by: Some(damage), ..Self::default() }
+    }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 
+use super::damage::Piece;
 use crate::api::{Lane, Offence, WIRE_VERSION};
-use crate::chain::{CommitProof, Manifest, ResultProof, SnapshotId};
+use crate::chain::{CommitProof, Endorsement, Manifest, ResultProof, SnapshotId};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{Digest, Epoch, Height, Signature, Timestamp, View, encode};
 use crate::types::{
@@ -92,13 +93,28 @@ pub(crate) enum Message {
     HandedOver(Box<ResultProof>),
     ChangeReport(ChangeReport),
 
-    /// Travels behind the sender's batches, and asks which of them are lost (X5).
+    /// Travels behind the sender's batches, and asks which of them are lost (F1).
     Mark(RequestId),
     /// The first of the receiver's batches that the sender lacks, unless it wants none.
     Marked(RequestId, Option<Position>),
     /// Asks for its number back at once, to measure the round trip.
     Ping(u64),
     Pong(u64),
+
+    /// Asks for a copy of something that is damaged in the sender's store.
+    GetPiece(Piece),
+    /// It is empty if the sender does not have it.
+    Piece(Piece, Vec<u8>),
+
+    /// The sender took this snapshot.
+    Endorse(SnapshotId, Signature),
+    /// Goes with `Offers`: the sender's first block, and what proves its snapshots.
+    Holdings {
+        oldest: Height,
+        endorsements: Vec<Arc<Endorsement>>,
+    },
+    /// Asks the receiver to keep a snapshot, and the blocks after it, a while longer.
+    Lease(SnapshotId),
 }
 
 /// Blocks, each the parent of the next, and the QC of the last.
@@ -155,9 +171,11 @@ impl Message {
     pub fn lane(&self) -> Lane {
         match self {
             Self::Batch(_) | Self::Mark(_) => Lane::Batches,
-            Self::Blocks { .. } | Self::Batches { .. } | Self::Manifest(_) | Self::Chunk { .. } => {
-                Lane::CatchUp
-            }
+            Self::Blocks { .. }
+            | Self::Batches { .. }
+            | Self::Manifest(_)
+            | Self::Chunk { .. }
+            | Self::Piece(..) => Lane::CatchUp,
             _ => Lane::Consensus,
         }
     }

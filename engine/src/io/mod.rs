@@ -1,6 +1,7 @@
 //! The inputs and outputs of the state machines. Nothing here touches a clock, socket or disk.
 
 mod clock;
+mod damage;
 mod input;
 mod job;
 mod message;
@@ -10,6 +11,7 @@ mod stored;
 mod task;
 
 pub(crate) use clock::{Clock, Now};
+pub(crate) use damage::{Damage, Finding, MAX_DAMAGE, Piece, Suspect};
 pub(crate) use input::{COUNT_INTERVAL, Input};
 pub(crate) use job::{Executed, Job};
 pub(crate) use message::{

@@ -50,8 +50,11 @@ pub(crate) enum Held {
     Batch(Arc<Batch>),
     /// The application must never be ahead of the store.
     Commit(Committed, Vec<Arc<Batch>>),
-    /// The same for a snapshot that takes the place of blocks.
-    Snapshot(Arc<Manifest>),
+    /// The same for a snapshot that was fetched.
+    Snapshot {
+        manifest: Arc<Manifest>,
+        replaces_blocks: bool,
+    },
 }
 
 impl Held {

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::damage::Piece;
 use super::message::{Message, RequestId};
 use crate::chain::{CommitProof, Lineage, SnapshotId};
 use crate::primitives::Height;
@@ -27,6 +28,7 @@ pub(crate) enum Query {
         snapshot: SnapshotId,
         index: u32,
     },
+    Piece(Piece),
     /// An answer that needs no store, but is too large to be given without a limit on its rate.
     Ready(Box<Message>),
 }

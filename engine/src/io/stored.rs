@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::chain::{Commit, CommitProof, Incident, Manifest, NextCommittee};
+use crate::chain::{
+    Commit, CommitProof, Endorsement, Incident, Manifest, NextCommittee, SnapshotId,
+};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{Height, PublicKey};
 use crate::safety::VotingRecord;
@@ -27,6 +29,9 @@ pub(crate) enum Stored {
     /// The next committee as it stands from a block on.
     NextCommittee(Height, Option<Arc<NextCommittee>>),
     Snapshot(Arc<Manifest>),
+    Endorsement(Arc<Endorsement>),
+    /// The last snapshot that the application could not import.
+    Refused(SnapshotId),
     /// The first block that is still held.
     Oldest(Height),
 }

@@ -7,6 +7,7 @@ pub(crate) mod execution;
 pub(crate) mod health;
 pub(crate) mod membership;
 pub(crate) mod mempool;
+pub(crate) mod repair;
 pub(crate) mod reports;
 pub(crate) mod snapshots;
 pub(crate) mod sync;

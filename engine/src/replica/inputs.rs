@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::router::{Replica, chain};
 use crate::api::{NodeError, Offence};
-use crate::io::{Executed, Held, Input, Message, Now, Report, RequestId, Run, TaskDone};
+use crate::io::{Executed, Held, Input, Message, Now, Query, Report, RequestId, Run, TaskDone};
 use crate::parts::common::{Fault, Note};
 use crate::parts::sync::{BlocksAnswer, serve_batches, serve_blocks};
 use crate::primitives::{Epoch, PublicKey, ValidatorIndex};
@@ -43,9 +43,12 @@ impl Replica {
                 self.sync.on_scanned(id, missing, io)
             }
             Input::TaskDone(TaskDone::ChunkStored(id)) => self.sync.on_chunk_stored(id, io),
+            Input::TaskDone(TaskDone::Checked(finding)) => self.repair.on_checked(finding, io),
+            Input::TaskDone(TaskDone::Scrubbed(next)) => self.repair.on_scrubbed(next, io),
+            Input::Damaged(damage) => self.repair.on_damage(damage),
             Input::TaskDone(done) => {
                 let chain = chain(&self.consensus, membership);
-                self.snapshots.on_task_done(done, self.sync.snapshot_height(), chain, io);
+                self.snapshots.on_task_done(done, chain, io);
             }
         }
         self.pass_on_notes();
@@ -84,6 +87,15 @@ impl Replica {
                 snapshots.serve_chunk(from, snapshot, index, io)
             }
             Message::Offers(offers) => sync.on_offers(from, offers)?,
+            Message::Holdings { oldest, endorsements } => {
+                let checked = snapshots.on_endorsements(
+                    endorsements,
+                    self.execution.applied(),
+                    chain(consensus, membership),
+                )?;
+                sync.on_holdings(from, oldest, checked);
+            }
+            Message::Lease(snapshot) => snapshots.on_lease(snapshot, io),
             Message::Manifest(manifest) => {
                 if sync.on_manifest(&manifest, chain(consensus, membership))? {
                     snapshots.prepare_for(manifest, io);
@@ -92,6 +104,8 @@ impl Replica {
             Message::Chunk { snapshot, index, bytes } => {
                 sync.on_chunk(from, (snapshot, index), bytes, io)?
             }
+            Message::GetPiece(piece) => io.outbox.serve(from, Query::Piece(piece)),
+            Message::Piece(piece, copy) => self.repair.on_piece(from, piece, copy, io),
 
             Message::GetBlocks { request, tip, from: height } => {
                 if is_ours && membership.lineage().is_trusted(epoch) {
@@ -138,6 +152,10 @@ impl Replica {
             (Message::Ping(sent), Some(from)) => self.io.outbox.send(from, Message::Pong(sent)),
             (Message::Pong(sent), Some(from)) => self.mempool.on_pong(from, sent, self.io.now()),
             (Message::Report(report), Some(from)) => self.on_report(from, &report)?,
+            (Message::Endorse(snapshot, signature), Some(from)) => {
+                let chain = chain(&self.consensus, &self.membership);
+                self.snapshots.on_signature(from, (snapshot, signature), chain, &mut self.io)?;
+            }
             (Message::PollAnswer(id, highest), Some(from)) => {
                 self.consensus.on_poll_answer(from, id, &highest, &mut self.io)?;
                 self.execution.on_poll_answer(from, id);
@@ -181,7 +199,7 @@ impl Replica {
         new.map(|new| self.report_batches(new))
     }
 
-    /// A node that is far behind reports nothing, so that authors stop streaming to it (X5).
+    /// A node that is far behind reports nothing, so that authors stop streaming to it (F1).
     fn report_batches(&mut self, new: Vec<BatchId>) {
         if !self.sync.is_far_behind() {
             self.reports.add_batches(new);
@@ -252,10 +270,8 @@ impl Replica {
                     io,
                 );
             }
-            Held::Snapshot(manifest) => {
-                self.sync.on_installed();
-                execution.on_installed(&manifest);
-                self.snapshots.on_installed(manifest, chain(consensus, membership), io);
+            Held::Snapshot { manifest, replaces_blocks } => {
+                self.on_fetched(manifest, replaces_blocks)
             }
         }
     }
@@ -263,8 +279,12 @@ impl Replica {
     fn on_executed(&mut self, mut executed: Executed) -> Result<(), NodeError> {
         let (io, chain) = (&mut self.io, chain(&self.consensus, &self.membership));
         self.reports.add_result(self.execution.on_executed(&executed, chain, io)?);
+        executed.blocked_by.into_iter().for_each(|damage| self.repair.on_blocked(damage));
         if let Some(frozen) = executed.snapshot.take().filter(|_| !self.sync.is_installing()) {
             self.snapshots.on_frozen(frozen, chain.tree.root(), io);
+        }
+        if executed.is_restored {
+            self.on_restored(executed.result.height);
         }
         self.execution.queue_answers(executed);
         self.answer_submitters();

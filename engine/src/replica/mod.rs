@@ -9,6 +9,7 @@ mod router;
 #[cfg(any(test, feature = "sim"))]
 mod simulated;
 mod start;
+mod upkeep;
 
 pub(crate) use router::Replica;
 pub(crate) use start::{Identity, Saved};

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use super::start::{Identity, Saved};
 use crate::api::{Event, NodeError, PendingChange, Status, TimeoutReason};
-use crate::chain::{ChainState, Checkpoint, Lineage, Manifest, Tree};
+use crate::chain::{ChainState, Checkpoint, Lineage, Tree};
 use crate::committee::Committee;
-use crate::io::{Held, Message, Now, Output, Prover, Report, Stored};
+use crate::io::{Held, Message, Now, Output, Prover, Report};
 use crate::parts::common::{ChainInfo, Io, Notary, Note};
 use crate::parts::consensus::{Consensus, Offered, Readiness, Start};
 use crate::parts::execution::Execution;
 use crate::parts::health::{Health, Observed};
 use crate::parts::membership::Membership;
 use crate::parts::mempool::Mempool;
+use crate::parts::repair::Repair;
 use crate::parts::reports::Reports;
 use crate::parts::snapshots::SnapshotStore;
 use crate::parts::sync::Syncer;
@@ -32,6 +33,7 @@ pub(crate) struct Replica {
     pub(super) execution: Execution,
     pub(super) sync: Syncer,
     pub(super) snapshots: SnapshotStore,
+    pub(super) repair: Repair,
     pub(super) health: Health,
 }
 
@@ -51,7 +53,8 @@ impl Replica {
             (signer.public_key(), saved.tree.root().clone(), saved.committee);
         let mut io = Io::new(now, committee.clone(), nonce);
         let sync = Syncer::new(has_snapshots.then_some(options.snapshot_distance));
-        let snapshots = SnapshotStore::new(key, options.retain, saved.snapshots, saved.oldest);
+        let snapshots =
+            SnapshotStore::new(options.retain, saved.snapshots, saved.oldest, now.elapsed);
         let membership = Membership::new(
             key,
             options,
@@ -68,7 +71,19 @@ impl Replica {
         io.outbox.event(Event::Started { height: root.block.height });
         let execution = Execution::new(membership.config(), root, applied, saved.next_committee);
         let (reports, health) = (Reports::new(nonce), Health::new(now.elapsed));
-        Ok(Self { io, membership, consensus, mempool, reports, execution, sync, snapshots, health })
+        let repair = Repair::new(now.elapsed);
+        Ok(Self {
+            io,
+            membership,
+            consensus,
+            mempool,
+            reports,
+            execution,
+            sync,
+            snapshots,
+            repair,
+            health,
+        })
     }
 
     /// Does all that the inputs so far and the time allow. Call it after any number of inputs, and
@@ -102,6 +117,7 @@ impl Replica {
         self.consensus.keep_in_step(self.membership.links(), &mut self.io);
         self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
         self.catch_up();
+        self.tend_store()?;
         self.pass_on_notes();
         self.tick();
         self.finish_step();
@@ -111,36 +127,6 @@ impl Replica {
     /// When the next step is due if no input comes, on the monotonic clock.
     pub fn next_wake(&self) -> Duration {
         self.io.clock.next_wake()
-    }
-
-    fn fetch_snapshot(&mut self) {
-        let may_install = !self.io.outbox.is_holding()
-            && !self.execution.is_restoring()
-            && self.snapshots.is_idle();
-        let chain = chain(&self.consensus, &self.membership);
-        if let Some(manifest) = self.sync.fetch_snapshot(may_install, chain, &mut self.io) {
-            self.install(manifest);
-        }
-    }
-
-    /// Makes a snapshot's block the last committed one. The application follows once that is synced.
-    fn install(&mut self, manifest: Arc<Manifest>) {
-        let commit = &manifest.contents.commit;
-        let is_same_epoch = self.membership.is_in(commit.epoch);
-        let unnamed = if is_same_epoch { self.consensus.skip_to(commit) } else { Vec::new() };
-        self.mempool.skip_to(commit, &unnamed, &mut self.io);
-        if !is_same_epoch {
-            let committee =
-                self.lineage().get(commit.epoch).expect("it verified the manifest").clone();
-            self.begin_epoch(Checkpoint {
-                committee,
-                root: commit.state.clone(),
-                qc: commit.qc.clone(),
-            });
-        }
-        self.execution.on_install(&manifest);
-        Stored::installing(&manifest).into_iter().for_each(|item| self.io.outbox.write(item));
-        self.io.outbox.hold(Held::Snapshot(manifest));
     }
 
     /// Enters the next epoch once this one's last block is committed and safe on disk.
@@ -239,15 +225,12 @@ impl Replica {
         Ok(())
     }
 
-    /// Fetches what this node lacks, and feeds an application that is behind.
+    /// Fetches the blocks and batches that this node lacks.
     fn catch_up(&mut self) {
-        let Self { io, consensus, snapshots, .. } = self;
+        let Self { io, consensus, .. } = self;
         let (chain, holds) =
             (chain(consensus, &self.membership), |batch: &_| self.mempool.holds(batch));
         self.sync.fetch(consensus.missing_parents(), consensus.awaiting_vote(), holds, chain, io);
-        if !self.sync.is_installing() {
-            self.execution.catch_up(snapshots.oldest(), snapshots.newest(), chain, io);
-        }
     }
 
     pub(super) fn pass_on_notes(&mut self) {
@@ -291,10 +274,6 @@ impl Replica {
             reports.send_urgent(consensus.is_idling(), consensus.next_proposer(), chain, io);
         }
         execution.pass_barriers(chain, io);
-        if !sync.is_installing() {
-            let executed = (&**execution.durable(), execution.applied());
-            snapshots.step(executed, |peer, id| sync.is_offered_by(peer, id), chain, io);
-        }
         sync.measure_lag(chain);
         let (seen, now) =
             (observe(membership, consensus, execution, sync, snapshots, backed_up), io.clock.now);

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::api::Options;
-use crate::chain::{Lineage, Manifest, NextCommittee, Tree};
+use crate::chain::{Lineage, NextCommittee, Tree};
 use crate::committee::Committee;
 use crate::crypto::Scheme;
 use crate::io::RequestId;
 use crate::parts::mempool::Pool;
+use crate::parts::snapshots::SavedSnapshots;
 use crate::primitives::{Height, Signer};
 use crate::safety::VotingRecord;
 use crate::types::{Certificates, Evidence};
@@ -34,7 +35,6 @@ pub(crate) struct Saved {
     pub pool: Pool,
     pub evidence: Vec<Evidence>,
     pub next_committee: Option<Arc<NextCommittee>>,
-    /// The newest two, oldest first.
-    pub snapshots: Vec<Arc<Manifest>>,
+    pub snapshots: SavedSnapshots,
     pub oldest: Height,
 }

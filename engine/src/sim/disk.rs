@@ -1,6 +1,6 @@
-//! A disk in memory that loses what was not synced.
+//! A disk in memory that loses what was not synced, and can be damaged.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::{Bound, RangeInclusive};
 use std::sync::{Mutex, MutexGuard};
 
@@ -18,7 +18,10 @@ struct Contents {
     /// For each record that is not synced, its key and the value that it replaced.
     undo: VecDeque<(Vec<u8>, Option<Bytes>)>,
     synced: usize,
-    chunks: BTreeMap<(Height, u32), Bytes>,
+    /// `None` for one that cannot be read.
+    chunks: BTreeMap<(Height, u32), Option<Bytes>>,
+    /// The keys whose values cannot be read.
+    damaged: BTreeSet<Vec<u8>>,
 }
 
 impl Disk {
@@ -57,6 +60,26 @@ impl Disk {
         *synced += kept;
     }
 
+    /// Makes reads of these records fail until they are written again.
+    pub fn damage(&self, keys: impl IntoIterator<Item = Vec<u8>>) {
+        self.contents().damaged.extend(keys);
+    }
+
+    /// The same for the chunks that are `hit`.
+    pub fn damage_chunks(&self, mut hit: impl FnMut(Height, u32) -> bool) {
+        for ((snapshot, index), chunk) in &mut self.contents().chunks {
+            chunk.take_if(|_| hit(*snapshot, *index));
+        }
+    }
+
+    /// How many records and chunks cannot be read.
+    #[cfg(test)]
+    pub fn damaged(&self) -> usize {
+        let Contents { map, chunks, damaged, .. } = &*self.contents();
+        damaged.iter().filter(|key| map.contains_key(*key)).count()
+            + chunks.values().filter(|chunk| chunk.is_none()).count()
+    }
+
     fn contents(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().expect("a simulation runs on one thread")
     }
@@ -67,6 +90,7 @@ impl Store for Disk {
         let mut contents = self.contents();
         for Record { key, value } in records {
             let replaced = contents.map.insert(key.clone(), value.clone());
+            contents.damaged.remove(key);
             contents.undo.push_back((key.clone(), replaced));
         }
         Ok(())
@@ -78,7 +102,11 @@ impl Store for Disk {
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>, BoxError> {
-        Ok(self.contents().map.get(key).cloned())
+        let contents = self.contents();
+        match contents.map.get(key) {
+            Some(_) if contents.damaged.contains(key) => Err("the record is damaged".into()),
+            value => Ok(value.cloned()),
+        }
     }
 
     fn keys(&self, range: RangeInclusive<&[u8]>, limit: usize) -> Result<Vec<Vec<u8>>, BoxError> {
@@ -96,12 +124,13 @@ impl Store for Disk {
         if bytes.len() > MAX_CHUNK_BYTES {
             return Err(format!("a chunk of {} bytes is too long", bytes.len()).into());
         }
-        self.contents().chunks.insert((snapshot, index), Bytes::copy_from_slice(bytes));
+        self.contents().chunks.insert((snapshot, index), Some(Bytes::copy_from_slice(bytes)));
         Ok(())
     }
 
     fn get_chunk(&self, snapshot: Height, index: u32) -> Result<Option<Bytes>, BoxError> {
-        Ok(self.contents().chunks.get(&(snapshot, index)).cloned())
+        let chunk = self.contents().chunks.get(&(snapshot, index)).cloned();
+        chunk.map(|chunk| chunk.ok_or_else(|| "the chunk is damaged".into())).transpose()
     }
 
     fn keep_snapshots(&self, keep: &[Height]) -> Result<(), BoxError> {

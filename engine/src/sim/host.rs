@@ -57,6 +57,8 @@ pub(super) struct Host<A> {
     pub disk_free: Duration,
     pub application_free: Duration,
     pub tasks_free: Duration,
+    /// How much longer than another task an export takes.
+    pub export_time: Duration,
 }
 
 impl<A: Application> Host<A> {
@@ -97,6 +99,7 @@ impl<A: Application> Host<A> {
             disk_free: Duration::ZERO,
             application_free: Duration::ZERO,
             tasks_free: Duration::ZERO,
+            export_time: Duration::ZERO,
         }
     }
 

@@ -45,11 +45,18 @@ fn message(message: &Message) -> String {
         Message::Origin(_) => "the first committee".into(),
         Message::Manifest(manifest) => format!("the manifest of {:?}", manifest.id()),
         Message::Chunk { index, bytes, .. } => format!("chunk {index} of {} bytes", bytes.len()),
+        Message::Piece(piece, copy) => format!("a copy of {piece:?} in {} bytes", copy.len()),
+        Message::Endorse(snapshot, _) => format!("a signature for {snapshot:?}"),
+        Message::Holdings { oldest, endorsements } => {
+            format!("blocks from {oldest} on, and {} endorsements", endorsements.len())
+        }
         Message::Poll(_)
+        | Message::Lease(_)
         | Message::Mark(_)
         | Message::Marked(..)
         | Message::Ping(_)
         | Message::Pong(_)
+        | Message::GetPiece(_)
         | Message::YourVote(_)
         | Message::Entered
         | Message::ChangeReport(_)

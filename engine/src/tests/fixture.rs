@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::api::{Event, Options, Receipt, Roster, SubmitError};
 use crate::chain::{
-    ChainState, Commit, Committed, Contents, Lineage, Manifest, ResultProof, Tree, chunk_digest,
+    ChainState, Commit, Committed, Contents, Endorsement, Lineage, Manifest, ResultProof,
+    SnapshotId, Tree, chunk_digest,
 };
 use crate::committee::{Committee, CommitteeSpec};
 use crate::crypto::Scheme;
@@ -241,6 +242,14 @@ impl Fixture {
             epoch: Epoch(0),
             certificate: ResultProof { header: carrier.header(), qc: self.certify(&carrier).qc },
         })
+    }
+
+    /// What these `signers` make of a snapshot.
+    pub fn endorse(&self, snapshot: SnapshotId, signers: &[usize]) -> Arc<Endorsement> {
+        let message = snapshot.statement().message(self.committee());
+        let sign = |signer: &usize| self.forge.signers[*signer].sign(&message).unwrap();
+        let (signatures, signers) = (signers.iter().map(sign).collect(), members(signers.to_vec()));
+        Arc::new(Endorsement { snapshot, epoch: Epoch(0), signers, signatures })
     }
 
     pub fn batch(&self, author: usize, sequence: u64) -> Arc<Batch> {

@@ -40,9 +40,20 @@ impl Usage {
 }
 
 impl Records {
-    /// Only one call may run at a time.
+    /// Only one call may run at a time. A damaged record that is still needed keeps its segment until
+    /// it is written again: without the segment it would read as one that never existed.
     pub(super) fn drop_obsolete(&self, is_obsolete: IsObsolete) -> Result<()> {
         self.seal_early()?;
+        match self.drop_segments(is_obsolete) {
+            Err(error) if error.is_unreadable() => {
+                tracing::warn!(event = "pruning_blocked", %error, "damage keeps a segment from being dropped");
+                self.usable()
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn drop_segments(&self, is_obsolete: IsObsolete) -> Result<()> {
         for segment in self.droppable(is_obsolete)? {
             let copied = self.copy_forward(segment, is_obsolete)?;
             // Even with no copies: what superseded a record of this segment may not be synced yet.

@@ -183,3 +183,21 @@ fn a_tree_from_after_pruning_is_not_believed_before_it() {
     expected.extend([(block(20), vec![1; 2000].into()), (block(21), Bytes::new())]);
     super::index::assert_heals(unpruned.path(), &expected);
 }
+
+#[test]
+fn a_damaged_record_that_is_needed_keeps_its_segment_until_it_is_written_again() {
+    let (dir, _) = filled(200);
+    let (first, kept) = (segment(dir.path(), 1), 0u32.to_be_bytes());
+    edit(&first, |bytes| {
+        let value = bytes.windows(7).position(|window| window == b"value 0").unwrap();
+        bytes[value] ^= 1;
+    });
+    let store = DiskStore::open(dir.path()).unwrap().with_limits(SMALL);
+    store.prune(&|key| key != kept).unwrap();
+    assert!(first.exists() && matches!(typed(store.get(&kept)), StorageError::Damaged { .. }));
+
+    store.append(&[record(kept, "a copy")]).unwrap();
+    store.prune(&|key| key != kept).unwrap();
+    assert!(!first.exists());
+    assert_eq!(store.get(&kept).unwrap().unwrap(), "a copy");
+}

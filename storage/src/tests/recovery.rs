@@ -81,7 +81,7 @@ fn damage_to_any_synced_byte_is_refused() {
         let dir = killed.spoiled(|bytes| bytes[at] ^= 0x40);
         let start = if at < HEADER_BYTES { 0 } else { killed.bounds[killed.record_at(at)] };
         let message = refusal(dir.path()).to_string();
-        let expected = format!("0000000001.journal\" is damaged at offset {start}. To recover");
+        let expected = format!("0000000001.journal\" is damaged at offset {start}. A running node");
         assert!(message.contains(&expected), "{message}");
     }
     let emptied = killed.spoiled(Vec::clear);

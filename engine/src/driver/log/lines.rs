@@ -2,7 +2,7 @@
 
 use tracing::Level;
 
-use super::words::{cause, seconds, standings};
+use super::words::{cause, seconds, standings, stored};
 use crate::api::Event;
 use crate::committee::Committee;
 use crate::primitives::{Members, ValidatorIndex, View};
@@ -256,6 +256,17 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
         Event::Pruned { oldest } => {
             line!(INFO, view, oldest = oldest.0, "dropped the blocks below height {oldest}")
         }
+        Event::Damaged { height, chunk, cause } => line!(
+            ERROR,
+            view,
+            height = height.0,
+            chunk,
+            "{} cannot be read, so peers are asked for a copy; check the disk: {cause}",
+            stored(*height, *chunk)
+        ),
+        Event::Repaired { height, chunk } => {
+            line!(INFO, view, height = height.0, chunk, "{} is repaired", stored(*height, *chunk))
+        }
         Event::CatchingUp { height, target, estimate } => {
             let left = estimate.map(|left| format!(", about {} to go", seconds(left)));
             line!(
@@ -295,6 +306,14 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             "this node's clock is {} {} its peers' clocks",
             seconds(*by),
             if *is_ahead { "ahead of" } else { "behind" }
+        ),
+        Event::ChainTimeAhead { by } => line!(
+            WARN,
+            view,
+            by_ms = by.as_millis() as u64,
+            "chain time is {} ahead of this node's clock, so the validators' clocks were wrong; \
+             timestamps stand still until then, and snapshots and pruning go on by the count of blocks",
+            seconds(*by)
         ),
         Event::TimeoutTooShort { view_timeout, delay } => line!(
             WARN,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::api::TimeoutReason;
 use crate::chain::Standing;
 use crate::committee::Committee;
-use crate::primitives::{Members, ValidatorIndex};
+use crate::primitives::{Height, Members, ValidatorIndex};
 
 pub(super) fn seconds(time: Duration) -> String {
     match time.as_millis() {
@@ -40,4 +40,11 @@ pub(super) fn standings(
         format!("; {name}{own} is suspended and owes {missed} of {debt} votes")
     };
     suspended.iter().map(clause).collect()
+}
+
+pub(super) fn stored(height: Height, chunk: Option<u32>) -> String {
+    match chunk {
+        Some(index) => format!("chunk {index} of the snapshot at height {height}"),
+        None => format!("the block at height {height}"),
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::NodeError;
-use crate::chain::Tree;
+use crate::chain::{SnapshotId, Tree};
 use crate::committee::Committee;
 use crate::crypto::Statement;
 use crate::io::{Held, NewViewMessage, Outbox, Proposal, Stored};
@@ -11,7 +11,7 @@ use crate::primitives::{Signature, Signer, Transactions, ValidatorIndex, View};
 use crate::safety::VotingRecord;
 use crate::types::{Batch, BatchRef, Block, BlockRef, Certificates, NewView, Position, Signed};
 
-/// Signs what the rules allow. It returns no signature: each goes into the [`Outbox`] behind the
+/// Signs what the rules allow. It returns no signature that binds it: each goes into the [`Outbox`] behind the
 /// record of it, and comes out only once that is synced (S5). So not even the replica's own
 /// tallies, from which a certificate could carry it away, see one early.
 pub(crate) struct Notary {
@@ -134,6 +134,11 @@ impl Notary {
         outbox.write(Stored::Batch(batch.clone()));
         outbox.hold(Held::Batch(batch));
         Ok(reference)
+    }
+
+    /// Says that this validator took `snapshot`. That contradicts nothing, so it needs no record.
+    pub fn endorse(&self, snapshot: SnapshotId) -> Result<Signature, NodeError> {
+        self.sign(snapshot.statement())
     }
 
     /// P7: signs again, after a restart, what the record says was signed last.

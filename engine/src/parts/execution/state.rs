@@ -7,7 +7,7 @@ use super::barriers::Barriers;
 use super::pace::Pace;
 use super::results::Results;
 use crate::api::{Event, NodeError};
-use crate::chain::{ChainState, Committed, Manifest, NextCommittee};
+use crate::chain::{Cadence, ChainState, Committed, Manifest, NextCommittee};
 use crate::io::{Executed, Job, Output, RequestId, Ticket};
 use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io};
 use crate::primitives::{Digest, Height, ValidatorIndex};
@@ -31,6 +31,9 @@ pub(crate) struct Execution {
     /// Applied blocks whose submitters have yet to be answered. They wait only under X6.
     unanswered: VecDeque<Executed>,
     pace: Pace,
+    /// Whether one could not read its input, so that those after it come back undone.
+    is_blocked: bool,
+    cadence: Option<Cadence>,
     epoch: ThisEpoch,
 }
 
@@ -58,6 +61,8 @@ impl Execution {
             is_restoring: false,
             unanswered: VecDeque::new(),
             pace: Pace::default(),
+            is_blocked: false,
+            cadence: None,
             epoch: ThisEpoch { results, next_committee, barriers: Barriers::default() },
         }
     }
@@ -81,6 +86,11 @@ impl Execution {
 
     pub fn applied(&self) -> Height {
         self.applied
+    }
+
+    /// Says after which of the next blocks the application is to freeze its state.
+    pub fn set_cadence(&mut self, cadence: Cadence) {
+        self.cadence = Some(cadence);
     }
 
     pub fn is_restoring(&self) -> bool {
@@ -153,22 +163,27 @@ impl Execution {
     }
 
     /// Lets an application that is behind work through the stored blocks. In place of those below
-    /// `oldest`, which are pruned, it gets the `snapshot`.
+    /// `oldest`, which are gone, it gets the `snapshot`. Tells whether it lacks one that reaches there.
     pub fn catch_up(
         &mut self,
         oldest: Height,
         snapshot: Option<&Arc<Manifest>>,
         chain: ChainInfo<'_>,
         io: &mut Io,
-    ) {
+    ) -> bool {
+        if self.is_blocked && self.jobs.is_empty() {
+            (self.dispatched, self.is_restoring, self.is_blocked) = (self.applied, false, false);
+        }
         while let Some(height) = self.next_job().filter(|next| *next <= self.durable.block.height) {
-            match snapshot.filter(|_| height < oldest) {
+            match snapshot.filter(|snapshot| snapshot.height().next() >= oldest) {
+                _ if height >= oldest => self.apply(height, None, chain, io),
                 Some(snapshot) => {
                     self.dispatch(snapshot.height(), 0, Job::Restore(snapshot.clone()), io)
                 }
-                None => self.apply(height, None, chain, io),
+                None => return true,
             }
         }
+        false
     }
 
     /// A job is done. Gives what to report of its result.
@@ -179,6 +194,7 @@ impl Execution {
         io: &mut Io,
     ) -> Result<Option<(Height, Digest)>, NodeError> {
         self.jobs.pop_front().expect("only a job that was given is done");
+        self.is_blocked |= executed.blocked_by.is_some();
         if executed.is_superseded {
             return Ok(None);
         }
@@ -251,7 +267,7 @@ impl Execution {
     fn next_job(&self) -> Option<Height> {
         let has_room =
             self.jobs.len() < MAX_JOBS && self.jobs.iter().sum::<usize>() < MAX_JOB_BYTES;
-        has_room.then(|| self.dispatched.next())
+        (has_room && !self.is_blocked).then(|| self.dispatched.next())
     }
 
     fn apply(
@@ -264,8 +280,9 @@ impl Execution {
         let bytes = held.as_ref().map_or(0, |(committed, _)| committed.block.payload_footprint());
         let committee = chain.lineage.committee_at(height).clone();
         // Far behind, the others have moved on to later snapshots.
-        let may_snapshot = chain.highest.qc.block.height.above(height) < SNAPSHOT_LAG;
-        self.dispatch(height, bytes, Job::Apply { committee, height, held, may_snapshot }, io);
+        let cadence =
+            self.cadence.filter(|_| chain.highest.qc.block.height.above(height) < SNAPSHOT_LAG);
+        self.dispatch(height, bytes, Job::Apply { committee, height, held, cadence }, io);
     }
 
     fn dispatch(&mut self, height: Height, bytes: usize, job: Job, io: &mut Io) {

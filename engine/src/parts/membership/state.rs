@@ -73,6 +73,11 @@ impl Membership {
         &self.options
     }
 
+    /// This node's.
+    pub fn key(&self) -> &PublicKey {
+        &self.key
+    }
+
     pub fn lineage(&self) -> &Arc<Lineage> {
         &self.lineage
     }
@@ -204,16 +209,21 @@ impl Membership {
         io: &mut Io,
     ) -> bool {
         let about = match message {
-            Message::GetManifest(snapshot) | Message::GetChunk { snapshot, .. } => {
+            Message::GetManifest(snapshot)
+            | Message::Lease(snapshot)
+            | Message::GetChunk { snapshot, .. } => {
                 self.lineage.committee_at(snapshot.height).epoch()
             }
+            Message::GetPiece(piece) => self.lineage.committee_at(piece.height()).epoch(),
             // These tell something, or ask for nothing that it did not know as a member.
             Message::End(_)
             | Message::Origin(_)
             | Message::GetOrigin
             | Message::Offers(_)
+            | Message::Holdings { .. }
             | Message::GetOffers
             | Message::Manifest(_)
+            | Message::Piece(..)
             | Message::Chunk { .. } => return true,
             _ => epoch,
         };

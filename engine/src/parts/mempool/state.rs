@@ -13,7 +13,7 @@ use crate::chain::{ChainState, Commit, Tree};
 use crate::crypto::Verifier;
 use crate::io::{Executed, Message, Output, RequestId, Stored, Ticket};
 use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Notary};
-use crate::primitives::{Members, Transactions, ValidatorIndex};
+use crate::primitives::{Epoch, Members, Transactions, ValidatorIndex};
 use crate::types::{Batch, BatchId, BatchRef, ExecutionResult, Position};
 
 /// A voter may lack what the leader can send it in this part of a view timeout.
@@ -228,6 +228,11 @@ impl Mempool {
         self.submissions.skip_to((commit.epoch, own), &mut io.outbox);
     }
 
+    /// The application has gone on from a snapshot, past this node's batches before `next`.
+    pub fn on_restored(&mut self, next: (Epoch, Position), io: &mut Io) {
+        self.submissions.skip_to(next, &mut io.outbox);
+    }
+
     /// X2: takes a peer's word for which batches it holds.
     pub fn on_report(&mut self, from: ValidatorIndex, batches: &[BatchId], now: Duration) {
         for &(author, position, digest) in batches {
@@ -247,7 +252,7 @@ impl Mempool {
         self.pool.reportable().map(|batch| batch.id()).collect()
     }
 
-    /// X5: at each tick, asks the members whose reports are overdue what they lack.
+    /// F1: at each tick, asks the members whose reports are overdue what they lack.
     pub fn tick(&mut self, links: &Links, io: &mut Io) {
         self.streams.tick(&self.pool, links.members, io);
     }
@@ -257,7 +262,7 @@ impl Mempool {
         self.streams.greet(peer, &self.pool, io);
     }
 
-    /// X5: all that `author` streamed before its mark has come or is lost, so it is told where to go
+    /// F1: all that `author` streamed before its mark has come or is lost, so it is told where to go
     /// on. A node that `is_far_behind` wants nothing.
     pub fn on_mark(&self, author: ValidatorIndex, id: RequestId, is_far_behind: bool, io: &mut Io) {
         let wanted = self.pool.first_wanted(author).filter(|_| !is_far_behind);

@@ -1,4 +1,4 @@
-//! Streaming this node's batches to each member, and telling when the links are full (X5, X6).
+//! Streaming this node's batches to each member, and telling when the links are full (F1, F2).
 //!
 //! Each batch is sent to a peer once. Its report is the acknowledgement, and a window keeps the
 //! rest back, so that a batch that is decided before a slow peer's turn is never sent to it.
@@ -102,7 +102,7 @@ impl Streams {
         }
     }
 
-    /// X6: whether clients must be refused, with `unsent` bytes that are in no stream yet.
+    /// F2: whether clients must be refused, with `unsent` bytes that are in no stream yet.
     ///
     /// The links are full once more waits than the fastest quorum's windows hold. A peer that is
     /// nearly as fast is waited for too, or it would drift out of reach on links that are all alike.

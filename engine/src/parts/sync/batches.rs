@@ -193,7 +193,7 @@ fn avoid_full_links(
     if others.is_empty() { peers } else { others }
 }
 
-/// X7: when to ask for a batch that a new block names, since its author's own copy may be on its
+/// F3: when to ask for a batch that a new block names, since its author's own copy may be on its
 /// way. A vote that may be needed waits for that for half a view timeout, and a commit for longer.
 fn ask_at(
     node: &Node,

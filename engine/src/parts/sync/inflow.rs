@@ -1,4 +1,4 @@
-//! How much bulk is arriving from each peer, so that nothing on its way is asked for again (X7).
+//! How much bulk is arriving from each peer, so that nothing on its way is asked for again (F3).
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -113,7 +113,7 @@ impl Inflow {
         deadline.looked = (now, self.answered(&deadline.peer));
     }
 
-    /// X7: a request expires after a period in which its answer was not arriving. A peer that is
+    /// F3: a request expires after a period in which its answer was not arriving. A peer that is
     /// far slower than the best, or that sends more than it was asked for, cannot keep it open.
     pub fn has_expired(&mut self, deadline: &mut Deadline, io: &mut Io) -> bool {
         let (at, before) = deadline.looked;

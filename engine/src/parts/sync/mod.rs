@@ -9,14 +9,18 @@ mod blocks;
 #[cfg(test)]
 mod fetch_tests;
 mod inflow;
+mod lag;
 mod offers;
 mod serve;
 mod sources;
 mod state;
 mod state_sync;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod waypoints;
 
 pub(crate) use blocks::BlocksAnswer;
 pub(crate) use serve::{serve_batches, serve_blocks};
 pub(crate) use state::Syncer;
+pub(crate) use state_sync::Need;

@@ -1,21 +1,41 @@
-//! Which snapshots the peers hold.
+//! Which snapshots and blocks the peers hold.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::api::Offence;
-use crate::chain::{KEPT_SNAPSHOTS, Lineage, SnapshotId};
+use crate::chain::{Endorsement, Lineage, MAX_OFFERS, SnapshotId};
 use crate::primitives::{Height, PublicKey};
 
 #[derive(Default)]
-pub(super) struct Offers(BTreeMap<PublicKey, Vec<SnapshotId>>);
+pub(super) struct Offers(BTreeMap<PublicKey, Held>);
+
+#[derive(Default)]
+struct Held {
+    snapshots: Vec<SnapshotId>,
+    /// They have been checked.
+    endorsements: Vec<Arc<Endorsement>>,
+    /// The first block that it still holds.
+    oldest: Height,
+}
 
 impl Offers {
     pub fn insert(&mut self, peer: PublicKey, offers: Vec<SnapshotId>) -> Result<(), Offence> {
-        if offers.len() > KEPT_SNAPSHOTS {
+        if offers.len() > MAX_OFFERS {
             return Err(Offence::Malformed);
         }
-        self.0.insert(peer, offers);
+        self.0.entry(peer).or_default().snapshots = offers;
         Ok(())
+    }
+
+    pub fn note_holdings(
+        &mut self,
+        peer: PublicKey,
+        oldest: Height,
+        checked: Vec<Arc<Endorsement>>,
+    ) {
+        let held = self.0.entry(peer).or_default();
+        (held.oldest, held.endorsements) = (oldest, checked);
     }
 
     pub fn forget(&mut self, peer: &PublicKey) {
@@ -23,19 +43,43 @@ impl Offers {
     }
 
     pub fn is_offered_by(&self, peer: &PublicKey, snapshot: &SnapshotId) -> bool {
-        self.0.get(peer).is_some_and(|offers| offers.contains(snapshot))
+        self.0.get(peer).is_some_and(|held| held.snapshots.contains(snapshot))
     }
 
-    /// The certified result proves a state as a whole, but only once it is all there. So a node
-    /// fetches only a snapshot for which more than a third of a recent committee vouch: its manifest
-    /// is then an honest one, and each chunk can be checked as it comes.
-    pub fn is_vouched(&self, snapshot: &SnapshotId, lineage: &Lineage) -> bool {
+    pub fn holders(&self, snapshot: SnapshotId) -> impl Iterator<Item = PublicKey> {
+        self.0.keys().copied().filter(move |peer| self.is_offered_by(peer, &snapshot))
+    }
+
+    /// Whether more than a third of a recent committee offer it, so that an honest node does.
+    pub fn has_honest_holder(&self, snapshot: &SnapshotId, lineage: &Lineage) -> bool {
         lineage.recent().any(|one| one.vouches(|key| self.is_offered_by(key, snapshot)))
     }
 
-    /// The newest that is vouched for, at `lowest` or above.
-    pub fn best(&self, lowest: Height, lineage: &Lineage) -> Option<SnapshotId> {
-        let offered: BTreeSet<_> = self.0.values().flatten().copied().collect();
-        offered.into_iter().rfind(|id| id.height >= lowest && self.is_vouched(id, lineage))
+    /// Whether an honest node has pruned the block at `height`.
+    pub fn is_pruned(&self, height: Height, lineage: &Lineage) -> bool {
+        let has_pruned = |key: &_| self.0.get(key).is_some_and(|held| held.oldest > height);
+        lineage.recent().any(|one| one.vouches(has_pruned))
+    }
+
+    /// The best of those that are `wanted` and that an honest validator stands for, by its signature or
+    /// its offer. So the manifest is a true one, and each chunk can be checked as it comes.
+    ///
+    /// One whose holders have the blocks after it goes first, then one that is sure to be given.
+    pub fn best(
+        &self,
+        wanted: impl Fn(&SnapshotId) -> bool,
+        lineage: &Lineage,
+    ) -> Option<SnapshotId> {
+        let offered: BTreeSet<_> = self.0.values().flat_map(|held| &held.snapshots).collect();
+        let rank = |id: &SnapshotId| {
+            let holders = || self.holders(*id).map(|peer| &self.0[&peer]);
+            let mut shown = holders().flat_map(|held| &held.endorsements);
+            let is_endorsed =
+                shown.any(|one| one.snapshot == *id && one.committee(lineage).is_some());
+            let is_sure = self.has_honest_holder(id, lineage);
+            let leads_on = holders().any(|held| held.oldest <= id.height.next());
+            (is_endorsed || is_sure).then_some((leads_on, is_sure, *id))
+        };
+        offered.into_iter().filter(|id| wanted(id)).filter_map(rank).max().map(|(.., id)| id)
     }
 }

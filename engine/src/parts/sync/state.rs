@@ -8,9 +8,9 @@ use super::batches::BatchFetcher;
 use super::blocks::{BlockFetcher, BlocksAnswer};
 use super::offers::Offers;
 use super::sources::Sources;
-use super::state_sync::StateSync;
+use super::state_sync::{Need, StateSync};
 use crate::api::{Lane, Offence};
-use crate::chain::{Manifest, Node, SnapshotId};
+use crate::chain::{Endorsement, Manifest, Node, SnapshotId};
 use crate::io::{MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, RequestId, Run};
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, PublicKey};
@@ -160,8 +160,15 @@ impl Syncer {
         Ok(())
     }
 
-    pub fn is_offered_by(&self, peer: &PublicKey, snapshot: &SnapshotId) -> bool {
-        self.offers.is_offered_by(peer, snapshot)
+    /// A peer's first block, and those of its endorsements that hold.
+    pub fn on_holdings(&mut self, peer: PublicKey, oldest: Height, checked: Vec<Arc<Endorsement>>) {
+        self.offers.note_holdings(peer, oldest, checked);
+        self.state.note_offers();
+    }
+
+    /// At every step: whether the application needs a snapshot from the peers.
+    pub fn set_need(&mut self, need: Option<Need>, io: &mut Io) {
+        self.state.set_need(need, io);
     }
 
     /// Chooses and fetches a snapshot. Gives it once it is complete and `may_install`.
@@ -171,6 +178,7 @@ impl Syncer {
         chain: ChainInfo<'_>,
         io: &mut Io,
     ) -> Option<Arc<Manifest>> {
+        self.state.renew_lease(&self.offers, io);
         if self.state.is_fetching() {
             return self.state.fetch(may_install, &self.offers, &mut self.sources, chain, io);
         }
@@ -178,9 +186,8 @@ impl Syncer {
         None
     }
 
-    /// The height of the snapshot that is being fetched or installed.
-    pub fn snapshot_height(&self) -> Option<Height> {
-        self.state.height()
+    pub fn is_fetching(&self) -> bool {
+        self.state.is_fetching()
     }
 
     /// Whether commits must pause, so that a fetched snapshot can take their place.
@@ -223,7 +230,6 @@ impl Syncer {
 
     /// The installed snapshot is safe on disk.
     pub fn on_installed(&mut self) {
-        assert!(self.state.is_installing(), "only a snapshot that was given out is installed");
-        self.state = StateSync::default();
+        self.state.on_installed();
     }
 }

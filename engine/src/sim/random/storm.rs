@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::run::Run;
 use crate::api::Application;
 use crate::io::Message;
+use crate::primitives::Height;
 use crate::sim::monitor::Violation;
 use crate::sim::setup::{Link, Machine};
 
@@ -62,6 +63,26 @@ impl<A: Application> Run<'_, A> {
         Ok(())
     }
 
+    /// Only the first host's disk decays, and only where two sound validators have got past the block.
+    fn damage_disk(&mut self) {
+        let simulation = &mut self.simulation;
+        let applied = |host| simulation.status(host).map_or(0, |status| status.applied.0);
+        let is_sound = |host: &usize| {
+            simulation.is_honest(*host)
+                && !self.plan.dead.contains(host)
+                && !self.plan.amnesiac.contains(host)
+                && simulation.committee().index_of(&simulation.hosts[*host].key).is_some()
+        };
+        let mut others: Vec<_> = (1..simulation.hosts()).filter(is_sound).map(applied).collect();
+        others.sort_unstable();
+        let end = others.iter().nth_back(1).map_or(0, |second| applied(0).min(*second));
+        if end > 1 {
+            let (height, records) = (simulation.rng.u64(1..end), simulation.rng.u8(1..8));
+            simulation.damage_block(0, Height(height), records);
+            simulation.damage_chunks(0, |snapshot, _| snapshot.0 % 2 == height % 2);
+        }
+    }
+
     fn inject_fault(&mut self, timeout: Duration) {
         let (simulation, healthy) = (&mut self.simulation, self.plan.link);
         let host = simulation.any_host();
@@ -83,6 +104,7 @@ impl<A: Application> Run<'_, A> {
                 hosts.clone().for_each(|host| simulation.crash(host));
                 hosts.for_each(|host| simulation.start(host));
             }
+            9 if simulation.rng.bool() => self.damage_disk(),
             9 => {
                 let duration = simulation.up_to(timeout * 3);
                 simulation.freeze(host, duration);

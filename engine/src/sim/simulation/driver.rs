@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::state::Simulation;
 use crate::api::{Application, Lane, NodeError};
-use crate::io::{COUNT_INTERVAL, Input, Job, Message, Output, Stored, SyncId};
+use crate::io::{COUNT_INTERVAL, Input, Job, Message, Output, Stored, SyncId, Task};
 use crate::primitives::{Epoch, PublicKey};
 use crate::replica::{Identity, Replica};
 use crate::sim::monitor::{Property, SubmissionId};
@@ -65,6 +65,8 @@ impl<A: Application> Simulation<A> {
             Action::Task(task) => (host.archive.do_task(task, &|| false))
                 .and_then(|done| self.feed(index, Input::TaskDone(done))),
         };
+        let mut damage = self.hosts[index].archive.take_damage().into_iter().map(Input::Damaged);
+        let outcome = outcome.and_then(|()| damage.try_for_each(|input| self.feed(index, input)));
         self.stop_on_error(index, outcome);
     }
 
@@ -162,7 +164,7 @@ impl<A: Application> Simulation<A> {
             Output::Send(to, epoch, message) => self.send(index, &to, epoch, message),
             Output::Write(items, sync) => self.write(index, items, sync)?,
             Output::Serve(peer, epoch, query) => {
-                let answer = self.hosts[index].archive.answer(epoch, query)?;
+                let answer = self.hosts[index].archive.answer(epoch, query);
                 self.send(index, &[peer], epoch, answer);
             }
             Output::Execute(job) => {
@@ -170,7 +172,7 @@ impl<A: Application> Simulation<A> {
                 let is_slow = !host.machine.apply.is_zero()
                     && match &job {
                         Job::Apply { height, .. } => {
-                            host.archive.committed(*height)?.transactions() > 0
+                            host.archive.committed(*height).is_ok_and(|one| one.transactions() > 0)
                         }
                         Job::Restore(_) => true,
                     };
@@ -180,7 +182,8 @@ impl<A: Application> Simulation<A> {
             }
             Output::Task(task) => {
                 let host = &mut self.hosts[index];
-                let done = host.tasks_free.max(now) + host.machine.sync;
+                let export = host.export_time * u32::from(matches!(task, Task::Export(_)));
+                let done = host.tasks_free.max(now) + host.machine.sync + export;
                 host.tasks_free = done;
                 self.schedule(index, done, Action::Task(task));
             }

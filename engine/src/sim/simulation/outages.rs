@@ -1,10 +1,12 @@
-//! Crashing and freezing hosts, and taking their disks away.
+//! Crashing and freezing hosts, and damaging their disks or taking them away.
 
 use std::time::Duration;
 
 use super::state::Simulation;
 use crate::api::Application;
-use crate::archive::Archive;
+use crate::archive::{Archive, Key};
+use crate::chain::Committed;
+use crate::primitives::Height;
 use crate::sim::disk::Disk;
 use crate::sim::scheduler::Action;
 
@@ -61,6 +63,48 @@ impl<A: Application> Simulation<A> {
         self.replace_disk(host, Disk::default());
     }
 
+    /// Makes records of the block at `height` unreadable on `host`, if it holds that block. The bits
+    /// of `records` say which: 1 for the block, 2 for its commit and 4 for its batches.
+    pub(crate) fn damage_block(&mut self, host: usize, height: Height, records: u8) {
+        self.note(|| format!("host {host} has damage {records:03b} at height {height}"));
+        let archive = &self.hosts[host].archive;
+        let Ok(Committed { commit, block }) = archive.read_committed(height) else { return };
+        let batches = block.payload.iter().map(|batch| (4, Key::batch(commit.epoch, batch)));
+        let all = [(1, Key::block(commit.epoch, &block.reference())), (2, Key::Commit(height))];
+        let hit = all.into_iter().chain(batches).filter(|(bit, _)| records & bit != 0);
+        archive.store.damage(hit.map(|(_, key)| key.bytes()));
+    }
+
+    /// Makes the chunks of snapshots that are `hit` unreadable on `host`.
+    pub(crate) fn damage_chunks(&mut self, host: usize, hit: impl FnMut(Height, u32) -> bool) {
+        self.note(|| format!("host {host} has damaged chunks"));
+        self.hosts[host].archive.store.damage_chunks(hit);
+    }
+
+    /// Makes each snapshot of `host` take this long to write.
+    #[cfg(test)]
+    pub(crate) fn set_export_time(&mut self, host: usize, time: Duration) {
+        self.hosts[host].export_time = time;
+    }
+
+    /// Lets the run go on after a host has stopped by itself.
+    #[cfg(test)]
+    pub(crate) fn forget_violation(&mut self) {
+        self.violation = None;
+    }
+
+    /// How many records and chunks of `host` cannot be read.
+    #[cfg(test)]
+    pub(crate) fn damaged(&self, host: usize) -> usize {
+        self.hosts[host].archive.store.damaged()
+    }
+
+    /// Stops `host` and takes its application's state away.
+    pub(crate) fn reset_application(&mut self, host: usize) {
+        self.crash(host);
+        self.hosts[host].executor.application.inner = (self.new_application)();
+    }
+
     /// The size of the values on the disk of `host`, snapshots apart.
     pub fn stored_bytes(&self, host: usize) -> usize {
         self.hosts[host].archive.store.bytes()
@@ -86,8 +130,7 @@ impl<A: Application> Simulation<A> {
     }
 
     fn replace_disk(&mut self, host: usize, disk: Disk) {
-        self.crash(host);
+        self.reset_application(host);
         self.hosts[host].archive = Archive::new(disk);
-        self.hosts[host].executor.application.inner = (self.new_application)();
     }
 }

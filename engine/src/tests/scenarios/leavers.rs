@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Run, members};
 use crate::api::Event;
-use crate::io::Message;
+use crate::io::{Message, Piece};
 use crate::primitives::{Epoch, Height};
 use crate::sim::Setup;
 
@@ -87,6 +87,7 @@ fn while_it_is_still_linked_it_is_refused_whatever_it_asks_for() {
             }
             _ => None,
         }),
+        Message::GetPiece(Piece::Block(end.next())),
     ];
     assert!(matches!(&requests[4], Message::GetManifest(id) if id.height > end));
     assert!(run.status_of(LEAVER).validators[0].connected);
@@ -95,9 +96,10 @@ fn while_it_is_still_linked_it_is_refused_whatever_it_asks_for() {
     requests.iter().for_each(|request| run.transmit(LEAVER, members([0]), request));
     run.pass(Duration::from_secs(1));
     let mut answers = run.sent.iter().filter(|sent| sent.to == LEAVER);
-    assert!(
-        answers.all(|sent| matches!(sent.message, Message::HandedOver(_) | Message::Offers(_)))
-    );
+    assert!(answers.all(|sent| matches!(
+        sent.message,
+        Message::HandedOver(_) | Message::Offers(_) | Message::Holdings { .. }
+    )));
 }
 
 #[test]

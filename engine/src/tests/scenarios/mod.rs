@@ -8,6 +8,8 @@ mod audit;
 mod block_rules;
 mod changes;
 mod committees;
+mod damage;
+mod endorsements;
 mod epochs;
 mod evidence;
 mod extremes;

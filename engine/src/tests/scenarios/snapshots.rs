@@ -15,7 +15,7 @@ const CHUNKS: usize = 9;
 
 /// A [`Hasher`] whose snapshots are padded to several chunks, no two alike.
 #[derive(Default)]
-struct Bulky(Hasher);
+pub(super) struct Bulky(Hasher);
 
 fn padding() -> Vec<u8> {
     (0..CHUNKS as u8 - 1).map(|chunk| vec![chunk; MAX_CHUNK_BYTES]).collect::<Vec<_>>().concat()
@@ -55,9 +55,13 @@ impl Snapshots for Bulky {
 }
 
 /// Four validators that have pruned their first blocks, and a follower that has been down throughout.
-fn pruned() -> Run<Bulky> {
+pub(super) fn pruned() -> Run<Bulky> {
+    bulky(60_000)
+}
+
+fn bulky(interval: u64) -> Run<Bulky> {
     let mut setup = Setup { followers: 1, ..Setup::equal(4) };
-    setup.spec.timing.snapshot_interval = ms(40_000);
+    setup.spec.timing.snapshot_interval = ms(interval);
     setup.options.retain = Some(ms(0));
     let mut run = Run::of(Simulation::with_application(setup, Bulky::default).unwrap());
     run.load = Some(ms(700));
@@ -121,12 +125,39 @@ fn an_interrupted_transfer_resumes() {
 }
 
 #[test]
-fn a_snapshot_that_only_one_peer_offers_is_not_fetched() {
+fn one_peers_snapshot_is_fetched_only_with_its_endorsement() {
     let mut run = pruned();
-    run.lose(|from, to, message| to == 4 && from > 0 && matches!(message, Message::Offers(_)));
+    run.lose(|from, to, message| {
+        to == 4
+            && matches!((from, message), (1.., Message::Offers(_)) | (_, Message::Holdings { .. }))
+    });
     run.start(4);
     run.pass(ms(10_000));
     assert_eq!((chunk_senders(&run), run.status_of(4).height), (vec![], Height(0)));
+
+    run.lose(|from, to, message| to == 4 && from > 0 && matches!(message, Message::Offers(_)));
+    assert_joins(&mut run);
+    assert_eq!(chunk_senders(&run), [0; CHUNKS]);
+}
+
+#[test]
+fn a_transfer_that_outlasts_many_snapshots_ends_and_is_the_only_one() {
+    let mut run = bulky(2000);
+    run.options(4).snapshot_distance = 1;
+    run.meddle(|from, _, message| match message {
+        Message::Offers(_) if from > 0 => None,
+        Message::Chunk { .. } => Some(ms(1800)),
+        _ => Some(ms(0)),
+    });
+    run.start(4);
+    assert_joins(&mut run);
+    let base = run.status_of(4).oldest;
+    let other = run.sent.iter().find(|sent| {
+        matches!(sent.message, Message::GetChunk { snapshot, .. } if snapshot.height.next() != base)
+    });
+    assert!(other.is_none(), "{other:?} {:?}", run.events(4));
+    assert!(run.status_of(1).oldest > base && run.status_of(0).oldest == base);
+    run.until(|simulation| simulation.status(0).unwrap().oldest > base);
 }
 
 fn small(retain: Option<u64>) -> Run {

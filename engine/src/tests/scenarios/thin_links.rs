@@ -1,4 +1,4 @@
-//! Links that are full, uneven or missing (X5 to X7).
+//! Links that are full, uneven or missing (F1 to F3).
 
 use std::time::Duration;
 

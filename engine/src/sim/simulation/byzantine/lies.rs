@@ -99,7 +99,9 @@ impl<A: Application> Simulation<A> {
                     (blocks, qc)
                 });
             }
-            Message::Chunk { bytes, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+            Message::Chunk { bytes, .. } | Message::Piece(_, bytes)
+                if self.uses(host, Tactic::WrongAnswers, 0.9) =>
+            {
                 bytes.push(0)
             }
             Message::Manifest(manifest) if self.uses(host, Tactic::WrongAnswers, 0.9) => {
@@ -114,6 +116,12 @@ impl<A: Application> Simulation<A> {
             }
             Message::Offers(offers) if self.uses(host, Tactic::FalseReports, 0.7) => {
                 offers.iter_mut().for_each(|offer| offer.height.0 += 1000)
+            }
+            Message::Holdings { oldest, endorsements }
+                if self.uses(host, Tactic::FalseReports, 0.7) =>
+            {
+                oldest.0 += 1000;
+                endorsements.iter_mut().for_each(|one| Arc::make_mut(one).snapshot.height.0 += 1000)
             }
             Message::PollAnswer(_, highest) if self.uses(host, Tactic::FalseReports, 0.9) => {
                 *highest = self.forge.genesis()

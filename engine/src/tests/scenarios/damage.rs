@@ -1,0 +1,152 @@
+//! Records and chunks that can no longer be read.
+
+use super::snapshots::pruned;
+use super::{Run, ms};
+use crate::api::{Application, Event};
+use crate::inspect::StoredChain;
+use crate::io::Message;
+use crate::primitives::{Epoch, Height};
+use crate::sim::{Setup, Tactic};
+
+const BLOCK: u8 = 1;
+const COMMIT: u8 = 2;
+const BATCHES: u8 = 4;
+const ALL: u8 = BLOCK | COMMIT | BATCHES;
+
+fn repairs<A: Application>(run: &Run<A>, host: usize) -> usize {
+    run.count(host, |event| matches!(event, Event::Repaired { .. }))
+}
+
+fn restores<A: Application>(run: &Run<A>, host: usize) -> usize {
+    run.count(host, |event| matches!(event, Event::SnapshotRestored { .. }))
+}
+
+/// A chain of 40 blocks, and a follower that has none of them.
+fn started() -> Run {
+    let mut run = Run::loaded(Setup { followers: 1, ..Setup::equal(4) });
+    run.crash(4);
+    run.commit(40);
+    run
+}
+
+#[test]
+fn a_node_that_is_asked_for_a_damaged_record_goes_on_voting_and_fetches_a_copy() {
+    for records in [BLOCK, COMMIT, BATCHES, ALL] {
+        let mut run = started();
+        run.damage_block(0, Height(20), records);
+        assert!(run.damaged(0) > 0);
+        // The chain needs its votes, and the follower has nobody else to ask.
+        run.crash(3);
+        run.lose(|from, to, message| {
+            (from > 0 && to == 4)
+                && matches!(message, Message::Blocks { .. } | Message::Batches { .. })
+        });
+        run.start(4);
+        run.until(|simulation| simulation.damaged(0) == 0);
+        assert!(run.now() < ms(30_000), "it was not left to the scrub");
+        run.heal();
+        run.commit(5);
+        assert_eq!(repairs(&run, 0), 1);
+    }
+}
+
+#[test]
+fn the_scrub_repairs_a_stretch_that_nobody_asks_for_across_an_epochs_end() {
+    let mut run = started();
+    run.crash(3);
+    run.commit(10);
+    run.hand_over(&[0, 1, 2], |_| ());
+    run.commit(10);
+    let last = run.chain().len() as u64 - 5;
+    (1..=last).for_each(|height| run.damage_block(0, Height(height), ALL));
+    run.load = None;
+    run.until(|simulation| simulation.damaged(0) == 0);
+
+    let (disk, scheme) = run.disk(0);
+    let audit = StoredChain::open(disk, run.committee()).unwrap().verify_with(scheme).unwrap();
+    assert!(audit.blocks > last && audit.epoch_changes == 1);
+}
+
+#[test]
+fn a_proof_that_meets_damage_fails_alone_and_works_after_the_repair() {
+    let mut run = started();
+    run.damage_block(0, Height(20), BLOCK);
+    assert!(run.proof(0, Height(20), Epoch(0), false).is_err());
+    run.commit(5);
+    assert!(run.proof(0, Height(20), Epoch(0), false).unwrap().is_some());
+}
+
+#[test]
+fn false_copies_and_silent_peers_cost_only_retries() {
+    for (liar, silent) in [(1, 2), (2, 3), (3, 1)] {
+        let mut run = started();
+        run.corrupt(liar, &[Tactic::WrongAnswers]);
+        run.lose(move |from, _, message| from == silent && matches!(message, Message::Piece(..)));
+        run.damage_block(0, Height(20), ALL);
+        run.load = None;
+        run.until(|simulation| simulation.damaged(0) == 0);
+    }
+}
+
+#[test]
+fn a_replay_waits_for_a_damaged_block_to_be_repaired() {
+    let mut run = started();
+    run.damage_block(0, Height(20), ALL);
+    run.reset_application(0);
+    run.start(0);
+    let height = run.status_of(1).height;
+    run.until(|simulation| simulation.status(0).unwrap().applied > height);
+    assert_eq!((repairs(&run, 0), run.damaged(0)), (1, 0));
+}
+
+#[test]
+fn a_block_that_nobody_has_is_replaced_by_a_snapshot_and_holds_up_no_pruning() {
+    let mut setup = Setup::equal(4);
+    setup.spec.timing.snapshot_interval = ms(2000);
+    setup.options.retain = Some(ms(20_000));
+    let mut run = Run::loaded(setup);
+    run.commit(100);
+    (0..4).for_each(|host| run.damage_block(host, Height(20), ALL));
+    run.reset_application(0);
+    run.start(0);
+    let height = run.status_of(1).height;
+    run.until(|simulation| simulation.status(0).unwrap().applied > height);
+    run.commit(1);
+    assert_eq!((restores(&run, 0), run.status_of(0).oldest), (1, Height(1)));
+    run.until(|simulation| (0..4).all(|host| simulation.damaged(host) == 0));
+}
+
+#[test]
+fn a_damaged_chunk_is_never_sent_and_is_fetched_again() {
+    let mut run = pruned();
+    run.damage_chunks(0, |_, _| true);
+    run.start(4);
+    run.until(|simulation| simulation.damaged(0) == 0);
+    run.commit(3);
+    assert_eq!((restores(&run, 4), run.status_of(4).validators[0].bad_messages), (1, 0));
+}
+
+#[test]
+fn an_application_whose_own_snapshot_is_damaged_gets_it_from_the_peers() {
+    let mut run = pruned();
+    run.damage_chunks(0, |_, index| index % 3 == 1);
+    run.reset_application(0);
+    run.start(0);
+    let height = run.status_of(1).height;
+    run.until(|simulation| simulation.status(0).unwrap().applied > height);
+    assert_eq!((restores(&run, 0), repairs(&run, 0)), (1, 3));
+}
+
+#[test]
+fn a_snapshot_whose_chunk_nobody_has_is_replaced_by_a_later_one_and_the_blocks_stay() {
+    let mut run = pruned();
+    (0..4).for_each(|host| run.damage_chunks(host, |_, index| index == 2));
+    let oldest = run.status_of(0).oldest;
+    run.reset_application(0);
+    run.options(0).retain = None;
+    run.start(0);
+    run.until(|simulation| simulation.status(0).unwrap().applied > oldest);
+    run.commit(3);
+    assert_eq!((restores(&run, 0), run.status_of(0).oldest), (1, oldest));
+    assert_eq!(run.suspended(1), [0; 0]);
+}
