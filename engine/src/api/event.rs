@@ -122,7 +122,7 @@ pub enum Event {
     /// restarted. It comes again every ten seconds.
     KeyInUse,
     /// Validators with a third of the weight or more have reached another execution result than this
-    /// node, so it gives no receipts and passes no barriers (X6). It comes again every ten seconds.
+    /// node, so it gives no receipts and passes no barriers (X5). It comes again every ten seconds.
     ResultsDiffer {
         /// The lowest block at which that is known.
         height: Height,

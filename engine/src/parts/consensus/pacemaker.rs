@@ -23,7 +23,7 @@ pub(super) struct Pacemaker {
 /// The time from one entry to the next.
 struct Round {
     entry: View,
-    /// When its timers started, or last stood still (X7).
+    /// When its timers started, or last stood still (X6).
     entered: Duration,
     /// When they first started.
     began: Duration,
@@ -130,7 +130,7 @@ impl Pacemaker {
         Advance { has_entered, has_new_qc, certified }
     }
 
-    /// X7: while blocks have outrun execution, the round's timers start again, for up to
+    /// X6: while blocks have outrun execution, the round's timers start again, for up to
     /// `max_view_timeout`.
     pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
         let (round, limit) = (&mut self.round, self.config.timing.max_view_timeout);

@@ -26,7 +26,7 @@ pub(crate) trait Readiness: Fn(&ChainState, &Block) -> Option<TimeoutReason> {}
 impl<F: Fn(&ChainState, &Block) -> Option<TimeoutReason>> Readiness for F {}
 
 impl Consensus {
-    /// X7: while blocks have outrun execution, nobody proposes and no timer runs.
+    /// X6: while blocks have outrun execution, nobody proposes and no timer runs.
     pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
         self.pacemaker.pace(is_outrun, io);
     }

@@ -1,4 +1,4 @@
-//! X7: whether blocks have outrun the execution of a quorum.
+//! X6: whether blocks have outrun the execution of a quorum.
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -69,7 +69,7 @@ impl Results {
         self.disagreement
     }
 
-    /// X6: a node doubts its result once a third of the weight, and so someone honest, has reported
+    /// X5: a node doubts its result once a third of the weight, and so someone honest, has reported
     /// another. That lasts until a result at that height or above is certified.
     fn look_for_disagreement(&mut self, reporter: ValidatorIndex, height: Height, digest: Digest) {
         let own = self.me.and_then(|me| self.reported[me.get()].get(&height));

@@ -28,7 +28,7 @@ pub(crate) struct Execution {
     jobs: VecDeque<usize>,
     /// Whether one of those reads a snapshot.
     is_restoring: bool,
-    /// Applied blocks whose submitters have yet to be answered. They wait only under X6.
+    /// Applied blocks whose submitters have yet to be answered. They wait only under X5.
     unanswered: VecDeque<Executed>,
     pace: Pace,
     /// Whether one could not read its input, so that those after it come back undone.
@@ -217,7 +217,7 @@ impl Execution {
         Ok(report)
     }
 
-    /// X7: whether the next block has to wait for a quorum's execution.
+    /// X6: whether the next block has to wait for a quorum's execution.
     pub fn is_outrun(&mut self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
         let heights = (chain.tree.root().result.height, chain.tree.last_decided().height);
         let executed = || self.epoch.results.executed_by_quorum();
@@ -236,7 +236,7 @@ impl Execution {
         }
     }
 
-    /// X6: the next block whose submitters may be answered. None may while results are in doubt.
+    /// X5: the next block whose submitters may be answered. None may while results are in doubt.
     pub fn next_to_answer(&mut self) -> Option<Executed> {
         let is_sure = self.disagreement().is_none();
         self.unanswered.pop_front_if(|_| is_sure)
