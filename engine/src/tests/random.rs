@@ -106,17 +106,3 @@ fn an_application_without_snapshots_is_not_made_to_prune() {
         RandomRun::new(seed).run_with(Ledger::default, |_| vec![0]).unwrap();
     }
 }
-
-#[test]
-fn tmp_seeds() {
-    let v = |n| std::env::var(n).unwrap_or("0".into()).parse::<u64>().unwrap();
-    for seed in v("A")..v("B") {
-        if let Err(e) =
-            (RandomRun { seed, validators: Some(v("V") as usize).filter(|v| *v > 0) }).run()
-        {
-            let t = format!("{e:?}");
-            std::fs::write(format!("/tmp/wt/snapseed{seed}.txt"), &t).unwrap();
-            println!("{}", t.lines().find(|l| l.starts_with("seed ")).unwrap());
-        }
-    }
-}
