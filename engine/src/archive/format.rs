@@ -3,7 +3,7 @@
 use super::key::Key;
 use crate::api::Record;
 use crate::io::Stored;
-use crate::primitives::{Epoch, encode};
+use crate::primitives::{Digest, Epoch, encode};
 use crate::safety::VotingRecord;
 
 /// The version of the engine's keys and values. Raise the journal's version with it: that is the one
@@ -28,6 +28,10 @@ impl Stored {
             Self::Certificates(highest) => (Key::Certificates(epoch), encode(highest)),
             Self::Block(block) => (Key::block(epoch, &block.reference()), encode(block)),
             Self::Batch(batch) => (Key::batch(epoch, &batch.reference), encode(batch)),
+            Self::BlockBatch(height, batch) => (
+                Key::BlockBatch(epoch, *height, Digest::of("rota batch key", &batch.reference)),
+                encode(batch),
+            ),
             Self::Commit(commit) => (Key::Commit(commit.state.block.height), encode(commit)),
             Self::Evidence(evidence) => (Key::Evidence(epoch, evidence.offender), encode(evidence)),
             Self::Incident(incident) => (Key::Incident(incident.height), encode(incident)),

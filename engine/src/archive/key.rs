@@ -6,6 +6,7 @@ use crate::types::{BatchRef, BlockRef, Position};
 const CERTIFICATES: u8 = b'q';
 const BLOCK: u8 = b'b';
 const BATCH: u8 = b't';
+const BLOCK_BATCH: u8 = b'u';
 const COMMIT: u8 = b'c';
 const SNAPSHOT: u8 = b's';
 const ENDORSEMENT: u8 = b'a';
@@ -19,6 +20,7 @@ pub(crate) enum Key {
     Certificates(Epoch),
     Block(Epoch, Height, Digest),
     Batch(Epoch, ValidatorIndex, Position, Digest),
+    BlockBatch(Epoch, Height, Digest),
     Commit(Height),
     Evidence(Epoch, ValidatorIndex),
     Incident(Height),
@@ -58,6 +60,7 @@ impl Key {
             Self::Batch(epoch, author, Position { incarnation, sequence }, digest) => {
                 key(BATCH, &[epoch.0, author.0.into(), incarnation, sequence], &digest.0)
             }
+            Self::BlockBatch(epoch, height, id) => key(BLOCK_BATCH, &[epoch.0, height.0], &id.0),
             Self::Commit(height) => key(COMMIT, &[height.0], &[]),
             Self::Evidence(epoch, offender) => key(b'e', &[epoch.0, offender.0.into()], &[]),
             Self::Incident(height) => key(b'i', &[height.0], &[]),
@@ -89,7 +92,7 @@ impl Cut<'_> {
         match *table {
             COMMIT | SNAPSHOT | ENDORSEMENT => number(0) < height,
             CERTIFICATES => number(0) < epoch,
-            BLOCK => (number(0), number(1)) <= (epoch, height),
+            BLOCK | BLOCK_BATCH => (number(0), number(1)) <= (epoch, height),
             BATCH if number(0) == epoch => {
                 let position = Position { incarnation: number(2), sequence: number(3) };
                 self.next_batches.get(number(1) as usize).is_some_and(|next| position < *next)

@@ -203,6 +203,11 @@ impl<S: Store> Archive<S> {
                 pool.restore(batch?, |batch| tree.names(batch));
             }
         }
+        let above = [(tree.root().block.height.next(), LOWEST), (Height(u64::MAX), HIGHEST)]
+            .map(|(height, id)| Key::BlockBatch(committee.epoch(), height, id));
+        for batch in self.scan::<Arc<Batch>>(above, usize::MAX)? {
+            pool.restore_for_block(batch?, |batch| tree.names(batch));
+        }
         Ok(pool)
     }
 }

@@ -23,6 +23,8 @@ pub(crate) enum Stored {
     Certificates(Certificates),
     Block(Arc<Block>),
     Batch(Arc<Batch>),
+    /// A batch that is kept only for a vote on a block at this height, and is pruned with it.
+    BlockBatch(Height, Arc<Batch>),
     Commit(Arc<Commit>),
     Evidence(Box<Evidence>),
     Incident(Box<Incident>),

@@ -187,10 +187,11 @@ impl Replica {
     }
 
     fn propose(&mut self) -> Result<(), NodeError> {
-        let Some(parent) = self.consensus.turn() else { return Ok(()) };
+        let is_held = self.consensus.is_held() && self.execution.is_busy();
+        let Some(parent) = self.consensus.turn().filter(|_| !is_held) else { return Ok(()) };
         let result = self.execution.choose(&parent, self.snapshots.due());
         let (result, next_committee) = self.membership.choose(&parent, result, self.io.now());
-        let payload = self.mempool.choose(&parent, &result, self.io.now());
+        let payload = self.mempool.choose(&parent, &result, self.membership.links(), self.io.now());
         self.consensus.propose(&parent, Offered { payload, result, next_committee }, &mut self.io)
     }
 
@@ -201,7 +202,7 @@ impl Replica {
                 readiness(&self.mempool, &self.execution, &self.membership),
                 &mut self.io,
             ) {
-                self.mempool.store(&block.payload, &mut self.io);
+                self.mempool.store_for_vote(&block, &mut self.io);
                 self.consensus.vote(&block, &mut self.io)?;
             }
         }
@@ -216,7 +217,7 @@ impl Replica {
             && self.lineage().is_whole()
             && let Some(batches) = self.mempool.get_all(&block.payload)
         {
-            self.mempool.store(&block.payload, &mut self.io);
+            self.mempool.store_for_commit(&block.payload, &mut self.io);
             let (committed, unnamed) = self.consensus.commit(&mut self.io);
             self.mempool.on_commit(&block.payload, &unnamed);
             self.execution.on_root(&committed.commit.state);

@@ -8,6 +8,11 @@ impl Replica {
         self.execution.durable().block.height
     }
 
+    /// The position after the last of its own batches.
+    pub fn own_end(&self) -> crate::types::Position {
+        self.mempool.own_end()
+    }
+
     /// A faulty validator does not stop signing when it meets what its owner has forged.
     pub fn ignore_own_signatures(&mut self) {
         self.membership.sign_without_record();

@@ -26,17 +26,20 @@ pub(crate) trait Readiness: Fn(&ChainState, &Block) -> Option<TimeoutReason> {}
 impl<F: Fn(&ChainState, &Block) -> Option<TimeoutReason>> Readiness for F {}
 
 impl Consensus {
-    /// X6: while blocks have outrun execution, nobody proposes and no timer runs.
+    /// X6: while blocks have outrun execution the round is held, and no timer runs.
     pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
         self.pacemaker.pace(is_outrun, io);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.pacemaker.is_held()
     }
 
     /// The state to build on, if it is this validator's turn and it has yet to propose.
     pub fn turn(&self) -> Option<Arc<ChainState>> {
         let view = self.pacemaker.round().view;
         let is_due = self.signer() == Some(self.config.committee.leader(view))
-            && view > self.notary.record().last_proposed
-            && !self.pacemaker.is_held();
+            && view > self.notary.record().last_proposed;
         self.parent().filter(|_| is_due && !self.is_outvoted()).cloned()
     }
 

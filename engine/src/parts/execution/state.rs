@@ -224,6 +224,12 @@ impl Execution {
         self.pace.is_outrun(heights, executed, chain.config.timing.view_timeout, io)
     }
 
+    /// X6: a leader waits in a held round only while its own application has blocks to apply.
+    /// Otherwise the others may just lack batches, which fewer blocks would bring no sooner.
+    pub fn is_busy(&self) -> bool {
+        self.applied < self.durable.block.height
+    }
+
     pub fn disagreement(&self) -> Option<Disagreement> {
         self.epoch.results.disagreement()
     }

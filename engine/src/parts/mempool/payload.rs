@@ -1,26 +1,32 @@
 //! Which batches a leader names (X2).
 
 use super::pool::Pool;
-use crate::chain::BlockRoom;
+use crate::chain::{BlockRoom, ChainState};
 use crate::parts::common::EpochConfig;
 use crate::primitives::{Members, ValidatorIndex};
-use crate::types::{BatchRef, Position};
+use crate::types::BatchRef;
 
 /// An author with less than this uncommitted is taken to have empty links,
 const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
 /// so that a voter soon has this much of what it has not reported.
 const LIGHT_ALLOWANCE: usize = 16 << 10;
+/// What a member may have to fetch from a leader that has a miss against it, if not just one batch.
+const CAREFUL_ALLOWANCE: usize = 256 << 10;
 
-/// The payload for a block whose parent leaves each author at `next`.
+/// The payload for a child of `parent`.
 ///
 /// X2: a leader names its own batches and those that a quorum has reported, for as long as one
 /// quorum can vote on the whole payload without waiting for bulk. A member may lack a little of
 /// what authors with empty links have sent, and the `spare` bytes of the leader's own link to it.
 /// Authors take turns, and the one that has waited longest begins.
+///
+/// Those who reported a batch may withhold their votes, and the others then have to fetch it. So a
+/// leader with a miss or a debt against it names little that any `linked` member lacks.
 pub(super) fn choose(
     pool: &Pool,
     config: &EpochConfig,
-    next: &[Position],
+    parent: &ChainState,
+    linked: Members,
     spare: impl Fn(ValidatorIndex) -> usize,
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
@@ -33,21 +39,32 @@ pub(super) fn choose(
         let light = LIGHT_ALLOWANCE * usize::from(pool.bytes_of(author) < LIGHT_AUTHOR_BYTES);
         if Some(author) == config.me { light.max(spare(voter)) } else { light }
     };
-    let authors = committee.indexes().zip(next);
+    let own = config.me.map(|me| parent.after.of(me));
+    let is_careful = own.is_some_and(|own| own.missed > 0 || own.debt > 0);
+    let needed: Members =
+        linked.iter().filter(|one| is_careful && !parent.after.of(*one).suspended).collect();
+    let authors = committee.indexes().zip(&parent.next_batches);
     let mut heads: Vec<_> = authors.filter_map(|(author, next)| nameable(author, *next)).collect();
-    heads.sort_by_key(|(batch, _)| pool.arrival(batch));
+    heads.sort_by_key(|(batch, _)| {
+        pool.waiting_since(batch, parent.next_batches[batch.author.get()])
+    });
 
     let (mut room, mut payload) = (BlockRoom::new(committee), Vec::new());
     let mut lacking = vec![0; committee.size()];
-    let mut ready: Members = committee.indexes().collect();
+    let everyone: Members = committee.indexes().collect();
+    let mut ready = everyone;
     while !heads.is_empty() {
         heads.retain_mut(|head| {
-            let (batch, without) = (head.0, ready.without(head.1));
+            let (batch, without) = (head.0, everyone.without(head.1));
             let is_over = |voter: &ValidatorIndex| {
                 lacking[voter.get()] + batch.footprint() > allowance(batch.author, *voter)
             };
             let still_ready = ready.without(without.iter().filter(is_over).collect::<Members>());
-            if !has_quorum(still_ready) || !room.take(&batch) {
+            let is_too_much = needed.without(head.1).iter().any(|voter| {
+                lacking[voter.get()] > 0
+                    && lacking[voter.get()] + batch.footprint() > CAREFUL_ALLOWANCE
+            });
+            if !has_quorum(still_ready) || is_too_much || !room.take(&batch) {
                 return false;
             }
             ready = still_ready;

@@ -29,8 +29,8 @@ pub(crate) struct Pool {
     queues: Vec<Queue>,
     /// The size of all queues.
     bytes: usize,
-    /// How many batches have joined them.
-    arrivals: u64,
+    /// Counts the batches that have joined or left them, and so stands in for the time.
+    moves: u64,
     /// Batches that their author's queue had no place for, kept because a block names them.
     extra: BTreeMap<BatchRef, Arc<Batch>>,
     /// Those that are in the store too.
@@ -41,7 +41,9 @@ pub(crate) struct Pool {
 struct Queue {
     /// The first position that is not committed.
     next: Position,
-    /// The first batch seen for each position, and how many of any author came before it.
+    /// When that last rose.
+    served: u64,
+    /// The first batch seen for each position, and when it came.
     batches: BTreeMap<Position, (Arc<Batch>, u64)>,
     bytes: usize,
     /// For each position, who reported which digest. Each reporter is in one group.
@@ -52,7 +54,7 @@ impl Pool {
     pub fn new(committee: Committee, me: Option<ValidatorIndex>, next: &[Position]) -> Self {
         let queues = next.iter().map(|&next| Queue { next, ..Queue::default() }).collect();
         let (extra, stored) = Default::default();
-        Self { committee, me, queues, bytes: 0, arrivals: 0, extra, stored }
+        Self { committee, me, queues, bytes: 0, moves: 0, extra, stored }
     }
 
     pub(super) fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
@@ -101,9 +103,11 @@ impl Pool {
         self.queues[author.get()].bytes
     }
 
-    /// Orders the batches in the queues by when they came.
-    pub(super) fn arrival(&self, batch: &BatchRef) -> u64 {
-        self.queues[batch.author.get()].batches[&batch.position].1
+    /// Orders the batches that a block may name next by how long they have waited: since they came,
+    /// or since their author's last turn if that is later. A turn that is not committed is the latest.
+    pub(super) fn waiting_since(&self, batch: &BatchRef, next: Position) -> (bool, u64) {
+        let queue = &self.queues[batch.author.get()];
+        (next > queue.next, queue.batches[&batch.position].1.max(queue.served))
     }
 
     /// All the batches here that a leader may have a use for.
@@ -189,8 +193,8 @@ impl Pool {
         let queue = &mut self.queues[author.get()];
         queue.bytes += reference.footprint();
         self.bytes += reference.footprint();
-        self.arrivals += 1;
-        let replaced = queue.batches.insert(position, (batch, self.arrivals));
+        self.moves += 1;
+        let replaced = queue.batches.insert(position, (batch, self.moves));
         assert!(replaced.is_none(), "a position keeps its first batch");
         true
     }
@@ -205,6 +209,22 @@ impl Pool {
         }
     }
 
+    /// Takes up a batch that was stored with a block. A commit has yet to store it for good.
+    pub fn restore_for_block(
+        &mut self,
+        batch: Arc<Batch>,
+        is_named: impl FnOnce(&BatchRef) -> bool,
+    ) {
+        if !self.holds(&batch.reference) && is_named(&batch.reference) {
+            self.insert(batch);
+        }
+    }
+
+    /// `batch`, if it is kept only because a block names it.
+    pub(super) fn get_extra(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
+        self.extra.get(batch)
+    }
+
     /// Notes that `batch` is in the store, and tells whether that is news.
     pub(super) fn mark_stored(&mut self, batch: &BatchRef) -> bool {
         self.stored.insert(*batch)
@@ -212,7 +232,9 @@ impl Pool {
 
     /// Drops a batch that was kept only for a block that has been abandoned.
     pub(super) fn forget_extra(&mut self, batch: &BatchRef) {
-        self.extra.remove(batch);
+        if self.extra.remove(batch).is_some() {
+            self.stored.remove(batch);
+        }
     }
 
     pub(super) fn note_report(
@@ -259,7 +281,8 @@ impl Pool {
     pub(super) fn advance(&mut self, author: ValidatorIndex, next: Position) {
         let queue = &mut self.queues[author.get()];
         assert!(next >= queue.next, "a commit is never taken back");
-        queue.next = next;
+        self.moves += 1;
+        (queue.next, queue.served) = (next, self.moves);
         for (_, (settled, _)) in queue.batches.extract_if(..next, |_, _| true) {
             self.bytes -= settled.reference.footprint();
             queue.bytes -= settled.reference.footprint();
@@ -276,7 +299,7 @@ impl Pool {
     pub(super) fn sizes(&self) -> (usize, usize) {
         let batches: usize = self.queues.iter().map(|queue| queue.batches.len()).sum();
         let reports = self.queues.iter().flat_map(|queue| queue.reports.values());
-        (batches + self.extra.len(), reports.map(Vec::len).sum())
+        ((batches + self.extra.len()).max(self.stored.len()), reports.map(Vec::len).sum())
     }
 
     fn share(&self) -> usize {

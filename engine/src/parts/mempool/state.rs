@@ -14,7 +14,7 @@ use crate::crypto::Verifier;
 use crate::io::{Executed, Message, Output, RequestId, Stored, Ticket};
 use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Notary};
 use crate::primitives::{Epoch, Members, Transactions, ValidatorIndex};
-use crate::types::{Batch, BatchId, BatchRef, ExecutionResult, Position};
+use crate::types::{Batch, BatchId, BatchRef, Block, ExecutionResult, Position};
 
 /// A voter may lack what the leader can send it in this part of a view timeout.
 const ALLOWANCE_DIVISOR: u32 = 8;
@@ -189,6 +189,7 @@ impl Mempool {
         &self,
         parent: &ChainState,
         result: &ExecutionResult,
+        links: &Links,
         now: Duration,
     ) -> Vec<BatchRef> {
         if !parent.allows_payload(&self.config.committee, result) {
@@ -196,17 +197,32 @@ impl Mempool {
         }
         let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
         let spare = |peer| self.streams.spare_bytes(peer, time, now);
-        payload::choose(&self.pool, &self.config, &parent.next_batches, spare)
+        payload::choose(&self.pool, &self.config, parent, links.members, spare)
     }
 
-    /// Stores the batches of a block that gets a vote or is committed. Others' are stored no sooner,
-    /// or an author could fill the disk with batches that no block can name.
-    pub fn store(&mut self, payload: &[BatchRef], io: &mut Io) {
-        for batch in payload {
-            if self.pool.mark_stored(batch) {
-                let batch = self.pool.get(batch).expect("a vote or a commit waits for its batches");
-                io.outbox.write(Stored::Batch(batch.clone()));
+    /// Stores the batches of a block that gets a vote. Others' are stored no sooner, or an author
+    /// could fill the disk with batches that no block can name.
+    ///
+    /// X1: one that has no place in its author's queue is stored with the block, so that it is pruned
+    /// with the block even if nothing of that author is ever committed.
+    pub fn store_for_vote(&mut self, block: &Block, io: &mut Io) {
+        for batch in &block.payload {
+            match self.pool.get_extra(batch) {
+                Some(extra) => io.outbox.write(Stored::BlockBatch(block.height(), extra.clone())),
+                None => self.store(batch, io),
             }
+        }
+    }
+
+    /// Stores the batches of a block that is committed.
+    pub fn store_for_commit(&mut self, payload: &[BatchRef], io: &mut Io) {
+        payload.iter().for_each(|batch| self.store(batch, io));
+    }
+
+    fn store(&mut self, batch: &BatchRef, io: &mut Io) {
+        if self.pool.mark_stored(batch) {
+            let batch = self.pool.get(batch).expect("a vote or a commit waits for its batches");
+            io.outbox.write(Stored::Batch(batch.clone()));
         }
     }
 

@@ -18,6 +18,9 @@ const WINDOW_BATCHES: usize = 2048;
 /// many bytes, in no more than `REQUESTS_PER_PEER` requests.
 const PIPELINE_BYTES: usize = 9 * ANSWER_BYTES;
 const REQUESTS_PER_PEER: usize = 3;
+/// A vote has a deadline and only the proposer to ask, which so gets nearly as many as it takes.
+const REQUESTS_TO_PROPOSER: usize = 7;
+const PROPOSER_BYTES: usize = 5 * ANSWER_BYTES;
 /// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
 const GRACE_DIVISOR: u32 = 16;
 /// A stream that has not moved for this part of a period is taken to have nothing more.
@@ -91,13 +94,13 @@ impl BatchFetcher {
                     avoid_full_links(sources.best(candidates, now), &batches, sources, chain, now)
                 }
             };
-            let share = PIPELINE_BYTES / chain.config.others.len().max(1);
+            let (most, share) = match holder {
+                Some(_) => (REQUESTS_TO_PROPOSER, PROPOSER_BYTES),
+                None => (REQUESTS_PER_PEER, PIPELINE_BYTES / chain.config.others.len().max(1)),
+            };
             best.retain(|peer| {
                 let (count, open) = self.open_to(peer);
-                count == 0
-                    || (count < REQUESTS_PER_PEER
-                        && open + bytes <= share
-                        && sources.is_sound(peer, now))
+                count == 0 || (count < most && open + bytes <= share && sources.is_sound(peer, now))
             });
             if let Some(peer) = sources.next_in_rotation(&best) {
                 let all = queued(&peer) + self.open_to(&peer).1 + bytes;

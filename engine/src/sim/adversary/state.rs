@@ -10,10 +10,12 @@ use crate::primitives::Epoch;
 pub(in crate::sim) struct Adversary {
     pub tactics: Vec<Vec<Tactic>>,
     pub overheard: BTreeMap<Epoch, Overheard>,
+    /// The incarnation of the batches that were last given to a bare quorum.
+    pub incarnation: u64,
 }
 
 impl Adversary {
     pub fn new(hosts: usize) -> Self {
-        Self { tactics: vec![Vec::new(); hosts], overheard: BTreeMap::new() }
+        Self { tactics: vec![Vec::new(); hosts], overheard: BTreeMap::new(), incarnation: 0 }
     }
 }

@@ -32,11 +32,15 @@ pub enum Tactic {
     Flood,
     /// Completes the QC of its own block in secret, and shows it once the others have given up.
     HiddenCertificates,
+    /// Shows one validator a block of batches that nobody else has, in place of its real one.
+    DecoyBlocks,
+    /// Gives batches to a bare quorum, and neither serves them nor votes for a block that names them.
+    BareQuorums,
 }
 
 impl Tactic {
     /// All of them.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 16] = [
         Self::DoubleProposals,
         Self::DoubleVotes,
         Self::Secretive,
@@ -51,5 +55,7 @@ impl Tactic {
         Self::NeverProposes,
         Self::Flood,
         Self::HiddenCertificates,
+        Self::DecoyBlocks,
+        Self::BareQuorums,
     ];
 }

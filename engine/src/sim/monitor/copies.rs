@@ -8,6 +8,8 @@ use crate::types::BatchRef;
 
 /// The most that a host may be sent, in percent of the payload.
 const MOST_PERCENT: u64 = 120;
+/// A host that is the only author gets next to nothing, and one repeated answer would double that.
+const SPARE_BYTES: u64 = 256;
 
 #[derive(Default)]
 pub(in crate::sim) struct CopyMonitor {
@@ -41,7 +43,7 @@ impl CopyMonitor {
     pub fn check(&self) -> Verdict {
         self.receivers.iter().try_for_each(|(host, Receiver { payload, streamed, fetched, .. })| {
             require(
-                (streamed + fetched) * 100 <= payload * MOST_PERCENT,
+                (streamed + fetched) * 100 <= (payload + SPARE_BYTES) * MOST_PERCENT,
                 Property::SentOnce,
                 || {
                     format!(

@@ -31,6 +31,8 @@ pub enum Property {
     Standings,
     /// On links that lose nothing, however full, a host is sent at most 1.2 times the payload.
     SentOnce,
+    /// On a timely network honest leaders pass over an honest author only for others' turns.
+    EvenTurns,
 }
 
 /// A promise that a run broke.

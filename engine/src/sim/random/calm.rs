@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::liveness::{BLOCKS_PER_VALIDATOR, LastCommit, WATCHED_BLOCKS};
 use super::run::Run;
+use super::turns::Waits;
 use crate::api::Application;
 use crate::primitives::View;
 use crate::sim::monitor::{Property, Violation};
@@ -22,7 +23,7 @@ impl<A: Application> Run<'_, A> {
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
         let mut in_step: Option<(View, usize)> = None;
-        let mut late_view = None;
+        let (mut late_view, mut waits) = (None, Waits::new());
         loop {
             let watched = in_step.map_or(0, |(_, blocks)| self.simulation.chain().len() - blocks);
             if watched < WATCHED_BLOCKS {
@@ -61,6 +62,9 @@ impl<A: Application> Run<'_, A> {
                 if in_step.is_none() && commits.iter().all(has_late_block) {
                     in_step = Some((self.highest_view(&live), blocks));
                 }
+            }
+            if in_step.is_some() && self.plan.thin.is_none() {
+                self.check_turns(&live, &mut waits).map_err(|fault| self.violation(fault))?;
             }
             if let Some((view, _)) = in_step.filter(|_| watched >= WATCHED_BLOCKS) {
                 let unfinished = self.check_finished(&live);

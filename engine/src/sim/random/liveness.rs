@@ -32,7 +32,12 @@ impl<A: Application> Run<'_, A> {
     }
 
     /// Whether `member` of `committee` is Byzantine or dead, or is among `also`.
-    fn is_faulty(&self, committee: &Committee, member: ValidatorIndex, also: &[usize]) -> bool {
+    pub(super) fn is_faulty(
+        &self,
+        committee: &Committee,
+        member: ValidatorIndex,
+        also: &[usize],
+    ) -> bool {
         let number = self.simulation.forge.number_of(&committee.validator(member).key);
         self.simulation.faulty.contains(number)
             || self.plan.dead.iter().chain(also).any(|host| *host == number.get())
@@ -107,6 +112,10 @@ impl<A: Application> Run<'_, A> {
             && !live.iter().any(is_suspended);
         require(is_right, Property::Standings, || {
             format!("{:?} are dead; {standings:?}", self.plan.dead)
+        })?;
+        let hoarding = live.iter().find(|host| simulation.stranded_batches(**host) > 0);
+        require(hoarding.is_none(), Property::BoundedMemory, || {
+            format!("host {hoarding:?} has stored batches that no pruning removes")
         })?;
         let owing = simulation.submissions.waiting_hosts().find(|host| live.contains(host));
         require(owing.is_none(), Property::Progress, || format!("host {owing:?} owes a receipt"))

@@ -10,6 +10,7 @@ mod report;
 mod run;
 mod seed;
 mod storm;
+mod turns;
 
 pub use report::RunReport;
 pub use seed::{Failure, RandomRun};

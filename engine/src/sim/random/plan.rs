@@ -142,6 +142,9 @@ impl Plan {
             let mut thin = ThinLinks::draw(&mut rng, &setup.spec);
             // Liars can make a block need the vote of a host that is too slow for it.
             thin.slow.take_if(|_| !plan.byzantine.is_empty() || !setup.twins.is_empty());
+            // Or the vote of one that has a block's worth to fetch, which costs a leader one turn.
+            let all = plan.byzantine.iter_mut().map(|(_, tactics)| tactics);
+            all.for_each(|tactics| tactics.retain(|tactic| *tactic != Tactic::BareQuorums));
             plan.thin = Some(thin);
             // Tiny blocks would keep the links empty.
             setup.spec.limits = Limits::default();

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::state::Simulation;
-use crate::api::Application;
+use crate::api::{Application, Store};
 use crate::archive::{Archive, Key};
 use crate::chain::Committed;
-use crate::primitives::Height;
+use crate::primitives::{Digest, Height, ValidatorIndex};
 use crate::sim::disk::Disk;
 use crate::sim::scheduler::Action;
+use crate::types::Position;
 
 /// A copy of a host's disk.
 pub struct Backup(Disk);
@@ -108,6 +109,24 @@ impl<A: Application> Simulation<A> {
     /// The size of the values on the disk of `host`, snapshots apart.
     pub fn stored_bytes(&self, host: usize) -> usize {
         self.hosts[host].archive.store.bytes()
+    }
+
+    /// How many batches `host` has stored for a position that has one already and is not settled.
+    /// Pruning might never reach those.
+    pub(crate) fn stranded_batches(&self, host: usize) -> usize {
+        let Some(last) = self.hosts[host].archive.last_commit().ok().flatten() else { return 0 };
+        let authors = (0..).map(ValidatorIndex).zip(&last.state.next_batches);
+        let stranded = |(author, next): (_, &Position)| {
+            let end = Position { incarnation: u64::MAX, sequence: u64::MAX };
+            let [first, last] = [(*next, 0), (end, 0xff)]
+                .map(|(at, byte)| Key::Batch(last.epoch, author, at, Digest([byte; 32])).bytes());
+            let keys = self.hosts[host].archive.store.keys(&first[..]..=&last[..], usize::MAX);
+            let keys = keys.expect("keys are always read");
+            keys.windows(2)
+                .filter(|pair| pair[0].rchunks(32).skip(1).eq(pair[1].rchunks(32).skip(1)))
+                .count()
+        };
+        authors.map(stranded).sum()
     }
 
     /// Copies the disk of `host`.

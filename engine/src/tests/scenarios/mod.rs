@@ -13,6 +13,7 @@ mod endorsements;
 mod epochs;
 mod evidence;
 mod extremes;
+mod faulty_authors;
 mod figures;
 mod fork;
 mod hidden_qcs;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{Mempool, Pool};
 use crate::api::SubmitError;
+use crate::chain::ChainState;
 use crate::io::{Held, Message};
 use crate::parts::common::{Io, Notary};
 use crate::primitives::{Members, Transactions};
@@ -90,8 +91,12 @@ impl Subject {
 
     /// The authors and sequence numbers of the payload of a first block.
     fn chosen(&self) -> Vec<(usize, u64)> {
+        self.chosen_after(self.f.tree.root())
+    }
+
+    fn chosen_after(&self, parent: &ChainState) -> Vec<(usize, u64)> {
         let Self { f, io, mempool, .. } = self;
-        let payload = mempool.choose(f.tree.root(), &result(0), io.now());
+        let payload = mempool.choose(parent, &result(0), &f.links, io.now());
         payload.iter().map(|batch| (batch.author.get(), batch.position.sequence)).collect()
     }
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use super::Subject;
 use crate::api::Offence;
+use crate::chain::ChainState;
 use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, index, spec};
 use crate::types::Batch;
 
@@ -62,6 +63,24 @@ fn one_quorum_must_hold_all_the_bulk_of_a_block() {
         }
         assert_eq!(s.chosen(), expected);
     }
+}
+
+#[test]
+fn a_leader_with_a_miss_against_it_names_little_that_a_member_lacks() {
+    let mut s = Subject::new();
+    let batches: Vec<_> = (0..4).map(|sequence| s.batch(0, sequence, LARGE)).collect();
+    for batch in &batches {
+        s.receive(batch);
+        s.report([1], batch.reference);
+    }
+    let mut parent = ChainState::clone(s.f.tree.root());
+    assert_eq!(s.chosen_after(&parent).len(), 4);
+    Arc::make_mut(&mut parent.after).0[ME].missed = 1;
+    assert_eq!(s.chosen_after(&parent).len(), 2);
+    s.report([2], batches[0].reference);
+    assert_eq!(s.chosen_after(&parent).len(), 3);
+    Arc::make_mut(&mut parent.after).0[2].suspended = true;
+    assert_eq!(s.chosen_after(&parent).len(), 4);
 }
 
 #[test]

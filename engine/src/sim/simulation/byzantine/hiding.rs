@@ -35,7 +35,7 @@ impl<A: Application> Simulation<A> {
         last.is_some_and(|last| last.state.after.of(self.me(host)).suspended)
     }
 
-    fn bare_quorum(&mut self, host: usize, among: Members) -> Members {
+    pub(super) fn bare_quorum(&mut self, host: usize, among: Members) -> Members {
         let mut others: Vec<_> = among.iter().filter(|other| self.is_up(other.get())).collect();
         self.rng.shuffle(&mut others);
         let (committee, mut chosen) = (&self.forge.committee, Members::from(self.validator(host)));

@@ -39,6 +39,7 @@ impl<A: Application> Simulation<A> {
                 self.reveal(host)
             }
             Message::Proposal(proposal) => {
+                self.tempt_leaders(host);
                 if self.uses(host, Tactic::DoubleVotes, 0.9) {
                     let vote = self.forge.vote(self.me(host), proposal.block.reference());
                     self.show(host, self.others(host), &Message::Vote(vote));
@@ -64,6 +65,9 @@ impl<A: Application> Simulation<A> {
         mut message: Message,
     ) {
         let Some(me) = self.member(host) else { return self.show(host, to, &message) };
+        if self.withholds(host, &message) {
+            return;
+        }
         let to = self.audience_while_hiding(host, to, &message);
         match &mut message {
             Message::Proposal(proposal) => return self.propose_as_adversary(host, to, proposal),

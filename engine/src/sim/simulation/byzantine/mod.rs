@@ -1,5 +1,6 @@
 //! Byzantine validators. Each runs an honest replica, and lies about what that replica says.
 
+mod batches;
 mod hiding;
 mod lies;
 mod means;

@@ -44,6 +44,8 @@ impl<A: Application> Simulation<A> {
             self.transmit(host, some, &Message::Proposal(second));
             self.transmit(host, some, &Message::Vote(vote));
         }
+        let uses_decoy = self.uses(host, Tactic::DecoyBlocks, 1.0);
+        let to = if uses_decoy { self.show_decoy(host, to, &content) } else { to };
         let proposal = self.forge.proposal(content);
         self.show(host, to, &Message::Proposal(proposal));
     }
