@@ -117,8 +117,9 @@ fn an_endless_stream_for_future_views_leaves_memory_bounded_and_commits_going() 
         stream.iter().for_each(|message| run.transmit(3, members(0..3), message));
         run.pass(ms(5));
     }
-    assert_eq!((run.blamed(), run.timeouts(0).len()), (vec![], 0));
-    assert!(run.chain().len() - height > 190, "{}", run.chain().len());
+    // It spends its budget (P10), so it loses its own turns until it is suspended.
+    assert_eq!((run.blamed(), run.timeouts(0).len()), (vec![3], 2));
+    assert!(run.chain().len() - height > 140, "{}", run.chain().len());
 }
 
 #[test]

@@ -87,11 +87,10 @@ fn slow_execution_slows_intake_blames_nobody_and_recovers_when_the_load_falls() 
     let mut run = Run::loaded(Setup::equal(4));
     (0..4).for_each(|host| run.machine(host).apply = DELAY * 8);
     run.commit(150);
-    let is_held = |block: &&crate::BlockSummary| block.height.above(block.result.height) > 64;
-    let held: Vec<_> = run.chain().iter().filter(is_held).collect();
-    assert!(!held.is_empty() && held.iter().all(|block| block.transactions == 0));
+    // X6 slows the blocks down long before X4 would empty them.
+    assert!(run.chain().iter().all(|block| block.height.above(block.result.height) < 16));
     let status = run.status_of(0);
-    assert!((50..80).contains(&status.height.above(status.applied)), "{status:?}");
+    assert!((1..8).contains(&status.height.above(status.applied)), "{status:?}");
 
     // What waits for the application counts against the queue, so clients are pushed back.
     let burst: Vec<_> = (0..17).map(|_| run.submit(0, transactions(1, 1 << 20))).collect();

@@ -158,7 +158,8 @@ fn max_block_bytes_splits_a_submission_over_blocks() {
 fn max_execution_lag_is_how_far_payload_runs_ahead_of_execution() {
     for lag in [4, 12] {
         let mut run = Run::loaded(setup(4, |spec| spec.limits.max_execution_lag = lag));
-        (0..4).for_each(|host| run.machine(host).apply = ms(60_000));
+        // No result comes, though X6 holds every round for as long as it may.
+        (0..4).for_each(|host| run.machine(host).apply = ms(3_600_000));
         run.commit(20);
         let last = run.chain().iter().rfind(|block| block.transactions > 0);
         assert_eq!(last.unwrap().height.0, lag);

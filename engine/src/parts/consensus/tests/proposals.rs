@@ -97,6 +97,8 @@ fn a_leader_that_floods_proposals_takes_a_bounded_space_and_nobody_elses() {
         let mut block = BlockContent { view: View(view), ..BlockContent::clone(&a) };
         block.certificates.qc = Arc::new(Qc::genesis(unknown_block(view - 1, 0)));
         assert_eq!(s.offer(&Block::new(block)), Err(InvalidBlock::Entry.into()));
+        // As if it flooded slowly enough to be heard (P10).
+        s.consensus.budget.renew();
     }
     assert_eq!(s.consensus.sizes().1, 8 + 1);
     s.consensus.on_blocks(&[a], &b.certificates.qc, &mut s.io).unwrap();
