@@ -50,9 +50,13 @@ impl Sources {
         has_expired
     }
 
+    pub fn forget_failures(&mut self) {
+        self.avoided_until.clear();
+    }
+
     /// A new epoch gives every peer a fresh start.
     pub fn begin_epoch(&mut self) {
-        self.avoided_until.clear();
+        self.forget_failures();
         self.inflow.begin_epoch();
     }
 

@@ -179,11 +179,15 @@ impl Syncer {
         io: &mut Io,
     ) -> Option<Arc<Manifest>> {
         self.state.renew_lease(&self.offers, io);
-        if self.state.is_fetching() {
-            return self.state.fetch(may_install, &self.offers, &mut self.sources, chain, io);
+        if !self.state.is_fetching() {
+            self.state.consider(self.snapshot_distance?, &self.offers, chain, io);
+            return None;
         }
-        self.state.consider(self.snapshot_distance?, &self.offers, chain, io);
-        None
+        let manifest = self.state.fetch(may_install, &self.offers, &mut self.sources, chain, io)?;
+        // A peer that lacked the blocks up to it may be the only one with those after it.
+        self.epoch = ThisEpoch::default();
+        self.sources.forget_failures();
+        Some(manifest)
     }
 
     pub fn is_fetching(&self) -> bool {
