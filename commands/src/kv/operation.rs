@@ -11,8 +11,8 @@ pub const MAX_KEY_BYTES: usize = 1024;
 /// The longest request id. The shortest is one byte.
 pub const MAX_REQUEST_ID_BYTES: usize = 128;
 
-/// How long a request id is remembered at least, by the blocks' timestamps. No number of other
-/// requests shortens it.
+/// How long a request id is remembered at least, by the blocks' timestamps, which no faulty
+/// minority can hold back (P9). No number of other requests shortens it.
 pub const REQUEST_ID_LIFETIME: Duration = Duration::from_secs(3600);
 
 const KIND: u8 = 1;

@@ -1,6 +1,7 @@
 //! What an application can know and do about the committee while it applies a block.
 
 use crate::committee::{Committee, CommitteeError, CommitteeSpec};
+use crate::types::Evidence;
 
 /// Comes with each block.
 ///
@@ -20,6 +21,7 @@ use crate::committee::{Committee, CommitteeError, CommitteeSpec};
 pub struct Context<'a> {
     committee: &'a Committee,
     is_named: bool,
+    pub(crate) late_evidence: Option<(Committee, Evidence)>,
     /// Stores the next committee, and tells whether it could.
     keep: Option<&'a mut dyn FnMut(CommitteeSpec) -> bool>,
 }
@@ -38,7 +40,7 @@ pub enum NamingError {
 impl<'a> Context<'a> {
     /// One that belongs to no node, for testing an application.
     pub fn detached(committee: &'a Committee) -> Self {
-        Self { committee, is_named: false, keep: None }
+        Self { committee, is_named: false, late_evidence: None, keep: None }
     }
 
     pub(crate) fn new(
@@ -46,13 +48,22 @@ impl<'a> Context<'a> {
         is_named: bool,
         keep: &'a mut dyn FnMut(CommitteeSpec) -> bool,
     ) -> Self {
-        Self { committee, is_named, keep: Some(keep) }
+        Self { committee, is_named, late_evidence: None, keep: Some(keep) }
     }
 
     /// The committee that committed the block. Only what its id covers is the same on every node:
     /// names, addresses and timeouts may come from this node's own file.
     pub fn committee(&self) -> &Committee {
         self.committee
+    }
+
+    /// Verified proof of double signing that missed the end of its epoch, with that epoch's committee,
+    /// to which its index refers. It is the same on every node, as far as the committee's id covers.
+    ///
+    /// It may repeat an earlier block's, so count each key once for an epoch. It may be of any earlier
+    /// epoch, whose keys may have leaked since.
+    pub fn late_evidence(&self) -> Option<(&Committee, &Evidence)> {
+        self.late_evidence.as_ref().map(|(committee, evidence)| (committee, evidence))
     }
 
     /// Whether a committee can be named in this block: none has been in this epoch, or that one waits.

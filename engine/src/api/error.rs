@@ -115,8 +115,11 @@ pub enum NodeError {
         /// The committee's root.
         certified: Digest,
     },
-    /// Certificates prove two different chains.
-    #[error("the chain forks at height {0} or below: a third of the weight or more is faulty")]
+    /// Certificates prove two different chains (S7).
+    #[error(
+        "the chain forks at height {0} or below: a peer has another certified history, so validators \
+         were reset or restored from old data, or a third of the weight or more is faulty"
+    )]
     Fork(Height),
     /// The network closed under the node.
     #[error("the network closed")]

@@ -248,6 +248,13 @@ pub enum Event {
     },
     /// A validator signed two blocks for one view.
     Equivocation(Box<Evidence>),
+    /// The same, found out after the end of the epoch in which it did so (E7).
+    LateEquivocation {
+        /// That epoch's committee, to which the evidence refers.
+        committee: Committee,
+        /// The proof.
+        evidence: Box<Evidence>,
+    },
     /// Blocks commit, but the node's links do not reach a quorum, so it cannot serve its clients. It
     /// comes again every ten seconds until they do.
     CutOff {
@@ -306,7 +313,7 @@ impl Event {
             Self::WrongClock { .. } => "wrong_clock",
             Self::ChainTimeAhead { .. } => "chain_time_ahead",
             Self::TimeoutTooShort { .. } => "timeout_too_short",
-            Self::Equivocation(_) => "equivocation",
+            Self::Equivocation(_) | Self::LateEquivocation { .. } => "equivocation",
             Self::CutOff { .. } => "cut_off",
             Self::Stalled { .. } => "stalled",
         }
@@ -331,6 +338,8 @@ pub enum TimeoutReason {
     TimestampAhead,
     /// The proposal was valid, but these validators' votes did not come.
     TooFewVotes(Members),
+    /// The proposal has transactions, and a timestamp that is too old for them (P9).
+    TimestampBehind,
 }
 
 impl TimeoutReason {
@@ -343,6 +352,7 @@ impl TimeoutReason {
             Self::MissingBatches => "missing_batches",
             Self::UnconfirmedResult => "unconfirmed_result",
             Self::TimestampAhead => "timestamp_ahead",
+            Self::TimestampBehind => "timestamp_behind",
             Self::TooFewVotes(_) => "too_few_votes",
         }
     }

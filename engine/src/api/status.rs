@@ -107,6 +107,9 @@ impl Topic {
             | Event::PeerLost(one)
             | Event::BadMessage { peer: one, .. } => member(one),
             Event::Equivocation(evidence) => member(&evidence.offender),
+            Event::LateEquivocation { committee, evidence } => {
+                Some(committee.validator(evidence.offender).name.clone())
+            }
             Event::Guest { name, .. } | Event::BadGuestMessage { name, .. } => Some(name.clone()),
             _ => None,
         };

@@ -93,7 +93,10 @@ impl<S: Store> Archive<S> {
             _ => self.checkpoint_after(lineage, &*self.commit_held(base)?)?,
         };
         let verifier_at = |Checkpoint { committee, .. }: &Checkpoint| {
-            Verifier::new(committee.clone(), scheme, Some(lineage.genesis(committee)))
+            let genesis = Some(lineage.genesis(committee));
+            let mut verifier = Verifier::new(committee.clone(), scheme, genesis);
+            verifier.set_earlier(lineage.all());
+            verifier
         };
         let mut verifier = verifier_at(&checkpoint);
         for height in (base.next().0..=last.0).map(Height) {

@@ -2,6 +2,7 @@
 //! drives them does, away from the voting path.
 
 mod audit;
+mod evidence;
 mod format;
 mod key;
 mod lookup;

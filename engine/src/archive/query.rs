@@ -6,9 +6,12 @@ use super::key::Key;
 use super::records::Archive;
 use crate::api::Store;
 use crate::chain::Committed;
-use crate::io::{ANSWER_BYTES, Damage, MAX_ANSWERED_BLOCKS, Message, Query};
+use crate::io::{ANSWER_BYTES, Damage, MAX_ANSWERED_BLOCKS, Message, Query, RequestId, Run};
 use crate::primitives::{Epoch, Height};
-use crate::types::{Batch, BatchRef};
+use crate::types::{Batch, BatchRef, BlockRef};
+
+/// A branch proves a fork if one of its blocks is direct, as nearly all are.
+const BRANCH_BLOCKS: u64 = 4;
 
 impl<S: Store> Archive<S> {
     /// The answer lacks whatever cannot be read.
@@ -42,8 +45,21 @@ impl<S: Store> Archive<S> {
                 Message::Chunk { snapshot, index, bytes: chunk.unwrap_or_default().into() }
             }
             Query::Piece(piece) => Message::Piece(piece, self.copy_of(piece).unwrap_or_default()),
+            Query::Branch(block) => {
+                Message::Blocks { request: RequestId::MAX, run: self.branch(epoch, block) }
+            }
             Query::Ready(message) => *message,
         }
+    }
+
+    fn branch(&self, epoch: Epoch, block: BlockRef) -> Option<Run> {
+        let heights = (1..=BRANCH_BLOCKS).map_while(|step| block.height.0.checked_add(step));
+        let held = heights.map_while(|height| self.read_committed(Height(height)).ok());
+        let mut held = held.take_while(|one| one.commit.epoch == epoch).peekable();
+        held.peek().filter(|first| first.block.parent() != block)?;
+        let (blocks, mut qcs): (_, Vec<_>) =
+            held.map(|one| (one.block, one.commit.qc.clone())).unzip();
+        Some((blocks, qcs.pop()?))
     }
 
     /// The asker hashes it, so that is not done here too.

@@ -40,13 +40,12 @@ impl<S: Store> Archive<S> {
             stored.raise_qc(&highest.qc);
             highest = stored;
         }
-        let offenders = [0, u16::MAX].map(|index| Key::Evidence(epoch, ValidatorIndex(index)));
         Ok(Saved {
             voting: voting.in_epoch(epoch),
             highest,
             pool: self.load_pool(&committee, committee.index_of(&key), &tree)?,
             tree,
-            evidence: self.scan(offenders, usize::MAX)?.collect::<Result<_, _>>()?,
+            evidence: self.evidence(&lineage)?,
             next_committee: self.next_committees(epoch)?.at(Height(u64::MAX)),
             snapshots,
             oldest: self.oldest(),

@@ -76,7 +76,8 @@ pub struct BlockSummary {
     pub dummies: Vec<Dummy>,
     /// Whom it resumes and suspends, and whether it ends the epoch.
     pub commands: Vec<Command>,
-    /// Verified proofs of double signing, at most one against each validator in an epoch.
+    /// Verified proofs of double signing, at most one against each validator in an epoch. Those
+    /// that missed the end of their epoch come by [`Context::late_evidence`](crate::Context::late_evidence).
     pub evidence: Vec<Evidence>,
     /// The result of executing an earlier block, which this one certifies.
     pub result: ExecutionResult,
@@ -99,7 +100,7 @@ impl Committed {
             transactions: self.transactions(),
             dummies: commit.dummies.clone(),
             commands: block.commands.clone(),
-            evidence: block.evidence.clone(),
+            evidence: block.split_evidence().0.to_vec(),
             result: block.result,
         }
     }

@@ -74,7 +74,7 @@ impl ChainState {
             state.end = Some(state.block);
         }
         state.busy |= !block.payload.is_empty() || !block.commands.is_empty();
-        state.convicted.extend(block.evidence.iter().map(|evidence| evidence.offender));
+        state.convicted.extend(block.split_evidence().0.iter().map(|evidence| evidence.offender));
 
         // A turn in dispute blames nobody, but it has timed out all the same.
         let timed_out = dummies.iter().filter(|dummy| !self.in_force.of(dummy.leader).suspended);

@@ -15,6 +15,8 @@ use crate::types::{BatchRef, Block, BlockRef, Qc};
 
 /// How many decided blocks may wait for their batches before the tree takes no more.
 const MAX_DECIDED: usize = 1024;
+/// A replica that keeps in step may lack the blocks of so many views.
+const NEAR_VIEWS: u64 = 4;
 
 pub(crate) struct Node {
     pub block: Arc<Block>,
@@ -102,6 +104,36 @@ impl Tree {
         self.fork
     }
 
+    /// S7: whether a `certified` block is too far from those here to be taken for their descendant.
+    pub fn is_adrift(&self, certified: &BlockRef) -> bool {
+        let is_far = self.state(certified).is_none()
+            && self.end.is_none_or(|end| self.state(&end).is_none())
+            && certified.view.0.saturating_sub(self.top_certified().view.0) > NEAR_VIEWS;
+        self.fork.is_some() || (is_far && self.last_decided().height > Height(0))
+    }
+
+    /// Every block that is certified after an anchor descends from it, and so is higher.
+    pub fn compare_certified(&mut self, certified: &BlockRef) {
+        if self.state(certified).is_none() {
+            let anchor = self.state(&self.top_certified()).expect("it is in the tree").anchor;
+            if certified.view > anchor.view && certified.height <= anchor.height {
+                self.fork = Some(certified.height);
+            }
+        }
+    }
+
+    /// A run of certified blocks proves a fork if it commits a rival of the last decided block.
+    pub fn compare_run(&mut self, blocks: &[Arc<Block>]) {
+        let last = self.last_decided();
+        let place = blocks.iter().position(|block| block.parent().height == last.height);
+        if let Some(above) = place.map(|place| &blocks[place..])
+            && above[0].parent() != last
+            && above.iter().any(|block| commits_parent(&***block))
+        {
+            self.fork = Some(last.height);
+        }
+    }
+
     pub fn names(&self, batch: &BatchRef) -> bool {
         self.nodes().any(|node| node.block.payload.binary_search(batch).is_ok())
     }
@@ -137,6 +169,9 @@ impl Tree {
     /// Takes a proof's word that `end` is committed. It is decided once it is here with its QC.
     pub fn close(&mut self, end: BlockRef) {
         self.end = Some(end);
+        if end.height <= self.last_decided().height && end != self.last_decided() {
+            self.fork = Some(end.height);
+        }
         if self.node(&end).is_some_and(|node| node.qc.is_some()) {
             self.decide(end);
         }

@@ -93,8 +93,11 @@ impl ChainState {
     }
 
     fn evidence_is_new(&self, committee: &Committee, block: &BlockContent) -> bool {
-        let mut offenders = block.evidence.iter().map(|evidence| evidence.offender);
-        distinct_members(committee, offenders.clone())
+        let (own, late) = block.split_evidence();
+        let mut offenders = own.iter().map(|evidence| evidence.offender);
+        own.iter().all(|evidence| evidence.epoch.is_none())
+            && late.is_none_or(|evidence| evidence.epoch < Some(committee.epoch()))
+            && distinct_members(committee, offenders.clone())
             && offenders.all(|offender| !self.convicted.contains(offender))
     }
 

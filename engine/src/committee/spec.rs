@@ -68,7 +68,7 @@ pub struct Timing {
     pub max_view_timeout: Duration,
     /// How long a leader with nothing to order waits before it proposes an empty block (P8).
     pub idle_interval: Duration,
-    /// How far ahead of a replica's clock a block's timestamp may be (P9).
+    /// How far from the validators' clocks a block's timestamp may be (P9).
     pub max_clock_drift: Duration,
     /// How much of the chain's time lies between snapshots. Members should agree on it, since a
     /// snapshot is of use only if several hold it.

@@ -1,5 +1,6 @@
 //! Checking proof of double signing.
 
+use super::scheme::Scheme;
 use super::statement::{Claim, Statement};
 use crate::committee::Committee;
 use crate::types::{Evidence, EvidenceKind, Signed};
@@ -7,11 +8,14 @@ use crate::types::{Evidence, EvidenceKind, Signed};
 impl Evidence {
     /// Whether this proves that a member of `committee` broke the rules.
     pub fn verify(&self, committee: &Committee) -> bool {
-        let holds = |claim: &Claim| {
-            let message = claim.statement.message(committee);
-            committee.validator(claim.signer).key.verifies(&message, &claim.signature)
-        };
-        committee.has(self.offender) && self.claims().is_some_and(|both| both.iter().all(holds))
+        self.holds(committee, Scheme::Ed25519)
+    }
+
+    pub(super) fn holds(&self, committee: &Committee, scheme: Scheme) -> bool {
+        let holds = |claim: &Claim| scheme.verify(committee, claim);
+        self.epoch.is_none_or(|epoch| epoch == committee.epoch())
+            && committee.has(self.offender)
+            && self.claims().is_some_and(|both| both.iter().all(holds))
     }
 
     /// The two signatures, if what they sign conflicts.

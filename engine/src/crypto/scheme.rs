@@ -20,6 +20,19 @@ pub(crate) enum Scheme {
     StandIn,
 }
 
+impl Scheme {
+    /// Whether the claim of a member holds, without making all the committee's keys ready.
+    pub(super) fn verify(self, committee: &Committee, claim: &Claim) -> bool {
+        let (key, message) =
+            (committee.validator(claim.signer).key, claim.statement.message(committee));
+        match self {
+            Self::Ed25519 => key.verifies(&message, &claim.signature),
+            #[cfg(any(test, feature = "sim"))]
+            Self::StandIn => stand_in_signature(&key, &message) == claim.signature,
+        }
+    }
+}
+
 /// A committee's keys, made ready for a scheme.
 pub(super) enum Keys {
     Ed25519(Vec<VerificationKey>),

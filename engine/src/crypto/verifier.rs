@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::scheme::{Keys, Scheme};
 use super::statement::{Claim, Statement};
 use crate::committee::Committee;
-use crate::primitives::Members;
+use crate::primitives::{Epoch, Members};
 use crate::types::{Batch, BlockRef, Evidence, Qc, Signed, Tc};
 
 /// A vote comes back within a view or two, inside a QC or as attendance.
@@ -13,7 +13,10 @@ const REMEMBERED_PER_SIGNER: usize = 6;
 
 pub(crate) struct Verifier {
     committee: Committee,
+    scheme: Scheme,
     keys: Keys,
+    /// The committees of earlier epochs, for their evidence.
+    earlier: Vec<Committee>,
     /// The block whose QC needs no signatures, where one may occur.
     genesis: Option<BlockRef>,
     /// Each member's latest signatures that held, newest first.
@@ -27,10 +30,22 @@ impl Verifier {
         Self {
             remembered: vec![VecDeque::new(); committee.size()],
             committee,
+            scheme,
             keys,
+            earlier: Vec::new(),
             genesis,
             checks: 0,
         }
+    }
+
+    /// Lets it check the evidence of those of `committees` that came before its own.
+    pub fn set_earlier(&mut self, committees: &[Committee]) {
+        let earlier = committees.iter().filter(|one| one.epoch() < self.committee.epoch());
+        self.earlier = earlier.cloned().collect();
+    }
+
+    pub fn earlier(&self, epoch: Epoch) -> Option<&Committee> {
+        self.earlier.iter().rfind(|committee| committee.epoch() == epoch)
     }
 
     /// How many signatures it has checked, those of batches apart.
@@ -83,7 +98,11 @@ impl Verifier {
     }
 
     pub fn evidence(&mut self, evidence: &Evidence) -> bool {
-        evidence.claims().is_some_and(|claims| self.all(claims))
+        let Some(epoch) = evidence.epoch else {
+            return evidence.claims().is_some_and(|claims| self.all(claims));
+        };
+        self.checks += evidence.signed.len() as u64;
+        self.earlier(epoch).is_some_and(|committee| evidence.holds(committee, self.scheme))
     }
 
     /// Batches are not remembered here: one that is held already is not checked again.

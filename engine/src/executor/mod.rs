@@ -106,6 +106,7 @@ impl<A: Application> Executor<A> {
         let count = |batches: &[BatchRef]| batches.iter().map(|batch| batch.count as usize).sum();
         let local = count(&payload[..first])..count(&payload[..end]);
         let block = CommittedBlock { summary: committed.summary(committee), batches, local };
+        let late_evidence = archive.late_evidence(&committed.block)?;
 
         let named = of_epoch(&mut self.next_committees, archive, epoch)?;
         let before = named.at(committed.block.parent().height);
@@ -119,8 +120,9 @@ impl<A: Application> Executor<A> {
             stored = named.set(archive, height, next_committee.clone());
             stored.is_ok()
         };
-        let applied =
-            self.application.apply(&block, &mut Context::new(committee, is_named, &mut keep));
+        let mut context = Context::new(committee, is_named, &mut keep);
+        context.late_evidence = late_evidence;
+        let applied = self.application.apply(&block, &mut context);
         stored?;
         let applied = applied.map_err(NodeError::application)?;
         // An earlier run may have named a committee in this block.

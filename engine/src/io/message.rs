@@ -11,7 +11,8 @@ use crate::chain::{CommitProof, Endorsement, Manifest, ResultProof, SnapshotId};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{Digest, Epoch, Height, Signature, Timestamp, View, encode};
 use crate::types::{
-    Batch, BatchId, BatchRef, Block, Certificates, Evidence, NewView, Position, Qc, Signed,
+    Batch, BatchId, BatchRef, Block, BlockRef, Certificates, Evidence, NewView, Position, Qc,
+    Signed,
 };
 
 /// The most batches that one report or one request names.
@@ -115,6 +116,9 @@ pub(crate) enum Message {
     },
     /// Asks the receiver to keep a snapshot, and the blocks after it, a while longer.
     Lease(SnapshotId),
+
+    /// Asks for a few `Blocks` from just above this one's height, if they do not descend from it (S7).
+    GetBranch(BlockRef),
 }
 
 /// Blocks, each the parent of the next, and the QC of the last.

@@ -7,7 +7,7 @@ use super::damage::Piece;
 use super::message::{Message, RequestId};
 use crate::chain::{CommitProof, Lineage, SnapshotId};
 use crate::primitives::Height;
-use crate::types::{Batch, BatchRef, Block, Qc};
+use crate::types::{Batch, BatchRef, Block, BlockRef, Qc};
 
 /// A peer's request, with the part of the answer that the replica had in memory. It must be
 /// answered from a store that has taken every item that the replica wrote before it.
@@ -29,6 +29,8 @@ pub(crate) enum Query {
         index: u32,
     },
     Piece(Piece),
+    /// The committed blocks just above the height of this one, unless they descend from it.
+    Branch(BlockRef),
     /// An answer that needs no store, but is too large to be given without a limit on its rate.
     Ready(Box<Message>),
 }

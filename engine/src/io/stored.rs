@@ -26,6 +26,7 @@ pub(crate) enum Stored {
     /// A batch that is kept only for a vote on a block at this height, and is pruned with it.
     BlockBatch(Height, Arc<Batch>),
     Commit(Arc<Commit>),
+    /// It names its epoch until the chain holds it (E7).
     Evidence(Box<Evidence>),
     Incident(Box<Incident>),
     /// The next committee as it stands from a block on.

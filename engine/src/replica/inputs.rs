@@ -66,6 +66,7 @@ impl Replica {
         match message {
             Message::GetEnd => membership.serve_end(from, epoch, io),
             Message::End(proof) => {
+                membership.defer_ends();
                 membership.on_end(from, epoch, proof, io)?;
                 membership.end().into_iter().for_each(|proof| consensus.close(proof));
             }
@@ -115,6 +116,7 @@ impl Replica {
                     serve_blocks(request, epoch, tip.block, height, chain(consensus, membership));
                 io.outbox.serve_in(from, epoch, query);
             }
+            Message::GetBranch(block) => io.outbox.serve_in(from, epoch, Query::Branch(block)),
             Message::GetBatches { request, batches } => {
                 let chain = chain(consensus, membership);
                 let query =
@@ -125,6 +127,9 @@ impl Replica {
             Message::Blocks { request, run } => self.on_blocks((from, request), run)?,
             Message::Batches { request, batches } => self.on_batches((from, request), batches)?,
 
+            Message::Evidence(evidence) if !is_ours || !membership.is_open() => {
+                consensus.on_evidence(epoch, &evidence, io)?
+            }
             message if is_ours && membership.is_open() => self.on_present_message(from, message)?,
             _ => membership.help_into_next_epoch(from, epoch, io),
         }

@@ -18,7 +18,7 @@ use crate::parts::repair::Repair;
 use crate::parts::reports::Reports;
 use crate::parts::snapshots::SnapshotStore;
 use crate::parts::sync::Syncer;
-use crate::primitives::{Members, ValidatorIndex, View};
+use crate::primitives::{Epoch, Members, ValidatorIndex, View};
 use crate::types::{Block, Certificates, Evidence, ExecutionResult};
 
 /// With this much waiting for the disk, commits pause. Then so does all that depends on them.
@@ -153,7 +153,8 @@ impl Replica {
         self.sync.begin_epoch();
         let notary = self.consensus.lend_notary().0.for_epoch(committee);
         let blocks = (Certificates { qc, tc: None }, Tree::new(root));
-        self.consensus = new_consensus(membership, notary, blocks, Vec::new(), io);
+        self.consensus = new_consensus(membership, notary, blocks, self.consensus.evidence(), io);
+        self.consensus.show_evidence(membership.links(), io);
         if membership.is_open() {
             io.outbox.send_to(membership.links().all.clone(), Message::Entered);
             membership.links().members.iter().for_each(|member| self.greet_member(member));
@@ -164,6 +165,9 @@ impl Replica {
     fn advance(&mut self) -> Result<(), NodeError> {
         if let Some(certified) = self.consensus.advance(self.membership.links(), &mut self.io) {
             self.execution.compare(&certified)?;
+        }
+        if !self.consensus.is_adrift() {
+            self.membership.store_ends(&mut self.io);
         }
         if let Some(proof) = self.consensus.proof_of_end() {
             self.consensus.close(&proof);
@@ -229,6 +233,7 @@ impl Replica {
     /// Fetches the blocks and batches that this node lacks.
     fn catch_up(&mut self) {
         let Self { io, consensus, .. } = self;
+        consensus.compare_histories(self.membership.lineage(), self.membership.links(), io);
         let (chain, holds) =
             (chain(consensus, &self.membership), |batch: &_| self.mempool.holds(batch));
         self.sync.fetch(consensus.missing_parents(), consensus.awaiting_vote(), holds, chain, io);
@@ -243,10 +248,14 @@ impl Replica {
         }
     }
 
-    /// Makes up for lost reports and batches.
+    /// Makes up for lost reports, batches and evidence.
     fn tick(&mut self) {
         let Self { membership, io, .. } = self;
-        if membership.tick(io) && membership.is_open() && membership.config().me.is_some() {
+        if !membership.tick(io) {
+            return;
+        }
+        self.consensus.show_evidence(membership.links(), io);
+        if membership.is_open() && membership.config().me.is_some() {
             self.report_all(self.membership.config().others);
             self.mempool.tick(self.membership.links(), &mut self.io);
         }
@@ -337,7 +346,7 @@ fn new_consensus(
     membership: &Membership,
     notary: Notary,
     (highest, tree): (Certificates, Tree),
-    evidence: Vec<Evidence>,
+    evidence: Vec<(Epoch, Evidence)>,
     io: &Io,
 ) -> Consensus {
     let config = membership.config().clone();
@@ -348,6 +357,7 @@ fn new_consensus(
         highest,
         tree,
         evidence,
+        committees: membership.lineage().all().to_vec(),
     };
     let mut consensus = Consensus::new(config, notary, start, io);
     membership.end().into_iter().for_each(|proof| consensus.close(proof));

@@ -13,6 +13,11 @@ impl Replica {
         self.mempool.own_end()
     }
 
+    /// The signature checks of its consensus in this epoch, and how far its certificates have got.
+    pub fn work(&mut self) -> (u64, (crate::View, crate::View)) {
+        (self.consensus.checks(), chain(&self.consensus, &self.membership).highest.progress())
+    }
+
     /// A faulty validator does not stop signing when it meets what its owner has forged.
     pub fn ignore_own_signatures(&mut self) {
         self.membership.sign_without_record();

@@ -9,7 +9,7 @@ use crate::crypto::Scheme;
 use crate::io::RequestId;
 use crate::parts::mempool::Pool;
 use crate::parts::snapshots::SavedSnapshots;
-use crate::primitives::{Height, Signer};
+use crate::primitives::{Epoch, Height, Signer};
 use crate::safety::VotingRecord;
 use crate::types::{Certificates, Evidence};
 
@@ -33,7 +33,7 @@ pub(crate) struct Saved {
     pub highest: Certificates,
     pub tree: Tree,
     pub pool: Pool,
-    pub evidence: Vec<Evidence>,
+    pub evidence: Vec<(Epoch, Evidence)>,
     pub next_committee: Option<Arc<NextCommittee>>,
     pub snapshots: SavedSnapshots,
     pub oldest: Height,

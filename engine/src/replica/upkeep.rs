@@ -17,8 +17,9 @@ impl Replica {
             && self.snapshots.is_idle();
         let chain = chain(&self.consensus, &self.membership);
         if let Some(manifest) = self.sync.fetch_snapshot(may_install, chain, &mut self.io) {
-            self.snapshots.write_endorsement(&manifest, &mut self.io);
             let replaces_blocks = manifest.height() > chain.tree.root().block.height;
+            self.membership.store_ends(&mut self.io);
+            self.snapshots.write_endorsement(&manifest, &mut self.io);
             match replaces_blocks {
                 true => self.install(&manifest),
                 false => self.shelve(&manifest),

@@ -1,9 +1,10 @@
 //! One machine that runs a validator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::disk::Disk;
+use super::monitor::WorkMonitor;
 use super::reconfigurable::Reconfigurable;
 use super::scheduler::Scheduled;
 use super::setup::Machine;
@@ -13,7 +14,7 @@ use crate::archive::{Archive, first_record};
 use crate::committee::Committee;
 use crate::executor::Executor;
 use crate::io::{Input, Now};
-use crate::primitives::{PublicKey, Timestamp, ValidatorIndex, View};
+use crate::primitives::{Epoch, PublicKey, Timestamp, ValidatorIndex, View};
 use crate::replica::Replica;
 
 /// The wall clock at the start of every run.
@@ -42,6 +43,10 @@ pub(super) struct Host<A> {
     pub replica: Option<Box<Replica>>,
     pub boot: u32,
     pub events: Vec<(Duration, Event)>,
+    /// Whom it has caught signing twice since it started, and in which epoch.
+    pub caught: BTreeSet<(Epoch, PublicKey)>,
+    /// For each faulty peer, since it started.
+    pub wasted: BTreeMap<(Epoch, PublicKey), WorkMonitor>,
     /// How many more writes and sends it makes before it crashes.
     pub actions_until_crash: Option<usize>,
     pub frozen_until: Duration,
@@ -89,6 +94,8 @@ impl<A: Application> Host<A> {
             replica: None,
             boot: 0,
             events: Vec::new(),
+            caught: BTreeSet::new(),
+            wasted: BTreeMap::new(),
             actions_until_crash: None,
             frozen_until: Duration::ZERO,
             deferred: Vec::new(),

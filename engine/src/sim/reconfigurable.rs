@@ -1,10 +1,12 @@
-//! Lets the simulator change the committee under any application.
+//! Lets the simulator change the committee under any application, spoil its roots, and see what
+//! evidence it gets.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use crate::api::{Application, Applied, CommittedBlock, Context, NamingError, Snapshots};
 use crate::committee::CommitteeSpec;
-use crate::primitives::{BoxError, Digest, Height};
+use crate::primitives::{BoxError, Digest, Epoch, Height, PublicKey};
 
 /// For each epoch, the next committee and the height from which it is named.
 pub(super) type NextCommittees = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;
@@ -12,6 +14,16 @@ pub(super) type NextCommittees = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;
 pub(super) struct Reconfigurable<A> {
     pub inner: A,
     pub schedule: NextCommittees,
+    /// The height from which it gives wrong roots.
+    pub flawed_from: Option<Height>,
+    /// Against whom it has had evidence, and of which epoch.
+    pub convicted: BTreeSet<(Epoch, PublicKey)>,
+}
+
+impl<A> Reconfigurable<A> {
+    pub fn new(inner: A, schedule: NextCommittees) -> Self {
+        Self { inner, schedule, flawed_from: None, convicted: BTreeSet::new() }
+    }
 }
 
 impl<A: Application> Application for Reconfigurable<A> {
@@ -32,7 +44,14 @@ impl<A: Application> Application for Reconfigurable<A> {
         {
             return Err(error.into());
         }
-        self.inner.apply(block, context)
+        let own = block.summary.evidence.iter().map(|evidence| (context.committee(), evidence));
+        for (committee, evidence) in own.chain(context.late_evidence()) {
+            self.convicted.insert((committee.epoch(), committee.validator(evidence.offender).key));
+        }
+        let mut applied = self.inner.apply(block, context)?;
+        applied.root.0[0] ^=
+            u8::from(self.flawed_from.is_some_and(|from| from <= block.summary.height));
+        Ok(applied)
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {

@@ -60,6 +60,7 @@ fn message(message: &Message) -> String {
         | Message::YourVote(_)
         | Message::Entered
         | Message::ChangeReport(_)
+        | Message::GetBranch(_)
         | Message::GetEnd
         | Message::GetOrigin
         | Message::GetOffers

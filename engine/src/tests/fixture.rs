@@ -260,7 +260,7 @@ impl Fixture {
     pub fn double_vote(&self, offender: usize, view: u64) -> Evidence {
         let offender = index(offender);
         let signed = [1, 2].map(|id| self.forge.vote(offender, unknown_block(view, id)));
-        Evidence { offender, kind: EvidenceKind::Votes, signed }
+        Evidence { offender, kind: EvidenceKind::Votes, signed, epoch: None }
     }
 }
 

@@ -77,7 +77,7 @@ pub(crate) struct BlockContent {
     pub commands: Vec<Command>,
     /// Votes of suspended validators, by index (L3).
     pub attendance: Vec<(ValidatorIndex, Signed)>,
-    /// By the offender's index.
+    /// By the offender's index, and then at most one that names an earlier epoch (E7).
     pub evidence: Vec<Evidence>,
     /// The hash of the standings in force (L7).
     pub standings: Digest,
@@ -103,6 +103,14 @@ impl BlockContent {
     /// Whether no timeout lies between it and its parent. Skipped views may.
     pub fn is_direct(&self) -> bool {
         self.certificates.tc.is_none()
+    }
+
+    /// The evidence of its own epoch, and that of an earlier one.
+    pub fn split_evidence(&self) -> (&[Evidence], Option<&Evidence>) {
+        match self.evidence.split_last() {
+            Some((last, rest)) if last.epoch.is_some() => (rest, Some(last)),
+            _ => (&self.evidence, None),
+        }
     }
 
     pub fn payload_footprint(&self) -> usize {

@@ -1,9 +1,11 @@
 //! Proof that a validator signed two blocks for one view.
 
+use std::io;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::certificate::Signed;
-use crate::primitives::{ValidatorIndex, View};
+use crate::primitives::{Epoch, ValidatorIndex, View};
 
 /// In which role a validator signed twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -16,18 +18,46 @@ pub enum EvidenceKind {
 
 /// Two conflicting signatures. Its borsh encoding and the committee are all that it takes to
 /// [`verify`](Evidence::verify) it.
-#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
     /// Who signed.
     pub offender: ValidatorIndex,
     /// As what.
     pub kind: EvidenceKind,
     pub(crate) signed: [Signed; 2],
+    /// The epoch of the signatures, where that does not go without saying (E7).
+    pub(crate) epoch: Option<Epoch>,
 }
 
 impl Evidence {
     /// The view for which it signed twice.
     pub fn view(&self) -> View {
         self.signed[0].block.view
+    }
+
+    pub(crate) fn with_epoch(&self, epoch: Option<Epoch>) -> Self {
+        Self { epoch, ..self.clone() }
+    }
+}
+
+/// Added to the byte of the kind if an epoch follows it.
+const HAS_EPOCH: u8 = 2;
+
+impl BorshSerialize for Evidence {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        let tag = self.kind as u8 + self.epoch.map_or(0, |_| HAS_EPOCH);
+        (self.offender, tag).serialize(writer)?;
+        self.epoch.iter().try_for_each(|epoch| epoch.serialize(writer))?;
+        self.signed.serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Evidence {
+    fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
+        let (offender, tag) = <(ValidatorIndex, u8)>::deserialize_reader(reader)?;
+        let kind = borsh::from_slice(&[tag & !HAS_EPOCH])?;
+        let epoch =
+            (tag & HAS_EPOCH != 0).then(|| Epoch::deserialize_reader(reader)).transpose()?;
+        Ok(Self { offender, kind, signed: BorshDeserialize::deserialize_reader(reader)?, epoch })
     }
 }

@@ -2,11 +2,10 @@
 
 use tracing::Level;
 
-use super::words::{cause, seconds, standings, stored};
+use super::words::{cause, role, seconds, standings, stored};
 use crate::api::Event;
 use crate::committee::Committee;
 use crate::primitives::{Members, ValidatorIndex, View};
-use crate::types::EvidenceKind;
 
 /// The circumstances of a line.
 pub(super) struct Setting<'a> {
@@ -326,10 +325,7 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             seconds(*delay)
         ),
         Event::Equivocation(evidence) => {
-            let kind = match evidence.kind {
-                EvidenceKind::Proposals => "proposals",
-                EvidenceKind::Votes => "votes",
-            };
+            let kind = role(evidence.kind);
             line!(
                 ERROR,
                 evidence.view(),
@@ -338,6 +334,19 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
                 proof = hex::encode(crate::primitives::encode(evidence)),
                 "{} signed two {kind} for one view",
                 name(&evidence.offender)
+            );
+        }
+        Event::LateEquivocation { committee, evidence } => {
+            let (kind, name) = (role(evidence.kind), &committee.validator(evidence.offender).name);
+            line!(
+                ERROR,
+                view,
+                validator = name,
+                kind,
+                proof = hex::encode(crate::primitives::encode(evidence)),
+                "{name} signed two {kind} for view {} of epoch {}",
+                evidence.view(),
+                committee.epoch()
             );
         }
         Event::CutOff { unreachable, backed_up, lacking } => {

@@ -82,7 +82,10 @@ impl Tally {
 fn pace(event: &Event) -> Duration {
     Duration::from_secs(match event {
         // Each is news that no later line gives, and the replica limits them.
-        Event::EpochStarted { .. } | Event::Equivocation(_) | Event::BadMessage { .. } => 0,
+        Event::EpochStarted { .. }
+        | Event::Equivocation(_)
+        | Event::LateEquivocation { .. }
+        | Event::BadMessage { .. } => 0,
         Event::Progress { .. }
         | Event::Stalled { .. }
         | Event::AwaitingHistory { .. }

@@ -6,6 +6,7 @@ use crate::api::TimeoutReason;
 use crate::chain::Standing;
 use crate::committee::Committee;
 use crate::primitives::{Height, Members, ValidatorIndex};
+use crate::types::EvidenceKind;
 
 pub(super) fn seconds(time: Duration) -> String {
     match time.as_millis() {
@@ -24,6 +25,7 @@ pub(super) fn cause(reason: &TimeoutReason, names: impl Fn(&Members) -> String) 
             "too few reached the proposal's execution result".into()
         }
         TimeoutReason::TimestampAhead => "the proposal's time is ahead of this node's clock".into(),
+        TimeoutReason::TimestampBehind => "the proposal's time is far behind the clocks".into(),
         TimeoutReason::TooFewVotes(silent) => format!("no vote came from {}", names(silent)),
     }
 }
@@ -40,6 +42,13 @@ pub(super) fn standings(
         format!("; {name}{own} is suspended and owes {missed} of {debt} votes")
     };
     suspended.iter().map(clause).collect()
+}
+
+pub(super) fn role(kind: EvidenceKind) -> &'static str {
+    match kind {
+        EvidenceKind::Proposals => "proposals",
+        EvidenceKind::Votes => "votes",
+    }
 }
 
 pub(super) fn stored(height: Height, chunk: Option<u32>) -> String {

@@ -23,6 +23,8 @@ pub(crate) struct Notary {
     stored: Option<(View, View)>,
     /// Whether the record has been lost and made whole since the start.
     has_recovered: bool,
+    /// Whether the store has yet to be told that the record is lost.
+    is_unwritten: bool,
 }
 
 impl Notary {
@@ -34,20 +36,34 @@ impl Notary {
         next_batch: Position,
     ) -> Self {
         let next_batch = next_batch.max(Position { incarnation: record.incarnation, sequence: 0 });
-        Self { committee, signer, record, next_batch, stored: None, has_recovered: false }
+        Self {
+            committee,
+            signer,
+            record,
+            next_batch,
+            stored: None,
+            has_recovered: false,
+            is_unwritten: false,
+        }
     }
 
     /// The notary of a later epoch, in which views and batch numbers start again.
     pub fn for_epoch(&self, committee: Committee) -> Self {
         let record = self.record.in_epoch(committee.epoch());
         let fresh = Self::new(committee, self.signer.clone(), record, Position::default());
-        Self { has_recovered: self.has_recovered, ..fresh }
+        Self { has_recovered: self.has_recovered, is_unwritten: self.is_unwritten, ..fresh }
     }
 
     /// Peers have shown a signature that the record does not know.
-    pub fn distrust_record(&mut self, highest: &Certificates, outbox: &mut Outbox) {
-        self.record.lost = true;
-        self.write_record(highest, outbox);
+    pub fn distrust_record(&mut self) {
+        (self.record.lost, self.is_unwritten) = (true, true);
+    }
+
+    /// Makes that outlast a restart, once the signature is known not to be of another history (S7).
+    pub fn write_distrust(&mut self, highest: &Certificates, outbox: &mut Outbox) {
+        if self.is_unwritten {
+            self.write_record(highest, outbox);
+        }
     }
 
     /// S6: signs again, in the views above `view` and in a new incarnation.
@@ -171,6 +187,7 @@ impl Notary {
     fn write_record(&mut self, highest: &Certificates, outbox: &mut Outbox) {
         self.write_certificates(highest, outbox);
         outbox.write(Stored::Voting(self.record));
+        self.is_unwritten = false;
     }
 
     fn hold_vote(&self, block: BlockRef, outbox: &mut Outbox) -> Result<(), NodeError> {

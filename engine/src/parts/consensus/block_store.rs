@@ -111,6 +111,15 @@ impl BlockStore {
         self.tree.certify(&self.highest.qc);
     }
 
+    /// S7: while the highest QC may be of another history, it is neither stored nor signed for.
+    pub fn is_adrift(&self) -> bool {
+        self.tree.is_adrift(&self.highest.qc.block)
+    }
+
+    pub fn look_for_fork(&mut self) {
+        self.tree.compare_certified(&self.highest.qc.block);
+    }
+
     /// Adds a block whose parent is here and whose signatures hold, and stores it.
     pub fn insert(
         &mut self,
@@ -142,6 +151,7 @@ impl BlockStore {
             return Err(Offence::Malformed);
         }
         self.learn_qc(qc)?;
+        self.tree.compare_run(blocks);
         let root = self.tree.root().block.height;
         for block in blocks.iter().filter(|block| block.height() > root) {
             if self.tree.state(&block.parent()).is_none() {

@@ -10,11 +10,11 @@ use crate::chain::CommitProof;
 use crate::crypto::Claim;
 use crate::io::{Message, NewViewMessage, Proposal, Report, RequestId};
 use crate::parts::common::{Io, Note};
-use crate::primitives::{PublicKey, ValidatorIndex, View};
+use crate::primitives::{Epoch, PublicKey, ValidatorIndex, View};
 use crate::types::{Block, Certificates, Evidence, Qc, Signed};
 
 impl Consensus {
-    /// Takes a message of this epoch while it is open. A follower may only ask, or pass certificates on.
+    /// Takes a message of this epoch while it is open. A follower may only ask, or pass proofs on.
     pub fn on_message(
         &mut self,
         peer: PublicKey,
@@ -51,8 +51,8 @@ impl Consensus {
                 (Message::Proposal(proposal), Some(from)) => this.on_proposal(from, proposal, io),
                 (Message::Vote(vote), Some(from)) => this.on_vote(from, vote, io),
                 (Message::NewView(newview), Some(from)) => this.on_newview(from, &newview, io),
-                (Message::Evidence(evidence), Some(_)) => {
-                    this.evidence.receive(&evidence, this.store.verifier(), &mut io.outbox)
+                (Message::Evidence(evidence), _) => {
+                    this.on_evidence(this.config.epoch(), &evidence, io)
                 }
                 (Message::YourVote(vote), Some(_)) => {
                     this.recovery.on_own_vote(vote, &mut this.notary, &mut this.store, io)
@@ -72,6 +72,16 @@ impl Consensus {
         self.watching_record(io, |this, _| this.store.learn_if_useful(theirs))?;
         self.recovery.note_answer(from, id);
         Ok(())
+    }
+
+    /// E7: evidence counts after its epoch has ended too.
+    pub fn on_evidence(
+        &mut self,
+        epoch: Epoch,
+        evidence: &Evidence,
+        io: &mut Io,
+    ) -> Result<(), Offence> {
+        self.evidence.receive((epoch, evidence), self.store.verifier(), &mut io.outbox)
     }
 
     /// A report tells the view and the time of its sender.
@@ -215,7 +225,7 @@ impl Consensus {
 
     /// Keeps evidence that this replica found, and shows it to the others, who may lead sooner.
     fn report_equivocation(&mut self, evidence: Evidence, io: &mut Io) {
-        if self.evidence.keep(&evidence, &mut io.outbox) {
+        if self.evidence.keep(&evidence, self.store.verifier(), &mut io.outbox) {
             io.outbox.send(self.config.others, Message::Evidence(Box::new(evidence)));
         }
     }

@@ -7,10 +7,10 @@ use super::broadcaster::certificates;
 use super::proposal_checks::adopt_orphans;
 use super::state::Consensus;
 use crate::api::NodeError;
-use crate::chain::{Commit, CommitProof, Committed};
-use crate::io::Stored;
+use crate::chain::{Commit, CommitProof, Committed, Lineage};
+use crate::io::{Message, Stored};
 use crate::parts::common::{Io, Links};
-use crate::primitives::{Members, ValidatorIndex};
+use crate::primitives::{Members, PublicKey, ValidatorIndex};
 use crate::types::{BatchRef, Block, ExecutionResult};
 
 impl Consensus {
@@ -18,6 +18,9 @@ impl Consensus {
     pub fn advance(&mut self, links: &Links, io: &mut Io) -> Option<ExecutionResult> {
         adopt_orphans(&self.config, &mut self.proposals, &mut self.store, io);
         let advance = self.pacemaker.follow(&mut self.store, io.now());
+        if self.is_open {
+            self.store.look_for_fork();
+        }
         if advance.has_entered {
             self.budget.on_entry();
         }
@@ -78,9 +81,7 @@ impl Consensus {
         }
         self.proposals.forget_up_to(node.block.view);
         self.recovery.check_payload(&node.block.payload, &mut self.notary, &self.store, io);
-        for evidence in &node.block.evidence {
-            self.evidence.keep(evidence, &mut io.outbox);
-        }
+        self.evidence.on_commit(&node.block, &node.state, self.store.verifier(), &mut io.outbox);
 
         let commit = Arc::new(Commit {
             epoch: self.config.epoch(),
@@ -88,7 +89,9 @@ impl Consensus {
             state: node.state,
             dummies: node.dummies,
         });
-        self.notary.write_certificates(self.store.highest(), &mut io.outbox);
+        if !self.is_adrift() {
+            self.notary.write_certificates(self.store.highest(), &mut io.outbox);
+        }
         let committed = Committed { commit, block: node.block };
         if let Some(incident) = committed.incident() {
             io.outbox.write(Stored::Incident(Box::new(incident)));
@@ -106,10 +109,36 @@ impl Consensus {
 
     /// S6: a validator without its record works towards signing again.
     pub fn recover_record(&mut self, links: &Links, io: &mut Io) {
+        if !self.is_adrift() {
+            self.notary.write_distrust(self.store.highest(), &mut io.outbox);
+        }
         if self.notary.record().lost && self.has_current_record() && !self.notary.has_twin() {
             let timeout = self.pacemaker.round().timeout;
             self.recovery.step(&mut self.notary, &self.store, links.members, timeout, io);
         }
+    }
+
+    /// E7: shows the members the evidence that the chain lacks. Its holder may never lead.
+    pub fn show_evidence(&self, links: &Links, io: &mut Io) {
+        if self.is_open {
+            self.evidence.show(&self.keys_of(links.members), &mut io.outbox);
+        }
+    }
+
+    /// S7: a node that is adrift asks its peers, once in a view timeout, for any blocks that they have
+    /// committed on another parent than its last.
+    pub fn compare_histories(&mut self, lineage: &Lineage, links: &Links, io: &mut Io) {
+        if !self.is_adrift() || !lineage.is_trusted(self.config.epoch()) {
+            self.next_comparison = None;
+        } else if self.next_comparison.is_none_or(|next| io.clock.is_due(next)) {
+            self.next_comparison = Some(io.wake_in(self.config.timing.view_timeout));
+            let peers = [self.keys_of(links.members), links.followers.clone()].concat();
+            io.outbox.send_to(peers, Message::GetBranch(self.store.tree().last_decided()));
+        }
+    }
+
+    fn keys_of(&self, members: Members) -> Vec<PublicKey> {
+        members.iter().map(|member| self.config.key_of(member)).collect()
     }
 
     /// Sends again what peers may have lost (P5), and asks those who are ahead (P6).

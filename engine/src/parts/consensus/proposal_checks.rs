@@ -48,7 +48,12 @@ pub(super) fn receive(
     }
     if let Some(earlier) = earlier {
         let (kind, signed) = (EvidenceKind::Proposals, [earlier, signed]);
-        return Ok(Received::Second(Box::new(Evidence { offender: leader, kind, signed })));
+        return Ok(Received::Second(Box::new(Evidence {
+            offender: leader,
+            kind,
+            signed,
+            epoch: None,
+        })));
     }
     let verdict = check_signatures(&block, store);
     let stage = verdict.map_or_else(Stage::Invalid, |()| Stage::Orphan);
@@ -64,7 +69,7 @@ fn check_signatures(block: &Block, store: &mut BlockStore) -> Result<(), Invalid
     if !votes.clone().is_sorted_by(|a, b| a.signer < b.signer) || !verifier.all(votes) {
         return Err(InvalidBlock::Attendance);
     }
-    let is_distinct = block.evidence.is_sorted_by(|a, b| a.offender < b.offender);
+    let is_distinct = block.split_evidence().0.is_sorted_by(|a, b| a.offender < b.offender);
     if !is_distinct || !block.evidence.iter().all(|one| verifier.evidence(one)) {
         return Err(InvalidBlock::Evidence);
     }

@@ -142,7 +142,10 @@ impl Recovery {
 
     fn distrust(&self, notary: &mut Notary, store: &BlockStore, io: &mut Io) {
         if !notary.record().lost && !self.is_overridden {
-            notary.distrust_record(store.highest(), &mut io.outbox);
+            notary.distrust_record();
+            if !store.is_adrift() {
+                notary.write_distrust(store.highest(), &mut io.outbox);
+            }
             io.outbox.event(if notary.has_twin() {
                 Event::KeyInUse
             } else {

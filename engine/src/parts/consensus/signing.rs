@@ -9,7 +9,7 @@ use crate::api::{Event, NodeError, TimeoutReason};
 use crate::chain::ChainState;
 use crate::committee::CommitteeSpec;
 use crate::parts::common::{Io, Note, RoundInfo};
-use crate::primitives::Members;
+use crate::primitives::{Members, Timestamp};
 use crate::types::{BatchRef, Block, BlockContent, Command, ExecutionResult};
 
 /// What the mempool and execution put into a block.
@@ -60,12 +60,14 @@ impl Consensus {
         }
         let end = next_committee.map(|spec| Command::EndEpoch(Box::new(spec)));
         let drift = self.config.timing.max_clock_drift;
+        let mut evidence = self.evidence.lacking(parent.convicted);
+        evidence.extend(self.evidence.late(&parent.block, self.store.tree()));
         let block = Arc::new(Block::new(BlockContent {
             view,
             certificates: self.store.highest().clone(),
             past_end: parent.end.is_some(),
             commands: parent.due_commands(&self.config.committee).into_iter().chain(end).collect(),
-            evidence: self.evidence.lacking(parent.convicted),
+            evidence,
             attendance: self.votes.attendance(parent, view, &mut self.store, io),
             standings: parent.in_force.digest(),
             result,
@@ -97,6 +99,7 @@ impl Consensus {
     /// certified already: a suspended validator's late vote is its attendance (L3).
     pub fn candidates(&self) -> Vec<Arc<Block>> {
         self.signer()
+            .filter(|_| !self.is_adrift())
             .map(|_| self.proposals.at(Stage::Valid).cloned().collect())
             .unwrap_or_default()
     }
@@ -132,16 +135,28 @@ impl Consensus {
         let Some(parent) = self.store.tree().state(&block.parent()) else {
             return Some(TimeoutReason::MissingParent);
         };
-        readiness(parent, block).or_else(|| {
-            // P9: a timestamp after the parent's may be at most `max_clock_drift` ahead of the clock.
-            let ahead =
-                Duration::from_millis(block.timestamp.0.saturating_sub(io.clock.now.wall.0));
-            let wait = ahead.saturating_sub(self.config.timing.max_clock_drift);
-            (block.timestamp > parent.timestamp && !wait.is_zero()).then(|| {
+        readiness(parent, block).or_else(|| self.wrong_time(parent, block, io))
+    }
+
+    /// P9: a timestamp after the parent's may be at most `max_clock_drift` ahead. With payload it may
+    /// be that and a round's two timeouts behind, so that no transaction is dated far back.
+    fn wrong_time(&self, parent: &ChainState, block: &Block, io: &mut Io) -> Option<TimeoutReason> {
+        let (now, drift) = (io.clock.now, self.config.timing.max_clock_drift);
+        let median = || self.clocks.median(self.config.me?, now);
+        let gap =
+            |from: Timestamp, to: Timestamp| Duration::from_millis(to.0.saturating_sub(from.0));
+        if block.timestamp > parent.timestamp && gap(now.wall, block.timestamp) > drift {
+            let clock = now.wall.max(median().unwrap_or(now.wall));
+            let wait = gap(clock, block.timestamp).saturating_sub(drift);
+            if !wait.is_zero() {
                 io.wake_in(wait);
-                TimeoutReason::TimestampAhead
-            })
-        })
+                return Some(TimeoutReason::TimestampAhead);
+            }
+        }
+        let oldest = drift.saturating_add(self.pacemaker.round().timeout * 2);
+        let is_old = |clock| gap(block.timestamp, clock) > oldest;
+        (!block.payload.is_empty() && is_old(now.wall) && median().is_some_and(is_old))
+            .then_some(TimeoutReason::TimestampBehind)
     }
 
     /// Signs a NEWVIEW if the pacemaker says that one is due.
@@ -150,6 +165,9 @@ impl Consensus {
         readiness: impl Readiness,
         io: &mut Io,
     ) -> Result<(), NodeError> {
+        if self.is_adrift() {
+            return Ok(());
+        }
         let entry = self.pacemaker.round().entry;
         let has_proposal = self.proposal_of_round().is_some_and(|seen| seen.block.entry() == entry);
         let Some(view) = self.pacemaker.due_timeout(self.notary.record(), has_proposal, io) else {

@@ -1,6 +1,7 @@
 //! The consensus part's state, and what others may read of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::block_store::BlockStore;
 use super::broadcaster::Broadcaster;
@@ -12,9 +13,10 @@ use super::tally::{Clocks, Proposals, Seen, Stage};
 use super::vote_collector::VoteCollector;
 use crate::api::NodeError;
 use crate::chain::{ChainState, Lineage, Node, Tree};
+use crate::committee::Committee;
 use crate::io::Now;
 use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Notary, RoundInfo};
-use crate::primitives::{Members, ValidatorIndex, View};
+use crate::primitives::{Epoch, Members, ValidatorIndex, View};
 use crate::types::{BlockRef, Certificates, Evidence, Qc};
 
 /// Decides the order of blocks in one epoch.
@@ -32,6 +34,8 @@ pub(crate) struct Consensus {
     pub(super) recovery: Recovery,
     pub(super) broadcaster: Broadcaster,
     pub(super) budget: Budget,
+    /// While it is adrift, when to ask again whether a peer has another history.
+    pub(super) next_comparison: Option<Duration>,
 }
 
 /// What consensus starts an epoch from, or goes on from after a restart.
@@ -40,25 +44,33 @@ pub(crate) struct Start {
     pub is_open: bool,
     pub highest: Certificates,
     pub tree: Tree,
-    pub evidence: Vec<Evidence>,
+    pub evidence: Vec<(Epoch, Evidence)>,
+    /// The committees of the epochs so far.
+    pub committees: Vec<Committee>,
     pub sign_without_record: bool,
 }
 
 impl Consensus {
     pub fn new(config: EpochConfig, notary: Notary, start: Start, io: &Io) -> Self {
-        let Start { genesis, is_open, highest, tree, evidence, sign_without_record } = start;
+        let Start { genesis, is_open, highest, tree, evidence, committees, sign_without_record } =
+            start;
+        let evidence = EvidencePool::new(config.epoch(), tree.root().convicted, evidence);
+        let pacemaker = Pacemaker::new(config.clone(), highest.entry(), io.now());
+        let mut store = BlockStore::new(config.clone(), genesis, highest, tree);
+        store.verifier().set_earlier(&committees);
         Self {
             is_open,
             notary,
-            pacemaker: Pacemaker::new(config.clone(), highest.entry(), io.now()),
-            store: BlockStore::new(config.clone(), genesis, highest, tree),
+            pacemaker,
+            store,
             proposals: Proposals::default(),
             votes: VoteCollector::new(config.clone()),
             clocks: Clocks::new(config.committee.clone()),
-            evidence: EvidencePool::new(evidence),
+            evidence,
             recovery: Recovery::new(config.clone(), sign_without_record),
             broadcaster: Broadcaster::new(config.others),
             budget: Budget::new(&config.committee),
+            next_comparison: None,
             config,
         }
     }
@@ -100,6 +112,16 @@ impl Consensus {
     /// Lends the notary to the mempool, with the blocks that tell it what to sign.
     pub fn lend_notary(&mut self) -> (&mut Notary, &Tree) {
         (&mut self.notary, self.store.tree())
+    }
+
+    /// The evidence that the next epoch takes over.
+    pub fn evidence(&self) -> Vec<(Epoch, Evidence)> {
+        self.evidence.stored()
+    }
+
+    /// S7: whether its highest QC may be of another history than its chain.
+    pub fn is_adrift(&self) -> bool {
+        self.store.is_adrift()
     }
 
     /// The proposals that may yet get a vote, the latest first.
@@ -163,6 +185,11 @@ impl Consensus {
     /// How many votes it holds, and how many proposals that are not in the tree.
     pub fn sizes(&self) -> (usize, usize) {
         (self.votes.size(), self.proposals.unproven().count())
+    }
+
+    /// How many signatures it has checked in this epoch, those of batches apart.
+    pub fn checks(&mut self) -> u64 {
+        self.store.verifier().checks()
     }
 
     /// Sets the operator's `sign_without_record` without a restart.

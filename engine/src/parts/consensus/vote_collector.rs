@@ -47,6 +47,7 @@ impl VoteCollector {
                     offender: voter,
                     kind,
                     signed,
+                    epoch: None,
                 }));
             }
         }

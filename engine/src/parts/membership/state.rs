@@ -29,6 +29,8 @@ pub(crate) struct Membership {
     config: EpochConfig,
     handover: Handover,
     change: Change,
+    /// The first epoch whose end is not stored, since it may be of another history (S7).
+    deferred: Option<Epoch>,
 }
 
 impl Membership {
@@ -46,8 +48,17 @@ impl Membership {
         let handover = Handover::new(root, has_left(&lineage, &config, &key));
         let (lineage, peers, change) =
             (Arc::new(lineage), Peers::default(), Change::new(key, config.clone()));
-        let mut membership =
-            Self { key, options, lineage, peers, last_tick: None, config, handover, change };
+        let mut membership = Self {
+            key,
+            options,
+            lineage,
+            peers,
+            last_tick: None,
+            config,
+            handover,
+            change,
+            deferred: None,
+        };
         membership.update_roster(io);
         membership
     }
@@ -302,6 +313,20 @@ impl Membership {
         }
     }
 
+    /// S7: keeps the end of the open epoch, and any later one, out of the store for now.
+    pub fn defer_ends(&mut self) {
+        if self.is_open() {
+            self.deferred = Some(self.config.epoch());
+        }
+    }
+
+    /// They have turned out to be of this node's chain.
+    pub fn store_ends(&mut self, io: &mut Io) {
+        if let Some(from) = self.deferred.take() {
+            self.write_ends(from, io);
+        }
+    }
+
     pub fn on_end(
         &mut self,
         from: PublicKey,
@@ -381,11 +406,8 @@ impl Membership {
     ) -> Result<(), NodeError> {
         let (epoch, was_open) = (self.lineage.latest().epoch(), self.is_open());
         Arc::make_mut(&mut self.lineage).extend(proof.clone(), next)?;
-        // The store takes only those that go on from epoch 0 without a gap.
-        let joined =
-            (epoch.0..).map(Epoch).map_while(|epoch| Some((epoch, self.lineage.end_of(epoch)?)));
-        for (epoch, end) in joined.filter(|_| self.lineage.origin().is_some()) {
-            io.outbox.write_in(epoch, Stored::End(end.clone()));
+        if self.deferred.is_none() {
+            self.write_ends(epoch, io);
         }
         self.update_roster(io);
         if was_open && self.config.me.is_some() {
@@ -393,6 +415,15 @@ impl Membership {
             io.outbox.send_in(epoch, self.links().all.clone(), Message::End(proof));
         }
         Ok(())
+    }
+
+    /// The store takes only those that go on from epoch 0 without a gap.
+    fn write_ends(&self, from: Epoch, io: &mut Io) {
+        let joined =
+            (from.0..).map(Epoch).map_while(|epoch| Some((epoch, self.lineage.end_of(epoch)?)));
+        for (epoch, end) in joined.filter(|_| self.lineage.origin().is_some()) {
+            io.outbox.write_in(epoch, Stored::End(end.clone()));
+        }
     }
 
     fn update_roster(&mut self, io: &mut Io) {

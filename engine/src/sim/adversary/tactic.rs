@@ -32,6 +32,12 @@ pub enum Tactic {
     Flood,
     /// Completes the QC of its own block in secret, and shows it once the others have given up.
     HiddenCertificates,
+    /// Has every key of the epochs before a node's committee file, and shows it another past.
+    OldKeys,
+    /// Sends bursts of messages that are true, cost signature checks, and change nothing.
+    UselessMessages,
+    /// Reports a time that is two hours behind, and gives its blocks their parents' timestamps.
+    FalseClocks,
     /// Shows one validator a block of batches that nobody else has, in place of its real one.
     DecoyBlocks,
     /// Gives batches to a bare quorum, and neither serves them nor votes for a block that names them.
@@ -40,7 +46,7 @@ pub enum Tactic {
 
 impl Tactic {
     /// All of them.
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 19] = [
         Self::DoubleProposals,
         Self::DoubleVotes,
         Self::Secretive,
@@ -55,6 +61,9 @@ impl Tactic {
         Self::NeverProposes,
         Self::Flood,
         Self::HiddenCertificates,
+        Self::OldKeys,
+        Self::UselessMessages,
+        Self::FalseClocks,
         Self::DecoyBlocks,
         Self::BareQuorums,
     ];

@@ -6,6 +6,7 @@ mod copies;
 mod signatures;
 mod submissions;
 mod verdict;
+mod work;
 
 pub(super) use chain::ChainMonitor;
 pub(super) use copies::CopyMonitor;
@@ -14,3 +15,4 @@ pub(super) use submissions::SubmissionMonitor;
 pub use submissions::{Outcome, SubmissionId};
 pub use verdict::{Property, Violation};
 pub(super) use verdict::{Verdict, require};
+pub(super) use work::WorkMonitor;

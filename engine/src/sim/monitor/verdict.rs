@@ -31,6 +31,16 @@ pub enum Property {
     Standings,
     /// On links that lose nothing, however full, a host is sent at most 1.2 times the payload.
     SentOnce,
+    /// A peer's consensus messages that change nothing cost few signature checks.
+    BoundedWork,
+    /// An honest leader's timestamp is near the honest clocks, whatever the faulty report.
+    TrueTime,
+    /// On a timely network the application gets evidence against everyone whom an honest node caught.
+    EvidenceDelivered,
+    /// On a timely network blocks keep to the pace of the applications.
+    Paced,
+    /// A validator whose results differ from a third's is not healthy, and passes no barrier.
+    NoDoubtfulAnswer,
     /// On a timely network honest leaders pass over an honest author only for others' turns.
     EvenTurns,
 }

@@ -11,8 +11,13 @@ impl<A: Application> Run<'_, A> {
             self.name_committees(1);
         }
         let simulation = &mut self.simulation;
-        for &host in &self.plan.amnesiac {
-            if simulation.chance(0.02) {
+        let is_member =
+            |host: &usize| self.plan.committees.iter().flatten().any(|(one, _)| one == host);
+        // A follower that never joins may start afresh as often as it likes.
+        let followers =
+            (simulation.first.size()..self.plan.strangers.start).filter(|one| !is_member(one));
+        for host in self.plan.amnesiac.iter().copied().chain(followers) {
+            if simulation.chance(if self.plan.amnesiac.contains(&host) { 0.02 } else { 0.05 }) {
                 simulation.wipe(host);
                 // Its operator may take the committee file of any epoch that has begun.
                 let epoch = Epoch(simulation.rng.u64(..=simulation.committee().epoch().0));

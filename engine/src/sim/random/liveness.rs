@@ -6,7 +6,7 @@ use super::run::Run;
 use crate::api::Application;
 use crate::chain::DummyReason;
 use crate::committee::Committee;
-use crate::primitives::{Epoch, Height, ValidatorIndex, View};
+use crate::primitives::{Epoch, Height, PublicKey, ValidatorIndex, View};
 use crate::sim::monitor::{Property, Verdict, Violation, require};
 
 /// The calm lasts for at least this many blocks after everyone is in step.
@@ -117,6 +117,17 @@ impl<A: Application> Run<'_, A> {
         require(hoarding.is_none(), Property::BoundedMemory, || {
             format!("host {hoarding:?} has stored batches that no pruning removes")
         })?;
+        let is_delivered = |offence: &&(Epoch, PublicKey)| {
+            simulation
+                .hosts
+                .iter()
+                .any(|host| host.executor.application.convicted.contains(offence))
+        };
+        let lost = live
+            .iter()
+            .flat_map(|host| &simulation.hosts[*host].caught)
+            .find(|one| !is_delivered(one));
+        require(lost.is_none(), Property::EvidenceDelivered, || format!("{lost:?}"))?;
         let owing = simulation.submissions.waiting_hosts().find(|host| live.contains(host));
         require(owing.is_none(), Property::Progress, || format!("host {owing:?} owes a receipt"))
     }

@@ -33,6 +33,15 @@ pub(super) struct Plan {
     /// Whether the storm aims at the moments when a Suspend or a Resume takes effect.
     pub aims_at_commands: bool,
     pub thin: Option<ThinLinks>,
+    pub mistake: Option<Mistake>,
+}
+
+/// What the honest get wrong at the end of a run.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Mistake {
+    SlowApplications,
+    DivergingApplications,
+    AbsentCommittee,
 }
 
 /// Links that are far thinner than real ones, so that a cheap load fills them.
@@ -105,6 +114,7 @@ impl Plan {
             load,
             storm,
             thin: None,
+            mistake: None,
         };
         let total: u128 = weights.iter().copied().map(u128::from).sum();
         let mut hosts: Vec<_> = (0..weights.len()).map(|host| (rng.u64(..), host)).collect();
@@ -149,6 +159,10 @@ impl Plan {
             // Tiny blocks would keep the links empty.
             setup.spec.limits = Limits::default();
         }
+        let mistakes =
+            [Mistake::SlowApplications, Mistake::DivergingApplications, Mistake::AbsentCommittee];
+        plan.mistake =
+            mistakes.get(usize::from(rng.u8(..16))).copied().filter(|_| plan.thin.is_none());
         (plan, setup)
     }
 

@@ -96,6 +96,7 @@ impl<A: Application> Run<'_, A> {
         self.storm()?;
         let (live, recovery) = self.calm()?;
         thin.map_or(Ok(()), |thin| self.overload(thin, &live))?;
+        self.plan.mistake.map_or(Ok(()), |mistake| self.make_mistake(mistake, &live))?;
         Ok(self.report(recovery))
     }
 }

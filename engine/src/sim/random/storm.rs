@@ -9,6 +9,9 @@ use crate::primitives::Height;
 use crate::sim::monitor::Violation;
 use crate::sim::setup::{Link, Machine};
 
+/// By how many milliseconds an honest clock may be wrong.
+const MOST_SKEW: i64 = 30_000;
+
 impl<A: Application> Run<'_, A> {
     pub(super) fn storm(&mut self) -> Result<(), Violation> {
         let (plan, spec) = (&self.plan, self.simulation.committee().spec().clone());
@@ -19,6 +22,7 @@ impl<A: Application> Run<'_, A> {
                 spec.timing, spec.suspension, spec.limits
             )
         });
+        self.simulation.clock_error = Some(Duration::from_millis(3 * MOST_SKEW as u64));
         for (host, tactics) in &plan.byzantine {
             self.simulation.corrupt(*host, tactics);
         }
@@ -115,7 +119,7 @@ impl<A: Application> Run<'_, A> {
                 };
                 let (reaction, sync, apply) =
                     (slowness(timeout / 4), slowness(timeout / 2), slowness(timeout));
-                let clock_skew = simulation.rng.i64(-1..=1) * simulation.rng.i64(0..30_000);
+                let clock_skew = simulation.rng.i64(-1..=1) * simulation.rng.i64(0..MOST_SKEW);
                 let machine = Machine { reaction, sync, apply, clock_skew };
                 simulation.note(|| format!("host {host} becomes {machine:?}"));
                 *simulation.machine(host) = machine;

@@ -56,8 +56,7 @@ impl<A: Application> Simulation<A> {
         let options = Options { peers: (0..known).map(peer).collect(), ..options };
         let count = forge.signers.len() + twins.len();
         let host = |number: ValidatorIndex| {
-            let application =
-                Reconfigurable { inner: new_application(), schedule: schedule.clone() };
+            let application = Reconfigurable::new(new_application(), schedule.clone());
             let key = forge.signers[number.get()].public_key();
             let mut host = Host::new(number, key, committee.clone(), application);
             // A twin would otherwise notice the other's signatures, and stop signing.
@@ -80,6 +79,7 @@ impl<A: Application> Simulation<A> {
             hosts,
             traffic: Traffic::default(),
             command_vote_delay: Duration::ZERO,
+            clock_error: None,
             chain: ChainMonitor::default(),
             signed: BTreeMap::new(),
             submissions: SubmissionMonitor::default(),

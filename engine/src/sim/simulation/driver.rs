@@ -89,8 +89,14 @@ impl<A: Application> Simulation<A> {
             self.react_as_adversary(index, message);
         }
         let now = self.hosts[index].clocks(self.now());
+        let suspect = self.suspect(&input);
         if let Some(replica) = &mut self.hosts[index].replica {
+            let before = suspect.map(|peer| (peer, replica.work()));
             replica.handle(now, input)?;
+            if let Some((peer, before)) = before {
+                let verdict = self.observe_work(index, peer, before);
+                self.record_verdict(index, verdict);
+            }
             self.request_step(index);
         }
         Ok(())

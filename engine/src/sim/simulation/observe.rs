@@ -1,17 +1,26 @@
 //! Shows the monitors what the hosts write and report.
 
+use std::time::Duration;
+
 use super::state::Simulation;
 use crate::api::{Application, Event};
-use crate::io::Stored;
-use crate::primitives::Epoch;
+use crate::io::{Input, Message, Stored};
+use crate::primitives::{Epoch, PublicKey, View};
+use crate::sim::host::START;
 use crate::sim::monitor::{Property, Verdict, require};
+use crate::types::Block;
 
 impl<A: Application> Simulation<A> {
     pub(super) fn observe_write(&mut self, host: usize, epoch: Epoch, item: &Stored) -> Verdict {
         self.forge.select(epoch);
         let me = self.forge.committee.index_of(&self.hosts[host].key);
         match item {
-            Stored::Block(block) => self.forge.learn(block),
+            Stored::Block(block) => {
+                // Only its leader stores a block that nobody has seen.
+                let is_own = self.forge.block(&block.reference()).is_none();
+                self.forge.learn(block);
+                return if is_own { self.observe_time(block) } else { Ok(()) };
+            }
             _ if !self.is_honest(host) => {}
             Stored::Voting(record) => {
                 if let Some((me, block)) = me.zip(record.voted_for) {
@@ -36,12 +45,62 @@ impl<A: Application> Simulation<A> {
         Ok(())
     }
 
+    fn observe_time(&self, block: &Block) -> Verdict {
+        let now = START + self.now().as_millis() as u64;
+        let error = Duration::from_millis(block.timestamp.0.abs_diff(now));
+        require(self.clock_error.is_none_or(|most| error <= most), Property::TrueTime, || {
+            format!("its timestamp for view {} is wrong by {error:?}", block.view)
+        })
+    }
+
+    /// The sender, if this is a consensus message of a faulty one.
+    pub(super) fn suspect(&self, input: &Input) -> Option<PublicKey> {
+        let Input::Message(
+            peer,
+            _,
+            Message::Proposal(_)
+            | Message::Vote(_)
+            | Message::NewView(_)
+            | Message::Certificates { .. },
+        ) = input
+        else {
+            return None;
+        };
+        (!self.faulty.is_empty() && self.faulty.contains(self.forge.number_of(peer)))
+            .then_some(*peer)
+    }
+
+    /// A message of `peer` has been handled, and the replica's work stood at `before`.
+    pub(super) fn observe_work(
+        &mut self,
+        index: usize,
+        peer: PublicKey,
+        before: (u64, (View, View)),
+    ) -> Verdict {
+        let now = self.now();
+        let host = &mut self.hosts[index];
+        let replica = host.replica.as_mut().expect("it has just handled a message");
+        let ((checks, progress), committee) = (replica.work(), replica.committee());
+        let wasted = if progress == before.1 { checks - before.0 } else { 0 };
+        let window = host.options.timing(&committee.spec().timing).view_timeout / 2;
+        let monitor = host.wasted.entry((committee.epoch(), peer)).or_default();
+        monitor.note(wasted, (progress.0, committee.size()), now, window)
+    }
+
     pub(super) fn observe_event(&mut self, index: usize, event: &Event) -> Verdict {
         let host = &mut self.hosts[index];
         let accused = match event {
             Event::BadMessage { peer, .. } => host.committee.validator(*peer).key,
             Event::BadGuestMessage { key, .. } => *key,
-            Event::Equivocation(evidence) => host.committee.validator(evidence.offender).key,
+            Event::Equivocation(evidence) | Event::LateEquivocation { evidence, .. } => {
+                let committee = match event {
+                    Event::LateEquivocation { committee, .. } => committee,
+                    _ => &host.committee,
+                };
+                let key = committee.validator(evidence.offender).key;
+                host.caught.insert((committee.epoch(), key));
+                key
+            }
             Event::UnknownSignature | Event::KeyInUse if !host.is_from_backup => host.key,
             Event::EpochStarted { committee, .. } => {
                 host.committee = committee.clone();

@@ -23,6 +23,7 @@ impl<A: Application> Simulation<A> {
             return;
         }
         host.boot += 1;
+        (host.caught, host.wasted) = Default::default();
         host.frozen_until = Duration::ZERO;
         let rng = &mut self.rng;
         host.archive

@@ -39,6 +39,8 @@ pub struct Simulation<A = Hasher> {
     pub(super) traffic: Traffic,
     /// How long the votes that would put a command in force are held up.
     pub(in crate::sim) command_vote_delay: Duration,
+    /// By how much an honest leader's timestamp may be wrong, if that is checked.
+    pub(in crate::sim) clock_error: Option<Duration>,
     pub(in crate::sim) chain: ChainMonitor,
     pub(super) signed: BTreeMap<(ValidatorIndex, Epoch), SignatureMonitor>,
     pub(in crate::sim) submissions: SubmissionMonitor,

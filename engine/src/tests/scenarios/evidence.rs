@@ -1,10 +1,10 @@
 //! Proof of double signing, from the second signature to the application.
 
-use super::{DELAY, Ledger, Run, index, members};
-use crate::api::Event;
+use super::{DELAY, Ledger, Run, index, members, ms};
+use crate::api::{Application, Applied, CommittedBlock, Context, Event};
 use crate::io::Message;
-use crate::primitives::{Digest, Timestamp, View, encode};
-use crate::sim::{Setup, Signatures, Simulation};
+use crate::primitives::{BoxError, Digest, Epoch, Height, Timestamp, View, encode};
+use crate::sim::{Hasher, Setup, Signatures, Simulation};
 use crate::types::{BlockContent, BlockRef, Evidence, EvidenceKind};
 
 const KINDS: [EvidenceKind; 2] = [EvidenceKind::Proposals, EvidenceKind::Votes];
@@ -102,4 +102,96 @@ fn votes_in_two_different_views_prove_nothing() {
     let [first, second] = evidence.signed;
     let later = run.forge.vote(index(0), BlockRef { view: View(2), ..second.block });
     assert!(!Evidence { signed: [first, later], ..evidence }.verify(run.committee()));
+}
+
+/// Remembers the late evidence that it is given, with the epoch of each.
+#[derive(Default)]
+struct Court(Hasher, Vec<(Epoch, Evidence)>);
+
+impl Application for Court {
+    fn last_applied(&self) -> (Height, Digest) {
+        self.0.last_applied()
+    }
+
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut Context<'_>,
+    ) -> Result<Applied, BoxError> {
+        if let Some((committee, evidence)) = context.late_evidence() {
+            assert!(evidence.verify(committee) && !evidence.verify(context.committee()));
+            self.1.push((committee.epoch(), evidence.clone()));
+        }
+        self.0.apply(block, context)
+    }
+}
+
+#[test]
+fn evidence_that_misses_its_epoch_reaches_every_application_once_though_its_holder_has_left() {
+    for (epoch, later_epochs) in [(0, 1), (1, 2)] {
+        let setup = Setup { signatures: Signatures::Real, followers: 2, ..Setup::equal(4) };
+        let mut run = Run::of(Simulation::with_application(setup, Court::default).unwrap());
+        run.corrupt(0, &[]);
+        (0..epoch).for_each(|_| run.hand_over(&[0, 1, 2, 3], |_| ()));
+        run.commit(2);
+        run.lose(|_, _, message| matches!(message, Message::Evidence(_)));
+        run.name_committee(&[(1, 1), (2, 1), (4, 1), (5, 1)], |_| ());
+        // No block of the epoch that is committed comes after this one.
+        let last = run.until_proposed(|block| !block.commands.is_empty()).reference();
+        for id in [last.id, Digest([1; 32])] {
+            let vote = run.forge.vote(index(0), BlockRef { id, ..last });
+            run.transmit(0, members([3]), &Message::Vote(vote));
+        }
+        run.commit(4);
+        (1..later_epochs).for_each(|_| run.hand_over(&[5, 4, 2, 1], |_| ()));
+        run.crash(3);
+        run.start(3);
+        run.heal();
+        run.commit(6);
+        (1..6).for_each(|host| run.crash(host));
+        (1..6).for_each(|host| run.start(host));
+        run.commit(12);
+        for host in 1..6 {
+            let [(of, evidence)] = &run.application(host).1[..] else { panic!("not once") };
+            assert_eq!(
+                (*of, evidence.offender, evidence.view()),
+                (Epoch(epoch), index(0), last.view)
+            );
+            assert_eq!(run.count(host, |event| event.name() == "equivocation"), 1);
+        }
+        assert!(run.chain().iter().all(|block| block.evidence.is_empty()));
+    }
+}
+
+#[test]
+fn a_block_may_carry_one_true_proof_of_an_earlier_epoch() {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.corrupt(0, &[]);
+    let block = run.until_proposed(|_| true).reference();
+    let signed =
+        [1, 2].map(|id| run.forge.vote(index(0), BlockRef { id: Digest([id; 32]), ..block }));
+    let late =
+        Evidence { offender: index(0), kind: EvidenceKind::Votes, signed, epoch: Some(Epoch(0)) };
+    run.hand_over(&[0, 1, 2, 3], |_| ());
+    let cases = [
+        (vec![late.clone()], true),
+        (vec![late.clone(), late.clone()], false),
+        (vec![late.with_epoch(None)], false),
+        (vec![late.with_epoch(Some(Epoch(1)))], false),
+        (vec![Evidence { offender: index(1), ..late.clone() }], false),
+        (vec![Evidence { offender: index(999), ..late.clone() }], false),
+    ];
+    for (evidence, is_valid) in cases {
+        run.commit(1);
+        let honest = run.until_proposed(|block| block.view.0 % 4 == 1);
+        let proposal =
+            run.forge.proposal(BlockContent { evidence, ..BlockContent::clone(&honest) });
+        let (block, delay) = (proposal.block.reference(), ms(1));
+        // It overtakes the honest one.
+        run.link(0, 1).delay = delay;
+        run.transmit(0, members([1]), &Message::Proposal(proposal));
+        run.link(0, 1).delay = DELAY;
+        run.commit(3);
+        assert_eq!(run.sent.iter().any(|sent| sent.vote() == Some(block)), is_valid);
+    }
 }

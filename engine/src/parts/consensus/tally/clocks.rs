@@ -1,11 +1,11 @@
-//! What the peers' clocks say, so that a leader with a fast clock does not lose its turns (P9).
+//! What the peers' clocks say, so that no minority of wrong or false ones moves the chain's time (P9).
 
 use std::time::Duration;
 
 use crate::committee::Committee;
 use crate::io::Now;
 use crate::parts::common::highest_reached;
-use crate::primitives::{Members, Timestamp, ValidatorIndex};
+use crate::primitives::{Members, Timestamp, ValidatorIndex, Weight};
 
 pub(crate) struct Clocks {
     committee: Committee,
@@ -28,15 +28,32 @@ impl Clocks {
         peers.iter().filter_map(|peer| Some((peer, own - self.offsets[peer.get()]?))).collect()
     }
 
-    /// One's own time, but no later than a quorum will accept with half the allowance to spare.
-    pub fn acceptable_time(&self, me: ValidatorIndex, now: Now, drift: Duration) -> Timestamp {
+    /// The latest time that most of the weight that has been heard has reached, if that is over a
+    /// third of all. Once a quorum has been heard, it lies between the clocks of honest validators.
+    pub fn median(&self, me: ValidatorIndex, now: Now) -> Option<Timestamp> {
         let clocks = self.committee.indexes().filter_map(|validator| {
             let peer = self.offsets[validator.get()].map(|at| at + now.elapsed.as_millis() as i128);
             Some((validator, if validator == me { now.wall.0.into() } else { peer? }))
         });
-        let allowance = drift.as_millis() as i128 / 2;
-        highest_reached(&self.committee, clocks, |weight| weight >= self.committee.quorum())
-            .and_then(|clock| u64::try_from(clock + allowance).ok())
-            .map_or(now.wall, |latest| now.wall.min(Timestamp(latest)))
+        let heard = self.heard(me);
+        let is_most = |weight| weight > heard - weight && self.committee.exceeds_third(weight);
+        let median: i128 = highest_reached(&self.committee, clocks, is_most)?;
+        Some(Timestamp(median.clamp(0, u64::MAX.into()) as u64))
+    }
+
+    /// One's own time, but within half the `drift` of the median once a quorum has been heard.
+    pub fn acceptable_time(&self, me: ValidatorIndex, now: Now, drift: Duration) -> Timestamp {
+        let allowance = drift.as_millis() as u64 / 2;
+        let median = self.median(me, now).filter(|_| self.heard(me) >= self.committee.quorum());
+        median.map_or(now.wall, |Timestamp(median)| {
+            let [earliest, latest] =
+                [median.saturating_sub(allowance), median.saturating_add(allowance)];
+            Timestamp(now.wall.0.clamp(earliest, latest))
+        })
+    }
+
+    fn heard(&self, me: ValidatorIndex) -> Weight {
+        let is_heard = |one: &ValidatorIndex| *one == me || self.offsets[one.get()].is_some();
+        self.committee.weight_of(self.committee.indexes().filter(is_heard).collect())
     }
 }

@@ -10,7 +10,8 @@ fn two_votes_for_one_view_are_stored_logged_and_shown_to_everyone() {
     let evidence = Box::new(s.f.double_vote(1, 1));
     evidence.signed.iter().for_each(|vote| s.receive(1, Message::Vote(*vote)).unwrap());
     let out = s.take();
-    assert!(matches!(&out.stored[..], [Stored::Evidence(stored)] if *stored == evidence));
+    let waiting = evidence.with_epoch(Some(crate::Epoch(0)));
+    assert!(matches!(&out.stored[..], [Stored::Evidence(stored)] if **stored == waiting));
     assert_eq!(out.events, [Event::Equivocation(evidence.clone())]);
     assert_eq!(out.sent, [(members(0..3), Message::Evidence(evidence))]);
 }

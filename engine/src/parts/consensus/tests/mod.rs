@@ -53,6 +53,7 @@ impl Subject {
             highest: f.highest.clone(),
             tree: std::mem::replace(&mut f.tree, empty),
             evidence: Vec::new(),
+            committees: Vec::new(),
             sign_without_record,
         };
         let consensus = Consensus::new(f.config.clone(), f.notary(record), start, &io);

@@ -40,13 +40,13 @@ fn a_newview_counts_for_earlier_views_and_a_lower_one_does_not_replace_it() {
 }
 
 #[test]
-fn a_leader_with_a_fast_clock_keeps_within_half_the_drift_of_a_quorum() {
+fn a_leader_with_a_fast_clock_keeps_within_half_the_drift_of_the_median() {
     let mut clocks = Clocks::new(Fixture::new(ME).committee().clone());
     let time = |clocks: &Clocks| clocks.acceptable_time(index(ME), at(60_000), ms(10_000)).0;
     clocks.note(index(0), Timestamp(30_000), at(59_000));
     assert_eq!(time(&clocks), 60_000);
     clocks.note(index(1), Timestamp(20_000), at(59_000));
-    assert_eq!(time(&clocks), 21_000 + 5_000);
+    assert_eq!(time(&clocks), 31_000 + 5_000);
     assert_eq!(clocks.leads(members([1, 2]), at(60_000)), [(index(1), 39_000)]);
 }
 
@@ -56,7 +56,10 @@ fn one_absurd_clock_does_not_move_a_leaders_timestamp() {
         let mut clocks = Clocks::new(Fixture::new(ME).committee().clone());
         for (peer, clock) in [absurd, 60_000, 60_000].into_iter().enumerate() {
             clocks.note(index(peer), Timestamp(clock), at(60_000));
+            assert_eq!(
+                clocks.acceptable_time(index(ME), at(61_000), ms(10_000)),
+                Timestamp(61_000)
+            );
         }
-        assert_eq!(clocks.acceptable_time(index(ME), at(61_000), ms(10_000)), Timestamp(61_000));
     }
 }

@@ -34,6 +34,11 @@ impl<A: Application> Simulation<A> {
         message: &Message,
     ) {
         match message {
+            Message::GetEnd | Message::GetBlocks { .. }
+                if self.uses(host, Tactic::OldKeys, 1.0) =>
+            {
+                self.forge_the_past(host)
+            }
             _ if self.member(host).is_none() => {}
             Message::NewView(_) if self.uses(host, Tactic::HiddenCertificates, 0.7) => {
                 self.reveal(host)
@@ -69,6 +74,11 @@ impl<A: Application> Simulation<A> {
             return;
         }
         let to = self.audience_while_hiding(host, to, &message);
+        if let Message::Report(report) = &mut message
+            && self.uses(host, Tactic::FalseClocks, 1.0)
+        {
+            report.clock.0 = report.clock.0.saturating_sub(2 * 3_600_000);
+        }
         match &mut message {
             Message::Proposal(proposal) => return self.propose_as_adversary(host, to, proposal),
             Message::Vote(vote) => self.misuse_vote(host, to, vote.block),

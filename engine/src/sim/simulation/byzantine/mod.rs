@@ -4,5 +4,6 @@ mod batches;
 mod hiding;
 mod lies;
 mod means;
+mod old_keys;
 mod proposals;
 mod votes;

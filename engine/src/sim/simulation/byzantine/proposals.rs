@@ -14,6 +14,11 @@ impl<A: Application> Simulation<A> {
         }
         let mut content = BlockContent::clone(&honest.block);
 
+        if self.uses(host, Tactic::FalseClocks, 1.0)
+            && let Some(parent) = self.forge.state(&content.parent())
+        {
+            content.timestamp = parent.timestamp;
+        }
         if self.uses(host, Tactic::FalseSkips, 0.5) {
             content = self.on_grandparent(content);
         }

@@ -32,6 +32,26 @@ impl<A: Application> Simulation<A> {
             let victims = self.some_of(to);
             (0..12).for_each(|_| self.flood(host, victims, block));
         }
+        if self.uses(host, Tactic::UselessMessages, 0.01) {
+            let victim = self.any_host();
+            self.waste_checks(host, to.without(to.without(self.validator(victim))), block);
+        }
+    }
+
+    /// Votes for ever new blocks, and NEWVIEWs for ever later views with old certificates.
+    fn waste_checks(&mut self, host: usize, to: Members, block: BlockRef) {
+        let me = self.me(host);
+        for number in 0..64 * self.forge.committee.size() as u64 * to.len() as u64 {
+            let message = if number % 8 == 0 {
+                let view = View(block.view.0 + self.now().as_micros() as u64 + number);
+                let recalled = self.recalled_certificates();
+                self.forge.newview(me, view, recalled)
+            } else {
+                let id = Digest::of("rota useless block", &number);
+                Message::Vote(self.forge.vote(me, BlockRef { id, ..block }))
+            };
+            self.transmit(host, to, &message);
+        }
     }
 
     fn flood(&mut self, host: usize, to: Members, block: BlockRef) {
