@@ -36,8 +36,8 @@ mod uplink;
 
 pub use adversary::Tactic;
 #[cfg(test)]
-#[cfg(test)]
 pub(crate) use disk::Disk;
+#[cfg(test)]
 pub(crate) use forge::Forge;
 pub use hasher::Hasher;
 pub use monitor::{Outcome, Property, SubmissionId, Violation};

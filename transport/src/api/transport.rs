@@ -55,10 +55,10 @@ impl Transport {
         let (key, identity) = (signer.public_key(), Identity::new(signer));
         // Each handshake gets a check of its own in place of this one.
         let server = endpoint::server_config(identity.server(KeyCheck::new(|_| false)));
-        let congestion = Common { origin: now(), repeats: Arc::default() };
+        let congestion = Common { origin: now(), redundancy: Arc::default() };
         let (local_addr, endpoint) = socket()
             .and_then(|socket| {
-                let (socket, copying) = congestion.repeats.clone().wrap(socket);
+                let (socket, copying) = congestion.redundancy.clone().wrap(socket);
                 tasks.detached(copying);
                 endpoint::open(socket, &secret, server.clone(), tasks.clone())
             })

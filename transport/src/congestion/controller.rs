@@ -10,7 +10,7 @@ use quinn_proto::RttEstimator;
 use tokio::sync::Notify;
 
 use crate::congestion::pacer::Pacer;
-use crate::congestion::repeat::Repeats;
+use crate::congestion::redundancy::Redundancy;
 use crate::congestion::window::Acked;
 use crate::util;
 
@@ -19,12 +19,14 @@ const NOTABLE_QUEUE: Duration = Duration::from_millis(4);
 const SHORTEST_TIMESTAMP_GAP: Duration = Duration::from_millis(10);
 /// Without a queue they only keep the peer's baseline fresh.
 const LONGEST_TIMESTAMP_GAP: Duration = Duration::from_secs(3);
+/// Below this share of lost packets, parity costs more than the round trips that it saves.
+const PARITY_LOSS: f64 = 0.003;
 
 /// What the connections of one transport have in common.
 pub(crate) struct Common {
     /// The zero of their timestamps.
     pub origin: Instant,
-    pub repeats: Arc<Repeats>,
+    pub redundancy: Arc<Redundancy>,
 }
 
 /// The congestion controller of one connection. Clones share the pacer.
@@ -32,7 +34,7 @@ pub(crate) struct Common {
 pub(crate) struct Congestion {
     pub pacer: Arc<Pacer>,
     pub(super) timestamp_due: Arc<Notify>,
-    repeats: Arc<Repeats>,
+    redundancy: Arc<Redundancy>,
     last_timestamp: Option<Instant>,
     /// Gathered packet by packet, until the acknowledgement ends.
     acked: Option<Acked>,
@@ -42,9 +44,9 @@ pub(crate) struct Congestion {
 
 impl Congestion {
     pub fn new(common: &Common) -> Self {
-        let (pacer, repeats) = (Arc::new(Pacer::new(common.origin)), common.repeats.clone());
+        let (pacer, redundancy) = (Arc::new(Pacer::new(common.origin)), common.redundancy.clone());
         let (backstop, timestamp_due) = (pacer.backstop(), Arc::default());
-        Self { pacer, timestamp_due, repeats, last_timestamp: None, acked: None, backstop }
+        Self { pacer, timestamp_due, redundancy, last_timestamp: None, acked: None, backstop }
     }
 
     pub fn of(connection: &Connection) -> Self {
@@ -52,10 +54,15 @@ impl Congestion {
         *controller.expect("every connection is made with this controller")
     }
 
-    /// Has the next `bytes` on `connection` sent twice, if its path is lossy.
+    /// Has the next `bytes` on `connection` sent twice if its path is lossy, and parity added to
+    /// what follows if it loses much.
     pub fn protect(&self, connection: &Connection, bytes: usize) {
-        if self.pacer.is_lossy() {
-            self.repeats.request(connection.remote_address(), bytes);
+        if let Some(loss) = self.pacer.random_loss() {
+            let to = connection.remote_address();
+            self.redundancy.repeat(to, bytes);
+            if loss >= PARITY_LOSS {
+                self.redundancy.cover(to, self.pacer.packet_bytes().into());
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 /// How many packets a verdict of "nothing unusual" takes.
 const BATCH_PACKETS: f64 = 200.0;
+const AVERAGED_PACKETS: f64 = 3000.0;
 /// Loss above this share is never taken for the path's own.
 const MOST_BACKGROUND: f64 = 0.1;
 /// Assumed until more is known, so that a lossy path does not end the first ramp.
@@ -12,6 +13,8 @@ const TOLERANCE: f64 = 0.02;
 pub(super) struct LossFilter {
     /// The share of packets that is usually lost.
     background: f64,
+    /// The share that has been lost lately, whatever the cause.
+    average: f64,
     /// In packets, since the last verdict.
     delivered: f64,
     lost: f64,
@@ -21,12 +24,18 @@ pub(super) struct LossFilter {
 
 impl LossFilter {
     pub fn new() -> Self {
-        Self { background: FIRST_BACKGROUND, delivered: 0.0, lost: 0.0, excesses: 0 }
+        Self { background: FIRST_BACKGROUND, average: 0.0, delivered: 0.0, lost: 0.0, excesses: 0 }
     }
 
     pub fn count(&mut self, delivered: f64, lost: f64) {
         self.delivered += delivered;
         self.lost += lost;
+        self.average +=
+            (lost - self.average * (delivered + lost)) / AVERAGED_PACKETS.max(delivered + lost);
+    }
+
+    pub fn average(&self) -> f64 {
+        self.average
     }
 
     /// The share that was lost, if it is more than chance and the background explain.

@@ -7,6 +7,7 @@ pub(crate) mod controller;
 mod delay;
 mod loss;
 pub(crate) mod pacer;
-pub(crate) mod repeat;
+mod parity;
+pub(crate) mod redundancy;
 pub(crate) mod timestamps;
 mod window;

@@ -92,8 +92,12 @@ impl Pacer {
         lock(&self.state).window.bytes()
     }
 
-    pub(super) fn is_lossy(&self) -> bool {
-        lock(&self.state).window.is_lossy(now())
+    pub(super) fn packet_bytes(&self) -> u16 {
+        lock(&self.state).window.packet_bytes
+    }
+
+    pub(super) fn random_loss(&self) -> Option<f64> {
+        lock(&self.state).window.random_loss(now())
     }
 
     /// Microseconds on this transport's own clock.

@@ -156,11 +156,12 @@ impl Window {
         self.base.unwrap_or_default()
     }
 
-    /// Whether the path loses packets although it has room, and is slow to repair a loss.
-    pub fn is_lossy(&self, now: Instant) -> bool {
-        self.lost_at.is_some_and(|at| now - at < LOSSY_FOR)
+    /// The share of packets that is lost, on a far path that has lost one lately and is not full.
+    pub fn random_loss(&self, now: Instant) -> Option<f64> {
+        let is_lossy = self.lost_at.is_some_and(|at| now - at < LOSSY_FOR)
             && self.full_at.is_none_or(|at| now - at >= FULL_FOR)
-            && self.base_round_trip() > NEAR
+            && self.base_round_trip() > NEAR;
+        is_lossy.then(|| self.loss.average())
     }
 
     pub fn on_limited(&mut self, now: Instant) {

@@ -2,7 +2,7 @@
 
 mod flows;
 mod log;
-mod network;
+pub(crate) mod network;
 mod plain_quic;
 mod tests;
 mod windows;

@@ -58,7 +58,7 @@ async fn a_link_that_is_full_both_ways_is_used_and_keeps_votes_quick() {
 async fn random_loss_is_not_taken_for_congestion() {
     // One way, loss, bytes every 10 ms, and the median delay that is allowed.
     for (millis, loss, bytes, most) in
-        [(50, 0.01, 65_000, 160), (50, 0.05, 13_000, 220), (100, 0.001, 130_000, 300)]
+        [(50, 0.01, 65_000, 100), (50, 0.05, 13_000, 160), (100, 0.001, 130_000, 300)]
     {
         let cluster = Cluster::start(&[link(millis, loss, 0); 2], 4).await;
         cluster.offer((0, 1, Batches), bytes, 10);
