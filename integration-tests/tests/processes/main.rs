@@ -1,5 +1,6 @@
 //! Committees of real processes on loopback. These tests need Linux, and no privileges.
 
+mod bad_links;
 mod bad_members;
 mod clients;
 mod damaged_state;
