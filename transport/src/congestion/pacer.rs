@@ -44,8 +44,9 @@ struct State {
     /// Whether a stream waits for room in the window, or for tokens.
     awaits_room: bool,
     awaits_tokens: bool,
-    /// Set by heavy loss, until quinn has sent everything again.
-    is_recovering: bool,
+    /// After heavy loss, how much quinn has yet to send of what it held then. Later writes must not
+    /// count: quinn's own pacing is slow on a busy machine, and would keep itself in force.
+    recovering: Option<u64>,
 }
 
 enum Wait {
@@ -122,6 +123,7 @@ impl Pacer {
         let mut state = lock(&self.state);
         let prepaid = state.unsent.min(bytes);
         state.unsent -= prepaid;
+        state.recovering = state.recovering.map(|rest| rest.saturating_sub(bytes));
         state.in_flight += bytes;
         state.tokens =
             (state.tokens - (bytes - prepaid) as f64).max(-(state.window.bytes() as f64));
@@ -140,8 +142,11 @@ impl Pacer {
         if !is_drained {
             state.window.on_limited(now);
         }
-        state.is_recovering &= state.unsent > state.quantum();
-        state.is_recovering |= acked.is_some_and(|acked| state.window.on_acked(now, acked));
+        state.recovering =
+            state.recovering.filter(|rest| state.unsent.min(*rest) > state.quantum());
+        if acked.is_some_and(|acked| state.window.on_acked(now, acked)) {
+            state.recovering = Some(state.unsent);
+        }
         self.wake(now, &mut state);
     }
 
@@ -150,10 +155,11 @@ impl Pacer {
         state.in_flight = state.in_flight.saturating_sub(bytes);
         // quinn sends them again by itself.
         state.prepay(bytes as i64);
+        state.recovering = state.recovering.map(|rest| rest + bytes);
         state.window.on_loss(sent, bytes);
         if is_outage {
             state.window.on_outage(now);
-            state.is_recovering = true;
+            state.recovering = Some(state.unsent);
         }
     }
 
@@ -161,9 +167,9 @@ impl Pacer {
     pub(super) fn backstop(&self) -> u64 {
         let state = lock(&self.state);
         let window = state.window.most_in_flight(now());
-        match state.is_recovering {
-            true => window + 2 * state.quantum(),
-            false => BACKSTOP_WINDOWS * window + HEADROOM,
+        match state.recovering {
+            Some(_) => window + 2 * state.quantum(),
+            None => BACKSTOP_WINDOWS * window + HEADROOM,
         }
     }
 
@@ -185,7 +191,7 @@ impl State {
             refilled: now,
             awaits_room: false,
             awaits_tokens: false,
-            is_recovering: false,
+            recovering: None,
         }
     }
 

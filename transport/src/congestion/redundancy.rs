@@ -15,7 +15,7 @@ use std::time::Duration;
 use quinn::udp::{EcnCodepoint, RecvMeta, Transmit};
 use quinn::{AsyncUdpSocket, UdpPoller};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
 use crate::congestion::parity::{Group, Rebuilder, Received};
 use crate::util::lock;
@@ -30,9 +30,12 @@ const FULL_PACKET_BYTES: usize = 1200;
 const OVERHEAD_BYTES: usize = 200;
 /// A group of packets gets its parity after this long, if it is not full by then.
 const GROUP_TIME: Duration = Duration::from_millis(4);
+/// QUIC gets a rebuilt packet only once it has had time to report the gap. So the sender still counts
+/// the loss, for its congestion control and for its operator.
+const REBUILT_DELAY: Duration = Duration::from_millis(2);
 /// How long a request for parity lasts.
 const PARITY_TIME: Duration = Duration::from_secs(1);
-/// Of copies and groups that wait, and of addresses that have a request.
+/// Of copies, groups and rebuilt packets that wait, and of addresses that have a request.
 const MOST_WAITING: usize = 1024;
 
 /// What the connections have asked of the socket.
@@ -141,8 +144,15 @@ struct Socket {
     copies: mpsc::Sender<(Instant, Route, Vec<u8>)>,
     /// When each group began.
     groups: mpsc::Sender<(Instant, Route)>,
-    /// With the rebuilt packets that QUIC has yet to read. It reads them before any other.
-    rebuilding: Mutex<(Rebuilder, VecDeque<(RecvMeta, Vec<u8>)>)>,
+    /// With the packets that QUIC has yet to read.
+    rebuilding: Mutex<(Rebuilder, VecDeque<Rebuilt>)>,
+}
+
+#[derive(Debug)]
+struct Rebuilt {
+    delay: Pin<Box<Sleep>>,
+    meta: RecvMeta,
+    packet: Vec<u8>,
 }
 
 impl Socket {
@@ -197,7 +207,8 @@ impl AsyncUdpSocket for Socket {
         metas: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
         let (rebuilder, rebuilt) = &mut *lock(&self.rebuilding);
-        if let Some((meta, packet)) = rebuilt.pop_front() {
+        let is_due = |first: &mut Rebuilt| first.delay.as_mut().poll(cx).is_ready();
+        if let Some(Rebuilt { meta, packet, .. }) = rebuilt.pop_front_if(is_due) {
             let len = packet.len().min(buffers[0].len());
             buffers[0][..len].copy_from_slice(&packet[..len]);
             metas[0] = RecvMeta { len, stride: len, ..meta };
@@ -210,9 +221,11 @@ impl AsyncUdpSocket for Socket {
             for start in (0..meta.len).step_by(stride) {
                 let packet = start..meta.len.min(start + stride);
                 match rebuilder.receive(&buffer[packet.clone()]) {
-                    Received::Parity(packet) => {
-                        rebuilt.extend(packet.map(|packet| (*meta, packet)))
+                    Received::Parity(Some(packet)) if rebuilt.len() < MOST_WAITING => {
+                        let delay = Box::pin(sleep(REBUILT_DELAY));
+                        rebuilt.push_back(Rebuilt { delay, meta: *meta, packet });
                     }
+                    Received::Parity(_) => {}
                     Received::Ordinary => {
                         if kept < start {
                             buffer.copy_within(packet.clone(), kept);

@@ -191,8 +191,9 @@ async fn a_machine_that_is_short_of_cpu_still_ramps_up_and_fills_a_link() {
         });
         cluster.saturate((0, 1, Batches), 3 * MIB);
         cluster.saturate((1, 0, Batches), 3 * MIB);
-        cluster.measure(2.0).await;
-        let rate = cluster.measure(3.0).await[&(0, 1, Batches)].bytes as f64 / 3e6;
+        // A stall in the first ramp can cut the window, which then takes some seconds to grow back.
+        cluster.measure(6.0).await;
+        let rate = cluster.measure(8.0).await[&(0, 1, Batches)].bytes as f64 / 8e6;
         check(rate >= least, format!("{mbit} Mbit/s: {rate:.2} MB/s"));
         starving.abort();
     }

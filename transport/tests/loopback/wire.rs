@@ -140,7 +140,7 @@ async fn a_stream_whose_label_is_late_holds_up_no_other() {
 }
 
 #[tokio::test]
-async fn a_second_connection_replaces_the_first_only_after_a_restart() {
+async fn a_second_connection_never_replaces_one_that_still_answers() {
     let (node, raw, spec) = Raw::with_node();
     let network = node.join(&spec);
     let (first, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
@@ -150,11 +150,10 @@ async fn a_second_connection_replaces_the_first_only_after_a_restart() {
     assert_eq!(close_code(&duplicate).await.0, 0);
     assert!(first.close_reason().is_none() && is_quiet(&network, Lane::Consensus).await);
 
-    let (restarted, _hellos) = raw.greet(&node, &hello(2, &spec)).await;
-    assert_eq!(news(&network).await, Incoming::Connected(raw.key));
-    assert_eq!(close_code(&first).await.0, 0);
-    let _stream = open(&restarted, &[label(Lane::Consensus), frame(b"new")].concat()).await;
-    assert_eq!(news(&network).await, Incoming::Frame(raw.key, "new".into()));
+    let (twin, _hellos) = raw.greet(&node, &hello(2, &spec)).await;
+    assert_eq!(close_code(&twin).await.0, 3);
+    let _stream = open(&first, &[label(Lane::Consensus), frame(b"old")].concat()).await;
+    assert_eq!(news(&network).await, Incoming::Frame(raw.key, "old".into()));
 }
 
 #[tokio::test]
