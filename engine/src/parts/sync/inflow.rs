@@ -13,6 +13,17 @@ const SLOWEST_SHARE: f64 = 1.0 / 8.0;
 /// which in bytes a second is taken to be this at first, and never less than the other.
 const FIRST_BEST_RATE: f64 = 128e3;
 const LEAST_BEST_RATE: f64 = 8e3;
+/// A slower one is waited for if it will be whole this many periods after the request.
+const SLOW_PERIODS: u32 = 6;
+
+/// What has become of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Progress {
+    Open,
+    /// Its answer is worth waiting for, but its peer is not worth asking again.
+    Slow,
+    Expired,
+}
 
 pub(super) struct Inflow {
     peers: BTreeMap<PublicKey, Peer>,
@@ -114,24 +125,29 @@ impl Inflow {
     }
 
     /// F3: a request expires after a period in which its answer was not arriving. A peer that is
-    /// far slower than the best, or that sends more than it was asked for, cannot keep it open.
-    pub fn has_expired(&mut self, deadline: &mut Deadline, io: &mut Io) -> bool {
-        let (at, before) = deadline.looked;
-        if !io.clock.is_due(at + deadline.period) {
-            return false;
+    /// far slower than the best, or that sends more than it was asked for, cannot keep it open long.
+    pub fn judge(&mut self, deadline: &mut Deadline, io: &mut Io) -> Progress {
+        let ((at, before), period) = (deadline.looked, deadline.period);
+        if !io.clock.is_due(at + period) {
+            return Progress::Open;
         }
-        let arrived = self.answered(&deadline.peer).saturating_sub(before);
-        if arrived == 0 || before >= deadline.end {
-            return true;
+        let answered = self.answered(&deadline.peer);
+        if answered <= before || before >= deadline.end {
+            return Progress::Expired;
         }
-        if rate(arrived, io.now() - at) < self.best_rate * SLOWEST_SHARE {
+        let rate = rate(answered - before, io.now() - at);
+        let is_slow = rate < self.best_rate * SLOWEST_SHARE;
+        if is_slow {
             // It may be this node's own link that has become slower.
             self.best_rate = LEAST_BEST_RATE.max(self.best_rate / 2.0);
-            return true;
+            let left = (deadline.asked + period * SLOW_PERIODS).saturating_sub(io.now());
+            if rate * left.as_secs_f64() <= deadline.end.saturating_sub(answered) as f64 {
+                return Progress::Expired;
+            }
         }
         self.restart(deadline, io.now());
-        io.wake_in(deadline.period);
-        false
+        io.wake_in(period);
+        if is_slow { Progress::Slow } else { Progress::Open }
     }
 
     fn answered(&self, peer: &PublicKey) -> u64 {

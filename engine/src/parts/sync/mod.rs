@@ -6,8 +6,6 @@
 
 mod batches;
 mod blocks;
-#[cfg(test)]
-mod fetch_tests;
 mod inflow;
 mod lag;
 mod offers;

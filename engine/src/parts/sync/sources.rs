@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::inflow::{Deadline, Inflow};
+use super::inflow::{Deadline, Inflow, Progress};
 use crate::io::RequestId;
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::PublicKey;
@@ -40,14 +40,14 @@ impl Sources {
         self.avoided_until.insert(peer, now + chain.round.timeout * BACKOFF_TIMEOUTS);
     }
 
-    /// Whether a request has expired, which counts against its peer.
+    /// Whether a request has expired. That counts against its peer, as does a slow answer.
     pub fn expires(&mut self, deadline: &mut Deadline, chain: ChainInfo<'_>, io: &mut Io) -> bool {
-        let has_expired = self.inflow.has_expired(deadline, io);
-        if has_expired {
+        let progress = self.inflow.judge(deadline, io);
+        if progress != Progress::Open {
             let lost = deadline.overtime().max(chain.round.timeout);
             self.avoided_until.insert(deadline.peer, io.now() + lost * BACKOFF_TIMEOUTS);
         }
-        has_expired
+        progress == Progress::Expired
     }
 
     pub fn forget_failures(&mut self) {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{BlocksAnswer, Syncer};
 use crate::api::Lane;
 use crate::io::{Message, RequestId};
 use crate::parts::common::Io;
+use crate::parts::sync::{BlocksAnswer, Syncer};
 use crate::primitives::{Height, Members};
 use crate::tests::fixture::{Fixture, ME, TIMEOUT, at, index, ms, unknown_block};
 use crate::types::{BatchRef, Block, Position};
@@ -108,6 +108,15 @@ fn a_peer_that_is_far_slower_than_another_has_been_is_not_waited_for() {
     s.sync.on_batches((s.f.key(peer), id), MEGABYTE as usize, |_| true, s.f.chain(), &s.io);
     let [(slow, _)] = s.step(50)[..] else { panic!("one request") };
     assert_eq!(s.asks_at(slow, Lane::CatchUp, MEGABYTE / 10), 50 + TIMEOUT);
+}
+
+#[test]
+fn a_slow_answer_that_will_soon_be_whole_is_not_asked_for_again() {
+    let (mut s, (peer, id)) = Subject::with_request();
+    s.io.clock.begin_step(at(10));
+    s.sync.on_batches((s.f.key(peer), id), MEGABYTE as usize, |_| true, s.f.chain(), &s.io);
+    let [(slow, _)] = s.step(50)[..] else { panic!("one request") };
+    assert!(s.asks_at(slow, Lane::CatchUp, MEGABYTE / 4) > 4 * TIMEOUT);
 }
 
 #[test]
