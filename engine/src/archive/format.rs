@@ -36,7 +36,8 @@ impl Stored {
             Self::Evidence(evidence) => (Key::Evidence(epoch, evidence.offender), encode(evidence)),
             Self::Incident(incident) => (Key::Incident(incident.height), encode(incident)),
             Self::NextCommittee(height, next) => {
-                (Key::NextCommittee(epoch, *height), encode(&(height, next)))
+                let is_borrowed = next.as_ref().is_some_and(|next| next.is_borrowed);
+                (Key::NextCommittee(epoch, *height), encode(&(height, next, is_borrowed)))
             }
             Self::Snapshot(manifest) => (Key::Snapshot(manifest.height()), encode(manifest)),
             Self::Endorsement(one) => (Key::Endorsement(one.snapshot.height), encode(one)),

@@ -24,7 +24,10 @@ impl<S: Store> Archive<S> {
         let only = self.get::<Arc<NextCommittee>>(Key::OnlyNextCommittee(epoch))?;
         let only = only.map(|next| Ok((next.height, Some(next))));
         let keys = [0, u64::MAX].map(|height| Key::NextCommittee(epoch, Height(height)));
-        let changes = only.into_iter().chain(self.scan(keys, usize::MAX)?);
+        let read = |(height, next, is_borrowed): (Height, Option<NextCommittee>, bool)| {
+            (height, next.map(|next| Arc::new(NextCommittee { is_borrowed, ..next })))
+        };
+        let changes = only.into_iter().chain(self.scan(keys, usize::MAX)?.map(|one| one.map(read)));
         Ok(NextCommittees { epoch, changes: changes.collect::<Result<_, _>>()? })
     }
 }

@@ -24,9 +24,23 @@ pub(crate) struct Commit {
 pub(crate) struct NextCommittee {
     pub height: Height,
     pub spec: CommitteeSpec,
+    /// Whether it came with a snapshot, so that its names, addresses and timeouts are one peer's word.
+    #[borsh(skip)]
+    pub is_borrowed: bool,
 }
 
 impl NextCommittee {
+    /// One that this node's application has named.
+    pub fn new(height: Height, spec: CommitteeSpec) -> Self {
+        Self { height, spec, is_borrowed: false }
+    }
+
+    /// K2: a snapshot's next committee as a node keeps it, whose `own` may be the very same.
+    pub fn borrowed(&self, own: Option<Arc<Self>>) -> Arc<Self> {
+        own.filter(|own| (own.height, &own.spec) == (self.height, &self.spec))
+            .unwrap_or_else(|| Arc::new(Self { is_borrowed: true, ..self.clone() }))
+    }
+
     /// E1: a change waits, and can be replaced, once a block's result covers it and does not hand over.
     pub fn waits_in(&self, block: &Block) -> bool {
         block.result.height >= self.height && block.result.next_committee.is_none()

@@ -6,6 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::committed::{Commit, NextCommittee};
 use super::proof::ResultProof;
+use crate::committee::{Committee, Terms};
 use crate::primitives::{Digest, Epoch, Height};
 use crate::types::ExecutionResult;
 
@@ -44,18 +45,19 @@ pub(crate) struct SnapshotId {
 }
 
 impl Contents {
-    /// It leaves out the QC, in which honest nodes differ and which proves itself.
+    /// K2: it leaves out what honest nodes differ in. That is the QC, which proves itself, and the
+    /// next committee's names, addresses and timeouts.
     pub fn id(&self) -> SnapshotId {
         let Self { commit, result, next_committee, chunks } = self;
-        let named_at = next_committee.as_ref().map(|next_committee| next_committee.height);
-        let digest =
-            Digest::of("rota snapshot", &(commit.epoch, &commit.dummies, result, named_at, chunks));
-        SnapshotId { height: result.height, digest }
+        let named = next_committee.as_ref().map(|next| (next.height, Terms::of(&next.spec).id()));
+        let covered = (commit.epoch, &commit.dummies, result.without_committee(), named, chunks);
+        SnapshotId { height: result.height, digest: Digest::of("rota snapshot", &covered) }
     }
 
-    /// Whether `certified` is its result, or a later one. A leader may pass over any result.
+    /// K3: whether `certified` is its result, or a later one. A leader may pass over any result.
     pub fn is_reached_by(&self, certified: &ExecutionResult) -> bool {
-        certified.certifies(&self.result) || certified.height > self.result.height
+        certified.without_committee() == self.result.without_committee()
+            || certified.height > self.result.height
     }
 }
 
@@ -76,6 +78,7 @@ impl Manifest {
             && result.height == commit.state.block.height
             && result.next_committee
                 == next_committee.as_ref().map(|next_committee| next_committee.spec.digest())
+            && next_committee.as_ref().is_none_or(|next| Committee::new(next.spec.clone()).is_ok())
             && commit.qc.block == commit.state.block
             && chunks.len() <= MAX_CHUNKS
     }

@@ -116,7 +116,7 @@ impl<A: Application> Executor<A> {
         let (mut next_committee, mut stored) = (before, Ok(()));
         let mut keep = |spec| {
             let first = next_committee.as_ref().map_or(height, |next| next.height);
-            next_committee = Some(Arc::new(NextCommittee { height: first, spec }));
+            next_committee = Some(Arc::new(NextCommittee::new(first, spec)));
             stored = named.set(archive, height, next_committee.clone());
             stored.is_ok()
         };
@@ -156,11 +156,11 @@ impl<A: Application> Executor<A> {
         cadence: Cadence,
     ) -> Result<Option<FrozenState>, NodeError> {
         let Some(snapshots) = self.application.snapshots() else { return Ok(None) };
-        let (result, next_committee) = (executed.result, executed.next_committee.clone());
+        let next = executed.next_committee.as_ref();
         let contents = Box::new(Contents {
             commit: committed.commit,
-            result,
-            next_committee,
+            result: executed.result,
+            next_committee: next.map(|one| NextCommittee::new(one.height, one.spec.clone()).into()),
             chunks: Vec::new(),
         });
         Ok(Some(FrozenState {
@@ -187,6 +187,8 @@ impl<A: Application> Executor<A> {
             return Ok(Executed::blocked(Damage::Chunk(result.height, index)));
         }
         let named = of_epoch(&mut self.next_committees, archive, commit.epoch)?;
+        let next_committee =
+            next_committee.as_ref().map(|next| next.borrowed(named.at(result.height)));
         named.set(archive, result.height, next_committee.clone())?;
         let mut chunks = Chunks { archive, contents, next: 0, rest: Bytes::new() };
         let imported = snapshots.import(result.height, &mut chunks).map_err(NodeError::application);
@@ -201,7 +203,7 @@ impl<A: Application> Executor<A> {
         }
         checked?;
         (self.timestamp, self.applied) = (commit.state.timestamp, height);
-        let (epoch, result, next_committee) = (commit.epoch, *result, next_committee.clone());
+        let (epoch, result) = (commit.epoch, *result);
         Ok(Executed { epoch, result, next_committee, is_restored: true, ..Executed::default() })
     }
 }

@@ -163,8 +163,8 @@ pub(crate) struct Report {
 pub(crate) struct ChangeReport {
     /// The id of the committee that its application has named.
     pub id: Digest,
-    /// The hash of all of it, with names, addresses and timeouts.
-    pub digest: Digest,
+    /// The hash of all of it, with names, addresses and timeouts, if the sender stands for those.
+    pub digest: Option<Digest>,
     /// It is a member of that committee, and could begin its epoch now.
     pub is_ready: bool,
     /// It has seen a quorum of that committee ready.

@@ -59,11 +59,6 @@ impl ExecutionResult {
     pub(crate) fn without_committee(self) -> Self {
         Self { next_committee: None, ..self }
     }
-
-    /// Whether a block that carries this result certifies what a node has `reached`.
-    pub(crate) fn certifies(&self, reached: &Self) -> bool {
-        self == reached || *self == reached.without_committee()
-    }
 }
 
 /// What a leader puts into a block.

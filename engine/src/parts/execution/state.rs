@@ -154,7 +154,8 @@ impl Execution {
     /// Takes over what a fetched snapshot knows of the next committee.
     pub fn on_install(&mut self, manifest: &Manifest) {
         self.on_root(&manifest.contents.commit.state);
-        self.epoch.next_committee = manifest.contents.next_committee.clone();
+        let (own, theirs) = (self.epoch.next_committee.take(), &manifest.contents.next_committee);
+        self.epoch.next_committee = theirs.as_ref().map(|next| next.borrowed(own));
     }
 
     /// That snapshot is safe on disk.

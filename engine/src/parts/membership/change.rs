@@ -33,6 +33,8 @@ struct Next {
     named: Arc<NextCommittee>,
     committee: Committee,
     digest: Digest,
+    /// Whether this node's word counts for that hash, and not only for the id.
+    stands_for_digest: bool,
     /// The new address of each peer that has one and has yet to answer there.
     moved: BTreeMap<PublicKey, String>,
     probing: BTreeSet<PublicKey>,
@@ -60,6 +62,7 @@ impl Change {
             Some(Next {
                 committee: present.successor(named.spec.clone()).ok()?,
                 digest: named.spec.digest(),
+                stands_for_digest: !named.is_borrowed,
                 moved: named.spec.validators.iter().filter_map(new_address).collect(),
                 named: named.clone(),
                 probing: BTreeSet::new(),
@@ -112,7 +115,13 @@ impl Change {
         };
         let is_member = committee.index_of(&self.key).is_some();
         let is_ready = is_level && is_member && is_quorum(committee, is_reached);
-        let mut own = ChangeReport { id, digest: next.digest, is_ready, is_confirmed: false };
+        // K2: it stands for a borrowed version only once more than a third do.
+        let states_it = |one: &ChangeReport| one.digest == Some(next.digest);
+        let is_shared =
+            self.config.committee.vouches(|key| self.reports.get(key).is_some_and(states_it));
+        next.stands_for_digest |= is_shared;
+        let digest = next.stands_for_digest.then_some(next.digest);
+        let mut own = ChangeReport { id, digest, is_ready, is_confirmed: false };
         let before = self.reports.insert(self.key, own);
         let ready = backers(&self.reports, committee, |one| one.id == id && one.is_ready);
         // It is never taken back, so that a leader who relies on it is not blamed.
@@ -168,7 +177,8 @@ impl Change {
     /// the voter itself or over a third have confirmed that very committee.
     pub fn accepts(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
         let is_own = |digest| {
-            self.next.as_ref().is_some_and(|next| next.is_confirmed && next.digest == digest)
+            let next = self.next.as_ref().filter(|next| next.stands_for_digest);
+            next.is_some_and(|next| next.is_confirmed && next.digest == digest)
         };
         *result == parent.result
             || result.next_committee.is_none()
@@ -188,7 +198,7 @@ impl Change {
     }
 
     fn is_vouched(&self, digest: Digest) -> bool {
-        let confirms = |one: &ChangeReport| one.digest == digest && one.is_confirmed;
+        let confirms = |one: &ChangeReport| one.digest == Some(digest) && one.is_confirmed;
         self.config.committee.vouches(|key| self.reports.get(key).is_some_and(confirms))
     }
 }

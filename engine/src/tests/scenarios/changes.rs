@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{Run, members, ms};
 use crate::api::{Application, Applied, CommittedBlock, Context, Event, PendingChange, Snapshots};
 use crate::committee::{Committee, CommitteeSpec};
+use crate::io::Message;
 use crate::primitives::{BoxError, Digest, Epoch, Height, Weight};
 use crate::sim::{Hasher, Setup, Simulation};
 
@@ -157,6 +158,38 @@ fn an_application_may_name_what_it_is_shown_although_files_differ_in_a_timeout()
             committees.into_iter().all(|one| one.epoch() == Epoch(1) && one == *run.committee())
         );
     }
+}
+
+#[test]
+fn snapshots_have_one_id_while_a_change_waits_in_whose_timeouts_nodes_differ() {
+    let mut setup = Setup::equal(4);
+    (setup.spec.timing.snapshot_interval, setup.options.retain) = (ms(2000), Some(ms(0)));
+    let mut run = naming(setup, |height, same| (height.0 == 5).then(|| needing_the_last(same)));
+    let mut file = run.committee().spec().clone();
+    file.timing.max_view_timeout = ms(86_400_000);
+    (2..4).for_each(|host| run.crash(host));
+    run.set_file(2, Committee::new(file).unwrap());
+    run.start(2);
+    run.until(|simulation| (0..3).all(|host| simulation.status(host).unwrap().oldest.0 > 100));
+
+    // Host 3 gets the odd version with its snapshot. It adds no weight to that, even after a restart.
+    run.lose(|from, to, message| {
+        from < 2 && to == 3 && matches!(message, Message::Offers(_) | Message::Holdings { .. })
+            || from == 3 && matches!(message, Message::ChangeReport(_))
+    });
+    run.start(3);
+    run.until(|simulation| simulation.status(3).unwrap().applied.0 > 100);
+    run.crash(3);
+    run.start(3);
+    run.commit(10);
+    run.heal();
+    run.until(|simulation| simulation.committee().epoch() == Epoch(1));
+    run.commit(10);
+    assert!(run.committee().spec().timing.max_view_timeout < ms(86_400_000));
+    let mut of_3 = run.sent.iter().filter(|sent| sent.from == 3);
+    assert!(!of_3.any(|sent| {
+        matches!(sent.message, Message::ChangeReport(report) if report.digest.is_some())
+    }));
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn what_a_replay_names_counts_only_once_it_has_reached_the_committed_result() {
     let c = s.f.block(&s.f.certify(&b));
     let d = s.f.block_with(&s.f.certify(&c), |block| block.result = result(2));
     let spec = s.f.committee().spec().clone();
-    let next = Some(Arc::new(NextCommittee { height: Height(1), spec }));
+    let next = Some(Arc::new(NextCommittee::new(Height(1), spec)));
     s.commit(&[a, b, c, d], false);
     for (height, known) in [(1, None), (2, next.as_ref())] {
         let result = ExecutionResult { next_committee: Some(Digest([1; 32])), ..result(height) };

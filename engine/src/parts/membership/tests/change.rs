@@ -9,7 +9,7 @@ use crate::tests::fixture::{ME, TIMEOUT, members, ms, result};
 use crate::types::ExecutionResult;
 
 fn named(next: &Committee) -> Arc<NextCommittee> {
-    Arc::new(NextCommittee { height: Height(1), spec: next.spec().clone() })
+    Arc::new(NextCommittee::new(Height(1), next.spec().clone()))
 }
 
 /// Takes a step, and gives whether the node says that it is ready and that it confirms, if that is news.
@@ -22,7 +22,7 @@ fn step(s: &mut Subject, next: &Committee, is_level: bool) -> Option<(bool, bool
 }
 
 fn hear(s: &mut Subject, from: usize, next: &Committee, is_confirmed: bool) {
-    let (id, digest) = (next.id(), next.spec().digest());
+    let (id, digest) = (next.id(), Some(next.spec().digest()));
     let report = ChangeReport { id, digest, is_ready: true, is_confirmed };
     s.membership.on_change_report(s.f.key(from), report);
 }
@@ -103,4 +103,18 @@ fn a_member_that_moves_counts_and_is_dialled_there_once_it_has_answered() {
     let peers = s.take().roster.unwrap().peers;
     assert!(peers.iter().any(|one| one.key == peer && one.address.as_deref() == Some("new:1")));
     assert_eq!(step(&mut s, &next, true), Some((true, false)));
+}
+
+#[test]
+fn a_version_that_came_with_a_snapshot_is_stood_for_only_once_more_than_a_third_do() {
+    let (mut s, next) = (Subject::new(ME), committee(1, &[0]));
+    let (borrowed, parent) = (named(&next).borrowed(None), s.f.tree.root().clone());
+    for (from, stands_for_it) in [(0, false), (1, true)] {
+        hear(&mut s, from, &next, from == 0);
+        s.membership.prepare_change(Some(&borrowed), true, &mut s.io);
+        let Some((_, Message::ChangeReport(report))) = s.take().sent.pop() else { panic!() };
+        assert_eq!((report.is_confirmed, report.digest.is_some()), (true, stands_for_it));
+        assert_eq!(s.membership.accepts(&parent, &handing_over(&next)), stands_for_it);
+    }
+    assert!(!borrowed.borrowed(Some(named(&next))).is_borrowed);
 }
