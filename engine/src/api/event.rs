@@ -233,6 +233,12 @@ pub enum Event {
         /// In which direction.
         is_ahead: bool,
     },
+    /// Several snapshots in a row were dropped, since no more than a third of the weight took the
+    /// same one (K3). Nothing more is pruned meanwhile.
+    SnapshotUnendorsed {
+        /// That of the last of them.
+        height: Height,
+    },
     /// The chain's time is ahead of this node's clock, and stands still until the clocks get there (P9).
     /// It comes every ten seconds while that lasts.
     ChainTimeAhead {
@@ -300,6 +306,7 @@ impl Event {
             Self::SigningResumed => "signing_resumed",
             Self::SnapshotTaken { .. } => "snapshot_taken",
             Self::SnapshotTooLarge => "snapshot_too_large",
+            Self::SnapshotUnendorsed { .. } => "snapshot_unendorsed",
             Self::SnapshotProgress { .. } => "snapshot_progress",
             Self::SnapshotRestored { .. } => "snapshot_restored",
             Self::Pruned { .. } => "pruned",

@@ -14,7 +14,7 @@ use crate::types::{Batch, BatchRef, BlockRef};
 const BRANCH_BLOCKS: u64 = 4;
 
 impl<S: Store> Archive<S> {
-    /// The answer lacks whatever cannot be read.
+    /// R1: the answer lacks whatever cannot be read.
     pub fn answer(&self, epoch: Epoch, query: Query) -> Message {
         match query {
             Query::Blocks { request, stored, recent } => {

@@ -85,9 +85,18 @@ impl<S: Store> Archive<S> {
 
     /// That of the last commit, even if that is damaged.
     pub(super) fn last_height(&self) -> Result<Height, NodeError> {
-        let [first, last] = [0, u64::MAX].map(|height| Key::Commit(Height(height)).bytes());
+        Ok(self.highest_key(Key::Commit, Height(u64::MAX))?.unwrap_or_default())
+    }
+
+    /// The highest height up to `last` that has a record in `table`, whether or not that can be read.
+    pub(super) fn highest_key(
+        &self,
+        table: fn(Height) -> Key,
+        last: Height,
+    ) -> Result<Option<Height>, NodeError> {
+        let [first, last] = [Height(0), last].map(|height| table(height).bytes());
         let key = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
-        Ok(Height(key.and_then(|key| key.last_chunk().copied()).map_or(0, u64::from_be_bytes)))
+        Ok(key.and_then(|key| key.last_chunk().map(|bytes| Height(u64::from_be_bytes(*bytes)))))
     }
 
     pub fn commit(&self, height: Height) -> Result<Arc<Commit>, NodeError> {

@@ -1,6 +1,6 @@
 //! Finding what is damaged, and putting a peer's copy in its place.
 //!
-//! A copy counts only if an intact record vouches for it: a later block for a block, a block for its
+//! R2: a copy counts only if an intact record vouches for it: a later block for a block, a block for its
 //! batches, and a manifest for its chunks. A commit is worked out again from the one before it.
 
 use std::ops::RangeInclusive;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::key::{Cut, Key};
 use super::records::Archive;
 use crate::api::{MAX_CHUNK_BYTES, NodeError, Store};
-use crate::chain::{Contents, Endorsement, MAX_CHUNKS, Manifest, chunk_digest};
+use crate::chain::{Contents, Endorsement, KEPT_SNAPSHOTS, MAX_CHUNKS, Manifest, chunk_digest};
 use crate::io::{Damage, FrozenState, Stored, Task, TaskDone};
 use crate::parts::snapshots::SavedSnapshots;
 use crate::primitives::{BoxError, Height, Timestamp};
@@ -49,13 +49,15 @@ impl<S: Store> Archive<S> {
         })
     }
 
-    /// A snapshot does without an endorsement that cannot be read, until a peer shows one.
+    /// R1: a node does without a manifest or an endorsement that cannot be read. Peers have others.
     pub(super) fn load_snapshots(&self) -> Result<SavedSnapshots, NodeError> {
-        let Some(newest) = self.snapshot_up_to(u64::MAX)? else {
-            return Ok(SavedSnapshots::default());
-        };
-        let before = self.snapshot_up_to(newest.height().0.saturating_sub(1)).ok().flatten();
-        let manifests: Vec<_> = before.into_iter().chain([newest]).collect();
+        let (mut manifests, mut below) = (Vec::new(), u64::MAX);
+        for _ in 0..KEPT_SNAPSHOTS {
+            let Some(height) = self.highest_key(Key::Snapshot, Height(below))? else { break };
+            manifests.extend(self.get::<Arc<Manifest>>(Key::Snapshot(height)).ok().flatten());
+            below = height.0.saturating_sub(1);
+        }
+        manifests.reverse();
         let endorsement = |one: &Arc<Manifest>| self.get(Key::Endorsement(one.height())).ok()?;
         Ok(SavedSnapshots {
             endorsements: manifests.iter().filter_map(endorsement).collect(),

@@ -8,7 +8,7 @@ use crate::primitives::{Height, Timestamp};
 const HOUR_RANK: u32 = 22;
 const HOUR_MILLIS: u128 = 3_600_000;
 
-/// Every cadence is a power of two, so a slower one picks only blocks that a faster one picks too.
+/// K1: every cadence is a power of two, so a slower one picks only blocks that a faster one picks too.
 /// Nodes thus have snapshots in common whatever their settings are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cadence {

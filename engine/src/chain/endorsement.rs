@@ -8,7 +8,7 @@ use crate::committee::Committee;
 use crate::crypto::{Claim, Statement, Verifier};
 use crate::primitives::{Epoch, Members, Signature, ValidatorIndex};
 
-/// Validators with more than a third of the weight took this very snapshot, so an honest one did.
+/// K3: validators with more than a third of the weight took this very snapshot, so an honest one did.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Endorsement {
     pub snapshot: SnapshotId,
@@ -30,11 +30,9 @@ impl SnapshotId {
 }
 
 impl Endorsement {
-    /// Its signers' committee, if their word counts: it is a recent one, and had the snapshot's block.
+    /// K6: its signers' committee, if their word counts: it is a recent one, and had the snapshot's block.
     pub fn committee<'a>(&self, lineage: &'a Lineage) -> Option<&'a Committee> {
-        let had_block =
-            lineage.last_block(self.epoch).is_none_or(|end| self.snapshot.height <= end.height);
-        lineage.recent().find(|one| one.epoch() == self.epoch && had_block)
+        lineage.recent_with(self.snapshot.height).find(|one| one.epoch() == self.epoch)
     }
 
     /// `verifier` is that of `committee`.

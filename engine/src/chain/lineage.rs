@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::committed::Commit;
 use super::proof::{CommitProof, Proof, Subject};
 use super::state::ChainState;
 use crate::committee::{Committee, Terms};
-use crate::primitives::{Epoch, Height};
-use crate::types::{BlockRef, Qc};
+use crate::primitives::{Epoch, Height, PublicKey};
+use crate::types::{BlockRef, Position, Qc};
 
 /// Trust flows from the committee that the node was started with: forwards by the proofs that each
 /// committee signs, and backwards only by the word of a trusted committee, since old keys may have
@@ -74,6 +75,12 @@ impl Lineage {
     pub fn recent(&self) -> impl Iterator<Item = &Committee> {
         let newest = self.ahead.as_deref().unwrap_or(self).committees.iter().rev().take(2);
         newest.filter(|committee| self.is_trusted(committee.epoch()))
+    }
+
+    /// Those of them that had the block at `height`, and so whose word counts for its snapshot.
+    pub fn recent_with(&self, height: Height) -> impl Iterator<Item = &Committee> {
+        let end = |committee: &Committee| self.last_block(committee.epoch());
+        self.recent().filter(move |committee| end(committee).is_none_or(|end| height <= end.height))
     }
 
     pub fn all(&self) -> &[Committee] {
@@ -146,6 +153,18 @@ impl Lineage {
             Some(next) => Checkpoint::at_genesis(next, root.next_genesis(committee, next)),
             None => Checkpoint { committee: committee.clone(), root, qc },
         }
+    }
+
+    /// The place from which the chain goes on after `commit`, within its own epoch.
+    pub fn checkpoint_at(&self, commit: &Commit) -> Checkpoint {
+        let committee = self.get(commit.epoch).expect("its QC has been verified").clone();
+        Checkpoint { committee, root: commit.state.clone(), qc: commit.qc.clone() }
+    }
+
+    /// The first batch of the author with `key` that was not ordered by `commit`.
+    pub fn next_batch(&self, commit: &Commit, key: &PublicKey) -> (Epoch, Position) {
+        let author = self.get(commit.epoch).and_then(|committee| committee.index_of(key));
+        (commit.epoch, author.map(|one| commit.state.next_batches[one.get()]).unwrap_or_default())
     }
 
     /// Carries `subject`, which is of `epoch`, back to the epoch `since` or to its own if earlier.

@@ -143,7 +143,7 @@ impl<A: Application> Executor<A> {
             own_batches: payload[first..end].to_vec(),
             replies: replies.map(|(place, reply)| (place - block.local.start, reply)).collect(),
             snapshot: None,
-            is_restored: false,
+            restored: None,
             is_superseded: false,
             blocked_by: None,
         })
@@ -198,13 +198,13 @@ impl<A: Application> Executor<A> {
             (_, own) => Err(NodeError::Diverged { height, own, certified: result.root }),
         });
         if checked.is_err() {
-            // The next start asks the peers for another.
+            // R3: the next start asks the peers for another.
             archive.persist(commit.epoch, Stored::Refused(contents.id()))?;
         }
         checked?;
         (self.timestamp, self.applied) = (commit.state.timestamp, height);
-        let (epoch, result) = (commit.epoch, *result);
-        Ok(Executed { epoch, result, next_committee, is_restored: true, ..Executed::default() })
+        let (epoch, result, restored) = (commit.epoch, *result, Some(commit.clone()));
+        Ok(Executed { epoch, result, next_committee, restored, ..Executed::default() })
     }
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::damage::Damage;
 use super::task::FrozenState;
-use crate::chain::{Cadence, Committed, Manifest, NextCommittee};
+use crate::chain::{Cadence, Commit, Committed, Manifest, NextCommittee};
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Height};
 use crate::types::{Batch, BatchRef, ExecutionResult};
@@ -41,7 +41,8 @@ pub(crate) struct Executed {
     /// By place among the transactions of those batches.
     pub replies: BTreeMap<usize, Bytes>,
     pub snapshot: Option<FrozenState>,
-    pub is_restored: bool,
+    /// The last commit in the snapshot, if the job was to import one.
+    pub restored: Option<Arc<Commit>>,
     /// A snapshot has taken the block's place, or the job or an earlier one was blocked. So nothing
     /// was done, and no field above counts.
     pub is_superseded: bool,

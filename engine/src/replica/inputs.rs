@@ -89,11 +89,8 @@ impl Replica {
             }
             Message::Offers(offers) => sync.on_offers(from, offers)?,
             Message::Holdings { oldest, endorsements } => {
-                let checked = snapshots.on_endorsements(
-                    endorsements,
-                    self.execution.applied(),
-                    chain(consensus, membership),
-                )?;
+                let checked =
+                    snapshots.on_endorsements(endorsements, chain(consensus, membership))?;
                 sync.on_holdings(from, oldest, checked);
             }
             Message::Lease(snapshot) => snapshots.on_lease(snapshot, io),
@@ -288,8 +285,8 @@ impl Replica {
         if let Some(frozen) = executed.snapshot.take().filter(|_| !self.sync.is_installing()) {
             self.snapshots.on_frozen(frozen, chain.tree.root(), io);
         }
-        if executed.is_restored {
-            self.on_restored(executed.result.height);
+        if let Some(commit) = &executed.restored {
+            self.mempool.on_restored(chain.lineage.next_batch(commit, self.membership.key()), io);
         }
         self.execution.queue_answers(executed);
         self.answer_submitters();

@@ -5,52 +5,34 @@ use std::sync::Arc;
 
 use super::router::{Replica, chain};
 use crate::api::NodeError;
-use crate::chain::{Checkpoint, Manifest};
-use crate::io::{Held, Stored};
-use crate::parts::sync::Need;
-use crate::primitives::Height;
+use crate::chain::Manifest;
 
 impl Replica {
     pub(super) fn fetch_snapshot(&mut self) {
-        let may_install = !self.io.outbox.is_holding()
-            && !self.execution.is_restoring()
-            && self.snapshots.is_idle();
+        let Self { io, execution, snapshots, sync, .. } = self;
+        let may_install =
+            !io.outbox.is_holding() && !execution.is_restoring() && snapshots.is_idle();
         let chain = chain(&self.consensus, &self.membership);
-        if let Some(manifest) = self.sync.fetch_snapshot(may_install, chain, &mut self.io) {
-            let replaces_blocks = manifest.height() > chain.tree.root().block.height;
-            self.membership.store_ends(&mut self.io);
-            self.snapshots.write_endorsement(&manifest, &mut self.io);
-            match replaces_blocks {
-                true => self.install(&manifest),
-                false => self.shelve(&manifest),
-            }
-            self.io.outbox.hold(Held::Snapshot { manifest, replaces_blocks });
+        let Some(manifest) = sync.fetch_snapshot(may_install, chain, io) else { return };
+        let replaces_blocks = manifest.height() > chain.tree.root().block.height;
+        self.membership.store_ends(&mut self.io);
+        if replaces_blocks {
+            self.skip_to(&manifest);
         }
+        self.snapshots.store_fetched(manifest, replaces_blocks, &mut self.io);
     }
 
     /// Makes a snapshot's block the last committed one. The application follows once that is synced.
-    fn install(&mut self, manifest: &Arc<Manifest>) {
+    fn skip_to(&mut self, manifest: &Manifest) {
         let commit = &manifest.contents.commit;
-        let is_same_epoch = self.membership.is_in(commit.epoch);
-        let unnamed = if is_same_epoch { self.consensus.skip_to(commit) } else { Vec::new() };
-        self.mempool.skip_to(commit, &unnamed, &mut self.io);
-        if !is_same_epoch {
-            let committee =
-                self.lineage().get(commit.epoch).expect("it verified the manifest").clone();
-            self.begin_epoch(Checkpoint {
-                committee,
-                root: commit.state.clone(),
-                qc: commit.qc.clone(),
-            });
+        if self.membership.is_in(commit.epoch) {
+            let unnamed = self.consensus.skip_to(commit);
+            self.mempool.skip_to(commit, &unnamed, &mut self.io);
+        } else {
+            self.mempool.skip_to(commit, &[], &mut self.io);
+            self.begin_epoch(self.lineage().checkpoint_at(commit));
         }
         self.execution.on_install(manifest);
-        Stored::installing(manifest).into_iter().for_each(|item| self.io.outbox.write(item));
-    }
-
-    /// Keeps a snapshot of a block that is committed already, for the application alone.
-    fn shelve(&mut self, manifest: &Arc<Manifest>) {
-        let epoch = manifest.contents.commit.epoch;
-        self.io.outbox.write_in(epoch, Stored::Snapshot(manifest.clone()));
     }
 
     /// A fetched snapshot is safe on disk.
@@ -64,56 +46,27 @@ impl Replica {
         self.snapshots.on_fetched(manifest, replaces_blocks, chain, &mut self.io);
     }
 
-    /// The application has skipped the blocks up to `height`, so it will not answer for their batches.
-    pub(super) fn on_restored(&mut self, height: Height) {
-        let Some(manifest) = self.snapshots.kept().find(|one| one.height() == height) else {
-            return;
-        };
-        let commit = &manifest.contents.commit;
-        let me = self.lineage().committee_at(height).index_of(self.membership.key());
-        let next = me.map(|me| commit.state.next_batches[me.get()]).unwrap_or_default();
-        self.mempool.on_restored((commit.epoch, next), &mut self.io);
-    }
-
     /// Takes snapshots, prunes, repairs, and feeds an application that is behind.
     pub(super) fn tend_store(&mut self) -> Result<(), NodeError> {
-        if self.sync.is_installing() {
+        let Self { io, consensus, membership, execution, snapshots, sync, repair, .. } = self;
+        if sync.is_installing() {
             return Ok(());
         }
-        let Self { io, execution, snapshots, repair, .. } = self;
-        let chain = chain(&self.consensus, &self.membership);
+        let info = chain(consensus, membership);
         let executed = (&**execution.durable(), execution.applied());
-        snapshots.step(executed, |height| repair.has_damaged_chunk(height), chain, io);
-        execution.set_cadence(snapshots.cadence(chain, io.now()));
+        snapshots.step(executed, |height| repair.has_damaged_chunk(height), info, io);
+        execution.set_cadence(snapshots.cadence(info, io.now()));
         let kept: Vec<_> = snapshots.kept().collect();
-        repair.step(&kept, execution.durable().block.height, chain, io);
-        self.feed_application();
-        self.endorse()
-    }
-
-    /// In place of blocks that are pruned or lost it gets a snapshot, from the peers if need be.
-    fn feed_application(&mut self) {
-        let Self { io, execution, sync, snapshots, repair, .. } = self;
-        if repair.holds_up_application() {
-            return;
+        repair.step(&kept, execution.durable().block.height, info, io);
+        if let Some(first) = repair.first_available() {
+            let is_lost = |height| repair.has_lost_chunk(height);
+            let supply = snapshots.supply(first, is_lost, sync.is_fetching(), io);
+            sync.set_need(execution.catch_up(supply, info, io), io);
         }
-        let oldest = snapshots.oldest().max(repair.after_lost_block().unwrap_or_default());
-        let refused = snapshots.refused(sync.is_fetching(), io);
-        let snapshot = snapshots.kept().rfind(|one| {
-            !repair.has_lost_chunk(one.height()) && refused.is_none_or(|id| id != one.id())
-        });
-        let is_stranded =
-            execution.catch_up(oldest, snapshot, chain(&self.consensus, &self.membership), io);
-        sync.set_need(is_stranded.then(|| Need { lowest: Height(oldest.0 - 1), refused }), io);
-    }
-
-    fn endorse(&mut self) -> Result<(), NodeError> {
-        let unsigned = self.snapshots.unsigned(chain(&self.consensus, &self.membership));
-        let Some((snapshot, me)) = unsigned.zip(self.membership.config().me) else { return Ok(()) };
-        let signature = self.consensus.lend_notary().0.endorse(snapshot)?;
-        let chain = chain(&self.consensus, &self.membership);
-        let taken = self.snapshots.on_signature(me, (snapshot, signature), chain, &mut self.io);
-        assert!(taken.is_ok(), "one's own signature is taken as it is");
+        if let Some(snapshot) = snapshots.unsigned(info) {
+            let signature = consensus.lend_notary().0.endorse(snapshot)?;
+            snapshots.on_signed((snapshot, signature), chain(consensus, membership), io);
+        }
         Ok(())
     }
 }

@@ -238,6 +238,13 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             view,
             "the state is over 32 GiB, so no snapshot is taken and nothing more is pruned"
         ),
+        Event::SnapshotUnendorsed { height } => line!(
+            WARN,
+            view,
+            height = height.0,
+            "too few validators took the same snapshots as this node, up to height {height}, so \
+             nothing more is pruned; check that the application exports the same bytes on each"
+        ),
         Event::SnapshotProgress { height, fetched, chunks } => line!(
             INFO,
             view,

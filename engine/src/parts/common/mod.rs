@@ -5,6 +5,7 @@ mod info;
 mod io;
 mod notary;
 mod poll;
+mod supply;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -14,4 +15,5 @@ pub(crate) use info::{ChainInfo, Disagreement, Links, RoundInfo};
 pub(crate) use io::{Fault, Io, Note};
 pub(crate) use notary::Notary;
 pub(crate) use poll::Poll;
+pub(crate) use supply::{Need, Supply};
 pub(crate) use weights::highest_reached;

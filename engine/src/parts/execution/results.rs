@@ -97,7 +97,7 @@ impl Results {
     }
 
     /// X2: a child of `parent` carries the newest result that a quorum has reported. But it does not
-    /// pass over the result of a `snapshot`, which is of use only once that very result is certified.
+    /// pass over the result of a `snapshot`, so that a quorum certifies that very state (K3).
     pub fn choose(&self, parent: &ChainState, snapshot: Option<Height>) -> ExecutionResult {
         let snapshot = self.own_reports().filter(|(height, _)| Some(*height) == snapshot);
         snapshot

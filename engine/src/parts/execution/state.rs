@@ -9,7 +9,7 @@ use super::results::Results;
 use crate::api::{Event, NodeError};
 use crate::chain::{Cadence, ChainState, Committed, Manifest, NextCommittee};
 use crate::io::{Executed, Job, Output, RequestId, Ticket};
-use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io};
+use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io, Need, Supply};
 use crate::primitives::{Digest, Height, ValidatorIndex};
 use crate::types::{Batch, ExecutionResult};
 
@@ -163,15 +163,15 @@ impl Execution {
         self.durable = manifest.contents.commit.state.clone();
     }
 
-    /// Lets an application that is behind work through the stored blocks. In place of those below
-    /// `oldest`, which are gone, it gets the `snapshot`. Tells whether it lacks one that reaches there.
+    /// Lets an application that is behind work through the stored blocks. In place of those that are
+    /// gone it gets the snapshot. Gives what it needs if the `supply` has none that reaches there.
     pub fn catch_up(
         &mut self,
-        oldest: Height,
-        snapshot: Option<&Arc<Manifest>>,
+        supply: Supply<'_>,
         chain: ChainInfo<'_>,
         io: &mut Io,
-    ) -> bool {
+    ) -> Option<Need> {
+        let Supply { oldest, snapshot, .. } = supply;
         if self.is_blocked && self.jobs.is_empty() {
             (self.dispatched, self.is_restoring, self.is_blocked) = (self.applied, false, false);
         }
@@ -181,10 +181,10 @@ impl Execution {
                 Some(snapshot) => {
                     self.dispatch(snapshot.height(), 0, Job::Restore(snapshot.clone()), io)
                 }
-                None => return true,
+                None => return Some(supply.shortfall()),
             }
         }
-        false
+        None
     }
 
     /// A job is done. Gives what to report of its result.
@@ -211,7 +211,7 @@ impl Execution {
         if executed.epoch == chain.config.epoch() && height >= self.durable.result.height {
             self.epoch.next_committee = executed.next_committee.clone();
         }
-        if executed.is_restored {
+        if executed.restored.is_some() {
             self.is_restoring = false;
             io.outbox.event(Event::SnapshotRestored { height });
         }

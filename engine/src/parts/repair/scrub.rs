@@ -1,4 +1,4 @@
-//! Reads the store through, slowly and for ever, to find damage while peers still have good copies.
+//! R4: reads the store through, slowly and for ever, to find damage while peers still have good copies.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -35,7 +35,7 @@ struct Case {
     due: Duration,
 }
 
-/// Asking one peer after another for the same piece.
+/// R2: asking one peer after another for the same piece.
 struct Round {
     damage: Damage,
     piece: Option<Piece>,
@@ -78,17 +78,14 @@ impl Repair {
         self.cases.retain(|damage, _| !matches!(damage, Damage::Chunk(at, _) if *at == height));
     }
 
-    /// Whether the application should wait, since a copy of what it needs may yet come.
-    pub fn holds_up_application(&self) -> bool {
-        let case = self.blocking.and_then(|damage| self.cases.get(&damage));
-        case.is_some_and(|case| !case.is_lost())
-    }
-
-    /// The block after one that the application needs and no peer has given.
-    pub fn after_lost_block(&self) -> Option<Height> {
-        let damage = self.blocking?;
-        let Damage::Block(height) = damage else { return None };
-        self.cases.get(&damage).filter(|case| case.is_lost()).map(|_| height.next())
+    /// R3: the first block that the application can be given, which is the one after any that no peer
+    /// has. `None` while it should wait, since a copy of what it needs may yet come.
+    pub fn first_available(&self) -> Option<Height> {
+        match self.blocking.and_then(|damage| self.cases.get_key_value(&damage)) {
+            Some((_, case)) if !case.is_lost() => None,
+            Some((Damage::Block(height), _)) => Some(height.next()),
+            _ => Some(Height(1)),
+        }
     }
 
     /// Whether the snapshot at `height` lacks a chunk that no peer has given.

@@ -69,10 +69,11 @@ impl Subject {
 fn a_read_that_failed_only_once_is_not_reported() {
     let mut s = Subject::new();
     s.repair.on_blocked(DAMAGE);
-    assert!(s.repair.holds_up_application() && s.step(0).tasks.len() == 1);
+    assert!(s.repair.first_available().is_none() && s.step(0).tasks.len() == 1);
     s.repair.on_checked(Finding::Whole, &mut s.io);
     let out = s.step(0);
-    assert!(out.events.is_empty() && out.sent.is_empty() && !s.repair.holds_up_application());
+    assert!(out.events.is_empty() && out.sent.is_empty());
+    assert_eq!(s.repair.first_available(), Some(Height(1)));
 }
 
 #[test]
@@ -111,12 +112,11 @@ fn rounds_in_vain_come_ever_more_rarely_and_the_application_waits_for_three() {
     let mut s = Subject::new();
     s.repair.on_blocked(DAMAGE);
     for (now, next) in [(0, TIMEOUT), (TIMEOUT, 3 * TIMEOUT), (3 * TIMEOUT, 7 * TIMEOUT)] {
-        assert!(s.repair.holds_up_application() && s.repair.after_lost_block().is_none());
+        assert_eq!(s.repair.first_available(), None);
         s.ask_all(now);
         assert!(s.step(next - 1).tasks.is_empty());
     }
-    assert!(!s.repair.holds_up_application());
-    assert_eq!(s.repair.after_lost_block(), Some(Height(6)));
+    assert_eq!(s.repair.first_available(), Some(Height(6)));
 }
 
 #[test]

@@ -56,7 +56,12 @@ impl Draft {
         }
     }
 
-    /// Whether this node should sign it now.
+    /// Whether the peers have had time to answer, and have been asked again.
+    pub fn is_overdue(&self) -> bool {
+        self.reminders > 1
+    }
+
+    /// K3: whether this node should sign it now.
     pub fn awaits_own_signature(&self, chain: ChainInfo<'_>) -> bool {
         self.is_confirmed && chain.is_signing && self.own_signature(chain.config).is_none()
     }

@@ -27,7 +27,12 @@ impl Endorsements {
     /// Takes a peer's, and tells whether it vouches for its snapshot.
     pub fn check(&mut self, new: &Arc<Endorsement>, chain: ChainInfo<'_>) -> Result<bool, Offence> {
         let Some(committee) = new.committee(chain.lineage) else { return Ok(false) };
-        if self.get(new.snapshot).is_none_or(|known| known.epoch < new.epoch) {
+        let known = self.get(new.snapshot);
+        // One this old would be dropped at once, so a peer could have it checked again and again.
+        if known.is_none() && self.0.range(new.snapshot..).nth(SPARE - 1).is_some() {
+            return Ok(false);
+        }
+        if known.is_none_or(|known| known.epoch < new.epoch) {
             let mut verifier = Verifier::new(committee.clone(), chain.config.scheme, None);
             if !new.verify(committee, &mut verifier) {
                 return Err(Offence::Certificate);

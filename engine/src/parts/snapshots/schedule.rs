@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::api::Event;
 use crate::chain::{Cadence, ChainState};
+use crate::io::FrozenState;
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, Timestamp};
 
@@ -12,6 +13,7 @@ const STILL_BLOCKS: u64 = 8;
 /// A period is at least half this many times as long as the last export. So a node is free at each
 /// block of its cadence, and takes every snapshot that a slower node does.
 const EXPORTS_PER_INTERVAL: u32 = 4;
+const TELLING_BACKOFF: u32 = 3;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub(super) struct Schedule {
     /// The last block when time last moved or a snapshot was last due, and that moment.
     mark: (Height, Duration),
     height: Height,
+    /// The block after which a snapshot was last due.
+    last_due: Height,
     export_began: Duration,
     export_time: Duration,
     last_warning: Option<Duration>,
@@ -56,11 +60,11 @@ impl Schedule {
         }
     }
 
-    /// A snapshot came due at `cadence`. `is_early` if the last one was neither kept nor dropped by then.
-    pub fn on_due(&mut self, cadence: Cadence, is_early: bool, now: Duration) {
-        self.mark = (self.height, now);
+    /// K1: a snapshot came due. `is_early` if the last one was neither kept nor dropped by then.
+    pub fn on_due(&mut self, frozen: &FrozenState, is_early: bool, now: Duration) {
+        (self.mark, self.last_due) = ((self.height, now), frozen.contents.result.height);
         if is_early {
-            self.backoff = self.backoff.max(cadence.backoff + 1);
+            self.backoff = self.backoff.max(frozen.cadence.backoff + 1);
         }
     }
 
@@ -72,7 +76,19 @@ impl Schedule {
         self.export_time = now - self.export_began;
     }
 
-    /// The cadence was not at fault: a snapshot is endorsed, or this node is only behind the others.
+    /// The others have met at `height`. If this node was not there, a slower cadence does not help.
+    pub fn on_endorsed(&mut self, height: Height) {
+        if height > self.last_due {
+            self.reset_backoff();
+        }
+    }
+
+    /// Whether so many in a row have come to nothing that chance does not explain it.
+    pub fn keeps_failing(&self) -> bool {
+        self.backoff >= TELLING_BACKOFF
+    }
+
+    /// This node has come to hold an endorsed snapshot.
     pub fn reset_backoff(&mut self) {
         self.backoff = 0;
     }

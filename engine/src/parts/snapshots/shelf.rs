@@ -1,4 +1,4 @@
-//! The snapshots that this node keeps: the newest two, and those that a peer is still fetching.
+//! K7: the snapshots that this node keeps: the newest two, and those that a peer is still fetching.
 
 use std::sync::Arc;
 use std::time::Duration;

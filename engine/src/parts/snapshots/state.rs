@@ -10,8 +10,8 @@ use super::schedule::Schedule;
 use super::shelf::Shelf;
 use crate::api::{Event, Offence};
 use crate::chain::{Cadence, ChainState, Endorsement, MAX_OFFERS, Manifest, SnapshotId};
-use crate::io::{FrozenState, Message, Output, Query, Stored, Task, TaskDone};
-use crate::parts::common::{ChainInfo, Io};
+use crate::io::{FrozenState, Held, Message, Output, Query, Stored, Task, TaskDone};
+use crate::parts::common::{ChainInfo, Io, Supply};
 use crate::primitives::{Height, PublicKey, Signature, ValidatorIndex};
 
 /// For how long after a start the peers' snapshots go before one that the application refused.
@@ -89,11 +89,21 @@ impl SnapshotStore {
         self.schedule.cadence(chain.config.timing.snapshot_interval, now)
     }
 
-    /// A snapshot that the application could not import, while another may be in reach. The fault may
-    /// have been the machine's, so it is tried again in the end.
-    pub fn refused(&self, is_fetching: bool, io: &mut Io) -> Option<SnapshotId> {
-        let (snapshot, retry) = self.refused?;
-        (is_fetching || !io.clock.is_due(retry)).then_some(snapshot)
+    /// R3: what the application can be given from the `first` block on. A snapshot that it could not
+    /// import is left out while another may be in reach. The fault may have been the machine's, so
+    /// that one is tried again in the end.
+    pub fn supply(
+        &self,
+        first: Height,
+        is_lost: impl Fn(Height) -> bool,
+        is_fetching: bool,
+        io: &mut Io,
+    ) -> Supply<'_> {
+        let refused = self.refused.filter(|(_, retry)| is_fetching || !io.clock.is_due(*retry));
+        let refused = refused.map(|(snapshot, _)| snapshot);
+        let usable = self.shelf.ids().rfind(|id| !is_lost(id.height) && Some(*id) != refused);
+        let snapshot = usable.and_then(|id| self.shelf.get(id));
+        Supply { oldest: self.oldest().max(first), snapshot, refused }
     }
 
     /// Whether no task is reading the chain or moving its start.
@@ -111,7 +121,7 @@ impl SnapshotStore {
         if self.due.is_none_or(|due| due <= root.result.height) {
             self.due = Some(height);
         }
-        self.schedule.on_due(frozen.cadence, self.taking_height().is_some(), io.now());
+        self.schedule.on_due(&frozen, self.taking_height().is_some(), io.now());
         let is_free = match &self.taking {
             Taking::Nothing => true,
             Taking::Busy(_) => false,
@@ -120,7 +130,11 @@ impl SnapshotStore {
             }
         };
         if is_free && self.shelf.has_room() && self.shelf.ids().all(|kept| kept.height < height) {
-            if let Taking::Written(_) = std::mem::replace(&mut self.taking, Taking::Busy(height)) {
+            if let Taking::Written(old) = std::mem::replace(&mut self.taking, Taking::Busy(height))
+            {
+                if old.is_overdue() && self.schedule.keeps_failing() {
+                    io.outbox.event(Event::SnapshotUnendorsed { height: old.id.height });
+                }
                 self.remove_others(io);
             }
             self.schedule.on_export_begun(io.now());
@@ -159,6 +173,17 @@ impl SnapshotStore {
         draft.awaits_own_signature(chain).then_some(draft.id)
     }
 
+    /// This node has signed the snapshot that was [`unsigned`](Self::unsigned).
+    pub fn on_signed(
+        &mut self,
+        signed: (SnapshotId, Signature),
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        let me = chain.config.me.expect("only a member signs");
+        self.on_signature(me, signed, chain, io).expect("one's own signature is taken as it is");
+    }
+
     /// A validator of the present epoch, which may be this one, says that it took `snapshot`.
     pub fn on_signature(
         &mut self,
@@ -184,7 +209,6 @@ impl SnapshotStore {
     pub fn on_endorsements(
         &mut self,
         all: Vec<Arc<Endorsement>>,
-        applied: Height,
         chain: ChainInfo<'_>,
     ) -> Result<Vec<Arc<Endorsement>>, Offence> {
         if all.len() > MAX_OFFERS {
@@ -194,9 +218,7 @@ impl SnapshotStore {
         self.trim_endorsements();
         for one in all {
             if self.endorsements.check(&one, chain)? {
-                if one.snapshot.height > applied {
-                    self.schedule.reset_backoff();
-                }
+                self.schedule.on_endorsed(one.snapshot.height);
                 vouching.push(one);
             }
         }
@@ -213,11 +235,17 @@ impl SnapshotStore {
         io.outbox.push(Output::Task(Task::Scan(manifest)));
     }
 
-    /// Writes the endorsement of a fetched snapshot, ahead of its manifest.
-    pub fn write_endorsement(&self, manifest: &Manifest, io: &mut Io) {
-        if let Some(endorsement) = self.endorsements.get(manifest.id()) {
-            io.outbox.write(Stored::Endorsement(endorsement.clone()));
-        }
+    /// Stores a fetched snapshot, behind its endorsement. If it `replaces_blocks` it becomes the end of
+    /// the stored chain, and otherwise it is for the application alone.
+    pub fn store_fetched(&self, manifest: Arc<Manifest>, replaces_blocks: bool, io: &mut Io) {
+        let endorsement = self.endorsements.get(manifest.id()).cloned().map(Stored::Endorsement);
+        let records = match replaces_blocks {
+            true => Stored::installing(&manifest).into(),
+            false => vec![Stored::Snapshot(manifest.clone())],
+        };
+        let epoch = manifest.contents.commit.epoch;
+        endorsement.into_iter().chain(records).for_each(|item| io.outbox.write_in(epoch, item));
+        io.outbox.hold(Held::Snapshot { manifest, replaces_blocks });
     }
 
     /// A fetched snapshot is safe on disk. It may have taken the place of the blocks up to it.
@@ -262,9 +290,12 @@ impl SnapshotStore {
         if self.shelf.tidy(&mut io.clock) {
             self.announce(chain, io);
         }
-        // Blocks go only up to a snapshot that this node can prove, and give, all by itself.
-        let is_usable =
-            |id: &SnapshotId| self.endorsements.get(*id).is_some() && !is_damaged(id.height);
+        // K4: blocks go only up to a snapshot that this node can prove, and give, all by itself.
+        let is_usable = |id: &SnapshotId| {
+            let endorsement = self.endorsements.get(*id);
+            endorsement.is_some_and(|one| one.committee(chain.lineage).is_some())
+                && !is_damaged(id.height)
+        };
         let covered = self.shelf.ids().rfind(is_usable).map_or(Height(0), |id| id.height);
         let covered = self.shelf.leased(io.now()).fold(covered.min(applied), Height::min);
         self.pruning.step(covered, durable, chain, io);

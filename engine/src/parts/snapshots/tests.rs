@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{SavedSnapshots, SnapshotStore};
 use crate::api::{Event, Offence};
-use crate::chain::{Cadence, ChainState, Endorsement, Manifest};
+use crate::chain::{Cadence, ChainState, Endorsement, Manifest, SnapshotId};
 use crate::io::{FrozenState, Message, Query, Task, TaskDone};
 use crate::parts::common::Io;
 use crate::primitives::{Epoch, Height, Timestamp};
@@ -80,9 +80,7 @@ impl Subject {
     }
 
     fn show(&mut self, endorsement: Arc<Endorsement>) -> Result<usize, Offence> {
-        self.store
-            .on_endorsements(vec![endorsement], Height(9), self.f.chain())
-            .map(|held| held.len())
+        self.store.on_endorsements(vec![endorsement], self.f.chain()).map(|held| held.len())
     }
 
     /// A step at chain time 9 s, in which block 9 is committed with the result of `certified`.
@@ -168,7 +166,7 @@ fn a_peers_endorsement_counts_only_if_more_than_a_third_of_a_known_committee_sig
     assert_eq!(bad.map(|one| s.show(one)), [Err(Offence::Certificate); 5]);
     assert_eq!(s.show(edited(&|one| one.epoch = Epoch(1))), Ok(0));
     assert_eq!(
-        s.store.on_endorsements(vec![good.clone(); 5], Height(9), s.f.chain()),
+        s.store.on_endorsements(vec![good.clone(); 5], s.f.chain()),
         Err(Offence::Malformed)
     );
 
@@ -176,6 +174,30 @@ fn a_peers_endorsement_counts_only_if_more_than_a_third_of_a_known_committee_sig
     assert_eq!(s.show(good), Ok(1));
     s.write(2);
     assert!(matches!(s.step(2, 9).tasks[..], [Task::Certify(..)]));
+}
+
+#[test]
+fn an_endorsement_that_is_too_old_to_be_kept_is_not_checked() {
+    let mut s = Subject::new(0, None);
+    let id = s.manifests[0].id();
+    let at = |height| SnapshotId { height: Height(height), ..id };
+    (10..74).for_each(|height| assert_eq!(s.show(s.f.endorse(at(height), &[0, 1])), Ok(1)));
+    assert_eq!(s.show(s.f.endorse(at(9), &[0])), Ok(0));
+    assert_eq!(s.show(s.f.endorse(at(10), &[0, 1])), Ok(1));
+    assert_eq!(s.show(s.f.endorse(at(74), &[0])), Err(Offence::Certificate));
+}
+
+#[test]
+fn the_cadence_recovers_once_the_others_meet_at_a_block_that_this_node_skipped() {
+    let mut s = Subject::new(0, None);
+    for height in [1, 2] {
+        s.write(height);
+        s.step(5, 9);
+    }
+    for (place, backoff) in [(0, 1), (2, 0)] {
+        s.show(s.f.endorse(s.manifests[place].id(), &[0, 1])).unwrap();
+        assert_eq!(s.cadence().backoff, backoff);
+    }
 }
 
 #[test]

@@ -6,8 +6,10 @@ use super::offers::Offers;
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::Height;
 
-/// For how many view timeouts no block must come before a nearer snapshot will do.
+/// For how many view timeouts the next block must fail to come before a nearer snapshot will do.
 const STUCK_TIMEOUTS: u32 = 2;
+/// If every linked peer has pruned it, this part of one leaves time for further links to come up.
+const GONE_DIVISOR: u32 = 2;
 /// Where honest peers have pruned the blocks, the gap must narrow by this many
 const PACE_BLOCKS: u64 = 256;
 /// in this many view timeouts. Otherwise a faulty peer could hold a node with a trickle of them.
@@ -30,7 +32,7 @@ impl Lag {
         Self { stand: (height, now), window: (height, target, now), was_slow: false }
     }
 
-    /// At every step: whether it is no use waiting for the blocks.
+    /// K5, at every step: whether it is no use waiting for the blocks.
     pub fn is_stuck(&mut self, offers: &Offers, chain: ChainInfo<'_>, io: &mut Io) -> bool {
         let ((height, target), timeout) = (heights(chain), chain.config.timing.view_timeout);
         if self.stand.0 != height {
@@ -44,8 +46,11 @@ impl Lag {
             (self.was_slow, self.window) =
                 (gain < PACE_BLOCKS || is_awaited, (height, target, io.now()));
         }
-        io.clock.is_due(self.stand.1 + timeout * STUCK_TIMEOUTS)
-            || (self.was_slow && offers.is_pruned(height.next(), chain.lineage))
+        let is_pruned = offers.is_pruned(height.next(), chain.lineage);
+        let is_gone = is_pruned
+            && chain.links.all.iter().all(|peer| offers.is_pruned_by(peer, height.next()));
+        let patience = if is_gone { timeout / GONE_DIVISOR } else { timeout * STUCK_TIMEOUTS };
+        io.clock.is_due(self.stand.1 + patience) || (self.was_slow && is_pruned)
     }
 
     /// Whether what the peers hold may soon matter.

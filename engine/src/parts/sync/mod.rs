@@ -21,4 +21,3 @@ mod waypoints;
 pub(crate) use blocks::BlocksAnswer;
 pub(crate) use serve::{serve_batches, serve_blocks};
 pub(crate) use state::Syncer;
-pub(crate) use state_sync::Need;

@@ -52,16 +52,20 @@ impl Offers {
 
     /// Whether more than a third of a recent committee offer it, so that an honest node does.
     pub fn has_honest_holder(&self, snapshot: &SnapshotId, lineage: &Lineage) -> bool {
-        lineage.recent().any(|one| one.vouches(|key| self.is_offered_by(key, snapshot)))
+        let mut committees = lineage.recent_with(snapshot.height);
+        committees.any(|one| one.vouches(|key| self.is_offered_by(key, snapshot)))
     }
 
     /// Whether an honest node has pruned the block at `height`.
     pub fn is_pruned(&self, height: Height, lineage: &Lineage) -> bool {
-        let has_pruned = |key: &_| self.0.get(key).is_some_and(|held| held.oldest > height);
-        lineage.recent().any(|one| one.vouches(has_pruned))
+        lineage.recent().any(|one| one.vouches(|key| self.is_pruned_by(key, height)))
     }
 
-    /// The best of those that are `wanted` and that an honest validator stands for, by its signature or
+    pub fn is_pruned_by(&self, peer: &PublicKey, height: Height) -> bool {
+        self.0.get(peer).is_some_and(|held| held.oldest > height)
+    }
+
+    /// K6: the best of those that are `wanted` and that an honest validator stands for, by its signature or
     /// its offer. So the manifest is a true one, and each chunk can be checked as it comes.
     ///
     /// One whose holders have the blocks after it goes first, then one that is sure to be given.

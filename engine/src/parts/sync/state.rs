@@ -8,11 +8,11 @@ use super::batches::BatchFetcher;
 use super::blocks::{BlockFetcher, BlocksAnswer};
 use super::offers::Offers;
 use super::sources::Sources;
-use super::state_sync::{Need, StateSync};
+use super::state_sync::StateSync;
 use crate::api::{Lane, Offence};
 use crate::chain::{Endorsement, Manifest, Node, SnapshotId};
 use crate::io::{MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, RequestId, Run};
-use crate::parts::common::{ChainInfo, Io};
+use crate::parts::common::{ChainInfo, Io, Need};
 use crate::primitives::{Height, PublicKey};
 use crate::types::{Batch, BatchRef, Qc};
 

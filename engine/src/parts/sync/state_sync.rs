@@ -9,20 +9,11 @@ use super::sources::Sources;
 use super::transfer::Transfer;
 use crate::chain::{Lineage, Manifest, SnapshotId};
 use crate::io::Message;
-use crate::parts::common::{ChainInfo, Io};
+use crate::parts::common::{ChainInfo, Io, Need};
 use crate::primitives::Height;
 
 /// How often the holders of a snapshot are told that it is still needed.
 const LEASE_INTERVAL: Duration = Duration::from_secs(1);
-
-/// An application that cannot go on from what the store holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Need {
-    /// The lowest snapshot that would do.
-    pub lowest: Height,
-    /// One that it could not import.
-    pub refused: Option<SnapshotId>,
-}
 
 #[derive(Default)]
 pub(super) struct StateSync {
@@ -86,7 +77,7 @@ impl StateSync {
             && matches!(&self.stage, Stage::Fetching(one) if offers.has_honest_holder(&one.id(), lineage))
     }
 
-    /// Begins a transfer if the node is stuck, a snapshot would spare it `distance` blocks, or its
+    /// K5: begins a transfer if the node is stuck, a snapshot would spare it `distance` blocks, or its
     /// application needs one.
     pub fn consider(&mut self, distance: u64, offers: &Offers, chain: ChainInfo<'_>, io: &mut Io) {
         if !matches!(self.stage, Stage::Idle) || !chain.lineage.is_whole() {
@@ -152,7 +143,7 @@ impl StateSync {
         *self = Self { base: Some(id), ..Self::default() };
     }
 
-    /// Has the holders keep the snapshot and the blocks after it, until this node has caught up.
+    /// K7: has the holders keep the snapshot and the blocks after it, until this node has caught up.
     pub fn renew_lease(&mut self, offers: &Offers, io: &mut Io) {
         let snapshot = match &self.stage {
             Stage::Idle => self.base,

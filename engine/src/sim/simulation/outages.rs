@@ -83,6 +83,12 @@ impl<A: Application> Simulation<A> {
         self.hosts[host].archive.store.damage_chunks(hit);
     }
 
+    /// Makes the manifest of the snapshot at `height` unreadable on `host`.
+    pub(crate) fn damage_manifest(&mut self, host: usize, height: Height) {
+        self.note(|| format!("host {host} has a damaged manifest at height {height}"));
+        self.hosts[host].archive.store.damage([Key::Snapshot(height).bytes()]);
+    }
+
     /// Makes each snapshot of `host` take this long to write.
     #[cfg(test)]
     pub(crate) fn set_export_time(&mut self, host: usize, time: Duration) {

@@ -138,6 +138,17 @@ fn an_application_whose_own_snapshot_is_damaged_gets_it_from_the_peers() {
 }
 
 #[test]
+fn a_node_whose_manifest_is_damaged_starts_and_fetches_the_snapshot() {
+    let mut run = pruned();
+    let snapshot = Height(run.status_of(0).oldest.0 - 1);
+    run.damage_manifest(0, snapshot);
+    run.reset_application(0);
+    run.start(0);
+    run.until(|simulation| simulation.status(0).unwrap().applied > snapshot);
+    assert_eq!((restores(&run, 0), run.damaged(0)), (1, 0));
+}
+
+#[test]
 fn a_snapshot_whose_chunk_nobody_has_is_replaced_by_a_later_one_and_the_blocks_stay() {
     let mut run = pruned();
     (0..4).for_each(|host| run.damage_chunks(host, |_, index| index == 2));

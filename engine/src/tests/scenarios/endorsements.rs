@@ -149,6 +149,20 @@ fn intervals_that_differ_stop_no_pruning() {
 }
 
 #[test]
+fn a_node_whose_snapshots_nobody_endorses_prunes_nothing_and_says_so() {
+    let mut run = Run::loaded(pruning(2000, 0));
+    run.lose(|_, to, message| {
+        to == 0 && matches!(message, Message::Endorse(..) | Message::Holdings { .. })
+    });
+    run.pass(ms(30_000));
+    let is_warning = |event: &Event| matches!(event, Event::SnapshotUnendorsed { .. });
+    assert!(run.count(0, is_warning) > 0 && run.count(1, is_warning) == 0);
+    assert_eq!(run.status_of(0).oldest, Height(1));
+    run.heal();
+    assert_prunes(&mut run, &[0], 6000);
+}
+
+#[test]
 fn snapshots_and_pruning_go_on_after_all_clocks_were_a_year_ahead() {
     for start in [Run::idle, Run::loaded] {
         let mut run = start(pruning(4000, 2000));

@@ -4,7 +4,7 @@ use std::io;
 
 use super::{Run, ms};
 use crate::api::{
-    Application, Applied, CommittedBlock, Context, Event, Export, MAX_CHUNK_BYTES, NodeError,
+    Application, Applied, CommittedBlock, Context, Event, Export, Lane, MAX_CHUNK_BYTES, NodeError,
     Snapshots,
 };
 use crate::io::Message;
@@ -158,6 +158,22 @@ fn a_transfer_that_outlasts_many_snapshots_ends_and_is_the_only_one() {
     assert!(other.is_none(), "{other:?} {:?}", run.events(4));
     assert!(run.status_of(1).oldest > base && run.status_of(0).oldest == base);
     run.until(|simulation| simulation.status(0).unwrap().oldest > base);
+}
+
+#[test]
+fn a_snapshot_crosses_thin_links_once_and_in_about_its_least_time() {
+    for (holders, bits) in [(4, 2_000_000), (1, 8_000_000), (4, 500_000)] {
+        let mut run = pruned();
+        run.lose(move |from, _, message| from >= holders && matches!(message, Message::Offers(_)));
+        (0..4).for_each(|from| run.set_bandwidth(from, 4, Some(bits)));
+        let (start, bytes) = (run.now(), padding().len() as f64);
+        run.start(4);
+        run.until(|simulation| simulation.status(4).unwrap().applied > Height(0));
+        let least = bytes * 8.0 / (holders as u64 * bits) as f64;
+        let sent = (0..4).flat_map(|from| Lane::ALL.map(|lane| run.bytes_sent(from, 4, lane)));
+        let (sent, time) = (sent.sum::<u64>() as f64, (run.now() - start).as_secs_f64());
+        assert!(sent < 1.1 * bytes && time < 1.15 * least, "{sent} bytes, {time} s for {least}");
+    }
 }
 
 fn small(retain: Option<u64>) -> Run {

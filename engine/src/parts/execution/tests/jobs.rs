@@ -4,7 +4,7 @@ use super::super::Execution;
 use crate::api::{Event, NodeError};
 use crate::chain::NextCommittee;
 use crate::io::{Executed, Job};
-use crate::parts::common::Io;
+use crate::parts::common::{Io, Supply};
 use crate::primitives::{Digest, Height};
 use crate::tests::fixture::{Fixture, ME, result};
 use crate::types::{Block, ExecutionResult};
@@ -45,7 +45,8 @@ impl Subject {
     }
 
     fn catch_up(&mut self) -> Vec<(u64, &'static str)> {
-        self.execution.catch_up(Height(1), None, self.f.chain(), &mut self.io);
+        let supply = Supply { oldest: Height(1), snapshot: None, refused: None };
+        self.execution.catch_up(supply, self.f.chain(), &mut self.io);
         self.jobs()
     }
 }
@@ -82,9 +83,13 @@ fn an_application_whose_blocks_are_pruned_gets_the_snapshot_and_then_the_rest() 
     let blocks = s.f.blocks::<3>();
     let snapshot = s.f.manifest(&blocks[1], &[]);
     s.commit(&blocks, true);
-    s.execution.catch_up(Height(3), Some(&snapshot), s.f.chain(), &mut s.io);
+    let mut catch_up = |snapshot| {
+        let supply = Supply { oldest: Height(3), snapshot, refused: None };
+        s.execution.catch_up(supply, s.f.chain(), &mut s.io).map(|need| need.lowest)
+    };
+    assert_eq!([catch_up(None), catch_up(Some(&snapshot))], [Some(Height(2)), None]);
     assert_eq!((s.jobs(), s.execution.is_restoring()), (vec![(2, "snapshot"), (3, "disk")], true));
-    s.finish(Executed { is_restored: true, ..executed(2) }).unwrap();
+    s.finish(Executed { restored: Some(snapshot.contents.commit.clone()), ..executed(2) }).unwrap();
     assert!(!s.execution.is_restoring());
     assert_eq!(s.f.take(&mut s.io).events, [Event::SnapshotRestored { height: Height(2) }]);
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::api::Offence;
 use crate::chain::{Manifest, SnapshotId};
 use crate::io::{Message, Task};
-use crate::parts::common::Io;
-use crate::parts::sync::{Need, Syncer};
+use crate::parts::common::{Io, Need};
+use crate::parts::sync::Syncer;
 use crate::primitives::Height;
 use crate::tests::fixture::{Fixture, ME, Outputs, TIMEOUT, at, members, result, unknown_block};
 use crate::types::Block;
@@ -149,6 +149,15 @@ fn a_near_snapshot_is_taken_only_once_no_block_comes() {
     s.offer(0, 0, true);
     assert_eq!([0, 2 * TIMEOUT - 1].map(|now| s.chosen(now)), [None; 2]);
     assert_eq!(s.chosen(2 * TIMEOUT), Some(s.id(0)));
+}
+
+#[test]
+fn blocks_that_every_peer_has_pruned_are_hardly_waited_for() {
+    for (pruners, wait) in [(2, 2 * TIMEOUT), (3, TIMEOUT / 2)] {
+        let mut s = Subject::new(1000);
+        (0..pruners).for_each(|peer| s.offer(peer, 0, true));
+        assert_eq!([0, wait - 1, wait].map(|now| s.chosen(now)), [None, None, Some(s.id(0))]);
+    }
 }
 
 #[test]
