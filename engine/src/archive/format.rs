@@ -7,8 +7,9 @@ use crate::primitives::{Digest, Epoch, encode};
 use crate::safety::VotingRecord;
 
 /// The version of the engine's keys and values. Raise the journal's version with it: that is the one
-/// that an older release reads before it touches a directory.
-pub(super) const FORMAT_VERSION: u16 = 1;
+/// that an older release reads before it touches a directory. Every record of an earlier version reads
+/// as it did.
+pub(super) const FORMAT_VERSION: u16 = 2;
 
 /// A validator's first voting record, which says that its key has signed nothing yet.
 ///

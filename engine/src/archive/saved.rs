@@ -54,28 +54,29 @@ impl<S: Store> Archive<S> {
         })
     }
 
-    /// The key that the store was kept for, unless it is new. Refuses a format that is not ours.
-    pub fn owner(&self) -> Result<Option<PublicKey>, NodeError> {
+    /// The store's format and the key that it was kept for, unless it is new. Refuses a later format.
+    pub fn owner(&self) -> Result<Option<(u16, PublicKey)>, NodeError> {
         let stored = self.store.get(&Key::Owner.bytes()).map_err(NodeError::store)?;
         let version = stored.as_deref().and_then(<[u8]>::first_chunk).copied();
-        if let Some(version) = version.map(u16::from_le_bytes).filter(|v| *v != FORMAT_VERSION) {
+        if let Some(version) = version.map(u16::from_le_bytes).filter(|v| *v > FORMAT_VERSION) {
             return Err(NodeError::store(format!(
-                "the records have format {version}, and this release reads only {FORMAT_VERSION}"
+                "the records have format {version}, and this release reads up to {FORMAT_VERSION}"
             )));
         }
-        Ok(self.get::<(u16, PublicKey)>(Key::Owner)?.map(|(_, key)| key))
+        self.get(Key::Owner)
     }
 
+    /// An earlier format is raised ahead of any new record, which an older release would overlook.
     fn claim(&self, key: PublicKey, file: &Committee) -> Result<(), NodeError> {
         match self.owner()? {
-            Some(owner) if owner != key => {
+            Some((_, owner)) if owner != key => {
                 return Err(NodeError::ForeignData {
                     stored: format!("the key {owner}"),
                     given: key.to_string(),
                 });
             }
-            Some(_) => {}
-            None => self.append(&[(Epoch(0), Stored::Owner(key))])?,
+            Some((FORMAT_VERSION, _)) => {}
+            _ => self.append(&[(Epoch(0), Stored::Owner(key))])?,
         }
         if file.epoch() == Epoch(0) && self.origin_for(file)?.is_none() {
             self.append(&[(Epoch(0), Stored::Origin(Arc::new(file.spec().clone())))])?;

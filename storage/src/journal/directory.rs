@@ -96,7 +96,7 @@ pub fn initialise(dir: &Path) -> Result<()> {
         }
         Err(error) => return Err(error),
     }
-    let manifest = Manifest { salt: random(dir)?, first: 1, last: 1 };
+    let manifest = Manifest { version: manifest::VERSION, salt: random(dir)?, first: 1, last: 1 };
     Segment::create(&Journal::new(dir, manifest.salt), manifest.last)?;
     manifest.write(dir)
 }

@@ -12,12 +12,14 @@ use crate::error::{Context, Result, StorageError};
 pub const NAME: &str = "manifest";
 /// Every version starts with this and its number, whatever follows.
 const MAGIC: [u8; 8] = *b"rotastor";
-const VERSION: u32 = 1;
+/// Version 2 has the files of version 1. It keeps older releases away from the engine's newer records.
+pub const VERSION: u32 = 2;
 /// Far more than a manifest takes.
 const MAX_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct Manifest {
+    pub version: u32,
     /// Keys every checksum in the journal, so that no value can imitate a frame.
     pub salt: [u8; 32],
     /// The oldest segment. Those before it were pruned, and any other that is absent was lost.
@@ -39,8 +41,8 @@ impl Manifest {
         {
             return Err(StorageError::NewerFormat { dir: dir.into(), found, supported: VERSION });
         }
-        match <([u8; 8], u32, Self, [u8; 32])>::try_from_slice(&bytes) {
-            Ok((_, _, manifest, _)) if manifest.encode() == bytes => Ok(Some(manifest)),
+        match <([u8; 8], Self, [u8; 32])>::try_from_slice(&bytes) {
+            Ok((_, manifest, _)) if manifest.encode() == bytes => Ok(Some(manifest)),
             _ => Err(StorageError::Damaged { file, offset: 0 }),
         }
     }
@@ -56,7 +58,7 @@ impl Manifest {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let mut bytes = borsh::to_vec(&(MAGIC, VERSION, self)).expect("a Vec takes any write");
+        let mut bytes = borsh::to_vec(&(MAGIC, self)).expect("a Vec takes any write");
         bytes.extend(blake3::hash(&bytes).as_bytes());
         bytes
     }

@@ -22,6 +22,7 @@ use crate::index::indexer::Indexer;
 use crate::journal::Journal;
 use crate::journal::directory::{self, Lock};
 use crate::journal::location::EXTENSION;
+use crate::journal::manifest::VERSION;
 use crate::journal::writer::Segment;
 use crate::private::create_private_dir;
 
@@ -55,7 +56,7 @@ impl DiskStore {
     /// Opens the store in `dir`, dropping any torn tail. All that it shows is durable on return.
     ///
     /// It never creates one: [`StorageError::Missing`] tells a validator that its voting record
-    /// is gone (S6).
+    /// is gone (S6). A store of an earlier format is raised to this release's.
     pub fn open(dir: &Path) -> Result<Self> {
         Self::load(dir, Lock::take(dir)?, None)
     }
@@ -103,7 +104,7 @@ impl DiskStore {
     fn load(dir: &Path, lock: Lock, scratch: Option<TempDir>) -> Result<Self> {
         // Files are opened by name later on, when the working directory may be another.
         let dir = &std::path::absolute(dir).on("find", dir)?;
-        let manifest = directory::check(dir)?;
+        let mut manifest = directory::check(dir)?;
         let (journal, chunks) = (Journal::new(dir, manifest.salt), Chunks::new(dir, manifest.salt));
         let (writer, recent) = if scratch.is_some() {
             (None, journal.scan(manifest.last)?.keys)
@@ -113,6 +114,10 @@ impl DiskStore {
             // A crash may have come between pruning a segment and removing its file.
             directory::remove_before(dir, EXTENSION, manifest.first)?;
             chunks.recover()?;
+            if manifest.version < VERSION {
+                manifest.version = VERSION;
+                manifest.write(dir)?;
+            }
             (Some(segment), recent)
         };
         let (index, woken) =

@@ -41,8 +41,8 @@ fn a_store_opens_once_at_a_time() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let (dir, _) = filled(30);
-    fs::write(dir.path().join("manifest"), b"rotastor\x02\0\0\0 and whatever follows").unwrap();
-    assert!(matches!(refusal(dir.path()), StorageError::NewerFormat { found: 2, .. }));
+    fs::write(dir.path().join("manifest"), b"rotastor\x03\0\0\0 and whatever follows").unwrap();
+    assert!(matches!(refusal(dir.path()), StorageError::NewerFormat { found: 3, .. }));
     assert!(matches!(DiskStore::create(dir.path()), Err(StorageError::NewerFormat { .. })));
 }
 
@@ -122,7 +122,11 @@ fn a_failure_at_any_step_of_a_rollover_is_final_and_loses_nothing() {
 #[test]
 fn format_1_still_opens() {
     let dir = copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1"));
+    let version = || crate::journal::directory::check(dir.path()).unwrap().version;
+    DiskStore::open_read_only(dir.path()).unwrap().verify().unwrap();
+    assert_eq!(version(), 1);
     let store = DiskStore::open(dir.path()).unwrap();
+    assert_eq!(version(), 2);
     store.verify().unwrap();
     let numbered = (0..15u32).map(|n| (n.to_be_bytes().to_vec(), n));
     let slots = (8..15).map(|n| (format!("slot {}", n % 7).into_bytes(), n));

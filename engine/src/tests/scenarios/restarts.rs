@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{DELAY, Run, Stage, index, ms};
 use crate::api::Event;
+use crate::api::{Record, Store};
+use crate::archive::{Archive, Key};
 use crate::io::Message;
+use crate::primitives::encode;
 use crate::primitives::{Timestamp, View};
 use crate::sim::Setup;
 use crate::types::BlockContent;
@@ -180,4 +183,17 @@ fn what_was_signed_under_a_wrong_file_keeps_its_views_and_leaves_no_certificate(
     let certified = Stored::Certificates(right.time_out(&right.genesis(), 1));
     archive.append(&[(crate::Epoch(0), certified)]).unwrap();
     assert!(archive.load(wrong.key(ME), wrong.committee()).is_err());
+}
+
+#[test]
+fn a_start_raises_the_format_of_an_older_store_and_refuses_a_newer_one() {
+    let run = Run::idle(Setup::equal(4));
+    let (file, key) = (run.committee(), run.committee().spec().validators[0].key);
+    for (version, raised) in [(1u16, Some(2)), (3, None)] {
+        let archive = Archive::new(run.disk(0).0);
+        let owner = Record { key: Key::Owner.bytes(), value: encode(&(version, key)).into() };
+        archive.store.append(&[owner]).unwrap();
+        let loaded = archive.load(key, file).map(|_| archive.owner().unwrap().unwrap().0);
+        assert_eq!(loaded.ok(), raised);
+    }
 }
