@@ -1,9 +1,12 @@
 //! The virtual clock, and all that is due on it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::io::{Input, Job, SyncId, Task};
+use crate::primitives::{Epoch, Members};
+use crate::types::Block;
 
 /// Something that will happen to one host, unless it crashes first.
 pub(super) enum Action {
@@ -13,6 +16,8 @@ pub(super) enum Action {
     Synced(SyncId, usize),
     Apply(Job),
     Task(Task),
+    /// A faulty leader proposes what it has kept back.
+    PassOver(Members, Epoch, Arc<Block>),
     /// Its uplink has sent more. This happens whatever state the host is in.
     Transmit,
 }

@@ -42,11 +42,15 @@ pub enum Tactic {
     DecoyBlocks,
     /// Gives batches to a bare quorum, and neither serves them nor votes for a block that names them.
     BareQuorums,
+    /// Keeps every block, and gives those who fetch one at a time, slowly. Its chunks come late too.
+    DrippedAnswers,
+    /// Puts the newest execution result that it may into its blocks, so that others are never certified.
+    PassedOverResults,
 }
 
 impl Tactic {
     /// All of them.
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 21] = [
         Self::DoubleProposals,
         Self::DoubleVotes,
         Self::Secretive,
@@ -66,5 +70,7 @@ impl Tactic {
         Self::FalseClocks,
         Self::DecoyBlocks,
         Self::BareQuorums,
+        Self::DrippedAnswers,
+        Self::PassedOverResults,
     ];
 }

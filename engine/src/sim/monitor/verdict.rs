@@ -43,6 +43,8 @@ pub enum Property {
     NoDoubtfulAnswer,
     /// On a timely network honest leaders pass over an honest author only for others' turns.
     EvenTurns,
+    /// On a timely network a host prunes each block within a few snapshot intervals after `retain`.
+    Pruning,
 }
 
 /// A promise that a run broke.

@@ -10,6 +10,7 @@ mod plan;
 mod report;
 mod run;
 mod seed;
+mod snapshots;
 mod storm;
 mod turns;
 

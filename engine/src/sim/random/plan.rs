@@ -33,6 +33,8 @@ pub(super) struct Plan {
     /// Whether the storm aims at the moments when a Suspend or a Resume takes effect.
     pub aims_at_commands: bool,
     pub thin: Option<ThinLinks>,
+    /// Whether the storm ends with hosts that are stopped while snapshots are taken.
+    pub misses_snapshots: bool,
     pub mistake: Option<Mistake>,
 }
 
@@ -114,6 +116,7 @@ impl Plan {
             load,
             storm,
             thin: None,
+            misses_snapshots: false,
             mistake: None,
         };
         let total: u128 = weights.iter().copied().map(u128::from).sum();
@@ -140,7 +143,11 @@ impl Plan {
                                     Tactic::StaleParents | Tactic::HiddenCertificates
                                 )
                     };
-                    let tactics = Tactic::ALL.into_iter().filter(picked).collect();
+                    let mut tactics: Vec<_> = Tactic::ALL.into_iter().filter(picked).collect();
+                    // These need snapshots to aim at, and would crowd out the others elsewhere.
+                    let stalling = [Tactic::DrippedAnswers, Tactic::PassedOverResults];
+                    tactics.retain(|one| changes || rng.u8(..4) == 0 || !stalling.contains(one));
+                    tactics.extend(stalling.into_iter().filter(|_| changes && rng.u8(..3) == 0));
                     plan.byzantine.push((host, tactics));
                 }
             }
@@ -170,7 +177,8 @@ impl Plan {
         let (size, timeout) = (setup.spec.validators.len(), setup.spec.timing.view_timeout);
         setup.spec.timing.snapshot_interval = timeout * rng.u32(2..6);
         setup.options.retain = (rng.u8(..4) > 0).then(|| timeout * rng.u32(0..4));
-        setup.options.snapshot_distance = rng.u64(4..40);
+        setup.options.snapshot_distance = if rng.bool() { rng.u64(4..40) } else { 100_000 };
+        self.misses_snapshots = rng.bool();
         (setup.followers, setup.strangers) = (rng.u8(..3).into(), rng.u8(..3).into());
         let hosts = size + setup.followers + setup.strangers;
         self.strangers = size + setup.followers..hosts;

@@ -94,7 +94,9 @@ impl<A: Application> Run<'_, A> {
         let thin = self.plan.thin;
         thin.into_iter().for_each(|thin| self.limit_links(thin));
         self.storm()?;
+        self.miss_snapshots()?;
         let (live, recovery) = self.calm()?;
+        self.watch_pruning(&live)?;
         thin.map_or(Ok(()), |thin| self.overload(thin, &live))?;
         self.plan.mistake.map_or(Ok(()), |mistake| self.make_mistake(mistake, &live))?;
         Ok(self.report(recovery))

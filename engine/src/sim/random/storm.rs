@@ -84,6 +84,11 @@ impl<A: Application> Run<'_, A> {
             let (height, records) = (simulation.rng.u64(1..end), simulation.rng.u8(1..8));
             simulation.damage_block(0, Height(height), records);
             simulation.damage_chunks(0, |snapshot, _| snapshot.0 % 2 == height % 2);
+            if let Ok(Some(newest)) = simulation.hosts[0].archive.snapshot_up_to(end - 1)
+                && simulation.chance(0.3)
+            {
+                simulation.damage_manifest(0, newest.height());
+            }
         }
     }
 

@@ -56,6 +56,9 @@ impl<A: Application> Simulation<A> {
             Action::Input(input) => self.feed(index, input),
             Action::Step => self.step(index),
             Action::Transmit => Ok(()),
+            Action::PassOver(to, epoch, block) => {
+                return self.pass_over_results(index, to, (epoch, &block));
+            }
             Action::Synced(sync, position) => {
                 host.archive.store.sync_up_to(position);
                 self.feed(index, Input::Synced(sync))

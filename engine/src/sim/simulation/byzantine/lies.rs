@@ -15,6 +15,11 @@ impl<A: Application> Simulation<A> {
         self.faulty.insert(self.validator(host));
         self.adversary.tactics[host] = tactics.to_vec();
         self.hosts[host].options.sign_without_record = true;
+        if tactics.contains(&Tactic::DrippedAnswers) {
+            self.hosts[host].options.retain = None;
+            self.crash(host);
+            self.start(host);
+        }
         self.hosts[host].replica.iter_mut().for_each(|replica| replica.ignore_own_signatures());
     }
 
@@ -96,6 +101,11 @@ impl<A: Application> Simulation<A> {
                 self.falsify(report);
                 let some = self.some_of(to);
                 return self.transmit(host, some, &message);
+            }
+            Message::Blocks { .. } | Message::Chunk { .. }
+                if self.uses(host, Tactic::DrippedAnswers, 1.0) =>
+            {
+                return self.drip(host, to, message);
             }
             Message::Blocks { .. }
             | Message::Batches { .. }

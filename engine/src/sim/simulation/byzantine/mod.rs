@@ -6,4 +6,5 @@ mod lies;
 mod means;
 mod old_keys;
 mod proposals;
+mod stalling;
 mod votes;

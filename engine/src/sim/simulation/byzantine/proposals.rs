@@ -12,6 +12,9 @@ impl<A: Application> Simulation<A> {
         if self.uses(host, Tactic::NeverProposes, 1.0) {
             return;
         }
+        if self.uses(host, Tactic::PassedOverResults, 0.9) {
+            return self.await_newest_result(host, to, &honest.block);
+        }
         let mut content = BlockContent::clone(&honest.block);
 
         if self.uses(host, Tactic::FalseClocks, 1.0)
