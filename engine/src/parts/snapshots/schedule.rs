@@ -76,9 +76,10 @@ impl Schedule {
         self.export_time = now - self.export_began;
     }
 
-    /// The others have met at `height`. If this node was not there, a slower cadence does not help.
+    /// The others have met at `height`. If this node was not there although it has long been slowing
+    /// down, more of that does not help. A reset any sooner could keep it out of step with them.
     pub fn on_endorsed(&mut self, height: Height) {
-        if height > self.last_due {
+        if height > self.last_due && self.keeps_failing() {
             self.reset_backoff();
         }
     }

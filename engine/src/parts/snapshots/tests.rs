@@ -190,12 +190,11 @@ fn an_endorsement_that_is_too_old_to_be_kept_is_not_checked() {
 #[test]
 fn the_cadence_recovers_once_the_others_meet_at_a_block_that_this_node_skipped() {
     let mut s = Subject::new(0, None);
-    for height in [1, 2] {
+    let id = s.manifests[0].id();
+    for (height, met_at, backoff) in [(1, 9, 0), (2, 9, 1), (3, 9, 2), (4, 3, 3), (5, 9, 0)] {
         s.write(height);
         s.step(5, 9);
-    }
-    for (place, backoff) in [(0, 1), (2, 0)] {
-        s.show(s.f.endorse(s.manifests[place].id(), &[0, 1])).unwrap();
+        s.show(s.f.endorse(SnapshotId { height: Height(met_at), ..id }, &[0, 1])).unwrap();
         assert_eq!(s.cadence().backoff, backoff);
     }
 }

@@ -185,7 +185,7 @@ impl Syncer {
         }
         let manifest = self.state.fetch(may_install, &self.offers, &mut self.sources, chain, io)?;
         // A peer that lacked the blocks up to it may be the only one with those after it.
-        self.epoch = ThisEpoch::default();
+        self.epoch.blocks = BlockFetcher::default();
         self.sources.forget_failures();
         Some(manifest)
     }

@@ -145,6 +145,7 @@ fn a_node_whose_manifest_is_damaged_starts_and_fetches_the_snapshot() {
     run.reset_application(0);
     run.start(0);
     run.until(|simulation| simulation.status(0).unwrap().applied > snapshot);
+    run.commit(1);
     assert_eq!((restores(&run, 0), run.damaged(0)), (1, 0));
 }
 

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{DELAY, Run, Stage, index, ms};
-use crate::api::Event;
-use crate::api::{Record, Store};
+use crate::api::{Event, Record, Store};
 use crate::archive::{Archive, Key};
 use crate::io::Message;
-use crate::primitives::encode;
-use crate::primitives::{Timestamp, View};
+use crate::primitives::{Timestamp, View, encode};
 use crate::sim::Setup;
 use crate::types::BlockContent;
 

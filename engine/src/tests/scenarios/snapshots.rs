@@ -99,15 +99,20 @@ fn a_new_node_takes_each_chunk_once_from_several_peers() {
 
 #[test]
 fn wrong_chunks_and_a_silent_peer_cost_only_retries() {
-    let mut run = pruned();
-    run.corrupt(0, &[Tactic::WrongAnswers]);
-    run.lose(|from, _, message| {
-        from == 1 && matches!(message, Message::Chunk { .. } | Message::Manifest(_))
-    });
-    run.start(4);
-    assert_joins(&mut run);
-    assert!(chunk_senders(&run).len() > CHUNKS);
-    assert!(run.status_of(4).validators[0].bad_messages > 0);
+    for gives_manifests in [true, false] {
+        let mut run = pruned();
+        run.corrupt(0, &[Tactic::WrongAnswers]);
+        run.lose(move |from, _, message| match message {
+            Message::Chunk { .. } => from == 1,
+            Message::Manifest(_) => from == 1 && !gives_manifests,
+            _ => false,
+        });
+        run.start(4);
+        assert_joins(&mut run);
+        // A peer that has failed at the manifest may never be asked for a chunk.
+        assert!(chunk_senders(&run).len() > CHUNKS || !gives_manifests);
+        assert!(run.status_of(4).validators[0].bad_messages > 0);
+    }
 }
 
 #[test]
