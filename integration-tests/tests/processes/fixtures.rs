@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use rota::Weight;
+use rota::config::read_committee;
 use rota::http::json;
+use rota::{Fact, Proof, Weight};
 use rota_integration_tests::{Cluster, wait_until};
 
 use crate::ROTA;
@@ -20,27 +21,38 @@ fn tar(mode: &str, archive: &Path, home: &Path, names: &[&str]) {
     assert!(tar.arg(mode).arg(archive).arg("-C").arg(home).args(names).status().unwrap().success());
 }
 
-/// A cluster whose node0 has the archive's key, committee file and data.
-fn unpack(archive: &Path) -> Cluster {
-    let cluster = ROTA.cluster(4);
-    // The ports in the archive may be anyone's by now.
+/// The archives whose names start with `prefix`.
+fn archives(prefix: &str) -> Vec<PathBuf> {
+    let files = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap());
+    let named = files.filter(|file| file.file_name().to_str().unwrap().starts_with(prefix));
+    let archives: Vec<_> = named.map(|file| file.path()).collect();
+    assert!(!archives.is_empty());
+    archives
+}
+
+/// The ports in an archive may be anyone's by now.
+fn give_addresses(cluster: &Cluster, node: usize) {
     let addresses = (0..4).map(|i| format!("node{i} = '{}'\n", cluster.validator(i).address));
-    cluster[0].configure(&format!("[addresses]\n{}", addresses.collect::<String>()));
-    cluster[0].wipe();
-    let home = &cluster[0].home;
-    tar("-xzf", archive, home.parent().unwrap(), &[]);
+    cluster[node].configure(&format!("[addresses]\n{}", addresses.collect::<String>()));
+}
+
+/// A cluster whose first `nodes` have the archive's keys, committee file and data.
+fn unpack(archive: &Path, nodes: usize) -> Cluster {
+    let cluster = ROTA.cluster(4);
+    for node in 0..nodes {
+        give_addresses(&cluster, node);
+        cluster[node].wipe();
+    }
+    tar("-xzf", archive, cluster[0].home.parent().unwrap(), &[]);
     cluster
 }
 
 #[test]
 fn every_stored_data_directory_runs() {
-    let files = fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path());
-    let archives: Vec<_> = files.filter(|file| file.extension().unwrap() == "gz").collect();
-    assert!(!archives.is_empty());
-    for archive in &archives {
+    for archive in &archives("data-") {
         // Without its key-value store, a node has to read the snapshot and the blocks after it.
         for keeps_kv in [true, false] {
-            let mut cluster = unpack(archive);
+            let mut cluster = unpack(archive, 1);
             if !keeps_kv {
                 fs::remove_dir_all(cluster[0].shard().data.join("kv")).unwrap();
             }
@@ -60,6 +72,56 @@ fn every_stored_data_directory_runs() {
             assert_eq!(cluster[0].events("snapshot_restored").is_empty(), keeps_kv);
             cluster[0].stop();
         }
+    }
+}
+
+#[test]
+fn every_stored_committee_keeps_its_blocks_and_proofs_and_takes_a_new_node() {
+    for archive in &archives("committee-") {
+        let mut cluster = unpack(archive, 4);
+        let dir = cluster[0].home.parent().unwrap().to_owned();
+        let read = |name| fs::read(dir.join(name)).unwrap();
+        let blocks: Vec<(u64, String)> = serde_json::from_slice(&read("blocks.json")).unwrap();
+        let (oldest, last) = (blocks[0].0, blocks[blocks.len() - 1].0);
+        let first_committee = read_committee(dir.join("committee.toml")).unwrap();
+        let prove = |bytes: &[u8]| Proof::from_bytes(bytes).unwrap().verify(&first_committee);
+        for name in ["commit.proof", "result.proof"] {
+            assert_eq!(prove(&read(name)).unwrap().committee.epoch().0, 1);
+        }
+        cluster.nodes.iter().for_each(|node| _ = node.rota(&["inspect", "verify"]));
+
+        // Two of three make no quorum, so the new node has only what the release wrote to go by.
+        let new = cluster.add_follower();
+        give_addresses(&cluster, new);
+        cluster.start([0, 1, new]);
+        let (old, joined) = (cluster[0].client(), cluster[new].client());
+        joined.wait_for_height(last - 3);
+        assert_eq!([old.status().oldest, joined.status().oldest], [oldest; 2], "{archive:?}");
+
+        cluster.start([2]);
+        old.wait_for_height(last + 3);
+        joined.wait_for_height(last + 3);
+        for client in [&old, &joined] {
+            for (height, id) in &blocks {
+                assert_eq!(client.block(*height).id, *id);
+                let proof = client.insist("GET", &format!("proofs/{height}"), &[], &[]).body;
+                let fact = prove(&proof).unwrap().fact;
+                assert!(matches!(fact, Fact::Committed(one) if one.block().id.to_string() == *id));
+            }
+            for key in ["first", "second", "last"] {
+                assert_eq!(client.get(key).unwrap(), key.as_bytes());
+            }
+        }
+        cluster.assert_agreement();
+        assert!(cluster.nodes.iter().all(|node| node.events("waiting_to_sign").is_empty()));
+
+        // Pruning goes on from a snapshot that is endorsed.
+        cluster[new].stop();
+        cluster[new].rota(&["inspect", "verify"]);
+        cluster[new].configure("retain = '1s'");
+        cluster[new].start();
+        let joined = cluster[new].client();
+        wait_until("the old blocks to be pruned", || joined.status().oldest > last);
     }
 }
 
