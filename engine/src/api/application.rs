@@ -136,7 +136,7 @@ pub trait Snapshots {
     /// what was read. After a crash meanwhile it must give the old height or 0.
     ///
     /// # Errors
-    /// They stop the node.
+    /// They stop the node. Its next start tries the peers' other snapshots first (R3).
     fn import(&mut self, height: Height, bytes: &mut dyn io::Read) -> Result<(), BoxError>;
 }
 

@@ -33,7 +33,8 @@ pub struct Record {
 ///
 /// A read must fail rather than give bytes that were never written. The node then fetches a copy of a
 /// block or a chunk, and writes it again. Any other error stops the node, so its message should name
-/// the file and the cause. Test an implementation with `conformance::check_store`, behind the `conformance` feature.
+/// the file and the cause. Test an implementation with `conformance::check_store`, behind the
+/// `conformance` feature.
 pub trait Store: Send + Sync + 'static {
     /// Adds `records` in order. Reads see them once this returns.
     fn append(&self, records: &[Record]) -> Result<(), BoxError>;

@@ -70,8 +70,8 @@ pub struct Timing {
     pub idle_interval: Duration,
     /// How far from the validators' clocks a block's timestamp may be (P9).
     pub max_clock_drift: Duration,
-    /// How much of the chain's time lies between snapshots. Members should agree on it, since a
-    /// snapshot is of use only if several hold it.
+    /// How much of the chain's time lies between snapshots. It is rounded down to an hour times a
+    /// power of two, so that nodes which differ in it still have snapshots in common (K1).
     pub snapshot_interval: Duration,
 }
 
