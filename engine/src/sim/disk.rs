@@ -73,7 +73,6 @@ impl Disk {
     }
 
     /// How many records and chunks cannot be read.
-    #[cfg(test)]
     pub fn damaged(&self) -> usize {
         let Contents { map, chunks, damaged, .. } = &*self.contents();
         damaged.iter().filter(|key| map.contains_key(*key)).count()

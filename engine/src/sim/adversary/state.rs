@@ -1,21 +1,29 @@
 //! Each host's tactics, and all that the faulty have overheard.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::eavesdrop::Overheard;
 use super::tactic::Tactic;
-use crate::primitives::Epoch;
+use crate::primitives::{Epoch, ValidatorIndex};
 
 /// The faulty see every message, and share what they see.
 pub(in crate::sim) struct Adversary {
     pub tactics: Vec<Vec<Tactic>>,
     pub overheard: BTreeMap<Epoch, Overheard>,
+    /// When blocks were last dripped to each host.
+    pub last_drips: BTreeMap<Option<ValidatorIndex>, Duration>,
     /// The incarnation of the batches that were last given to a bare quorum.
     pub incarnation: u64,
 }
 
 impl Adversary {
     pub fn new(hosts: usize) -> Self {
-        Self { tactics: vec![Vec::new(); hosts], overheard: BTreeMap::new(), incarnation: 0 }
+        Self {
+            tactics: vec![Vec::new(); hosts],
+            overheard: BTreeMap::new(),
+            last_drips: BTreeMap::new(),
+            incarnation: 0,
+        }
     }
 }

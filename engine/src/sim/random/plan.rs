@@ -177,8 +177,14 @@ impl Plan {
         let (size, timeout) = (setup.spec.validators.len(), setup.spec.timing.view_timeout);
         setup.spec.timing.snapshot_interval = timeout * rng.u32(2..6);
         setup.options.retain = (rng.u8(..4) > 0).then(|| timeout * rng.u32(0..4));
-        setup.options.snapshot_distance = if rng.bool() { rng.u64(4..40) } else { 100_000 };
-        self.misses_snapshots = rng.bool();
+        let drips = self.byzantine.iter().any(|(_, all)| all.contains(&Tactic::DrippedAnswers));
+        setup.options.snapshot_distance =
+            if drips || rng.bool() { 100_000 } else { rng.u64(4..40) };
+        // The host that returns then meets a trickle of blocks, or is needed for a quorum.
+        self.misses_snapshots = drips || !self.dead.is_empty() || rng.u8(..4) == 0;
+        if self.misses_snapshots {
+            self.load = 0.6;
+        }
         (setup.followers, setup.strangers) = (rng.u8(..3).into(), rng.u8(..3).into());
         let hosts = size + setup.followers + setup.strangers;
         self.strangers = size + setup.followers..hosts;

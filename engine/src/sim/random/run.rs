@@ -17,6 +17,15 @@ pub(super) struct Run<'a, A> {
 }
 
 impl<A: Application> Run<'_, A> {
+    /// Whether `host` is a validator that is honest, keeps its disk and is up in the calm.
+    pub fn is_sound(&self, host: usize) -> bool {
+        let Self { simulation, plan, .. } = self;
+        simulation.is_honest(host)
+            && !plan.dead.contains(&host)
+            && !plan.amnesiac.contains(&host)
+            && simulation.committee().index_of(&simulation.hosts[host].key).is_some()
+    }
+
     /// Now and then gives a few transactions to some host.
     pub fn offer_load(&mut self) {
         let simulation = &mut self.simulation;

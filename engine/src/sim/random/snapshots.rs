@@ -9,8 +9,9 @@ use crate::sim::monitor::{Property, Violation};
 
 /// A block is to be pruned after `retain`, this many snapshot intervals,
 const INTERVALS: u32 = 4;
-/// the time in which a lease lapses,
+/// the time in which a lease lapses, or for which a faulty host can renew one (K7),
 const LEASE: Duration = Duration::from_secs(10);
+const LONGEST_LEASE: Duration = Duration::from_secs(70);
 /// and this many further blocks, since faulty leaders can make each take long.
 const BLOCKS: usize = 20;
 
@@ -21,14 +22,22 @@ impl<A: Application> Run<'_, A> {
         let Some(retain) = self.retain().filter(|_| self.plan.misses_snapshots) else {
             return Ok(());
         };
+        let mut sound: Vec<_> =
+            (0..self.simulation.hosts()).filter(|one| self.is_sound(*one)).collect();
         let (simulation, healthy) = (&mut self.simulation, self.plan.link);
-        let (absent, stopped) = (simulation.any_host(), simulation.any_host());
+        simulation.rng.shuffle(&mut sound);
+        let [absent, stopped, ..] = sound[..] else { return Ok(()) };
         simulation.note(|| format!("host {absent} stays away, and {stopped} misses snapshots"));
         simulation.change_links(|_, _, link| *link = healthy);
         (0..simulation.hosts()).for_each(|host| simulation.start(host));
         simulation.crash(absent);
         let interval = simulation.committee().spec().timing.snapshot_interval;
-        self.run_under_load(retain + interval * 3 / 2)?;
+        let (end, height) = (simulation.now() + retain + interval * 4, simulation.chain().len());
+        while self.simulation.now() < end
+            && self.simulation.status(stopped).is_some_and(|one| one.oldest.0 <= height as u64 + 4)
+        {
+            self.run_under_load(interval / 4)?;
+        }
         self.simulation.hosts[stopped].export_time = interval * 100;
         self.run_under_load(interval * 5 / 2)?;
         self.simulation.hosts[stopped].export_time = Duration::ZERO;
@@ -41,9 +50,12 @@ impl<A: Application> Run<'_, A> {
         let Some(retain) = self.retain() else { return Ok(()) };
         let timing = self.simulation.committee().spec().timing;
         let (start, height) = (self.simulation.now(), Height(self.simulation.chain().len() as u64));
-        let due = start + retain + timing.snapshot_interval * INTERVALS + LEASE;
+        let lease = if self.simulation.faulty.is_empty() { LEASE } else { LONGEST_LEASE };
+        let due = start + retain + timing.snapshot_interval * INTERVALS + lease;
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
         let mut blocks_when_due = None;
+        // An idle chain has too few blocks in an interval.
+        self.plan.load = self.plan.load.max(0.3);
         loop {
             let oldest = |host: usize| self.simulation.status(host).map(|status| status.oldest);
             let Some(host) = live.iter().find(|host| oldest(**host) <= Some(height)) else {

@@ -69,18 +69,13 @@ impl<A: Application> Run<'_, A> {
 
     /// Only the first host's disk decays, and only where two sound validators have got past the block.
     fn damage_disk(&mut self) {
-        let simulation = &mut self.simulation;
-        let applied = |host| simulation.status(host).map_or(0, |status| status.applied.0);
-        let is_sound = |host: &usize| {
-            simulation.is_honest(*host)
-                && !self.plan.dead.contains(host)
-                && !self.plan.amnesiac.contains(host)
-                && simulation.committee().index_of(&simulation.hosts[*host].key).is_some()
-        };
-        let mut others: Vec<_> = (1..simulation.hosts()).filter(is_sound).map(applied).collect();
+        let applied = |host| self.simulation.status(host).map_or(0, |status| status.applied.0);
+        let sound = (1..self.simulation.hosts()).filter(|host| self.is_sound(*host));
+        let mut others: Vec<_> = sound.map(applied).collect();
         others.sort_unstable();
         let end = others.iter().nth_back(1).map_or(0, |second| applied(0).min(*second));
         if end > 1 {
+            let simulation = &mut self.simulation;
             let (height, records) = (simulation.rng.u64(1..end), simulation.rng.u8(1..8));
             simulation.damage_block(0, Height(height), records);
             simulation.damage_chunks(0, |snapshot, _| snapshot.0 % 2 == height % 2);

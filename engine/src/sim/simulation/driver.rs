@@ -91,6 +91,8 @@ impl<A: Application> Simulation<A> {
             self.forge.select(*epoch);
             self.react_as_adversary(index, message);
         }
+        let verdict = self.observe_input(index, &input);
+        self.record_verdict(index, verdict);
         let now = self.hosts[index].clocks(self.now());
         let suspect = self.suspect(&input);
         if let Some(replica) = &mut self.hosts[index].replica {

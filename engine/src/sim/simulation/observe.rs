@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::state::Simulation;
 use crate::api::{Application, Event};
-use crate::io::{Input, Message, Stored};
+use crate::io::{Input, Message, Stored, TaskDone};
 use crate::primitives::{Epoch, PublicKey, View};
 use crate::sim::host::START;
 use crate::sim::monitor::{Property, Verdict, require};
@@ -85,6 +85,13 @@ impl<A: Application> Simulation<A> {
         let window = host.options.timing(&committee.spec().timing).view_timeout / 2;
         let monitor = host.wasted.entry((committee.epoch(), peer)).or_default();
         monitor.note(wasted, (progress.0, committee.size()), now, window)
+    }
+
+    pub(super) fn observe_input(&self, host: usize, input: &Input) -> Verdict {
+        let is_dropped = matches!(input, Input::TaskDone(TaskDone::Certified(None)));
+        require(!is_dropped || self.damaged(host) > 0, Property::Pruning, || {
+            "it drops a snapshot that is endorsed".into()
+        })
     }
 
     pub(super) fn observe_event(&mut self, index: usize, event: &Event) -> Verdict {

@@ -102,7 +102,6 @@ impl<A: Application> Simulation<A> {
     }
 
     /// How many records and chunks of `host` cannot be read.
-    #[cfg(test)]
     pub(crate) fn damaged(&self, host: usize) -> usize {
         self.hosts[host].archive.store.damaged()
     }

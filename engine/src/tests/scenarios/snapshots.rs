@@ -99,20 +99,23 @@ fn a_new_node_takes_each_chunk_once_from_several_peers() {
 
 #[test]
 fn wrong_chunks_and_a_silent_peer_cost_only_retries() {
-    for gives_manifests in [true, false] {
+    let (mut retries, mut offences) = (0, 0);
+    // Who is asked for what, and when the liar strikes, depends on the moment of the start.
+    for start in 0..6 {
         let mut run = pruned();
         run.corrupt(0, &[Tactic::WrongAnswers]);
         run.lose(move |from, _, message| match message {
             Message::Chunk { .. } => from == 1,
-            Message::Manifest(_) => from == 1 && !gives_manifests,
+            Message::Manifest(_) => from == 1 && start % 2 == 0,
             _ => false,
         });
+        run.pass(ms(start * 700));
         run.start(4);
         assert_joins(&mut run);
-        // A peer that has failed at the manifest may never be asked for a chunk.
-        assert!(chunk_senders(&run).len() > CHUNKS || !gives_manifests);
-        assert!(run.status_of(4).validators[0].bad_messages > 0);
+        retries += chunk_senders(&run).len() - CHUNKS;
+        offences += run.status_of(4).validators[0].bad_messages;
     }
+    assert!(retries > 0 && offences > 0, "{retries} {offences}");
 }
 
 #[test]

@@ -14,15 +14,19 @@ impl<A: Application> Simulation<A> {
     /// Sends a true answer that is as short and as late as it can be without counting as a failure.
     pub(super) fn drip(&mut self, host: usize, to: Members, mut answer: Message) {
         let timeout = self.forge.committee.spec().timing.view_timeout;
-        let mut delay = timeout * 3 / 2;
+        let (sender, now) = (self.hosts[host].key, self.now());
+        let mut at = now + timeout * 3 / 2;
         if let Message::Blocks { run, .. } = &mut answer {
-            delay = timeout / 3;
-            if let Some((blocks, qc)) = run.as_mut().filter(|(blocks, _)| blocks.len() > 1) {
-                *qc = blocks[1].certificates.qc.clone();
-                blocks.truncate(1);
+            // After a pause, the asker has to get a commit at once.
+            let last = self.adversary.last_drips.insert(to.iter().next(), now);
+            let is_flowing = last.is_some_and(|last| now < last + timeout * 3 / 4);
+            let (count, delay) = if is_flowing { (1, timeout / 4) } else { (3, timeout / 20) };
+            at = now + delay;
+            if let Some((blocks, qc)) = run.as_mut().filter(|(blocks, _)| blocks.len() > count) {
+                *qc = blocks[count].certificates.qc.clone();
+                blocks.truncate(count);
             }
         }
-        let (sender, at) = (self.hosts[host].key, self.now() + delay);
         for receiver in to.iter().map(|number| number.get()) {
             if self.hosts[host].linked[receiver] {
                 let input = Input::Message(sender, self.forge.epoch, answer.clone());
