@@ -6,6 +6,7 @@ use super::plan::Mistake;
 use super::run::Run;
 use crate::api::Application;
 use crate::primitives::{Height, Members};
+use crate::sim::adversary::Tactic;
 use crate::sim::monitor::{Property, Violation, require};
 
 /// How many blocks may wait for slow applications. The empty ones among them take no time.
@@ -46,6 +47,10 @@ impl<A: Application> Run<'_, A> {
 
     /// Splits the members into two sides of a third or more, where their weights allow it.
     fn diverge(&mut self, members: &[usize]) -> Result<(), Violation> {
+        // Such a leader can get one side's result certified (X3), and the other side then rightly stops.
+        if self.plan.byzantine.iter().any(|(_, all)| all.contains(&Tactic::PassedOverResults)) {
+            return Ok(());
+        }
         let committee = self.simulation.committee().clone();
         let is_third = |side| !committee.is_under_third(committee.weight_of(self.members(side)));
         let mut splits = (0..members.len()).map(|place| members.split_at(place));
