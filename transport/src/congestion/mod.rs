@@ -11,3 +11,6 @@ mod parity;
 pub(crate) mod redundancy;
 pub(crate) mod timestamps;
 mod window;
+
+/// quinn sends ten packets in one call, and the ten must fit in 64 KiB.
+pub(crate) const MAX_PACKET_BYTES: u16 = 6000;

@@ -5,6 +5,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use crate::congestion::MAX_PACKET_BYTES;
+
 /// How a parity packet begins.
 const MAGIC: &[u8; 8] = b"\0parity1";
 const GROUP_PACKETS: usize = 12;
@@ -94,7 +96,10 @@ impl Rebuilder {
     }
 
     fn remember(&mut self, packet: &[u8]) {
-        let Some(tag) = packet.last_chunk() else { return };
+        let Some(tag) = packet.last_chunk().filter(|_| packet.len() <= MAX_PACKET_BYTES.into())
+        else {
+            return;
+        };
         if self.packets.insert(*tag, packet.to_vec()).is_none() {
             self.order.push_back(*tag);
         }
@@ -113,7 +118,7 @@ impl Rebuilder {
         let (length, bytes) = (u16::from_le_bytes(*length), [front, back].concat());
         let mut rest = Group { tags: Vec::new(), length, bytes };
         here.for_each(|packet| rest.mix(packet));
-        rest.bytes.truncate(rest.length.into());
+        rest.bytes.truncate(rest.length.min(MAX_PACKET_BYTES).into());
         tag_of(&rest.bytes).map(|_| rest.bytes)
     }
 }
@@ -167,6 +172,8 @@ mod tests {
             rebuilder.receive(&[MAGIC, &count[..], &packet(number, number % 101)].concat());
             rebuilder.receive(&packet(number, LEAST_BYTES));
         }
+        rebuilder.receive(&packet(0, 60_000));
+        assert!(rebuilder.packets.values().all(|packet| packet.len() <= LEAST_BYTES));
         assert_eq!((rebuilder.packets.len(), rebuilder.order.len()), (REMEMBERED, REMEMBERED));
     }
 }

@@ -11,6 +11,7 @@ use quinn::{
 };
 use rota_engine::Signature;
 
+use crate::congestion::MAX_PACKET_BYTES;
 use crate::congestion::controller::{Common, Congestion};
 use crate::queues::limits::{FIRST_CREDIT, LARGEST_STREAM_WINDOW, connection_window, stream_count};
 use crate::quic::ids::ConnectionIds;
@@ -18,9 +19,6 @@ use crate::quic::tasks::Tasks;
 
 /// Its signature is a secret that outlives the process. Neither TLS nor consensus signs this text.
 pub(crate) const SECRET_LABEL: &[u8] = b"rota transport: the secret behind QUIC stateless resets";
-
-/// quinn sends ten packets in one call, and the ten must fit in 64 KiB.
-const MAX_PACKET_BYTES: u16 = 6000;
 
 /// Room for a few dozen timestamps, which are all that datagrams carry.
 const DATAGRAM_BUFFER_BYTES: usize = 2048;
