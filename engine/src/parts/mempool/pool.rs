@@ -19,6 +19,8 @@ const SLACK: usize = 2;
 /// It takes more than that of one author, up to the first of these, while it holds under the second.
 const MOST_AUTHOR_BYTES: usize = 32 << 20;
 const MOST_BYTES: usize = 96 << 20;
+/// A third of the authors may be faulty, and can fill no more than this with what nobody can name.
+const THIRD_BYTES: usize = 48 << 20;
 /// How far ahead small batches are kept. A distant node that has fallen a round trip behind gets
 /// level again only if it keeps those that stream in meanwhile.
 const QUEUE_BATCHES: u64 = 4096;
@@ -157,7 +159,9 @@ impl Pool {
         let queue = &self.queues[me.get()];
         let ahead = position.distance_from(queue.next).unwrap_or(0);
         let (own, all) = (queue.bytes + unsynced, self.bytes + unsynced);
-        let has_space = || own < self.share() || (all < LONG_LINK_BYTES && own < needs());
+        let has_space = || {
+            own < self.share() || (all < LONG_LINK_BYTES && own < self.most_bytes().min(needs()))
+        };
         ahead == 0 || (ahead < self.author_batches() as u64 && has_space())
     }
 
@@ -170,7 +174,7 @@ impl Pool {
         let queue = &self.queues[author.get()];
         let has_space = queue.batches.len() < QUEUE_BATCHES as usize
             && (queue.bytes < SLACK * self.share()
-                || (queue.bytes < MOST_AUTHOR_BYTES && self.bytes < MOST_BYTES));
+                || (queue.bytes < self.most_bytes() && self.bytes < MOST_BYTES));
         // The one that the others wait behind always has.
         queue.is_within(QUEUE_BATCHES, position)
             && (has_space || position == queue.next)
@@ -304,6 +308,10 @@ impl Pool {
 
     fn share(&self) -> usize {
         SHARED_BYTES / self.committee.size()
+    }
+
+    fn most_bytes(&self) -> usize {
+        MOST_AUTHOR_BYTES.min(THIRD_BYTES / ((self.committee.size() - 1) / 3).max(1))
     }
 
     fn author_batches(&self) -> usize {

@@ -79,6 +79,13 @@ impl Stream {
         self.rate.get(now, self.period)
     }
 
+    /// The rate since the oldest batch was sent. It falls as soon as the peer stops reporting.
+    pub fn present_rate(&self, now: Duration) -> f64 {
+        let Some(oldest) = self.in_flight.front() else { return 0.0 };
+        let bytes = (self.delivered - oldest.delivered) as usize + oldest.bytes;
+        self.rate(now).min(bytes as f64 / self.wait(now).as_secs_f64())
+    }
+
     pub fn round_trip(&self) -> Duration {
         self.round_trip
     }

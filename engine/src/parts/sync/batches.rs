@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::inflow::{Deadline, Inflow};
 use super::sources::{Sources, candidates};
+use super::throttle::Throttle;
 use crate::chain::Node;
 use crate::io::{ANSWER_BYTES, MAX_LISTED_BATCHES, Message, RequestId};
 use crate::parts::common::{ChainInfo, Io};
-use crate::primitives::PublicKey;
+use crate::primitives::{Height, PublicKey};
 use crate::types::BatchRef;
 
 /// How far past the last commit batches are fetched, in bytes and in number.
@@ -25,15 +26,20 @@ const PROPOSER_BYTES: usize = 5 * ANSWER_BYTES;
 const GRACE_DIVISOR: u32 = 16;
 /// A stream that has not moved for this part of a period is taken to have nothing more.
 const STILL_DIVISOR: u32 = 3;
-/// One that moves is waited for, but not beyond this many periods and the batch's time at this rate.
+/// One that moves is waited for, but not beyond this many periods and the batch's time at this rate,
+/// or at that of another peer's answers if it is higher.
 const STREAM_PERIODS: u32 = 2;
 const SLOW_BYTES_PER_SECOND: f64 = 256e3;
+/// Nor while this many decided blocks wait, or an author that trickles could fill the tree.
+const MOST_WAITING_BLOCKS: u64 = 256;
 
 #[derive(Default)]
 pub(super) struct BatchFetcher {
     requests: BTreeMap<RequestId, Request>,
     /// The batches that blocks name and the mempool lacks, as many as memory allows.
     wanted: BTreeSet<BatchRef>,
+    /// The last decided block that the throttle has let through.
+    admitted: Height,
 }
 
 struct Request {
@@ -72,8 +78,11 @@ impl BatchFetcher {
         let now = io.now();
         self.requests.retain(|_, request| !sources.expires(&mut request.deadline, chain, io));
 
+        let admitted = self.admit(&holds, &mut sources.throttle, chain, io);
+        let decided = chain.tree.decided().take_while(|node| node.block.height() <= admitted);
+        let proposed = proposed.filter(|_| admitted >= chain.tree.last_decided().height);
         let mut due = self
-            .missing(chain.tree.decided().chain(proposed), holds, &sources.inflow, chain, io)
+            .missing(decided.chain(proposed), holds, &sources.inflow, chain, io)
             .into_iter()
             .peekable();
         while let Some(&(_, holder)) = due.peek() {
@@ -144,6 +153,32 @@ impl BatchFetcher {
         }
     }
 
+    /// Lets decided blocks through the throttle, and gives the height up to which they may be fetched.
+    fn admit(
+        &mut self,
+        holds: impl Fn(&BatchRef) -> bool,
+        throttle: &mut Throttle,
+        ChainInfo { tree, .. }: ChainInfo<'_>,
+        io: &mut Io,
+    ) -> Height {
+        let (mut before, mut window) = (tree.root().timestamp, 0);
+        for Node { block, .. } in tree.decided() {
+            let gap =
+                block.timestamp.0.saturating_sub(std::mem::replace(&mut before, block.timestamp).0);
+            if block.height() > self.admitted {
+                if window >= WINDOW_BYTES || !throttle.is_open(io) {
+                    break;
+                }
+                let lacking = block.payload.iter().filter(|batch| !holds(batch));
+                let bytes = lacking.map(BatchRef::footprint).sum();
+                throttle.take_block(bytes, Duration::from_millis(gap), io.now());
+                self.admitted = block.height();
+            }
+            window += block.payload_footprint();
+        }
+        self.admitted.max(tree.root().block.height)
+    }
+
     /// Notes which batches are wanted, and gives those to ask for now, each with its proposer if that
     /// is whom to ask.
     fn missing<'a>(
@@ -202,13 +237,15 @@ fn ask_at(
     node: &Node,
     batch: &BatchRef,
     inflow: &Inflow,
-    ChainInfo { config, round, .. }: ChainInfo<'_>,
+    ChainInfo { config, round, tree, .. }: ChainInfo<'_>,
 ) -> Option<Duration> {
     let (proposed_at, period) = (node.proposed_at?, config.link_period());
+    let waiting = tree.last_decided().height.above(tree.root().block.height);
     let patience = match node.qc {
         None => round.timeout / 2,
+        Some(_) if waiting >= MOST_WAITING_BLOCKS => return None,
         Some(_) => {
-            let transfer = batch.footprint() as f64 / SLOW_BYTES_PER_SECOND;
+            let transfer = batch.footprint() as f64 / SLOW_BYTES_PER_SECOND.max(inflow.best_rate());
             period * STREAM_PERIODS + Duration::from_secs_f64(transfer)
         }
     };

@@ -72,7 +72,7 @@ impl Inflow {
     pub fn note_bytes(&mut self, key: PublicKey, lane: Lane, count: u64, now: Duration) {
         let peer = self.peers.entry(key).or_default();
         let before = std::mem::replace(&mut peer.counts[lane as usize], count);
-        // A new link counts from 0.
+        // A new link may count from 0.
         let new = count.checked_sub(before).unwrap_or(count);
         match lane {
             Lane::CatchUp => peer.answered = peer.answered.saturating_add(new),
@@ -92,9 +92,13 @@ impl Inflow {
         (peer.streamed_at, peer.streamed) = (Some(now), Some(position));
     }
 
-    /// The link to `peer` has gone, or is new.
+    /// The link to `peer` has gone, or is new. The network may go on counting where it was.
     pub fn forget(&mut self, peer: &PublicKey) {
-        self.peers.remove(peer);
+        self.peers.entry(*peer).and_modify(|peer| (peer.streamed_at, peer.streamed) = (None, None));
+    }
+
+    pub fn best_rate(&self) -> f64 {
+        self.best_rate
     }
 
     /// Positions start again with each epoch.

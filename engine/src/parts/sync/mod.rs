@@ -15,6 +15,7 @@ mod state;
 mod state_sync;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod transfer;
 mod waypoints;
 

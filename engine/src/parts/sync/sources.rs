@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::inflow::{Deadline, Inflow, Progress};
+use super::throttle::Throttle;
 use crate::io::RequestId;
 use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::PublicKey;
@@ -15,6 +16,7 @@ const BACKOFF_TIMEOUTS: u32 = 4;
 #[derive(Default)]
 pub(super) struct Sources {
     pub inflow: Inflow,
+    pub throttle: Throttle,
     last_request: RequestId,
     /// Peers are asked in rotation, so a slow one gets only its share of the requests.
     last_asked: Option<PublicKey>,

@@ -106,3 +106,23 @@ fn an_author_that_fills_every_block_starves_no_other() {
         assert!(matches!(run.outcome(id), Some((_, Ok(_)))));
     }
 }
+
+#[test]
+fn an_author_that_trickles_to_one_validator_costs_it_no_turn() {
+    let mut run = Run::loaded(Setup { link: Link::with_delay(ms(1)), ..Setup::equal(4) });
+    run.corrupt(3, &[]);
+    run.commit(4);
+    run.lose(|from, to, message| {
+        (from, to) == (3, 0)
+            && matches!(message, Message::Batch(one) if one.reference.position.sequence > 0)
+    });
+    run.submit(3, transactions(1, 1 << 20));
+    let trickle = Message::Batch(run.forge.batch(index(3), Default::default(), &[]));
+    for _ in 0..40 {
+        run.transmit(3, members([0]), &trickle);
+        run.pass(ms(100));
+        run.sent.clear();
+        assert!(run.chain().len() as u64 - run.status_of(0).height.0 < 300);
+    }
+    assert_eq!(run.blamed(), []);
+}

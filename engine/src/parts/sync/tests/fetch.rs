@@ -92,6 +92,22 @@ fn a_request_lasts_while_its_answer_arrives_and_no_longer_than_that_can_take() {
 }
 
 #[test]
+fn a_request_lasts_too_on_a_new_link_whose_count_goes_on() {
+    let mut s = Subject::new();
+    for peer in 0..3 {
+        s.receive(0, peer, Lane::CatchUp, 9 * MEGABYTE);
+        s.sync.on_link(&s.f.key(peer), true);
+    }
+    let (block, _) = s.block();
+    s.f.extend(&[block]);
+    let [(peer, _)] = s.step(0)[..] else { panic!("one request") };
+    for now in (50..5 * TIMEOUT).step_by(50) {
+        s.receive(now, peer, Lane::CatchUp, 9 * MEGABYTE + now * 100);
+        assert_eq!(s.step(now), []);
+    }
+}
+
+#[test]
 fn neither_a_trickle_nor_other_traffic_keeps_a_request_open() {
     for (other, lane, rate) in
         [(0, Lane::CatchUp, 1000), (0, Lane::Batches, MEGABYTE), (1, Lane::CatchUp, MEGABYTE)]
