@@ -150,6 +150,10 @@ impl BlockStore {
         if !is_run {
             return Err(Offence::Malformed);
         }
+        // P10: one that ends among the decided blocks adds none, and is worth no signature check.
+        if qc.block.height <= self.tree.last_decided().height {
+            return self.learn_qc_if_useful(qc).map(|()| true);
+        }
         self.learn_qc(qc)?;
         self.tree.compare_run(blocks);
         let root = self.tree.root().block.height;

@@ -25,10 +25,12 @@ impl Consensus {
         if !self.budget.allows(&peer) {
             return Ok(());
         }
-        let (checks, progress) = (self.store.verifier().checks(), self.store.highest().progress());
+        let checks = |this: &mut Self| this.store.verifier().checks() - this.votes.quorum_checks();
+        let (before, progress) = (checks(self), self.store.highest().progress());
         let verdict = self.take_message(peer, message, io);
         if self.store.highest().progress() == progress {
-            self.budget.charge(peer, self.store.verifier().checks() - checks);
+            let cost = checks(self) - before;
+            self.budget.charge(peer, cost);
         }
         verdict
     }

@@ -15,11 +15,18 @@ use crate::types::{BlockRef, Evidence, EvidenceKind, Signed};
 pub(super) struct VoteCollector {
     config: EpochConfig,
     votes: Votes,
+    quorum_checks: u64,
 }
 
 impl VoteCollector {
     pub fn new(config: EpochConfig) -> Self {
-        Self { votes: Votes::new(config.committee.clone()), config }
+        Self { votes: Votes::new(config.committee.clone()), config, quorum_checks: 0 }
+    }
+
+    /// How many signatures it has checked to make QCs. P10 charges those to no peer: they give a QC,
+    /// or else find a false vote, which is its voter's offence.
+    pub fn quorum_checks(&self) -> u64 {
+        self.quorum_checks
     }
 
     pub fn voters(&self, block: &BlockRef) -> Members {
@@ -63,6 +70,7 @@ impl VoteCollector {
         io: &mut Io,
     ) {
         self.votes.insert(voter, vote);
+        let before = store.verifier().checks();
         if vote.block.view > store.highest().qc.view() && !self.try_qc(&vote.block, store) {
             for voter in self.votes.voters(&vote.block).iter() {
                 if let Some(vote) = self.votes.of(voter, vote.block.view) {
@@ -71,6 +79,7 @@ impl VoteCollector {
             }
             self.try_qc(&vote.block, store);
         }
+        self.quorum_checks += store.verifier().checks() - before;
     }
 
     /// The latest vote of `voter` below `view`, if it holds.

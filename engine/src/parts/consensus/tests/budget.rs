@@ -1,8 +1,8 @@
 use super::Subject;
 use crate::io::Message;
 use crate::primitives::View;
-use crate::tests::fixture::{TIMEOUT, index, members, unknown_block};
-use crate::types::Certificates;
+use crate::tests::fixture::{FALSE_SIGNATURE, TIMEOUT, index, members, unknown_block};
+use crate::types::{Certificates, Signed};
 
 /// A node at view 20, and true QCs of earlier views, more than it remembers.
 fn with_old_qcs() -> (Subject, Vec<Certificates>) {
@@ -60,4 +60,30 @@ fn certificates_that_move_the_node_on_cost_nothing() {
             .unwrap();
     }
     assert_eq!(s.highest().qc.view(), View(199));
+}
+
+#[test]
+fn a_false_vote_costs_nothing_to_the_peer_whose_vote_completes_its_quorum() {
+    let mut s = Subject::new();
+    for view in 1..100 {
+        let block = unknown_block(view, 1);
+        s.receive(0, Message::Vote(Signed { block, signature: FALSE_SIGNATURE })).unwrap();
+        for voter in 1..3 {
+            s.receive(voter, Message::Vote(s.f.forge.vote(index(voter), block))).unwrap();
+        }
+        assert_eq!(s.consensus.votes.voters(&block), members(1..3), "in view {view}");
+        s.show(Certificates { qc: s.f.forge.qc(block, members(0..3)), tc: None });
+    }
+}
+
+#[test]
+fn true_runs_of_blocks_that_are_decided_already_cost_no_check() {
+    let mut s = Subject::new();
+    let blocks = s.f.blocks::<20>();
+    s.offer_all(&blocks);
+    let before = s.consensus.store.verifier().checks();
+    for run in blocks[..10].chunks(1) {
+        assert_eq!(s.consensus.on_blocks(run, &s.f.certify(&run[0]).qc, &mut s.io), Ok(true));
+    }
+    assert_eq!(s.consensus.store.verifier().checks(), before);
 }
