@@ -29,7 +29,7 @@ impl Results {
         Self { committee, me, own: BTreeMap::new(), reported, floor, disagreement: None }
     }
 
-    /// The peers of a new epoch have reported nothing yet.
+    /// The peers of a new epoch have reported nothing yet. A doubt stays, and names those who do.
     pub fn for_epoch(
         &self,
         committee: Committee,
@@ -38,7 +38,11 @@ impl Results {
     ) -> Self {
         let mut results = Self::new(committee, me, floor);
         self.own.values().for_each(|result| _ = results.reach(*result));
-        results
+        let stays = |one| results.committee.index_of(&self.committee.validator(one).key);
+        let disagreement = self.disagreement.map(|Disagreement { height, differing }| {
+            Disagreement { height, differing: differing.iter().filter_map(stays).collect() }
+        });
+        Self { disagreement, ..results }
     }
 
     /// Notes one's own result, and gives what to report of it, if it can still be of use.
@@ -70,7 +74,7 @@ impl Results {
     }
 
     /// X5: a node doubts its result once a third of the weight, and so someone honest, has reported
-    /// another. That lasts until a result at that height or above is certified.
+    /// another.
     fn look_for_disagreement(&mut self, reporter: ValidatorIndex, height: Height, digest: Digest) {
         let own = self.me.and_then(|me| self.reported[me.get()].get(&height));
         let Some(own) = own.filter(|own| **own != digest || Some(reporter) == self.me) else {
@@ -116,15 +120,20 @@ impl Results {
             || self.committee.exceeds_third(self.backing(result.height, &reached.digest()))
     }
 
-    /// X3: a node whose own result contradicts a certified one stops.
-    pub fn compare(&self, certified: &ExecutionResult) -> Result<(), NodeError> {
+    /// X3: a node whose own result contradicts a certified one stops. X5: its doubt ends only
+    /// when the two are equal, at that height or above.
+    pub fn compare(&mut self, certified: &ExecutionResult) -> Result<(), NodeError> {
         match self.own.get(&certified.height) {
             Some(own) if *own != certified.without_committee() => Err(NodeError::Diverged {
                 height: own.height,
                 own: own.root,
                 certified: certified.root,
             }),
-            _ => Ok(()),
+            Some(_) => {
+                self.disagreement.take_if(|known| known.height <= certified.height);
+                Ok(())
+            }
+            None => Ok(()),
         }
     }
 
@@ -136,7 +145,6 @@ impl Results {
     pub fn raise_floor(&mut self, floor: Height) {
         if floor > self.floor {
             self.floor = floor;
-            self.disagreement.take_if(|known| known.height <= floor);
             self.reported.iter_mut().for_each(|reported| drop_below(reported, floor.next()));
         }
     }

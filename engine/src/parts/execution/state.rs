@@ -112,7 +112,7 @@ impl Execution {
     }
 
     /// Fails if this node reached another result than the `certified` one.
-    pub fn compare(&self, certified: &ExecutionResult) -> Result<(), NodeError> {
+    pub fn compare(&mut self, certified: &ExecutionResult) -> Result<(), NodeError> {
         self.epoch.results.compare(certified)
     }
 

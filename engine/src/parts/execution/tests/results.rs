@@ -1,7 +1,9 @@
 use super::super::results::Results;
 use crate::api::NodeError;
+use crate::committee::Committee;
+use crate::parts::common::Disagreement;
 use crate::primitives::{Digest, Height};
-use crate::tests::fixture::{Fixture, ME, index, result};
+use crate::tests::fixture::{Fixture, ME, index, members, result, spec};
 use crate::types::ExecutionResult;
 
 fn having_reached(f: &Fixture, heights: impl IntoIterator<Item = u64>) -> Results {
@@ -57,7 +59,7 @@ fn a_voter_accepts_the_parents_result_its_own_or_one_that_over_a_third_reported(
 
 #[test]
 fn a_certified_result_that_contradicts_ones_own_is_fatal() {
-    let results = having_reached(&Fixture::new(ME), [1]);
+    let mut results = having_reached(&Fixture::new(ME), [1]);
     assert!(results.compare(&result(1)).is_ok() && results.compare(&result(2)).is_ok());
     let verdict = results.compare(&other_than(result(1)));
     assert!(matches!(verdict, Err(NodeError::Diverged { height: Height(1), .. })));
@@ -87,9 +89,6 @@ fn a_new_epoch_keeps_ones_own_results_and_none_of_the_peers() {
 
 #[test]
 fn a_third_that_differs_puts_a_result_in_doubt_until_one_is_certified() {
-    use crate::parts::common::Disagreement;
-    use crate::tests::fixture::{Fixture, ME, index, members, result};
-
     let f = Fixture::new(ME);
     let mut results = Results::new(f.committee().clone(), f.config.me, Height(0));
     let other = crate::Digest([1; 32]);
@@ -104,6 +103,26 @@ fn a_third_that_differs_puts_a_result_in_doubt_until_one_is_certified() {
     results.forget_reports_of(index(1));
     results.raise_floor(Height(1));
     assert_eq!(results.disagreement(), from(2));
+    results.compare(&result(1)).unwrap();
+    assert_eq!(results.disagreement(), from(2));
+    results.compare(&result(2)).unwrap();
+    assert_eq!(results.disagreement(), None);
+}
+
+#[test]
+fn the_doubt_outlasts_a_result_that_it_has_yet_to_reach_and_the_end_of_the_epoch() {
+    let f = Fixture::new(ME);
+    let mut results = having_reached(&f, [1]);
+    report(&mut results, 0..3, other_than(result(1)));
+    results.compare(&result(2)).unwrap();
     results.raise_floor(Height(2));
+    assert_eq!(results.disagreement().map(|known| known.differing), Some(members(0..3)));
+
+    let mut next = spec([1; 4]);
+    next.validators.drain(..2);
+    let mut results = results.for_epoch(Committee::new(next).unwrap(), Some(index(1)), Height(2));
+    results.reach(result(2));
+    assert_eq!(results.disagreement().map(|known| known.differing), Some(members([0])));
+    results.compare(&result(2)).unwrap();
     assert_eq!(results.disagreement(), None);
 }
