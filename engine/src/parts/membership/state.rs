@@ -359,6 +359,8 @@ impl Membership {
     /// This node's own certificates have decided the last block of the open epoch.
     pub fn on_own_end(&mut self, proof: CommitProof, io: &mut Io) -> Result<(), NodeError> {
         assert!(self.is_open(), "an epoch ends once");
+        // S7: this end is of its own chain, and must be in the store before that block's commit.
+        self.deferred = None;
         let next = proof.successor(&self.config.committee);
         let next = next.map_err(|error| NodeError::Internal(error.to_string()))?;
         self.extend(Arc::new(proof), next, io)

@@ -101,3 +101,13 @@ fn a_node_that_lacks_the_past_asks_for_it_at_every_tick() {
     let asked = [Message::GetOrigin, Message::GetEnd].map(|one| (members(1..4), one));
     assert_eq!(s.take().sent, asked);
 }
+
+#[test]
+fn an_end_that_its_own_certificates_decide_is_stored_ahead_of_the_commit() {
+    let mut s = Subject::new(ME);
+    let (proof, _) = s.end(&committee(1, &[1, 2, 3, 4]));
+    // Any message that claims to be an end does this, a false one too.
+    s.membership.defer_ends();
+    s.membership.on_own_end((*proof).clone(), &mut s.io).unwrap();
+    assert!(matches!(s.take().stored[..], [Stored::End(_)]));
+}
