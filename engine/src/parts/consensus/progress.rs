@@ -16,6 +16,7 @@ use crate::types::{BatchRef, Block, ExecutionResult};
 impl Consensus {
     /// Brings the round up to date. Gives the execution result of a newly certified block.
     pub fn advance(&mut self, links: &Links, io: &mut Io) -> Option<ExecutionResult> {
+        self.clocks.forget(self.config.others.without(links.members));
         adopt_orphans(&self.config, &mut self.proposals, &mut self.store, io);
         let advance = self.pacemaker.follow(&mut self.store, io.now());
         if self.is_open {

@@ -45,3 +45,16 @@ fn the_first_leader_after_an_outage_cannot_date_a_write_before_it() {
     }
     assert!(refusals > 0);
 }
+
+#[test]
+fn the_clock_of_a_validator_that_is_gone_does_not_split_those_who_remember_it_from_the_rest() {
+    let mut run = Run::idle(Setup::equal(4));
+    for host in [2, 3] {
+        run.machine(host).clock_skew = -7_200_000;
+    }
+    run.pass(ms(3000));
+    [3, 0].into_iter().for_each(|host| run.crash(host));
+    run.start(0);
+    run.pass(ms(30_000));
+    assert!(backdating(&mut run, 1) <= ms(5100));
+}

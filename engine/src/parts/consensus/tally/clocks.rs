@@ -22,6 +22,12 @@ impl Clocks {
         self.offsets[peer.get()] = Some(i128::from(clock.0) - now.elapsed.as_millis() as i128);
     }
 
+    /// A clock counts only while its link is up. Otherwise those who remember a validator that is
+    /// gone would keep another median than those who never heard it.
+    pub fn forget(&mut self, unlinked: Members) {
+        unlinked.iter().for_each(|peer| self.offsets[peer.get()] = None);
+    }
+
     /// By how many milliseconds one's own clock is ahead of each of `peers` that has told its time.
     pub fn leads(&self, peers: Members, now: Now) -> Vec<(ValidatorIndex, i128)> {
         let own = i128::from(now.wall.0) - now.elapsed.as_millis() as i128;
