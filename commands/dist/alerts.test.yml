@@ -24,7 +24,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, shard: "0" }
             exp_annotations:
-              summary: Nothing commits. The stalled line in the log says why.
+              summary: This node cannot serve its clients. The last error in its log says why.
   - interval: 1m
     input_series:
       - { series: 'rota_linked_weight{shard="0"}', values: 2x20 }

@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: Nothing commits. The stalled line in the log says why.
+          summary: This node cannot serve its clients. The last error in its log says why.
       - alert: RotaNoQuorum
         expr: rota_linked_weight < rota_quorum_weight
         for: 1m

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::damage::Piece;
 use crate::api::{Lane, Offence, WIRE_VERSION};
 use crate::chain::{CommitProof, Endorsement, Manifest, ResultProof, SnapshotId};
-use crate::committee::CommitteeSpec;
+use crate::committee::{CommitteeSpec, Timing};
 use crate::primitives::{Digest, Epoch, Height, Signature, Timestamp, View, encode};
 use crate::types::{
     Batch, BatchId, BatchRef, Block, BlockRef, Certificates, Evidence, NewView, Position, Qc,
@@ -165,6 +165,7 @@ pub(crate) struct ChangeReport {
     pub id: Digest,
     /// The hash of all of it, with names, addresses and timeouts, if the sender stands for those.
     pub digest: Option<Digest>,
+    pub timing: Timing,
     /// It is a member of that committee, and could begin its epoch now.
     pub is_ready: bool,
     /// It has seen a quorum of that committee ready.

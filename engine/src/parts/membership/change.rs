@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::roster::address_of;
 use crate::api::{Event, Options, PendingChange};
 use crate::chain::{ChainState, NextCommittee};
-use crate::committee::{Committee, CommitteeSpec, Validator};
+use crate::committee::{Committee, CommitteeSpec, Timing, Validator};
 use crate::io::{ChangeReport, Message, Output};
-use crate::parts::common::{EpochConfig, Io, Links};
+use crate::parts::common::{EpochConfig, Io, Links, highest_reached};
 use crate::primitives::{Digest, Members, PublicKey, Weight};
 use crate::types::ExecutionResult;
 
@@ -31,6 +31,7 @@ pub(super) struct Change {
 
 struct Next {
     named: Arc<NextCommittee>,
+    /// As it was named, or with the timeouts that this node has since agreed to.
     committee: Committee,
     digest: Digest,
     /// Whether this node's word counts for that hash, and not only for the id.
@@ -108,6 +109,7 @@ impl Change {
     /// Tells the present committee where this node stands. It `is_level` if it has the chain and its
     /// voting record.
     pub fn step(&mut self, is_level: bool, links: &Links, io: &mut Io) {
+        self.agree_on_timeouts();
         let Some(next) = &mut self.next else { return };
         let (committee, id) = (&next.committee, next.committee.id());
         let is_reached = |key: &PublicKey| {
@@ -121,7 +123,13 @@ impl Change {
             self.config.committee.vouches(|key| self.reports.get(key).is_some_and(states_it));
         next.stands_for_digest |= is_shared;
         let digest = next.stands_for_digest.then_some(next.digest);
-        let mut own = ChangeReport { id, digest, is_ready, is_confirmed: false };
+        let mut own = ChangeReport {
+            id,
+            digest,
+            timing: committee.spec().timing,
+            is_ready,
+            is_confirmed: false,
+        };
         let before = self.reports.insert(self.key, own);
         let ready = backers(&self.reports, committee, |one| one.id == id && one.is_ready);
         // It is never taken back, so that a leader who relies on it is not blamed.
@@ -145,6 +153,39 @@ impl Change {
         }
     }
 
+    /// E6: if a quorum has confirmed the change and no version of it has over a third, a member takes
+    /// the median of each of their timeouts. That lies between those of two honest members.
+    fn agree_on_timeouts(&mut self) {
+        let present = &self.config.committee;
+        let Some(next) = self.next.as_ref().filter(|next| next.stands_for_digest) else { return };
+        let confirms = |one: &ChangeReport| one.id == next.committee.id() && one.is_confirmed;
+        let confirmed = backers(&self.reports, present, confirms);
+        let report = |member| &self.reports[&present.validator(member).key];
+        let weight = present.weight_of(confirmed);
+        let mut digests = confirmed.iter().filter_map(|member| report(member).digest);
+        if weight < present.quorum() || digests.any(|digest| self.is_vouched(digest)) {
+            return;
+        }
+        let median = |field: fn(Timing) -> Duration| {
+            let values = confirmed.iter().map(|member| (member, field(report(member).timing)));
+            highest_reached(present, values, |some| some.0 > weight.0 / 2)
+                .expect("there is a quorum")
+        };
+        let timing = Timing {
+            view_timeout: median(|one| one.view_timeout),
+            max_view_timeout: median(|one| one.max_view_timeout),
+            idle_interval: median(|one| one.idle_interval),
+            max_clock_drift: median(|one| one.max_clock_drift),
+            snapshot_interval: median(|one| one.snapshot_interval),
+        };
+        if let Some(next) = self.next.as_mut().filter(|next| next.committee.spec().timing != timing)
+            && let Ok(committee) =
+                present.successor(CommitteeSpec { timing, ..next.named.spec.clone() })
+        {
+            (next.digest, next.committee) = (committee.spec().digest(), committee);
+        }
+    }
+
     /// What a child of `parent` carries in place of `result`, and whom it hands over to.
     ///
     /// A leader hands over once a quorum has confirmed the change. Until the change counts as waiting
@@ -165,7 +206,7 @@ impl Change {
         let confirmed = backers(&self.reports, present, |one| one.id == id && one.is_confirmed);
         if present.weight_of(confirmed) >= present.quorum() && self.is_vouched(next.digest) {
             let result = ExecutionResult { next_committee: Some(next.digest), ..result };
-            (result, Some(next.named.spec.clone()))
+            (result, Some(next.committee.spec().clone()))
         } else if self.waits_from.is_some_and(|from| now < from) {
             (parent.result, None)
         } else {

@@ -131,7 +131,10 @@ impl Streams {
         let lasts = self.config.link_period() * CAPACITY_PERIODS;
         self.capacity.is_some_and(|(at, capacity)| {
             let least = capacity.max(rate) * NEARLY_AS_FAST;
-            now < at + lasts && full.iter().any(|(_, stream)| stream.present_rate(now) > least)
+            let keeps_up = |stream: &Stream| {
+                stream.rate(now) > least && stream.present_rate(now) > least * NEARLY_AS_FAST
+            };
+            now < at + lasts && full.iter().any(|(_, stream)| keeps_up(stream))
         })
     }
 

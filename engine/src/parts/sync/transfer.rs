@@ -86,7 +86,7 @@ impl Transfer {
                 |peer: &PublicKey| self.requests.values().filter(|one| one.peer == *peer).count();
             holders.retain(|peer| open(peer) < REQUESTS_PER_PEER);
             let Some(peer) = sources.next_in_rotation(&holders) else { break };
-            sources.throttle.take_bytes(MAX_CHUNK_BYTES, now);
+            sources.throttle.take_bytes(part.map_or(0, |_| MAX_CHUNK_BYTES), now);
             let (bytes, period) = ((open(&peer) + 1) * MAX_CHUNK_BYTES, chain.round.timeout * 2);
             self.requests.insert(part, sources.inflow.expect(peer, bytes, period, io));
             let request = part.map_or(Message::GetManifest(snapshot), |index| Message::GetChunk {

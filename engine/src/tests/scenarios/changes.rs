@@ -161,6 +161,22 @@ fn an_application_may_name_what_it_is_shown_although_files_differ_in_a_timeout()
 }
 
 #[test]
+fn if_every_file_has_another_timeout_the_next_committee_gets_their_median() {
+    let mut run = naming(Setup::equal(4), |height, same| (height.0 == 5).then_some(same));
+    for (host, timeout) in [900, 1100, 1200, 9000].into_iter().enumerate() {
+        let mut file = run.committee().spec().clone();
+        file.timing.view_timeout = ms(timeout);
+        run.crash(host);
+        run.set_file(host, Committee::new(file).unwrap());
+        run.start(host);
+    }
+    run.until(|simulation| simulation.committee().epoch() == Epoch(1));
+    run.commit(10);
+    assert!((ms(1100)..=ms(1200)).contains(&run.committee().spec().timing.view_timeout));
+    assert!(run.blamed().is_empty());
+}
+
+#[test]
 fn snapshots_have_one_id_while_a_change_waits_in_whose_timeouts_nodes_differ() {
     let mut setup = Setup::equal(4);
     (setup.spec.timing.snapshot_interval, setup.options.retain) = (ms(2000), Some(ms(0)));

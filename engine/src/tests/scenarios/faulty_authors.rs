@@ -124,5 +124,5 @@ fn an_author_that_trickles_to_one_validator_costs_it_no_turn() {
         run.sent.clear();
         assert!(run.chain().len() as u64 - run.status_of(0).height.0 < 300);
     }
-    assert_eq!(run.blamed(), []);
+    assert!(run.blamed().is_empty());
 }

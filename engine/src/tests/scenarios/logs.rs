@@ -218,3 +218,18 @@ fn a_flapping_link_is_folded_and_still_counted() {
     let counts = logged(&run, 0).1.counts();
     assert_eq!(counts.iter().find(|(topic, _)| topic.event == "peer_lost").unwrap().1, &350);
 }
+
+#[test]
+fn why_a_follower_that_sees_every_commit_cannot_serve_its_clients() {
+    let mut run = Run::loaded(Setup { followers: 1, ..four() });
+    for host in 1..4 {
+        run.crash(host);
+        run.options(host).peers.clear();
+        run.start(host);
+    }
+    run.pass(ms(21_000));
+    let follower = run.status_of(4);
+    assert!(follower.since_commit.unwrap() < ms(2000) && !follower.healthy);
+    says(&run, 4, "cannot serve its clients without a quorum: it has no link to b, c");
+    assert!(run.status_of(0).healthy);
+}

@@ -23,7 +23,8 @@ fn step(s: &mut Subject, next: &Committee, is_level: bool) -> Option<(bool, bool
 
 fn hear(s: &mut Subject, from: usize, next: &Committee, is_confirmed: bool) {
     let (id, digest) = (next.id(), Some(next.spec().digest()));
-    let report = ChangeReport { id, digest, is_ready: true, is_confirmed };
+    let report =
+        ChangeReport { id, digest, timing: next.spec().timing, is_ready: true, is_confirmed };
     s.membership.on_change_report(s.f.key(from), report);
 }
 
