@@ -29,7 +29,7 @@ impl Write for Text {
 /// The log of `host` at the default level, and what keeps its counts.
 fn logged(run: &Run, host: usize) -> (String, Log) {
     let (text, committee) = (Text::default(), run.committee());
-    let mut log = Log::new(committee.validator(index(host)).key);
+    let mut log = Log::new(run.forge.signers[host].public_key());
     let sink = text.clone();
     // With just one subscriber, tracing lets a thread that has none switch a line off for all.
     let _second = Dispatch::new(NoSubscriber::new());
