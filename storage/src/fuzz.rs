@@ -10,7 +10,7 @@ const SALT: [u8; 32] = [7; 32];
 /// Reads `bytes` as the last segment of a journal. Returns the length that recovery would keep, or
 /// the offset of the damage for which it would refuse.
 pub fn read_segment(bytes: &[u8]) -> Result<usize, usize> {
-    let scan = scan(Cursor::new(bytes), Codec::new(&SALT, 1), 1).expect("memory can be read");
+    let scan = scan(Cursor::new(bytes), Codec::new(&SALT, 1), 1, 0).expect("memory can be read");
     let end = scan.end as usize;
     assert!(end <= bytes.len());
     assert!(scan.keys.values().all(|at| at.offset + at.len <= scan.end));

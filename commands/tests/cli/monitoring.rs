@@ -82,7 +82,8 @@ fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stoppe
 
     let journal = dir.path("node0/data/shard-0/consensus/0000000001.journal");
     let mut bytes = fs::read(&journal).unwrap();
-    bytes[2000] ^= 1;
+    // In the head of the first record.
+    bytes[40] ^= 1;
     fs::write(journal, bytes).unwrap();
     dir.fails("inspect verify --home node0", "0000000001.journal");
 }

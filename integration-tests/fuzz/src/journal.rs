@@ -19,14 +19,17 @@ pub fn journal(input: &[u8]) {
     let ends: Vec<_> =
         (0..=records.len()).map(|n| write_segment(records[..n].iter().copied()).len()).collect();
     let is_intact = |from: usize, to: usize| bytes.get(from..to) == Some(&whole[from..to]);
-    let intact = ends.iter().copied().rfind(|end| is_intact(0, *end)).unwrap_or(0);
     let synced_before = |n: usize| ends[(0..n).rfind(|i| records[*i].2).map_or(0, |i| i + 1)];
+    let has_head = |n: &usize| is_intact(ends[*n], ends[n + 1] - records[*n].1.len());
+    let proven = (0..records.len()).filter(has_head).map(synced_before).max().unwrap_or(ends[0]);
+    // A damaged value stays under its key if it is known to have been synced.
+    let stays = |n: &usize| has_head(n) && (ends[*n] < proven || is_intact(ends[*n], ends[n + 1]));
+    let staying = (0..records.len()).take_while(stays).count();
+    let intact = if is_intact(0, ends[0]) { ends[staying] } else { 0 };
 
     match read_segment(&bytes) {
         Ok(kept) => {
-            assert_eq!(kept, intact, "recovery keeps the intact prefix, no more and no less");
-            let survivors = (0..records.len()).filter(|n| is_intact(ends[*n], ends[n + 1]));
-            let proven = survivors.map(synced_before).max().unwrap_or(ends[0]);
+            assert_eq!(kept, intact, "recovery keeps the readable prefix, no more and no less");
             assert!(kept >= proven, "recovery drops what an intact record shows was synced");
         }
         Err(at) => {

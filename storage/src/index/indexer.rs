@@ -118,7 +118,7 @@ impl Worker {
         }
         if progress.first > first
             || progress.segment >= active
-            || self.index.journal.seal_id(progress.segment).ok() != Some(progress.seal_id)
+            || self.index.lists.seal_id(progress.segment).ok() != Some(progress.seal_id)
         {
             return Err(TreeError::Foreign);
         }
@@ -179,7 +179,7 @@ impl Worker {
     }
 
     fn add(&mut self, segment: u64, first: u64) -> std::result::Result<(), Failure> {
-        let seal_id = self.index.journal.seal_id(segment).map_err(Failure::Journal)?;
+        let seal_id = self.index.lists.seal_id(segment).map_err(Failure::Journal)?;
         let (tree, digest, progress) = self.held.as_mut().expect("a published tree is held");
         let starts = Ranges { tree: tree.read(), lists: &self.index.lists, first }
             .additions(segment, || self.stop.load(Ordering::SeqCst))?;

@@ -1,7 +1,7 @@
 //! The sorted keys of one sealed segment, in pages that can be searched without loading the file.
 //!
 //! A list is never synced. Each page is checked when read, and a bad list is made again from its
-//! segment.
+//! segment. After the pages comes a copy of the seal's id, on which their checksums depend.
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
@@ -70,6 +70,14 @@ impl KeyLists {
         })
     }
 
+    /// A damaged seal must not take all of its segment's keys with it, so the list's copy stands in.
+    pub fn seal_id(&self, segment: u64) -> Result<SealId> {
+        self.journal.seal_id(segment).or_else(|error| {
+            let list = fs::read(self.source(segment)).unwrap_or_default();
+            list[list.len() / PAGE_BYTES * PAGE_BYTES..].try_into().map_err(|_| error)
+        })
+    }
+
     fn with_list<T>(&self, segment: u64, read: impl Fn(&List) -> io::Result<T>) -> Result<T> {
         let cached = self.open().iter().find(|(number, _)| *number == segment).cloned();
         let read = |list: Arc<List>| {
@@ -83,13 +91,9 @@ impl KeyLists {
         if let Some(Ok(answer)) = cached.map(|(_, list)| read(list)) {
             return Ok(answer);
         }
-        let id = self.journal.seal_id(segment)?;
+        let id = self.seal_id(segment)?;
         let path = self.path(segment);
-        let original = self.originals.as_ref().map(|dir| dir.join(file_name(segment)));
-        let attempt = || {
-            let file = original.as_ref().filter(|_| !path.exists()).unwrap_or(&path);
-            List::open(file, id).map(Arc::new).and_then(read)
-        };
+        let attempt = || List::open(&self.source(segment), id).map(Arc::new).and_then(read);
         attempt().or_else(|_| {
             let _alone = self.repairing.lock().unwrap_or_else(PoisonError::into_inner);
             // Another thread may have repaired it meanwhile.
@@ -103,6 +107,13 @@ impl KeyLists {
 
     fn open(&self) -> MutexGuard<'_, VecDeque<(u64, Arc<List>)>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The file from which a list is read.
+    fn source(&self, segment: u64) -> PathBuf {
+        let path = self.path(segment);
+        let originals = self.originals.as_ref().filter(|_| !path.exists());
+        originals.map_or(path, |dir| dir.join(file_name(segment)))
     }
 
     fn path(&self, segment: u64) -> PathBuf {
@@ -132,6 +143,7 @@ pub fn encode(id: &SealId, keys: &Keys) -> Vec<u8> {
         entries.serialize(&mut &mut *body).expect("the entries were measured");
         sum.copy_from_slice(&page_checksum(id, number, pages.len() as u64, body));
     }
+    bytes.extend(id);
     bytes
 }
 

@@ -16,7 +16,6 @@ use crate::journal::manifest::Manifest;
 use crate::journal::{Journal, Keys, Location, SealId};
 
 pub struct Index {
-    pub(super) journal: Journal,
     pub(super) dir: PathBuf,
     pub(super) lists: KeyLists,
     /// Never held across I/O.
@@ -58,7 +57,6 @@ impl Index {
             tree: None,
         };
         let index = Self {
-            journal: journal.clone(),
             lists: KeyLists::new(journal.clone(), &dir, originals),
             dir,
             layers: RwLock::new(layers),

@@ -27,6 +27,8 @@ pub enum Kind {
     Mark,
     /// Ends a full segment. Its value is a random id, to which the index binds itself.
     Seal,
+    /// Stands for a damaged record whose segment was pruned, so that its key still reads as damaged.
+    Lost,
 }
 
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]

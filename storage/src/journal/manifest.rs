@@ -12,7 +12,7 @@ use crate::error::{Context, Result, StorageError};
 pub const NAME: &str = "manifest";
 /// Every version starts with this and its number, whatever follows.
 const MAGIC: [u8; 8] = *b"rotastor";
-/// Version 2 has the files of version 1. It keeps older releases away from the engine's newer records.
+/// Version 2 adds a kind of frame to version 1, and keeps older releases from the engine's newer records.
 pub const VERSION: u32 = 2;
 /// Far more than a manifest takes.
 const MAX_BYTES: u64 = 4096;

@@ -48,16 +48,20 @@ impl Journal {
         id[..].try_into().map_err(|_| self.damaged(segment, offset))
     }
 
-    /// Reads and checks the whole of a sealed segment, where no tail can be torn.
+    /// Finds the keys of a sealed segment, where no tail can be torn.
     pub fn scan_sealed(&self, segment: u64) -> Result<Keys> {
-        let scan = self.scan(segment)?;
+        let scan = self.read_through(segment, u32::MAX)?;
         if scan.sealed { Ok(scan.keys) } else { Err(self.damaged(segment, scan.end)) }
     }
 
     pub fn scan(&self, segment: u64) -> Result<scan::Scan> {
-        let scan = scan::scan(self.open(segment)?, self.codec(segment), segment)
-            .on("read", &self.path(segment))?;
+        let scan = self.read_through(segment, 0)?;
         if scan.damaged() { Err(self.damaged(segment, scan.end)) } else { Ok(scan) }
+    }
+
+    fn read_through(&self, segment: u64, synced: u32) -> Result<scan::Scan> {
+        scan::scan(self.open(segment)?, self.codec(segment), segment, synced)
+            .on("read", &self.path(segment))
     }
 
     fn frame(&self, file: &File, kind: Kind, key: &[u8], at: Location) -> Result<Bytes> {

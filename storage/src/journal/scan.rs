@@ -7,11 +7,11 @@ use super::location::{Keys, Location};
 
 const READ_BYTES: usize = 256 << 10;
 
-/// What a segment holds up to its first frame that is not intact.
+/// What a segment holds up to its first frame that is torn, or whose head is not intact.
 #[derive(Default)]
 pub struct Scan {
     pub keys: Keys,
-    /// Where the intact records and marks end.
+    /// Where those records and marks end.
     pub end: u32,
     /// The furthest that any frame says the segment was synced.
     pub synced: u32,
@@ -31,9 +31,10 @@ impl Scan {
     }
 }
 
-pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64) -> io::Result<Scan> {
+/// `synced` is how much is known to have been synced, whatever the frames say.
+pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -> io::Result<Scan> {
     let mut window = Window { source, start: 0, bytes: Vec::new() };
-    let mut scan = Scan::default();
+    let mut scan = Scan { synced, ..Scan::default() };
     let mut records_end = 0;
     loop {
         let offset = u64::from(scan.end);
@@ -43,12 +44,13 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64) -> io::Result<
         let len = header.head_len() as u32 + header.value_len;
         let Some(end) = scan.end.checked_add(len) else { break };
         let value = window.at(offset + header.head_len() as u64, header.value_len as usize)?;
-        if !codec.value_is_intact(&header, value) {
+        // A damaged value keeps its place under its key, so it fails only the reads of that key.
+        if !codec.value_is_intact(&header, value) && !was_synced(&mut window, codec, &mut scan)? {
             break;
         }
         scan.synced = scan.synced.max(header.synced);
         match header.kind {
-            Kind::Record => {
+            Kind::Record | Kind::Lost => {
                 scan.keys.insert(key, Location { segment, offset: scan.end, len });
                 records_end = end;
             }
@@ -65,6 +67,19 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64) -> io::Result<
     }
     scan.unconfirmed = records_end > scan.synced;
     Ok(scan)
+}
+
+/// Whether the bad frame at the scan's end is known to have been synced, and so is not torn.
+fn was_synced<R: Read + Seek>(
+    window: &mut Window<R>,
+    codec: Codec,
+    scan: &mut Scan,
+) -> io::Result<bool> {
+    if !scan.damaged() {
+        search_tail(window, codec, scan)?;
+        scan.torn = false;
+    }
+    Ok(scan.damaged())
 }
 
 /// Intact frames after a bad one prove nothing, since a power cut keeps unsynced pages in any

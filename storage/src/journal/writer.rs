@@ -54,7 +54,7 @@ impl Segment {
         Ok(segment)
     }
 
-    /// Drops any torn tail and makes the rest durable. A damaged segment is left as it is.
+    /// Drops any torn tail and makes the rest durable. A segment that is refused is left as it is.
     pub fn recover(journal: &Journal, number: u64) -> Result<(Self, Keys)> {
         let scan = journal.scan(number)?;
         let path = journal.path(number);
@@ -98,12 +98,12 @@ impl Segment {
     }
 
     /// Writes `records` with one system call, and returns where they went.
-    pub fn append(&mut self, records: &[Record]) -> Result<Vec<Location>> {
+    pub fn append(&mut self, kind: Kind, records: &[Record]) -> Result<Vec<Location>> {
         let mut heads = Vec::with_capacity(records.len());
         let mut locations = Vec::with_capacity(records.len());
         let mut offset = self.end;
         for Record { key, value } in records {
-            let head = self.codec.head(Kind::Record, offset, self.synced, key, value);
+            let head = self.codec.head(kind, offset, self.synced, key, value);
             let len = (head.len() + value.len()) as u32;
             heads.push(head);
             locations.push(Location { segment: self.number, offset, len });

@@ -21,6 +21,7 @@ use crate::index::Index;
 use crate::index::indexer::Indexer;
 use crate::journal::Journal;
 use crate::journal::directory::{self, Lock};
+use crate::journal::frame::Kind;
 use crate::journal::location::EXTENSION;
 use crate::journal::manifest::VERSION;
 use crate::journal::writer::Segment;
@@ -81,8 +82,8 @@ impl DiskStore {
         self
     }
 
-    /// Reads the whole journal and checks every record, which [`open`](Self::open) does only for
-    /// the last segment. Writers wait while the last segment is read.
+    /// Reads and checks the latest record under every key. Damage to a record that has been written
+    /// again since does not count.
     pub fn verify(&self) -> Result<()> {
         let _no_pruning = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
         self.records.verify()
@@ -144,7 +145,7 @@ impl Store for DiskStore {
                 return Err(StorageError::InvalidRecord { key_bytes, value_bytes }.into());
             }
         }
-        Ok(self.records.write(|writer| self.records.append_to(writer, records))?)
+        Ok(self.records.write(|writer| self.records.append_to(writer, Kind::Record, records))?)
     }
 
     fn sync(&self) -> Answer<()> {

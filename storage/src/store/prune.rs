@@ -4,12 +4,14 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use rota_engine::Record;
 
 use super::records::Records;
-use crate::error::Result;
+use crate::error::{Result, StorageError};
 use crate::index::Entry;
 use crate::journal::directory;
+use crate::journal::frame::Kind;
 use crate::journal::location::EXTENSION;
 use crate::journal::writer::Segment;
 
@@ -40,8 +42,8 @@ impl Usage {
 }
 
 impl Records {
-    /// Only one call may run at a time. A damaged record that is still needed keeps its segment until
-    /// it is written again: without the segment it would read as one that never existed.
+    /// Only one call may run at a time. A segment stays while its keys cannot be listed, or the system
+    /// fails a read of what is still needed.
     pub(super) fn drop_obsolete(&self, is_obsolete: IsObsolete) -> Result<()> {
         self.seal_early()?;
         match self.drop_segments(is_obsolete) {
@@ -85,7 +87,7 @@ impl Records {
                 return Ok(());
             }
         }
-        self.write(|writer| if writer.number == number { self.roll(writer) } else { Ok(()) })
+        self.seal(number)
     }
 
     /// The oldest segments, as many as are sparse when taken together. Permanent records gather in
@@ -140,18 +142,25 @@ impl Records {
         let (mut rest, mut copied) = (&wanted[..], 0);
         while !rest.is_empty() {
             let active = self.index.active();
-            let (mut batch, mut bytes, mut seen) = (Vec::new(), 0, 0);
+            let (mut batch, mut lost, mut bytes, mut seen) = (Vec::new(), Vec::new(), 0, 0);
             for (key, at) in rest.iter().take(BATCH_RECORDS) {
                 seen += 1;
                 if self.locate(key)? == Some(*at) {
-                    batch.push(Record { key: key.clone(), value: self.journal.value(key, *at)? });
+                    let record = |value| Record { key: key.clone(), value };
+                    match self.journal.value(key, *at) {
+                        // Left out, it would read as one that never existed.
+                        Err(StorageError::Damaged { .. }) => lost.push(record(Bytes::new())),
+                        value => batch.push(record(value?)),
+                    }
                     bytes += at.len as usize;
                 }
                 if bytes >= BATCH_BYTES {
                     break;
                 }
             }
-            if let Some(count) = self.append_copies(active, batch)? {
+            if self.append_copies(active, Kind::Lost, lost)?.is_some()
+                && let Some(count) = self.append_copies(active, Kind::Record, batch)?
+            {
                 (rest, copied) = (&rest[seen..], copied + count);
             }
         }
@@ -164,6 +173,7 @@ impl Records {
     pub(crate) fn append_copies(
         &self,
         active: u64,
+        kind: Kind,
         mut copies: Vec<Record>,
     ) -> Result<Option<usize>> {
         if copies.is_empty() {
@@ -174,7 +184,7 @@ impl Records {
                 return Ok(None);
             }
             copies.retain(|record| !self.index.is_recent(&record.key));
-            self.append_to(writer, &copies)?;
+            self.append_to(writer, kind, &copies)?;
             // Left unsynced, the batches would add up to one long sync for the writer.
             writer.sync()?;
             Ok(Some(copies.len()))

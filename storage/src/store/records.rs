@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
-use rota_engine::Record;
+use rota_engine::{MAX_KEY_BYTES, Record};
 
 use crate::error::{Result, StorageError};
 use crate::index::{Index, Query};
+use crate::journal::frame::Kind;
 use crate::journal::manifest::Manifest;
 use crate::journal::writer::{Segment, frame_len};
 use crate::journal::{Journal, Keys, Location};
@@ -22,6 +23,9 @@ pub(crate) struct Limits {
 }
 
 pub const LIMITS: Limits = Limits { bytes: 64 << 20, keys: 16 << 10 };
+
+/// How many keys a check of all records holds at a time.
+const VERIFIED_KEYS: usize = 4096;
 
 pub struct Records {
     pub journal: Journal,
@@ -51,28 +55,25 @@ impl Records {
             match self.journal.value(key, at) {
                 // It was pruned meanwhile, and may have been copied forward.
                 Err(_) if at.segment < self.index.first() => {}
+                Err(error) if error.is_unreadable() && at.segment == self.index.active() => {
+                    // A start reads the last segment through, and could not get past a damaged head.
+                    // If sealing fails, the next write says why.
+                    self.seal(at.segment).ok();
+                    return Err(error);
+                }
                 other => return other.map(Some),
             }
         }
     }
 
-    /// Checks every record. No pruning may run meanwhile.
+    /// Checks the latest record under every key. No pruning may run meanwhile.
     pub fn verify(&self) -> Result<()> {
-        let manifest = *self.manifest.lock().unwrap_or_else(PoisonError::into_inner);
-        for segment in manifest.first..manifest.last {
-            self.journal.scan_sealed(segment)?;
-        }
-        if self.writer.is_none() {
-            return self.journal.scan(manifest.last).map(drop);
-        }
-        let (scan, end) = self
-            .write(|writer| Ok((self.journal.scan(manifest.last), (writer.number, writer.end))))?;
-        let scan = scan?;
-        if scan.sealed || end == (manifest.last, scan.end) {
-            Ok(())
-        } else {
-            let file = self.journal.path(manifest.last);
-            Err(StorageError::Damaged { file, offset: scan.end.into() })
+        let mut low = Vec::new();
+        loop {
+            let keys = self.search(&low[..]..=&[0xff; MAX_KEY_BYTES][..], VERIFIED_KEYS, false)?;
+            keys.iter().try_for_each(|(key, at)| self.journal.value(key, *at).map(drop))?;
+            let Some(last) = keys.into_keys().next_back() else { return Ok(()) };
+            low = [last, vec![0]].concat();
         }
     }
 
@@ -98,7 +99,12 @@ impl Records {
             .map_or(Ok(()), |cause| Err(StorageError::Failed { cause: cause.clone() }))
     }
 
-    pub fn append_to(&self, writer: &mut Segment, mut records: &[Record]) -> Result<()> {
+    pub fn append_to(
+        &self,
+        writer: &mut Segment,
+        kind: Kind,
+        mut records: &[Record],
+    ) -> Result<()> {
         while !records.is_empty() {
             let mut end = writer.end as usize;
             let fitting = records
@@ -115,15 +121,20 @@ impl Records {
                 continue;
             }
             let (now, later) = records.split_at(fitting);
-            self.index.insert(now, writer.append(now)?);
+            self.index.insert(now, writer.append(kind, now)?);
             records = later;
         }
         Ok(())
     }
 
+    /// Seals `segment`, if that is still being written.
+    pub fn seal(&self, segment: u64) -> Result<()> {
+        self.write(|writer| if writer.number == segment { self.roll(writer) } else { Ok(()) })
+    }
+
     /// Each step is durable before the next, so only the last segment can have a torn tail, and
     /// the manifest names every segment that holds a record.
-    pub fn roll(&self, writer: &mut Segment) -> Result<()> {
+    fn roll(&self, writer: &mut Segment) -> Result<()> {
         let id = writer.seal()?;
         *writer = Segment::create(&self.journal, writer.number + 1)?;
         self.change_manifest(|manifest| manifest.last = writer.number)?;

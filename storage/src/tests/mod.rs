@@ -131,3 +131,8 @@ fn refusal(dir: &Path) -> StorageError {
 fn typed<T: std::fmt::Debug>(result: Result<T, rota_engine::BoxError>) -> StorageError {
     *result.unwrap_err().downcast().unwrap()
 }
+
+#[track_caller]
+fn assert_damaged(store: &DiskStore, key: &[u8]) {
+    assert!(matches!(typed(store.get(key)), StorageError::Damaged { .. }));
+}

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use super::*;
 use crate::journal::directory::numbered;
+use crate::journal::frame::Kind;
 use crate::journal::location::EXTENSION;
 use crate::journal::manifest::Manifest;
 
@@ -108,14 +109,14 @@ fn what_superseded_a_dropped_record_is_synced_first() {
     // With segments of the usual size the last one is not sealed early, which would sync it.
     let store = store.with_segment_bytes(64 << 20);
     store.prune(&is_block).unwrap();
-    // Its frame says how much was synced, and damage to that much is refused.
+    // Its frame says how much was synced, and damage to that much is not taken for a torn tail.
     store.append(&[record("witness", "")]).unwrap();
     let image = copy(dir.path());
     edit(&segment(image.path(), 6), |bytes| {
         let at = bytes.windows(6).position(|window| window == b"second").unwrap();
         bytes[at] = 0;
     });
-    assert!(matches!(refusal(image.path()), StorageError::Damaged { .. }));
+    assert_damaged(&DiskStore::open(image.path()).unwrap(), b"proof");
 }
 
 #[test]
@@ -128,7 +129,10 @@ fn a_copy_never_undoes_a_write_that_came_after_it_was_read() {
         if seal {
             store.append(&[record(block(20), [1; 2000]), record(block(21), "")]).unwrap();
         }
-        assert_eq!(store.records.append_copies(active, copies).unwrap(), (!seal).then_some(0));
+        assert_eq!(
+            store.records.append_copies(active, Kind::Record, copies).unwrap(),
+            (!seal).then_some(0)
+        );
         assert_eq!(store.get(b"proof").unwrap().unwrap(), "second");
     }
 }
@@ -185,7 +189,7 @@ fn a_tree_from_after_pruning_is_not_believed_before_it() {
 }
 
 #[test]
-fn a_damaged_record_that_is_needed_keeps_its_segment_until_it_is_written_again() {
+fn a_damaged_record_that_is_needed_holds_up_no_pruning_and_never_reads_as_absent() {
     let (dir, _) = filled(200);
     let (first, kept) = (segment(dir.path(), 1), 0u32.to_be_bytes());
     edit(&first, |bytes| {
@@ -194,10 +198,19 @@ fn a_damaged_record_that_is_needed_keeps_its_segment_until_it_is_written_again()
     });
     let store = DiskStore::open(dir.path()).unwrap().with_limits(SMALL);
     store.prune(&|key| key != kept).unwrap();
-    assert!(first.exists() && matches!(typed(store.get(&kept)), StorageError::Damaged { .. }));
+    assert!(!first.exists());
+    drop(store);
+
+    // It is found in the last segment, and carried forward once more.
+    let store = DiskStore::open(dir.path()).unwrap().with_limits(SMALL);
+    assert_damaged(&store, &kept);
+    let holder = segments(dir.path())[0];
+    store.append(&[record(block(0), [1; 2000]), record(block(1), "")]).unwrap();
+    store.prune(&|key| key != kept).unwrap();
+    assert!(segments(dir.path())[0] > holder);
+    assert_damaged(&store, &kept);
 
     store.append(&[record(kept, "a copy")]).unwrap();
-    store.prune(&|key| key != kept).unwrap();
-    assert!(!first.exists());
     assert_eq!(store.get(&kept).unwrap().unwrap(), "a copy");
+    store.verify().unwrap();
 }

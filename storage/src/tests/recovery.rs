@@ -1,4 +1,4 @@
-//! A torn tail is dropped, and damage to what had been synced is refused.
+//! A torn tail is dropped, and damage to what had been synced never passes for one.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -44,6 +44,11 @@ impl Killed {
         self.bounds.partition_point(|&bound| bound <= offset) - 1
     }
 
+    fn is_in_value(&self, offset: usize) -> bool {
+        let mut ends = self.bounds[1..].iter().zip(&self.records);
+        ends.any(|(end, record)| (end - record.value.len()..*end).contains(&offset))
+    }
+
     /// It also overwrites the first dropped record with one as long, which would bring the later
     /// ones back if they had been left in the file.
     fn assert_keeps(&self, dir: &Path, count: usize) {
@@ -75,9 +80,50 @@ fn a_hole_in_the_unsynced_tail_drops_the_intact_records_after_it() {
 }
 
 #[test]
-fn damage_to_any_synced_byte_is_refused() {
+fn a_damaged_value_fails_only_its_own_reads_until_it_is_written_again() {
     let killed = Killed::new();
-    for at in 0..killed.bounds[3] {
+    for at in (0..killed.bounds[3]).filter(|at| killed.is_in_value(*at)) {
+        let dir = killed.spoiled(|bytes| bytes[at] ^= 0x40);
+        let (store, hit) = (DiskStore::open(dir.path()).unwrap(), killed.record_at(at));
+        assert!(matches!(store.verify(), Err(StorageError::Damaged { .. })));
+        assert_damaged(&store, &killed.records[hit].key);
+        store.append(&killed.records[hit..=hit]).unwrap();
+        store.verify().unwrap();
+        drop(store);
+        fs::remove_dir_all(dir.path().join("index")).unwrap();
+        killed.assert_keeps(dir.path(), 6);
+    }
+}
+
+#[test]
+fn damage_that_a_read_has_met_in_the_last_segment_fails_no_start() {
+    let dir = TempDir::new().unwrap();
+    let (store, mut model) = (DiskStore::create(dir.path()).unwrap(), Model::new());
+    append(&store, &mut model, &[record("block", "first"), record("vote", "view 7")]);
+    store.sync().unwrap();
+    edit(&segment(dir.path(), 1), |bytes| bytes[HEADER_BYTES] ^= 1);
+    assert_damaged(&store, b"block");
+    append(&store, &mut model, &[record("block", "first")]);
+    drop(store);
+    super::index::assert_heals(dir.path(), &model);
+}
+
+#[test]
+fn a_damaged_seal_costs_no_record_and_holds_up_no_pruning() {
+    let (dir, model) = filled(30);
+    for number in 1..crate::journal::directory::check(dir.path()).unwrap().last {
+        edit(&segment(dir.path(), number), |bytes| *bytes.last_mut().unwrap() ^= 1);
+    }
+    assert_eq!(contents(&DiskStore::open_read_only(dir.path()).unwrap()), model);
+    super::index::assert_heals(dir.path(), &model);
+    DiskStore::open(dir.path()).unwrap().prune(&|_| true).unwrap();
+    assert!(!segment(dir.path(), 1).exists());
+}
+
+#[test]
+fn damage_to_a_synced_head_is_refused_since_any_key_may_have_been_in_it() {
+    let killed = Killed::new();
+    for at in (0..killed.bounds[3]).filter(|at| !killed.is_in_value(*at)) {
         let dir = killed.spoiled(|bytes| bytes[at] ^= 0x40);
         let start = if at < HEADER_BYTES { 0 } else { killed.bounds[killed.record_at(at)] };
         let message = refusal(dir.path()).to_string();
@@ -93,12 +139,12 @@ fn opening_and_closing_each_vouch_for_the_last_records() {
     let killed = Killed::new();
     let store = DiskStore::open(killed.image.path()).unwrap();
     let opened = killed.spoiled(|bytes| bytes[killed.bounds[6] - 1] ^= 1);
-    assert!(matches!(refusal(opened.path()), StorageError::Damaged { .. }));
+    assert_damaged(&DiskStore::open(opened.path()).unwrap(), &killed.records[5].key);
 
     store.append(&[record("last", "vote")]).unwrap();
     drop(store);
     let closed = killed.spoiled(|bytes| *bytes.iter_mut().nth_back(HEADER_BYTES).unwrap() ^= 1);
-    assert!(matches!(refusal(closed.path()), StorageError::Damaged { .. }));
+    assert_damaged(&DiskStore::open(closed.path()).unwrap(), b"last");
 }
 
 #[test]
