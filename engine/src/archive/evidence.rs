@@ -11,14 +11,12 @@ use crate::primitives::{Epoch, ValidatorIndex};
 use crate::types::{Block, Evidence};
 
 impl<S: Store> Archive<S> {
-    /// All of it, each with its epoch.
+    /// All that can be read (R1), each with its epoch.
     pub(super) fn evidence(&self, lineage: &Lineage) -> Result<Vec<(Epoch, Evidence)>, NodeError> {
         let mut all = Vec::new();
         for epoch in lineage.all().iter().map(Committee::epoch) {
             let offenders = [0, u16::MAX].map(|index| Key::Evidence(epoch, ValidatorIndex(index)));
-            for evidence in self.scan(offenders, usize::MAX)? {
-                all.push((epoch, evidence?));
-            }
+            all.extend(self.scan(offenders, usize::MAX)?.flatten().map(|one| (epoch, one)));
         }
         Ok(all)
     }

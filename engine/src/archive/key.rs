@@ -3,6 +3,12 @@
 use crate::primitives::{Digest, Epoch, Height, ValidatorIndex};
 use crate::types::{BatchRef, BlockRef, Position};
 
+const OWNER: u8 = b'o';
+const ORIGIN: u8 = b'g';
+const END: u8 = b'p';
+const VOTING: u8 = b'v';
+const EVIDENCE: u8 = b'e';
+const OLDEST: u8 = b'l';
 const CERTIFICATES: u8 = b'q';
 const BLOCK: u8 = b'b';
 const BATCH: u8 = b't';
@@ -51,10 +57,10 @@ impl Key {
             key
         };
         match self {
-            Self::Owner => key(b'o', &[], &[]),
-            Self::Origin => key(b'g', &[], &[]),
-            Self::End(epoch) => key(b'p', &[epoch.0], &[]),
-            Self::Voting => key(b'v', &[], &[]),
+            Self::Owner => key(OWNER, &[], &[]),
+            Self::Origin => key(ORIGIN, &[], &[]),
+            Self::End(epoch) => key(END, &[epoch.0], &[]),
+            Self::Voting => key(VOTING, &[], &[]),
             Self::Certificates(epoch) => key(CERTIFICATES, &[epoch.0], &[]),
             Self::Block(epoch, height, id) => key(BLOCK, &[epoch.0, height.0], &id.0),
             Self::Batch(epoch, author, Position { incarnation, sequence }, digest) => {
@@ -62,16 +68,21 @@ impl Key {
             }
             Self::BlockBatch(epoch, height, id) => key(BLOCK_BATCH, &[epoch.0, height.0], &id.0),
             Self::Commit(height) => key(COMMIT, &[height.0], &[]),
-            Self::Evidence(epoch, offender) => key(b'e', &[epoch.0, offender.0.into()], &[]),
+            Self::Evidence(epoch, offender) => key(EVIDENCE, &[epoch.0, offender.0.into()], &[]),
             Self::Incident(height) => key(b'i', &[height.0], &[]),
             Self::OnlyNextCommittee(epoch) => key(b'n', &[epoch.0], &[]),
             Self::NextCommittee(epoch, height) => key(b'n', &[epoch.0, height.0], &[]),
             Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
             Self::Endorsement(height) => key(ENDORSEMENT, &[height.0], &[]),
             Self::Refused => key(b'r', &[], &[]),
-            Self::Oldest => key(b'l', &[], &[]),
+            Self::Oldest => key(OLDEST, &[], &[]),
         }
     }
+}
+
+/// Whether the record is one of the few that every start reads, however old they are.
+pub(super) fn is_essential(key: &[u8]) -> bool {
+    matches!(key.first(), Some(&(OWNER | ORIGIN | END | VOTING | EVIDENCE | OLDEST)))
 }
 
 /// The last block to prune, and what the chain had settled by then.

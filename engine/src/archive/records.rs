@@ -1,15 +1,15 @@
 //! Reading and writing single records.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use borsh::BorshDeserialize;
 use bytes::Bytes;
 
-use super::key::Key;
-use crate::api::{NodeError, Store};
+use super::key::{Key, is_essential};
+use crate::api::{NodeError, Record, Store};
 use crate::chain::{Commit, Committed, Contents, chunk_digest};
 use crate::io::{Damage, MAX_DAMAGE, Stored};
 use crate::primitives::{Epoch, Height};
@@ -23,11 +23,14 @@ pub(crate) struct Archive<S> {
     pub(super) oldest: AtomicU64,
     /// What reads have failed at, until a driver passes it on.
     damage: Mutex<BTreeSet<Damage>>,
+    /// The latest value of each essential record that has been read or written since the start.
+    essentials: Mutex<BTreeMap<Vec<u8>, Bytes>>,
 }
 
 impl<S: Store> Archive<S> {
     pub fn new(store: S) -> Self {
-        Self { store, writing: Mutex::new(()), oldest: AtomicU64::new(1), damage: Mutex::default() }
+        let (writing, damage, essentials) = Default::default();
+        Self { store, writing, oldest: AtomicU64::new(1), damage, essentials }
     }
 
     pub fn append(&self, items: &[(Epoch, Stored)]) -> Result<(), NodeError> {
@@ -38,7 +41,28 @@ impl<S: Store> Archive<S> {
                 self.oldest.fetch_max(height.0, Ordering::SeqCst);
             }
         }
+        let essential = records.iter().filter(|record| is_essential(&record.key));
+        self.essentials().extend(essential.map(|one| (one.key.clone(), one.value.clone())));
         self.store.append(&records).map_err(NodeError::store)
+    }
+
+    /// R4: writes each essential record again that cannot be read, since the next start needs it.
+    pub(super) fn mend_essentials(&self) -> Result<(), NodeError> {
+        let keys: Vec<_> = self.essentials().keys().cloned().collect();
+        for key in keys {
+            let Err(cause) = self.store.get(&key) else { continue };
+            // S5: with the writer held up, the value is the latest.
+            let _alone = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+            let value = self.essentials()[&key].clone();
+            let written = self.store.append(&[Record { key, value }]);
+            written.and_then(|()| self.store.sync()).map_err(NodeError::store)?;
+            log_rewritten(&cause);
+        }
+        Ok(())
+    }
+
+    pub(super) fn essentials(&self) -> MutexGuard<'_, BTreeMap<Vec<u8>, Bytes>> {
+        self.essentials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn sync(&self) -> Result<(), NodeError> {
@@ -170,6 +194,10 @@ impl<S: Store> Archive<S> {
             NodeError::store(format!("the record {} does not decode: {error}", hex::encode(key)))
         };
         let value = self.store.get(key).map_err(NodeError::store)?;
+        if let Some(value) = value.as_ref().filter(|_| is_essential(key)) {
+            // A write may have overtaken the read.
+            self.essentials().entry(key.to_vec()).or_insert_with(|| value.clone());
+        }
         value.map(|value| decode(&value).map_err(damaged)).transpose()
     }
 
@@ -193,4 +221,14 @@ impl<S: Store> Archive<S> {
         let key = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
         key.map_or(Ok(None), |key| self.read(&key))
     }
+}
+
+/// Tells the operator of damage that needed no peer's copy.
+#[cfg_attr(not(feature = "driver"), expect(unused_variables))]
+pub(super) fn log_rewritten(cause: &dyn std::fmt::Display) {
+    #[cfg(feature = "driver")]
+    tracing::error!(
+        event = "record_rewritten",
+        "a record could not be read, and has been written again; check the disk: {cause}"
+    );
 }

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 
 use super::format::FORMAT_VERSION;
 use super::key::Key;
-use super::records::Archive;
+use super::records::{Archive, log_rewritten};
 use crate::api::{NodeError, Store};
 use crate::chain::{ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, Tree};
 use crate::committee::{Committee, CommitteeSpec, Terms};
+use crate::crypto::{Scheme, Verifier};
 use crate::io::Stored;
 use crate::parts::mempool::Pool;
 use crate::primitives::{Digest, Epoch, Height, PublicKey, ValidatorIndex, View};
@@ -21,8 +22,15 @@ const HIGHEST: Digest = Digest([0xff; 32]);
 
 impl<S: Store> Archive<S> {
     /// Reads the store for the node with `key` and the committee `file`, and claims it if it is new.
-    pub fn load(&self, key: PublicKey, file: &Committee) -> Result<Saved, NodeError> {
-        self.claim(key, file)?;
+    pub fn load(
+        &self,
+        key: PublicKey,
+        file: &Committee,
+        scheme: Scheme,
+    ) -> Result<Saved, NodeError> {
+        self.essentials().clear();
+        self.claim(key)?;
+        self.settle_origin(file, scheme)?;
         let lineage = self.lineage(file)?;
         let snapshots = self.load_snapshots()?;
         self.finish_install(snapshots.manifests.last())?;
@@ -67,7 +75,14 @@ impl<S: Store> Archive<S> {
     }
 
     /// An earlier format is raised ahead of any new record, which an older release would overlook.
-    fn claim(&self, key: PublicKey, file: &Committee) -> Result<(), NodeError> {
+    fn claim(&self, key: PublicKey) -> Result<(), NodeError> {
+        if let Err(cause) = self.store.get(&Key::Owner.bytes()) {
+            // S6: the voting record may be another key's, so it counts as lost.
+            let voting = self.get(Key::Voting)?.unwrap_or(VotingRecord::new(Epoch(0)));
+            let items = [Stored::Voting(VotingRecord { lost: true, ..voting }), Stored::Owner(key)];
+            self.append(&items.map(|item| (Epoch(0), item)))?;
+            log_rewritten(&cause);
+        }
         match self.owner()? {
             Some((_, owner)) if owner != key => {
                 return Err(NodeError::ForeignData {
@@ -78,10 +93,31 @@ impl<S: Store> Archive<S> {
             Some((FORMAT_VERSION, _)) => {}
             _ => self.append(&[(Epoch(0), Stored::Owner(key))])?,
         }
-        if file.epoch() == Epoch(0) && self.origin_for(file)?.is_none() {
-            self.append(&[(Epoch(0), Stored::Origin(Arc::new(file.spec().clone())))])?;
-        }
         Ok(())
+    }
+
+    /// A `file` of epoch 0 is stored as the first committee if there is none, or in place of one that
+    /// cannot be read if it has signed the stored chain.
+    fn settle_origin(&self, file: &Committee, scheme: Scheme) -> Result<(), NodeError> {
+        if file.epoch() > Epoch(0) {
+            return Ok(());
+        }
+        match self.origin_for(file) {
+            Ok(Some(_)) => return Ok(()),
+            Ok(None) => {}
+            Err(cause) if self.began_with(file, scheme)? => log_rewritten(&cause),
+            Err(cause) => return Err(cause),
+        }
+        self.append(&[(Epoch(0), Stored::Origin(Arc::new(file.spec().clone())))])
+    }
+
+    /// Whether a stored QC of epoch 0 is that of `first`, whose id every signature covers.
+    fn began_with(&self, first: &Committee, scheme: Scheme) -> Result<bool, NodeError> {
+        let qc = match self.get::<CommitProof>(Key::End(Epoch(0)))? {
+            Some(end) => Some(end.qc),
+            None => self.last_commit()?.map(|commit| commit.qc.clone()),
+        };
+        Ok(qc.is_some_and(|qc| Verifier::new(first.clone(), scheme, None).qc(&qc)))
     }
 
     /// The stored first committee. One for which nothing has come about gives way to another `file`:

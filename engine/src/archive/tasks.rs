@@ -41,7 +41,13 @@ impl<S: Store> Archive<S> {
                 TaskDone::Pruned(self.prune(covered, before, aged)?)
             }
             Task::Mend(suspect, copy) => TaskDone::Checked(self.mend(&suspect, copy.as_deref())?),
-            Task::ScrubBlocks(heights) => TaskDone::Scrubbed(Some(self.scrub(heights))),
+            Task::ScrubBlocks(heights) => {
+                // Once in a pass.
+                if heights.contains(&1) {
+                    self.mend_essentials()?;
+                }
+                TaskDone::Scrubbed(Some(self.scrub(heights)))
+            }
             Task::ScrubChunk(manifest, index) => {
                 self.chunk(&manifest.contents, index).ok();
                 TaskDone::Scrubbed(None)

@@ -87,7 +87,7 @@ impl<N: Network> EventLoop<N> {
         let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
         let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
         let loading = spawn_blocking(move || {
-            let saved = archive.load(key, &committee)?;
+            let saved = archive.load(key, &committee, Scheme::Ed25519)?;
             let applied = executor.resume(&archive, &saved)?;
             Ok::<_, NodeError>((archive, executor, saved, applied))
         });

@@ -112,7 +112,8 @@ impl SignedViews {
         committee: &Committee,
         owner: ValidatorIndex,
     ) -> Result<Self, NodeError> {
-        let record = Archive::new(store).load(committee.validator(owner).key, committee)?.voting;
+        let key = committee.validator(owner).key;
+        let record = Archive::new(store).load(key, committee, Scheme::Ed25519)?.voting;
         Ok(Self {
             vote: record.last_voted,
             newview: record.last_newview,

@@ -131,12 +131,13 @@ impl SnapshotStore {
         };
         if is_free && self.shelf.has_room() && self.shelf.ids().all(|kept| kept.height < height) {
             if let Taking::Written(old) = std::mem::replace(&mut self.taking, Taking::Busy(height))
+                && old.is_overdue()
+                && self.schedule.keeps_failing()
             {
-                if old.is_overdue() && self.schedule.keeps_failing() {
-                    io.outbox.event(Event::SnapshotUnendorsed { height: old.id.height });
-                }
-                self.remove_others(io);
+                io.outbox.event(Event::SnapshotUnendorsed { height: old.id.height });
             }
+            // That one's chunks go first, and any that a crash has left behind.
+            self.remove_others(io);
             self.schedule.on_export_begun(io.now());
             io.outbox.push(Output::Task(Task::Export(frozen)));
         }

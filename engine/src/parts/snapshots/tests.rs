@@ -241,6 +241,18 @@ fn a_state_that_is_too_large_is_reported_and_its_chunks_are_removed() {
 }
 
 #[test]
+fn what_a_crash_left_of_an_export_is_removed_before_the_next_one_is_written() {
+    let mut s = Subject::new(1, None);
+    let contents = Box::new(s.manifests[2].contents.clone());
+    let frozen = FrozenState { contents, export: Box::new(|_| Ok(())), cadence: s.cadence() };
+    s.store.on_frozen(frozen, s.f.tree.root(), &mut s.io);
+    let tasks = s.take().tasks;
+    assert!(
+        matches!(&tasks[..], [Task::Keep(kept), Task::Export(_)] if *kept == [1, 3].map(Height))
+    );
+}
+
+#[test]
 fn the_newest_two_are_kept_and_the_chunks_of_one_that_is_being_fetched() {
     let mut s = Subject::new(2, None);
     s.store.prepare_for(s.manifests[4].clone(), &mut s.io);

@@ -19,7 +19,7 @@ impl<A: Application> Simulation<A> {
     pub(super) fn boot(&mut self, index: usize) -> Result<(), NodeError> {
         let (now, nonce) = (self.now(), self.rng.u64(..));
         let host = &mut self.hosts[index];
-        let saved = host.archive.load(host.key, &host.file)?;
+        let saved = host.archive.load(host.key, &host.file, self.signatures.scheme())?;
         let applied = host.executor.resume(&host.archive, &saved)?;
         host.committee = saved.committee.clone();
         let identity = Identity {

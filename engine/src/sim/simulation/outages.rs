@@ -89,6 +89,12 @@ impl<A: Application> Simulation<A> {
         self.hosts[host].archive.store.damage([Key::Snapshot(height).bytes()]);
     }
 
+    /// Makes the record under `key` unreadable on `host`.
+    #[cfg(test)]
+    pub(crate) fn damage_record(&mut self, host: usize, key: Key) {
+        self.hosts[host].archive.store.damage([key.bytes()]);
+    }
+
     /// Makes each snapshot of `host` take this long to write.
     #[cfg(test)]
     pub(crate) fn set_export_time(&mut self, host: usize, time: Duration) {

@@ -3,6 +3,8 @@
 use super::snapshots::pruned;
 use super::{Run, ms};
 use crate::api::{Application, Event};
+use crate::archive::Key;
+use crate::committee::Committee;
 use crate::inspect::StoredChain;
 use crate::io::Message;
 use crate::primitives::{Epoch, Height};
@@ -161,4 +163,67 @@ fn a_snapshot_whose_chunk_nobody_has_is_replaced_by_a_later_one_and_the_blocks_s
     run.commit(3);
     assert_eq!((restores(&run, 0), run.status_of(0).oldest), (1, oldest));
     assert_eq!(run.suspended(1), [0; 0]);
+}
+
+#[test]
+fn the_scrub_writes_again_what_a_start_needs_and_no_peer_is_asked_for() {
+    let mut run = started();
+    run.hand_over(&[0, 1, 2], |_| ());
+    run.commit(5);
+    // It has written some of them in this run, and only read the others.
+    run.crash(1);
+    run.start(1);
+    for host in [0, 1] {
+        for key in [Key::Owner, Key::Origin, Key::End(Epoch(0))] {
+            run.damage_record(host, key);
+        }
+        assert_eq!(run.damaged(host), 3);
+    }
+    run.load = None;
+    run.until(|simulation| simulation.damaged(0) + simulation.damaged(1) == 0);
+    for host in [0, 1] {
+        run.crash(host);
+        run.start(host);
+    }
+    run.commit(5);
+}
+
+#[test]
+fn a_damaged_first_committee_is_taken_from_the_file_only_if_that_one_signed_the_chain() {
+    for has_ended in [false, true] {
+        let mut run = started();
+        let first = run.committee().clone();
+        if has_ended {
+            run.hand_over(&[0, 1, 2], |_| ());
+            run.commit(5);
+        }
+        run.crash(0);
+        run.damage_record(0, Key::Origin);
+        let mut other = first.spec().clone();
+        other.suspension.suspend_after += 1;
+        run.set_file(0, Committee::new(other).unwrap());
+        run.start(0);
+        assert!(run.run_for(ms(0)).unwrap_err().detail.contains("damaged"));
+        run.forget_violation();
+
+        run.set_file(0, first);
+        run.start(0);
+        run.commit(5);
+        assert_eq!(run.damaged(0), 0);
+    }
+}
+
+#[test]
+fn a_node_that_cannot_tell_whose_voting_record_it_has_takes_it_for_lost() {
+    let mut run = started();
+    run.crash(0);
+    run.damage_record(0, Key::Owner);
+    run.start(0);
+    run.until(|simulation| {
+        simulation.events(0).iter().any(|(_, event)| event.name() == "signing_resumed")
+    });
+    // The chain needs its votes.
+    run.crash(3);
+    run.commit(5);
+    assert_eq!(run.damaged(0), 0);
 }

@@ -65,6 +65,17 @@ fn evidence_survives_a_restart_and_reaches_every_application_once() {
 }
 
 #[test]
+fn a_node_starts_without_evidence_that_it_cannot_read() {
+    let (mut run, evidence) = caught(EvidenceKind::Votes);
+    run.commit(8);
+    run.crash(3);
+    run.damage_record(3, crate::archive::Key::Evidence(Epoch(0), evidence.offender));
+    assert_eq!(run.damaged(3), 1);
+    run.start(3);
+    run.commit(8);
+}
+
+#[test]
 fn evidence_is_passed_on_so_that_the_next_leader_can_carry_it() {
     let mut run = Ledger::run(Setup::equal(4));
     run.corrupt(0, &[]);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{DELAY, Run, Stage, index, ms};
 use crate::api::{Event, Record, Store};
 use crate::archive::{Archive, Key};
+use crate::crypto::Scheme;
 use crate::io::Message;
 use crate::primitives::{Timestamp, View, encode};
 use crate::sim::Setup;
@@ -171,16 +172,16 @@ fn what_was_signed_under_a_wrong_file_keeps_its_views_and_leaves_no_certificate(
 
     let (wrong, right) = (Fixture::of(spec([1, 1, 1, 2]), ME), Fixture::new(ME));
     let archive = Archive::new(crate::sim::Disk::default());
-    archive.load(wrong.key(ME), wrong.committee()).unwrap();
+    archive.load(wrong.key(ME), wrong.committee(), Scheme::StandIn).unwrap();
     let record = crate::safety::VotingRecord { last_newview: crate::View(1), ..new_record() };
     let signed = [Stored::Certificates(wrong.genesis()), Stored::Voting(record)];
     archive.append(&signed.map(|item| (crate::Epoch(0), item))).unwrap();
-    let saved = archive.load(right.key(ME), right.committee()).unwrap();
+    let saved = archive.load(right.key(ME), right.committee(), Scheme::StandIn).unwrap();
     assert_eq!((saved.voting, saved.highest), (record, right.genesis()));
 
     let certified = Stored::Certificates(right.time_out(&right.genesis(), 1));
     archive.append(&[(crate::Epoch(0), certified)]).unwrap();
-    assert!(archive.load(wrong.key(ME), wrong.committee()).is_err());
+    assert!(archive.load(wrong.key(ME), wrong.committee(), Scheme::StandIn).is_err());
 }
 
 #[test]
@@ -191,7 +192,8 @@ fn a_start_raises_the_format_of_an_older_store_and_refuses_a_newer_one() {
         let archive = Archive::new(run.disk(0).0);
         let owner = Record { key: Key::Owner.bytes(), value: encode(&(version, key)).into() };
         archive.store.append(&[owner]).unwrap();
-        let loaded = archive.load(key, file).map(|_| archive.owner().unwrap().unwrap().0);
+        let loaded =
+            archive.load(key, file, Scheme::StandIn).map(|_| archive.owner().unwrap().unwrap().0);
         assert_eq!(loaded.ok(), raised);
     }
 }
