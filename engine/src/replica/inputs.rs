@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::router::{Replica, chain};
+use super::state::{Replica, chain};
 use crate::api::{NodeError, Offence};
+use crate::chain::Manifest;
 use crate::io::{Executed, Held, Input, Message, Now, Query, Report, RequestId, Run, TaskDone};
 use crate::parts::common::{Fault, Note};
 use crate::parts::sync::{BlocksAnswer, serve_batches, serve_blocks};
@@ -278,6 +279,17 @@ impl Replica {
         }
     }
 
+    /// A fetched snapshot is safe on disk.
+    fn on_fetched(&mut self, manifest: Arc<Manifest>, replaces_blocks: bool) {
+        if replaces_blocks {
+            self.execution.on_installed(&manifest);
+        }
+        self.sync.on_installed();
+        self.repair.on_fetched(manifest.height());
+        let chain = chain(&self.consensus, &self.membership);
+        self.snapshots.on_fetched(manifest, replaces_blocks, chain, &mut self.io);
+    }
+
     fn on_executed(&mut self, mut executed: Executed) -> Result<(), NodeError> {
         let (io, chain) = (&mut self.io, chain(&self.consensus, &self.membership));
         self.reports.add_result(self.execution.on_executed(&executed, chain, io)?);
@@ -291,11 +303,5 @@ impl Replica {
         self.execution.queue_answers(executed);
         self.answer_submitters();
         Ok(())
-    }
-
-    pub(super) fn answer_submitters(&mut self) {
-        while let Some(executed) = self.execution.next_to_answer() {
-            self.mempool.on_executed(&executed, &mut self.io);
-        }
     }
 }

@@ -9,7 +9,7 @@ mod router;
 #[cfg(any(test, feature = "sim"))]
 mod simulated;
 mod start;
-mod upkeep;
+mod state;
 
-pub(crate) use router::Replica;
 pub(crate) use start::{Identity, Saved};
+pub(crate) use state::Replica;

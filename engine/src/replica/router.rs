@@ -1,91 +1,23 @@
-//! The parts, and the order in which a step runs them.
+//! The order in which a step runs the parts.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::start::{Identity, Saved};
-use crate::api::{Event, NodeError, PendingChange, Status, TimeoutReason};
-use crate::chain::{ChainState, Checkpoint, Lineage, Tree};
-use crate::committee::Committee;
-use crate::io::{Held, Message, Now, Output, Prover, Report};
-use crate::parts::common::{ChainInfo, Io, Notary, Note};
-use crate::parts::consensus::{Consensus, Offered, Readiness, Start};
+use super::state::{Replica, chain, new_consensus, observe};
+use crate::api::{NodeError, TimeoutReason};
+use crate::chain::{ChainState, Checkpoint, Manifest, Tree};
+use crate::io::{Held, Message, Now, Output, Report};
+use crate::parts::common::{ChainInfo, Note};
+use crate::parts::consensus::{Offered, Readiness};
 use crate::parts::execution::Execution;
-use crate::parts::health::{Health, Observed};
 use crate::parts::membership::Membership;
 use crate::parts::mempool::Mempool;
-use crate::parts::repair::Repair;
-use crate::parts::reports::Reports;
-use crate::parts::snapshots::SnapshotStore;
-use crate::parts::sync::Syncer;
-use crate::primitives::{Epoch, Members, ValidatorIndex, View};
-use crate::types::{Block, Certificates, Evidence, ExecutionResult};
+use crate::primitives::{Members, ValidatorIndex};
+use crate::types::{Block, Certificates};
 
 /// With this much waiting for the disk, commits pause. Then so does all that depends on them.
 const MAX_DISK_BACKLOG: usize = 32 << 20;
 
-pub(crate) struct Replica {
-    pub(super) io: Io,
-    pub(super) membership: Membership,
-    pub(super) consensus: Consensus,
-    pub(super) mempool: Mempool,
-    pub(super) reports: Reports,
-    pub(super) execution: Execution,
-    pub(super) sync: Syncer,
-    pub(super) snapshots: SnapshotStore,
-    pub(super) repair: Repair,
-    pub(super) health: Health,
-}
-
 impl Replica {
-    /// Starts from what was `saved`, with an application that has reached `applied`.
-    pub fn new(
-        identity: Identity,
-        saved: Saved,
-        applied: ExecutionResult,
-        now: Now,
-    ) -> Result<Self, NodeError> {
-        let Identity { signer, scheme, options, has_snapshots, nonce } = identity;
-        if options.retain.is_some() && !has_snapshots {
-            return Err(NodeError::RetainWithoutSnapshots);
-        }
-        let (key, root, committee) =
-            (signer.public_key(), saved.tree.root().clone(), saved.committee);
-        let mut io = Io::new(now, committee.clone(), nonce);
-        let sync = Syncer::new(has_snapshots.then_some(options.snapshot_distance));
-        let snapshots =
-            SnapshotStore::new(options.retain, saved.snapshots, saved.oldest, now.elapsed);
-        let membership = Membership::new(
-            key,
-            options,
-            scheme,
-            saved.lineage,
-            (committee.clone(), &root),
-            &mut io,
-        );
-        let mempool = Mempool::new(membership.config().clone(), saved.pool);
-        let notary = Notary::new(committee, signer, saved.voting, mempool.own_end());
-        let mut consensus =
-            new_consensus(&membership, notary, (saved.highest, saved.tree), saved.evidence, &io);
-        consensus.restore(&mut io)?;
-        io.outbox.event(Event::Started { height: root.block.height });
-        let execution = Execution::new(membership.config(), root, applied, saved.next_committee);
-        let (reports, health) = (Reports::new(nonce), Health::new(now.elapsed));
-        let repair = Repair::new(now.elapsed);
-        Ok(Self {
-            io,
-            membership,
-            consensus,
-            mempool,
-            reports,
-            execution,
-            sync,
-            snapshots,
-            repair,
-            health,
-        })
-    }
-
     /// Does all that the inputs so far and the time allow. Call it after any number of inputs, and
     /// at [`next_wake`](Self::next_wake). An error is final.
     pub fn step(&mut self, now: Now) -> Result<Vec<Output>, NodeError> {
@@ -127,6 +59,34 @@ impl Replica {
     /// When the next step is due if no input comes, on the monotonic clock.
     pub fn next_wake(&self) -> Duration {
         self.io.clock.next_wake()
+    }
+
+    /// Fetches a snapshot if one is needed, and stores it once it is whole.
+    fn fetch_snapshot(&mut self) {
+        let Self { io, execution, snapshots, sync, .. } = self;
+        let may_install =
+            !io.outbox.is_holding() && !execution.is_restoring() && snapshots.is_idle();
+        let chain = chain(&self.consensus, &self.membership);
+        let Some(manifest) = sync.fetch_snapshot(may_install, chain, io) else { return };
+        let replaces_blocks = manifest.height() > chain.tree.root().block.height;
+        self.membership.store_ends(&mut self.io);
+        if replaces_blocks {
+            self.skip_to(&manifest);
+        }
+        self.snapshots.store_fetched(manifest, replaces_blocks, &mut self.io);
+    }
+
+    /// Makes a snapshot's block the last committed one. The application follows once that is synced.
+    fn skip_to(&mut self, manifest: &Manifest) {
+        let commit = &manifest.contents.commit;
+        if self.membership.is_in(commit.epoch) {
+            let unnamed = self.consensus.skip_to(commit);
+            self.mempool.skip_to(commit, &unnamed, &mut self.io);
+        } else {
+            self.mempool.skip_to(commit, &[], &mut self.io);
+            self.begin_epoch(self.lineage().checkpoint_at(commit));
+        }
+        self.execution.on_install(manifest);
     }
 
     /// Enters the next epoch once this one's last block is committed and safe on disk.
@@ -230,6 +190,12 @@ impl Replica {
         Ok(())
     }
 
+    pub(super) fn answer_submitters(&mut self) {
+        while let Some(executed) = self.execution.next_to_answer() {
+            self.mempool.on_executed(&executed, &mut self.io);
+        }
+    }
+
     /// Fetches the blocks and batches that this node lacks.
     fn catch_up(&mut self) {
         let Self { io, consensus, .. } = self;
@@ -237,6 +203,30 @@ impl Replica {
         let (chain, holds) =
             (chain(consensus, &self.membership), |batch: &_| self.mempool.holds(batch));
         self.sync.fetch(consensus.missing_parents(), consensus.awaiting_vote(), holds, chain, io);
+    }
+
+    /// Takes snapshots, prunes, repairs, and feeds an application that is behind.
+    fn tend_store(&mut self) -> Result<(), NodeError> {
+        let Self { io, consensus, membership, execution, snapshots, sync, repair, .. } = self;
+        if sync.is_installing() {
+            return Ok(());
+        }
+        let info = chain(consensus, membership);
+        let executed = (&**execution.durable(), execution.applied());
+        snapshots.step(executed, |height| repair.has_damaged_chunk(height), info, io);
+        execution.set_cadence(snapshots.cadence(info, io.now()));
+        let kept: Vec<_> = snapshots.kept().collect();
+        repair.step(&kept, execution.durable().block.height, info, io);
+        if let Some(first) = repair.first_available() {
+            let is_lost = |height| repair.has_lost_chunk(height);
+            let supply = snapshots.supply(first, is_lost, sync.is_fetching(), io);
+            sync.set_need(execution.catch_up(supply, info, io), io);
+        }
+        if let Some(snapshot) = snapshots.unsigned(info) {
+            let signature = consensus.lend_notary().0.endorse(snapshot)?;
+            snapshots.on_signed((snapshot, signature), chain(consensus, membership), io);
+        }
+        Ok(())
     }
 
     pub(super) fn pass_on_notes(&mut self) {
@@ -289,45 +279,6 @@ impl Replica {
             (observe(membership, consensus, execution, sync, snapshots, backed_up), io.clock.now);
         health.watch(seen, || consensus.clock_leads(chain.links.members, now), io);
     }
-
-    /// The state as of the last step, `now` on the monotonic clock.
-    pub fn status(&self, now: Duration) -> Status {
-        let Self { membership, consensus, execution, sync, snapshots, .. } = self;
-        let backed_up = self.mempool.backed_up(now);
-        let seen = observe(membership, consensus, execution, sync, snapshots, backed_up);
-        self.health.status(seen, |peer| membership.offences(peer), now)
-    }
-
-    pub fn pending_change(&self) -> Option<PendingChange> {
-        self.membership.pending_change()
-    }
-
-    /// What it takes, besides a store that has every write so far, to prove its commits.
-    pub fn prover(&self) -> Prover {
-        let tree = chain(&self.consensus, &self.membership).tree;
-        let root = tree.root().block;
-        Prover {
-            lineage: self.lineage().clone(),
-            height: root.height,
-            tail: tree.proof_above(&root),
-        }
-    }
-
-    pub fn lineage(&self) -> &Arc<Lineage> {
-        self.membership.lineage()
-    }
-
-    pub fn committee(&self) -> &Committee {
-        &self.membership.config().committee
-    }
-
-    pub fn view(&self) -> View {
-        chain(&self.consensus, &self.membership).round.view
-    }
-}
-
-pub(super) fn chain<'a>(consensus: &'a Consensus, membership: &'a Membership) -> ChainInfo<'a> {
-    consensus.info(membership.lineage(), membership.links())
 }
 
 /// A vote waits for the block's batches, and for its execution result to be confirmed.
@@ -339,50 +290,5 @@ fn readiness(mempool: &Mempool, execution: &Execution, membership: &Membership) 
         let result = &block.result;
         let is_confirmed = execution.accepts(parent, result) && membership.accepts(parent, result);
         (!is_confirmed).then_some(TimeoutReason::UnconfirmedResult)
-    }
-}
-
-fn new_consensus(
-    membership: &Membership,
-    notary: Notary,
-    (highest, tree): (Certificates, Tree),
-    evidence: Vec<(Epoch, Evidence)>,
-    io: &Io,
-) -> Consensus {
-    let config = membership.config().clone();
-    let start = Start {
-        genesis: membership.lineage().genesis(&config.committee),
-        is_open: membership.is_open(),
-        sign_without_record: membership.options().sign_without_record,
-        highest,
-        tree,
-        evidence,
-        committees: membership.lineage().all().to_vec(),
-    };
-    let mut consensus = Consensus::new(config, notary, start, io);
-    membership.end().into_iter().for_each(|proof| consensus.close(proof));
-    consensus
-}
-
-fn observe<'a>(
-    membership: &'a Membership,
-    consensus: &'a Consensus,
-    execution: &'a Execution,
-    sync: &Syncer,
-    snapshots: &SnapshotStore,
-    backed_up: Members,
-) -> Observed<'a> {
-    Observed {
-        chain: chain(consensus, membership),
-        is_retired: membership.is_retired(),
-        disagreement: execution.disagreement(),
-        has_twin: consensus.has_twin(),
-        durable: execution.durable(),
-        applied: execution.applied(),
-        oldest: snapshots.oldest(),
-        is_catching_up: sync.is_catching_up(),
-        is_far_behind: sync.is_far_behind(),
-        backed_up,
-        waiting_to_sign: consensus.waiting_to_sign(),
     }
 }

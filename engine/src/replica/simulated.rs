@@ -1,6 +1,6 @@
 //! What the simulator alone may see of a replica, or do to it.
 
-use super::router::{Replica, chain};
+use super::state::{Replica, chain};
 
 impl Replica {
     /// The last committed block that is safe on disk.
