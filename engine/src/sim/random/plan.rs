@@ -155,7 +155,9 @@ impl Plan {
         if changes {
             plan.draw_changes(&mut rng, &mut setup);
         }
-        if rng.u8(..12) == 0 && (2..=7).contains(&weights.len()) {
+        // A validator that is a quorum by itself waits for nobody, and its blocks alone fill a thin link.
+        let needs_others = weights.iter().all(|weight| u128::from(*weight) * 3 <= total * 2);
+        if rng.u8(..12) == 0 && weights.len() <= 7 && needs_others {
             let mut thin = ThinLinks::draw(&mut rng, &setup.spec);
             // Liars can make a block need the vote of a host that is too slow for it.
             thin.slow.take_if(|_| !plan.byzantine.is_empty() || !setup.twins.is_empty());
