@@ -78,9 +78,6 @@ pub enum StorageError {
         /// The length of the piece.
         bytes: usize,
     },
-    /// The store was [opened for reading](crate::DiskStore::open_read_only).
-    #[error("the store is open for reading only")]
-    ReadOnly,
     /// The operating system refused.
     #[error("cannot {action} {path:?}: {cause}")]
     Io {
@@ -97,6 +94,9 @@ pub enum StorageError {
         /// The message of that failure.
         cause: String,
     },
+    /// The store was [opened for reading](crate::DiskStore::open_read_only).
+    #[error("the store is open for reading only")]
+    ReadOnly,
 }
 
 impl StorageError {

@@ -1,5 +1,6 @@
 //! The state behind the lock that the store and its readers share.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::disk::checked::Scrubber;
@@ -15,6 +16,10 @@ pub(super) struct Shared {
     pub damage: Damage,
     pub scrubber: Scrubber,
 }
+
+// The note of damage is set once, so no panic can leave it half written.
+impl UnwindSafe for Shared {}
+impl RefUnwindSafe for Shared {}
 
 impl Shared {
     pub fn new(Loaded { state, damage, scrubber }: Loaded) -> Self {
