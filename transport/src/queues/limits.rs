@@ -7,7 +7,7 @@ use crate::queues::budget::Capacity;
 /// The most shards that one transport serves, which bounds its hello.
 pub const MAX_SHARDS: usize = 1024;
 
-/// The longest message that a [`Messenger`] carries.
+/// The longest message that a [`Messenger`](crate::Messenger) carries.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 /// How far one peer's flood can get ahead of another's frame.
