@@ -84,6 +84,8 @@ fn data_from_a_newer_release_is_refused_untouched() {
         let file = dir.path("node0/data/shard-0").join(file);
         let mut bytes = fs::read(&file).unwrap();
         bytes[version_at] += 1;
+        // A manifest that differs in nothing but its version is a damaged one.
+        bytes.push(b'\n');
         fs::write(file, bytes).unwrap();
         let before = contents(dir.path("node0/data"));
         dir.fails("run --home node0", "this release reads up to");

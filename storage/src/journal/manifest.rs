@@ -36,13 +36,19 @@ impl Manifest {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => other.on("read", &file)?,
         };
+        let parsed = <([u8; 8], Self, [u8; 32])>::try_from_slice(&bytes).ok();
+        // A checksum that fits a known version shows that only the number has changed.
+        let is_known = parsed.is_some_and(|(_, manifest, checksum)| {
+            (1..=VERSION).any(|version| Self { version, ..manifest }.encode().ends_with(&checksum))
+        });
         if let Ok((MAGIC, found)) = <([u8; 8], u32)>::deserialize(&mut &bytes[..])
             && found > VERSION
+            && !is_known
         {
             return Err(StorageError::NewerFormat { dir: dir.into(), found, supported: VERSION });
         }
-        match <([u8; 8], Self, [u8; 32])>::try_from_slice(&bytes) {
-            Ok((_, manifest, _)) if manifest.encode() == bytes => Ok(Some(manifest)),
+        match parsed {
+            Some((_, manifest, _)) if manifest.encode() == bytes => Ok(Some(manifest)),
             _ => Err(StorageError::Damaged { file, offset: 0 }),
         }
     }

@@ -3,6 +3,7 @@
 use rota_engine::MAX_VALUE_BYTES;
 
 use super::*;
+use crate::journal::manifest::Manifest;
 
 #[test]
 fn opening_never_creates() {
@@ -41,6 +42,9 @@ fn a_store_opens_once_at_a_time() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let (dir, _) = filled(30);
+    let known = Manifest::read(dir.path()).unwrap().unwrap();
+    Manifest { version: 3, ..known }.write(dir.path()).unwrap();
+    assert!(matches!(refusal(dir.path()), StorageError::NewerFormat { found: 3, .. }));
     fs::write(dir.path().join("manifest"), b"rotastor\x03\0\0\0 and whatever follows").unwrap();
     assert!(matches!(refusal(dir.path()), StorageError::NewerFormat { found: 3, .. }));
     assert!(matches!(DiskStore::create(dir.path()), Err(StorageError::NewerFormat { .. })));
@@ -68,7 +72,7 @@ fn a_garbled_or_outdated_manifest_is_refused() {
     for at in 0..old.len() {
         edit(&manifest, |bytes| bytes[at] ^= 1);
         let error = refusal(dir.path());
-        assert!(matches!(error, StorageError::Damaged { .. } | StorageError::NewerFormat { .. }));
+        assert!(matches!(error, StorageError::Damaged { .. }), "byte {at}: {error}");
         fs::write(&manifest, &old).unwrap();
     }
     extend(dir.path(), &mut model, 10..17);
