@@ -1,29 +1,45 @@
 //! The pieces of snapshots: a directory for each snapshot, and a checksummed file for each piece.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
 use rota_engine::{Height, MAX_CHUNK_BYTES};
+use rustix::fs::statvfs;
 
 use crate::error::{Context, Result, StorageError};
 use crate::journal::directory::numbered;
 use crate::journal::files::sync_dir;
 use crate::journal::frame::{Checksum, checksum};
 
+/// Chunks leave one part in this many of the disk to the journal, whose failed write stops the node,
+const RESERVE_SHARE: u64 = 50;
+/// but no more than this.
+const MOST_RESERVE: u64 = 256 << 20;
+
 pub struct Chunks {
     store: PathBuf,
     dir: PathBuf,
     salt: [u8; 32],
+    /// No chunk is written while less than this is free.
+    reserve: u64,
     /// Neither readers nor the journal's writer take it.
     changing: Mutex<()>,
 }
 
 impl Chunks {
     pub fn new(store: &Path, salt: [u8; 32]) -> Self {
-        Self { store: store.into(), dir: store.join("snapshots"), salt, changing: Mutex::new(()) }
+        let size = statvfs(store).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
+        let reserve = MOST_RESERVE.min(size / RESERVE_SHARE);
+        Self {
+            store: store.into(),
+            dir: store.join("snapshots"),
+            salt,
+            reserve,
+            changing: Mutex::new(()),
+        }
     }
 
     /// The last process may have died between renaming a chunk and syncing that.
@@ -38,6 +54,7 @@ impl Chunks {
         }
         let _alone = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
         let dir = self.snapshot(snapshot);
+        self.check_room().on("write", &dir)?;
         fs::create_dir_all(&dir).on("create", &dir)?;
         // An interrupted call may have made the directories without syncing them.
         sync_dir(&self.store)?;
@@ -79,6 +96,15 @@ impl Chunks {
         Ok(())
     }
 
+    fn check_room(&self) -> io::Result<()> {
+        let free = statvfs(&self.store).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if free.is_ok_and(|free| free < self.reserve) {
+            let cause = format!("the disk's last {} bytes are kept for the journal", self.reserve);
+            return Err(io::Error::new(ErrorKind::StorageFull, cause));
+        }
+        Ok(())
+    }
+
     /// Covers the chunk's name too, so that one file cannot pass for another.
     fn checksum(&self, snapshot: Height, index: u32, bytes: &[u8]) -> Checksum {
         checksum(&self.salt, &[bytes, &snapshot.0.to_le_bytes(), &index.to_le_bytes()])
@@ -90,5 +116,24 @@ impl Chunks {
 
     fn path(&self, snapshot: Height, index: u32) -> PathBuf {
         self.snapshot(snapshot).join(format!("{index:010}.chunk"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_chunk_takes_the_space_that_is_kept_for_the_journal() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut chunks = Chunks::new(dir.path(), [0; 32]);
+        assert!((1..=MOST_RESERVE).contains(&chunks.reserve));
+        chunks.put(Height(1), 0, b"first").unwrap();
+        chunks.reserve = u64::MAX;
+        let error = chunks.put(Height(1), 1, b"second").unwrap_err();
+        assert!(error.to_string().contains("kept for the journal"), "{error}");
+        assert_eq!(chunks.get(Height(1), 1).unwrap(), None);
+        chunks.keep(&[]).unwrap();
+        assert_eq!(chunks.get(Height(1), 0).unwrap(), None);
     }
 }
