@@ -280,6 +280,14 @@ pub enum Event {
         /// How much weight those with a link lack for a quorum.
         lacking: Weight,
     },
+    /// The store did not take a snapshot, as when the disk has no room. What was written of it is
+    /// removed, and nothing more is pruned until a later one succeeds.
+    SnapshotFailed {
+        /// The last block in it.
+        height: Height,
+        /// What the store said.
+        cause: String,
+    },
 }
 
 impl Event {
@@ -305,6 +313,7 @@ impl Event {
             Self::ResultsDiffer { .. } => "results_differ",
             Self::SigningResumed => "signing_resumed",
             Self::SnapshotTaken { .. } => "snapshot_taken",
+            Self::SnapshotFailed { .. } => "snapshot_failed",
             Self::SnapshotTooLarge => "snapshot_too_large",
             Self::SnapshotUnendorsed { .. } => "snapshot_unendorsed",
             Self::SnapshotProgress { .. } => "snapshot_progress",

@@ -32,7 +32,8 @@ pub struct Record {
 /// writer's syncs for long.
 ///
 /// A read must fail rather than give bytes that were never written. The node then fetches a copy of a
-/// block or a chunk, and writes it again. Any other error stops the node, so its message should name
+/// block or a chunk, and writes it again. It gives up a snapshot of its own for which
+/// [`put_chunk`](Store::put_chunk) fails. Any other error stops the node, so its message should name
 /// the file and the cause. Test an implementation with `conformance::check_store`, behind the
 /// `conformance` feature.
 pub trait Store: Send + Sync + 'static {

@@ -51,9 +51,11 @@ pub enum AuditError {
 }
 
 impl<S: Store> Archive<S> {
-    /// As [`last_commit`](Self::last_commit), and allows for a crash that a start would mend.
-    pub fn last_held(&self) -> Result<Option<Arc<Commit>>, NodeError> {
-        let last = self.last_commit()?;
+    /// As [`last_commit`](Self::last_commit), and allows for a crash or damage that a start would mend.
+    pub fn last_held(&self, lineage: &Lineage) -> Result<Option<Arc<Commit>>, NodeError> {
+        self.read_oldest()?;
+        let derived = |cause| self.derive_last_commit(lineage).map(Some).ok_or(cause);
+        let last = self.last_commit().or_else(derived)?;
         let committed = last.as_ref().map(|commit| commit.state.block.height);
         let Some(fetched) =
             self.snapshot_up_to(u64::MAX)?.filter(|one| Some(one.height()) > committed)
@@ -65,8 +67,8 @@ impl<S: Store> Archive<S> {
     }
 
     /// As [`commit`](Self::commit), and allows for the same crash.
-    fn commit_held(&self, height: Height) -> Result<Arc<Commit>, NodeError> {
-        let last = self.last_held()?.filter(|last| last.state.block.height == height);
+    fn commit_held(&self, lineage: &Lineage, height: Height) -> Result<Arc<Commit>, NodeError> {
+        let last = self.last_held(lineage)?.filter(|last| last.state.block.height == height);
         last.map_or_else(|| self.commit(height), Ok)
     }
 
@@ -90,7 +92,7 @@ impl<S: Store> Archive<S> {
         let (base, first) = (Height(self.oldest().0.saturating_sub(1)), &lineage.all()[0]);
         let mut checkpoint = match base {
             Height(0) => Checkpoint::at_genesis(first, ChainState::genesis(first)),
-            _ => self.checkpoint_after(lineage, &*self.commit_held(base)?)?,
+            _ => self.checkpoint_after(lineage, &*self.commit_held(lineage, base)?)?,
         };
         let verifier_at = |Checkpoint { committee, .. }: &Checkpoint| {
             let genesis = Some(lineage.genesis(committee));
@@ -153,7 +155,7 @@ impl<S: Store> Archive<S> {
         });
         if !is_certified
             || !manifest.is_consistent()
-            || self.commit_held(height)?.state != manifest.contents.commit.state
+            || self.commit_held(lineage, height)?.state != manifest.contents.commit.state
         {
             return Err(AuditError::Snapshot(height, "its certificate does not hold for it"));
         }

@@ -16,6 +16,13 @@ const BLOCK_BATCH: u8 = b'u';
 const COMMIT: u8 = b'c';
 const SNAPSHOT: u8 = b's';
 const ENDORSEMENT: u8 = b'a';
+const INCIDENT: u8 = b'i';
+const NEXT_COMMITTEE: u8 = b'n';
+/// Goes in front of a key, for the second copy of its record.
+const SPARE: u8 = b'z';
+
+/// The tables that a start reads and that are kept twice.
+pub(super) const SPARED_AT_START: [u8; 5] = [OWNER, ORIGIN, END, OLDEST, NEXT_COMMITTEE];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Key {
@@ -69,9 +76,9 @@ impl Key {
             Self::BlockBatch(epoch, height, id) => key(BLOCK_BATCH, &[epoch.0, height.0], &id.0),
             Self::Commit(height) => key(COMMIT, &[height.0], &[]),
             Self::Evidence(epoch, offender) => key(EVIDENCE, &[epoch.0, offender.0.into()], &[]),
-            Self::Incident(height) => key(b'i', &[height.0], &[]),
-            Self::OnlyNextCommittee(epoch) => key(b'n', &[epoch.0], &[]),
-            Self::NextCommittee(epoch, height) => key(b'n', &[epoch.0, height.0], &[]),
+            Self::Incident(height) => key(INCIDENT, &[height.0], &[]),
+            Self::OnlyNextCommittee(epoch) => key(NEXT_COMMITTEE, &[epoch.0], &[]),
+            Self::NextCommittee(epoch, height) => key(NEXT_COMMITTEE, &[epoch.0, height.0], &[]),
             Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
             Self::Endorsement(height) => key(ENDORSEMENT, &[height.0], &[]),
             Self::Refused => key(b'r', &[], &[]),
@@ -85,6 +92,18 @@ pub(super) fn is_essential(key: &[u8]) -> bool {
     matches!(key.first(), Some(&(OWNER | ORIGIN | END | VOTING | EVIDENCE | OLDEST)))
 }
 
+/// The key of the record's second copy, if it is one of the small ones that are never pruned.
+pub(crate) fn spare_of(key: &[u8]) -> Option<Vec<u8>> {
+    let table = key.first()?;
+    (*table == INCIDENT || SPARED_AT_START.contains(table)).then(|| [&[SPARE], key].concat())
+}
+
+/// The number at `place` in a key. One that is not there counts as the highest.
+pub(super) fn number_in(key: &[u8], place: usize) -> u64 {
+    let numbers = key.get(1..).unwrap_or_default().as_chunks().0;
+    numbers.get(place).map_or(u64::MAX, |number| u64::from_be_bytes(*number))
+}
+
 /// The last block to prune, and what the chain had settled by then.
 pub(super) struct Cut<'a> {
     pub epoch: Epoch,
@@ -95,10 +114,8 @@ pub(super) struct Cut<'a> {
 impl Cut<'_> {
     /// The commit at the cut itself stays: an application may be right there.
     pub fn is_obsolete(&self, key: &[u8]) -> bool {
-        let Some((table, numbers)) = key.split_first() else { return false };
-        let number = |place: usize| {
-            numbers.as_chunks().0.get(place).map_or(u64::MAX, |n| u64::from_be_bytes(*n))
-        };
+        let Some(table) = key.first() else { return false };
+        let number = |place| number_in(key, place);
         let (epoch, height) = (self.epoch.0, self.height.0);
         match *table {
             COMMIT | SNAPSHOT | ENDORSEMENT => number(0) < height,

@@ -10,12 +10,16 @@ mod next_committees;
 mod query;
 mod records;
 mod repair;
+mod salvage;
 mod saved;
+mod spares;
 mod tasks;
 
 pub use audit::{Audit, AuditError};
 pub use format::first_record;
 #[cfg(any(test, feature = "sim"))]
 pub(crate) use key::Key;
+#[cfg(test)]
+pub(crate) use key::spare_of;
 pub(crate) use next_committees::NextCommittees;
 pub(crate) use records::Archive;

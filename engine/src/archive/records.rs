@@ -9,6 +9,7 @@ use borsh::BorshDeserialize;
 use bytes::Bytes;
 
 use super::key::{Key, is_essential};
+use super::spares::with_spare;
 use crate::api::{NodeError, Record, Store};
 use crate::chain::{Commit, Committed, Contents, chunk_digest};
 use crate::io::{Damage, MAX_DAMAGE, Stored};
@@ -34,8 +35,9 @@ impl<S: Store> Archive<S> {
     }
 
     pub fn append(&self, items: &[(Epoch, Stored)]) -> Result<(), NodeError> {
-        let records: Vec<_> = items.iter().map(|(epoch, item)| item.record(*epoch)).collect();
-        let _alone = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let records: Vec<_> =
+            items.iter().flat_map(|(epoch, item)| with_spare(item.record(*epoch))).collect();
+        let _alone = self.alone();
         for (_, item) in items {
             if let Stored::Oldest(height) = item {
                 self.oldest.fetch_max(height.0, Ordering::SeqCst);
@@ -52,7 +54,7 @@ impl<S: Store> Archive<S> {
         for key in keys {
             let Err(cause) = self.store.get(&key) else { continue };
             // S5: with the writer held up, the value is the latest.
-            let _alone = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+            let _alone = self.alone();
             let value = self.essentials()[&key].clone();
             let written = self.store.append(&[Record { key, value }]);
             written.and_then(|()| self.store.sync()).map_err(NodeError::store)?;
@@ -65,8 +67,13 @@ impl<S: Store> Archive<S> {
         self.essentials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Holds up every other writer.
+    pub(super) fn alone(&self) -> MutexGuard<'_, ()> {
+        self.writing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn sync(&self) -> Result<(), NodeError> {
-        let _alone = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = self.alone();
         self.store.sync().map_err(NodeError::store)
     }
 
@@ -193,7 +200,7 @@ impl<S: Store> Archive<S> {
         let damaged = |error| {
             NodeError::store(format!("the record {} does not decode: {error}", hex::encode(key)))
         };
-        let value = self.store.get(key).map_err(NodeError::store)?;
+        let value = self.either_copy(key)?;
         if let Some(value) = value.as_ref().filter(|_| is_essential(key)) {
             // A write may have overtaken the read.
             self.essentials().entry(key.to_vec()).or_insert_with(|| value.clone());
@@ -201,15 +208,23 @@ impl<S: Store> Archive<S> {
         value.map(|value| decode(&value).map_err(damaged)).transpose()
     }
 
-    /// The first `limit` values from `first` to `last`, in the order of their keys.
-    pub(super) fn scan<T: BorshDeserialize>(
+    /// The first `limit` keys from `first` to `last`, whether or not their records can be read.
+    pub(super) fn keys(
         &self,
         [first, last]: [Key; 2],
         limit: usize,
-    ) -> Result<impl Iterator<Item = Result<T, NodeError>>, NodeError> {
+    ) -> Result<Vec<Vec<u8>>, NodeError> {
         let (first, last) = (first.bytes(), last.bytes());
-        let keys = self.store.keys(&first[..]..=&last[..], limit).map_err(NodeError::store)?;
-        Ok(keys.into_iter().filter_map(|key| self.read(&key).transpose()))
+        self.store.keys(&first[..]..=&last[..], limit).map_err(NodeError::store)
+    }
+
+    /// The values under those keys, in their order.
+    pub(super) fn scan<T: BorshDeserialize>(
+        &self,
+        range: [Key; 2],
+        limit: usize,
+    ) -> Result<impl Iterator<Item = Result<T, NodeError>>, NodeError> {
+        Ok(self.keys(range, limit)?.into_iter().filter_map(|key| self.read(&key).transpose()))
     }
 
     /// The value under the highest key from `first` to `last`.
@@ -230,5 +245,16 @@ pub(super) fn log_rewritten(cause: &dyn std::fmt::Display) {
     tracing::error!(
         event = "record_rewritten",
         "a record could not be read, and has been written again; check the disk: {cause}"
+    );
+}
+
+/// Tells the operator of an uncommitted block or batch that a start does without.
+#[cfg_attr(not(feature = "driver"), expect(unused_variables))]
+pub(super) fn log_skipped(cause: &NodeError) {
+    #[cfg(feature = "driver")]
+    tracing::error!(
+        event = "record_skipped",
+        "an uncommitted block or batch cannot be read, and is fetched if the chain needs it; check \
+         the disk: {cause}"
     );
 }

@@ -49,10 +49,12 @@ impl<S: Store> Archive<S> {
             Suspect::Chunk(manifest, index) => {
                 let (height, digest) =
                     (manifest.height(), manifest.contents.chunks[*index as usize]);
-                if let Some(copy) = copy.filter(|copy| chunk_digest(copy) == digest) {
-                    self.store.put_chunk(height, *index, copy).map_err(NodeError::store)?;
-                }
+                // Without room for the copy, the chunk stays damaged.
+                let copy = copy.filter(|copy| chunk_digest(copy) == digest);
+                let refusal =
+                    copy.and_then(|copy| self.store.put_chunk(height, *index, copy).err());
                 let error = self.read_chunk(&manifest.contents, *index).err();
+                let error = error.map(|error| refusal.map_or(error, NodeError::store));
                 let piece = Some(Piece::Chunk(height, *index));
                 Ok(error.map_or(Finding::Whole, |error| damaged(piece, error)))
             }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::format::FORMAT_VERSION;
-use super::key::Key;
-use super::records::{Archive, log_rewritten};
+use super::key::{Key, number_in};
+use super::records::{Archive, log_rewritten, log_skipped};
+use super::salvage::{without_certificates, without_own_batch};
 use crate::api::{NodeError, Store};
 use crate::chain::{ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, Tree};
 use crate::committee::{Committee, CommitteeSpec, Terms};
@@ -15,10 +16,10 @@ use crate::parts::mempool::Pool;
 use crate::primitives::{Digest, Epoch, Height, PublicKey, ValidatorIndex, View};
 use crate::replica::Saved;
 use crate::safety::VotingRecord;
-use crate::types::{Batch, Block, Certificates, Evidence, Position};
+use crate::types::{Batch, Block, Certificates, Position};
 
-const LOWEST: Digest = Digest([0; 32]);
-const HIGHEST: Digest = Digest([0xff; 32]);
+pub(super) const LOWEST: Digest = Digest([0; 32]);
+pub(super) const HIGHEST: Digest = Digest([0xff; 32]);
 
 impl<S: Store> Archive<S> {
     /// Reads the store for the node with `key` and the committee `file`, and claims it if it is new.
@@ -34,24 +35,43 @@ impl<S: Store> Archive<S> {
         let lineage = self.lineage(file)?;
         let snapshots = self.load_snapshots()?;
         self.finish_install(snapshots.manifests.last())?;
-        let Checkpoint { committee, root, qc } = self.checkpoint(&lineage)?;
+        let last = self.settle_last_commit(&lineage)?;
+        let Checkpoint { committee, root, qc } = self.checkpoint(&lineage, last.as_deref())?;
         let epoch = committee.epoch();
-        let voting = self
+        let found = self
             .get(Key::Voting)?
-            .unwrap_or(VotingRecord { lost: true, ..VotingRecord::new(epoch) });
+            .unwrap_or(VotingRecord { lost: true, ..VotingRecord::new(epoch) })
+            .in_epoch(epoch);
         // The tree can be ahead of the stored certificates, which only signing brings up to date.
-        let mut highest = Certificates { qc, tc: None };
+        let (mut voting, mut highest) = (found, Certificates { qc, tc: None });
         let tree = self.load_tree(&committee, root, &mut highest)?;
-        // A genesis says nothing new, and may be that of a committee file that was wrong.
-        let stored = self.get::<Certificates>(Key::Certificates(epoch))?;
-        if let Some(mut stored) = stored.filter(|stored| stored.entry() > View(0)) {
-            stored.raise_qc(&highest.qc);
-            highest = stored;
+        let stored = self.get::<Certificates>(Key::Certificates(epoch));
+        match &stored {
+            // A genesis says nothing new, and may be that of a committee file that was wrong.
+            Ok(Some(stored)) if stored.entry() > View(0) => {
+                let of_tree = std::mem::replace(&mut highest, stored.clone());
+                highest.raise_qc(&of_tree.qc);
+            }
+            Ok(_) => {}
+            Err(_) => without_certificates(&mut voting, &mut highest, &tree),
         }
+        let (pool, gap) = self.load_pool(&committee, committee.index_of(&key), &tree)?;
+        if let Some(incarnation) = gap {
+            without_own_batch(&mut voting, incarnation, &highest);
+        }
+        // The record goes first: once the certificates are replaced, nothing shows what was lost.
+        if voting != found {
+            self.persist(epoch, Stored::Voting(voting))?;
+        }
+        if let Err(cause) = stored {
+            self.persist(epoch, Stored::Certificates(highest.clone()))?;
+            log_rewritten(&cause);
+        }
+        self.mend_spares()?;
         Ok(Saved {
-            voting: voting.in_epoch(epoch),
+            voting,
             highest,
-            pool: self.load_pool(&committee, committee.index_of(&key), &tree)?,
+            pool,
             tree,
             evidence: self.evidence(&lineage)?,
             next_committee: self.next_committees(epoch)?.at(Height(u64::MAX)),
@@ -64,7 +84,7 @@ impl<S: Store> Archive<S> {
 
     /// The store's format and the key that it was kept for, unless it is new. Refuses a later format.
     pub fn owner(&self) -> Result<Option<(u16, PublicKey)>, NodeError> {
-        let stored = self.store.get(&Key::Owner.bytes()).map_err(NodeError::store)?;
+        let stored = self.either_copy(&Key::Owner.bytes())?;
         let version = stored.as_deref().and_then(<[u8]>::first_chunk).copied();
         if let Some(version) = version.map(u16::from_le_bytes).filter(|v| *v > FORMAT_VERSION) {
             return Err(NodeError::store(format!(
@@ -76,7 +96,7 @@ impl<S: Store> Archive<S> {
 
     /// An earlier format is raised ahead of any new record, which an older release would overlook.
     fn claim(&self, key: PublicKey) -> Result<(), NodeError> {
-        if let Err(cause) = self.store.get(&Key::Owner.bytes()) {
+        if let Err(cause) = self.either_copy(&Key::Owner.bytes()) {
             // S6: the voting record may be another key's, so it counts as lost.
             let voting = self.get(Key::Voting)?.unwrap_or(VotingRecord::new(Epoch(0)));
             let items = [Stored::Voting(VotingRecord { lost: true, ..voting }), Stored::Owner(key)];
@@ -130,16 +150,15 @@ impl<S: Store> Archive<S> {
     /// Whether the store holds a certificate or a commit, or a signature that it would pass on.
     fn has_history(&self) -> Result<bool, NodeError> {
         let (epoch, ends) = (Epoch(0), [ValidatorIndex(0), ValidatorIndex(u16::MAX)]);
-        let highest = self.get::<Certificates>(Key::Certificates(epoch))?;
-        let batches = ends.map(|author| Key::Batch(epoch, author, Position::default(), LOWEST));
-        Ok(highest.is_some_and(|highest| highest.entry() > View(0))
-            || self.last_commit()?.is_some()
-            || self.snapshot_up_to(u64::MAX)?.is_some()
-            || self.get::<Arc<CommitProof>>(Key::End(epoch))?.is_some()
-            || self.last::<Arc<Batch>>(batches)?.is_some()
-            || self
-                .last::<Evidence>(ends.map(|offender| Key::Evidence(epoch, offender)))?
-                .is_some())
+        let highest = self.get::<Certificates>(Key::Certificates(epoch));
+        let has_any = |range| self.keys(range, 1).map(|keys| !keys.is_empty());
+        // Certificates that cannot be read may have been any.
+        Ok(highest.map_or(true, |highest| highest.is_some_and(|one| one.entry() > View(0)))
+            || self.last_height()? > Height(0)
+            || self.highest_key(Key::Snapshot, Height(u64::MAX))?.is_some()
+            || has_any([Key::End(epoch); 2])?
+            || has_any(ends.map(|author| Key::Batch(epoch, author, Position::default(), LOWEST)))?
+            || has_any(ends.map(|offender| Key::Evidence(epoch, offender)))?)
     }
 
     pub fn lineage(&self, file: &Committee) -> Result<Lineage, NodeError> {
@@ -158,10 +177,16 @@ impl<S: Store> Archive<S> {
         Ok(lineage)
     }
 
-    /// The last commit. It also reads how far back the blocks reach.
-    pub fn last_commit(&self) -> Result<Option<Arc<Commit>>, NodeError> {
+    /// Reads how far back the blocks reach.
+    pub(super) fn read_oldest(&self) -> Result<(), NodeError> {
         let oldest = self.get::<Height>(Key::Oldest)?.unwrap_or(Height(1));
         self.oldest.store(oldest.0, Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// The last commit. It also reads how far back the blocks reach.
+    pub fn last_commit(&self) -> Result<Option<Arc<Commit>>, NodeError> {
+        self.read_oldest()?;
         self.last([0, u64::MAX].map(|height| Key::Commit(Height(height))))
     }
 
@@ -172,8 +197,8 @@ impl<S: Store> Archive<S> {
 
     /// A snapshot above the last commit was fetched, and a crash cut off the rest of its records.
     fn finish_install(&self, newest: Option<&Arc<Manifest>>) -> Result<(), NodeError> {
-        let committed = self.last_commit()?.map(|commit| commit.state.block.height);
-        let Some(manifest) = newest.filter(|newest| Some(newest.height()) > committed) else {
+        let committed = self.last_height()?;
+        let Some(manifest) = newest.filter(|newest| newest.height() > committed) else {
             return Ok(());
         };
         let epoch = manifest.contents.commit.epoch;
@@ -181,12 +206,28 @@ impl<S: Store> Archive<S> {
         self.sync()
     }
 
-    fn checkpoint(&self, lineage: &Lineage) -> Result<Checkpoint, NodeError> {
-        let Some(commit) = self.last_commit()? else {
+    /// R6: a last commit that cannot be read is worked out and written again.
+    fn settle_last_commit(&self, lineage: &Lineage) -> Result<Option<Arc<Commit>>, NodeError> {
+        self.read_oldest()?;
+        self.last_commit().or_else(|cause| {
+            let Some(commit) = self.derive_last_commit(lineage) else { return Err(cause) };
+            self.persist(commit.epoch, Stored::Commit(commit.clone()))?;
+            log_rewritten(&cause);
+            Ok(Some(commit))
+        })
+    }
+
+    /// Where the chain goes on if `last` is its last commit.
+    pub(super) fn checkpoint(
+        &self,
+        lineage: &Lineage,
+        last: Option<&Commit>,
+    ) -> Result<Checkpoint, NodeError> {
+        let Some(commit) = last else {
             let first = &lineage.all()[0];
             return Ok(Checkpoint::at_genesis(first, ChainState::genesis(first)));
         };
-        self.checkpoint_after(lineage, &commit)
+        self.checkpoint_after(lineage, commit)
     }
 
     pub fn checkpoint_after(
@@ -199,7 +240,8 @@ impl<S: Store> Archive<S> {
         Ok(lineage.checkpoint(committee, commit.state.clone(), commit.qc.clone()))
     }
 
-    fn load_tree(
+    /// R6: it lacks any block that cannot be read, and those above it.
+    pub(super) fn load_tree(
         &self,
         committee: &Committee,
         root: Arc<ChainState>,
@@ -212,7 +254,7 @@ impl<S: Store> Archive<S> {
         ];
         let mut tree = Tree::new(root);
         for block in self.scan::<Arc<Block>>(above, usize::MAX)? {
-            let block = block?;
+            let Ok(block) = block.inspect_err(log_skipped) else { continue };
             if tree.state(&block.parent()).is_some() {
                 highest.raise_qc(&block.certificates.qc);
                 let broken =
@@ -223,27 +265,34 @@ impl<S: Store> Archive<S> {
         Ok(tree)
     }
 
+    /// R6: it lacks any batch that cannot be read. Also gives the last incarnation in which one of
+    /// those is this node's own.
     fn load_pool(
         &self,
         committee: &Committee,
         me: Option<ValidatorIndex>,
         tree: &Tree,
-    ) -> Result<Pool, NodeError> {
+    ) -> Result<(Pool, Option<u64>), NodeError> {
         let next = &tree.root().next_batches;
-        let mut pool = Pool::new(committee.clone(), me, next);
+        let (mut pool, mut gap) = (Pool::new(committee.clone(), me, next), None);
         for author in committee.indexes() {
             let end = Position { incarnation: u64::MAX, sequence: u64::MAX };
             let unordered = [(next[author.get()], LOWEST), (end, HIGHEST)]
                 .map(|(position, digest)| Key::Batch(committee.epoch(), author, position, digest));
-            for batch in self.scan::<Arc<Batch>>(unordered, usize::MAX)? {
-                pool.restore(batch?, |batch| tree.names(batch));
+            for key in self.keys(unordered, usize::MAX)? {
+                match self.read::<Arc<Batch>>(&key).inspect_err(log_skipped) {
+                    Ok(Some(batch)) => pool.restore(batch, |batch| tree.names(batch)),
+                    Err(_) if Some(author) == me => gap = Some(number_in(&key, 2)),
+                    _ => {}
+                }
             }
         }
         let above = [(tree.root().block.height.next(), LOWEST), (Height(u64::MAX), HIGHEST)]
             .map(|(height, id)| Key::BlockBatch(committee.epoch(), height, id));
         for batch in self.scan::<Arc<Batch>>(above, usize::MAX)? {
-            pool.restore_for_block(batch?, |batch| tree.names(batch));
+            let Ok(batch) = batch.inspect_err(log_skipped) else { continue };
+            pool.restore_for_block(batch, |batch| tree.names(batch));
         }
-        Ok(pool)
+        Ok((pool, gap))
     }
 }

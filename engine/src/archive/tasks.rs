@@ -19,7 +19,7 @@ impl<S: Store> Archive<S> {
         is_stopping: &dyn Fn() -> bool,
     ) -> Result<TaskDone, NodeError> {
         Ok(match task {
-            Task::Export(frozen) => TaskDone::Exported(self.export(frozen, is_stopping)?),
+            Task::Export(frozen) => self.export(frozen, is_stopping)?,
             Task::Certify(contents, last, endorsement) => {
                 TaskDone::Certified(self.certify(*contents, last, endorsement)?)
             }
@@ -45,8 +45,9 @@ impl<S: Store> Archive<S> {
                 // Once in a pass.
                 if heights.contains(&1) {
                     self.mend_essentials()?;
+                    self.mend_spares()?;
                 }
-                TaskDone::Scrubbed(Some(self.scrub(heights)))
+                TaskDone::Scrubbed(Some(self.scrub_with_incidents(heights)?))
             }
             Task::ScrubChunk(manifest, index) => {
                 self.chunk(&manifest.contents, index).ok();
@@ -76,7 +77,7 @@ impl<S: Store> Archive<S> {
         &self,
         frozen: FrozenState,
         is_stopping: &dyn Fn() -> bool,
-    ) -> Result<Option<Box<Contents>>, NodeError> {
+    ) -> Result<TaskDone, NodeError> {
         let FrozenState { mut contents, export, .. } = frozen;
         let mut chunker = Chunker {
             store: &self.store,
@@ -87,9 +88,15 @@ impl<S: Store> Archive<S> {
         };
         let outcome = export(&mut chunker).and_then(|()| Ok(chunker.finish_chunk()?));
         match (chunker.failure, outcome) {
-            (Some(error), _) => Err(NodeError::store(error)),
-            _ if contents.chunks.len() >= MAX_CHUNKS || is_stopping() => Ok(None),
-            (None, outcome) => outcome.map(|()| Some(contents)).map_err(NodeError::application),
+            (Some(error), _) => {
+                Ok(TaskDone::ExportFailed(contents.result.height, error.to_string()))
+            }
+            _ if contents.chunks.len() >= MAX_CHUNKS || is_stopping() => {
+                Ok(TaskDone::Exported(None))
+            }
+            (None, outcome) => {
+                outcome.map(|()| TaskDone::Exported(Some(contents))).map_err(NodeError::application)
+            }
         }
     }
 

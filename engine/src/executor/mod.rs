@@ -54,8 +54,12 @@ impl<A: Application> Executor<A> {
         if applied == Height(0) || applied.next() < saved.oldest || is_badly_imported {
             return Ok(ExecutionResult::default());
         }
-        let commit = archive.commit(applied)?;
-        (self.timestamp, self.applied) = (commit.state.timestamp, applied);
+        self.applied = applied;
+        // R6: the next block needs nothing of this commit.
+        let Ok(commit) = archive.commit(applied) else {
+            return Ok(ExecutionResult::unknown(applied));
+        };
+        self.timestamp = commit.state.timestamp;
         let next_committee =
             of_epoch(&mut self.next_committees, archive, commit.epoch)?.at(applied);
         Ok(result(applied, root, next_committee.as_deref(), commit.state.digest()))

@@ -25,7 +25,7 @@ impl<S: Store> StoredChain<S> {
         let archive = Archive::new(store);
         archive.owner()?;
         let lineage = archive.lineage(committee)?;
-        let tip = match archive.last_held()? {
+        let tip = match archive.last_held(&lineage)? {
             Some(commit) => archive.checkpoint_after(&lineage, &commit)?,
             None => {
                 Checkpoint::at_genesis(&lineage.all()[0], ChainState::genesis(&lineage.all()[0]))

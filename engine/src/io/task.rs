@@ -48,6 +48,8 @@ pub(crate) struct FrozenState {
 pub(crate) enum TaskDone {
     /// `None` if the state is too large for a snapshot.
     Exported(Option<Box<Contents>>),
+    /// The store did not take a chunk of the snapshot at this height, and said why.
+    ExportFailed(Height, String),
     /// `None` if that block cannot be read.
     Certified(Option<Arc<Manifest>>),
     Scanned(SnapshotId, BTreeSet<u32>),

@@ -22,6 +22,8 @@ struct Contents {
     chunks: BTreeMap<(Height, u32), Option<Bytes>>,
     /// The keys whose values cannot be read.
     damaged: BTreeSet<Vec<u8>>,
+    /// How many chunks it has room for.
+    room: Option<usize>,
 }
 
 impl Disk {
@@ -70,6 +72,17 @@ impl Disk {
         for ((snapshot, index), chunk) in &mut self.contents().chunks {
             chunk.take_if(|_| hit(*snapshot, *index));
         }
+    }
+
+    /// Refuses further chunks while it holds this many.
+    #[cfg(test)]
+    pub fn set_room(&self, chunks: Option<usize>) {
+        self.contents().room = chunks;
+    }
+
+    #[cfg(test)]
+    pub fn chunks(&self) -> usize {
+        self.contents().chunks.len()
     }
 
     /// How many records and chunks cannot be read.
@@ -123,7 +136,11 @@ impl Store for Disk {
         if bytes.len() > MAX_CHUNK_BYTES {
             return Err(format!("a chunk of {} bytes is too long", bytes.len()).into());
         }
-        self.contents().chunks.insert((snapshot, index), Some(Bytes::copy_from_slice(bytes)));
+        let Contents { chunks, room, .. } = &mut *self.contents();
+        if room.is_some_and(|room| chunks.len() >= room) {
+            return Err("no space is left".into());
+        }
+        chunks.insert((snapshot, index), Some(Bytes::copy_from_slice(bytes)));
         Ok(())
     }
 

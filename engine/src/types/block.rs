@@ -51,6 +51,15 @@ pub struct ExecutionResult {
 }
 
 impl ExecutionResult {
+    /// Stands for a result of which only the height is known.
+    pub(crate) fn unknown(height: Height) -> Self {
+        Self { height, ..Self::default() }
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.height == Height(0) || *self != Self::unknown(self.height)
+    }
+
     pub(crate) fn digest(&self) -> Digest {
         Digest::of("rota result", self)
     }

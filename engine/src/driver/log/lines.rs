@@ -233,6 +233,12 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             chunks,
             "took a snapshot of at most {chunks} MiB at height {height}"
         ),
+        Event::SnapshotFailed { height, cause } => line!(
+            WARN,
+            view,
+            height = height.0,
+            "dropped the snapshot at height {height}, so nothing more is pruned for now: {cause}"
+        ),
         Event::SnapshotTooLarge => line!(
             WARN,
             view,

@@ -52,7 +52,9 @@ impl Execution {
     ) -> Self {
         assert!(applied.height <= root.block.height, "the application is never ahead of the store");
         let mut results = Results::new(config.committee.clone(), config.me, root.result.height);
-        results.reach(applied);
+        if applied.is_known() {
+            results.reach(applied);
+        }
         Self {
             durable: root,
             applied: applied.height,

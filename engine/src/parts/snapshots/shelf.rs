@@ -1,4 +1,5 @@
-//! K7: the snapshots that this node keeps: the newest two, and those that a peer is still fetching.
+//! K7: the snapshots that this node keeps: the newest two, those that a peer is still fetching, and
+//! one that was fetched for its own application.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +15,13 @@ const ALLOWANCE: Duration = Duration::from_secs(60);
 /// with this much more for each chunk.
 const ALLOWANCE_PER_CHUNK: Duration = Duration::from_secs(10);
 
-/// Oldest first.
 #[derive(Default)]
-pub(super) struct Shelf(Vec<Kept>);
+pub(super) struct Shelf {
+    /// Oldest first.
+    kept: Vec<Kept>,
+    /// The height of the one that the application waits for.
+    reserved: Option<Height>,
+}
 
 struct Kept {
     id: SnapshotId,
@@ -27,31 +32,40 @@ struct Kept {
 
 impl Shelf {
     pub fn manifests(&self) -> impl DoubleEndedIterator<Item = &Arc<Manifest>> {
-        self.0.iter().map(|kept| &kept.manifest)
+        self.kept.iter().map(|kept| &kept.manifest)
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = SnapshotId> {
-        self.0.iter().map(|kept| kept.id)
+        self.kept.iter().map(|kept| kept.id)
     }
 
     pub fn get(&self, snapshot: SnapshotId) -> Option<&Arc<Manifest>> {
-        self.0.iter().find(|kept| kept.id == snapshot).map(|kept| &kept.manifest)
+        self.kept.iter().find(|kept| kept.id == snapshot).map(|kept| &kept.manifest)
     }
 
     pub fn add(&mut self, manifest: Arc<Manifest>, now: Duration) {
         self.remove(manifest.height());
-        self.0.push(Kept { id: manifest.id(), manifest, last_asked: None, superseded: None });
-        self.0.sort_by_key(|kept| kept.id);
-        self.0.iter_mut().rev().skip(1).for_each(|kept| _ = kept.superseded.get_or_insert(now));
+        self.kept.push(Kept { id: manifest.id(), manifest, last_asked: None, superseded: None });
+        self.kept.sort_by_key(|kept| kept.id);
+        self.kept.iter_mut().rev().skip(1).for_each(|kept| _ = kept.superseded.get_or_insert(now));
     }
 
     pub fn remove(&mut self, height: Height) {
-        self.0.retain(|kept| kept.id.height != height);
+        self.kept.retain(|kept| kept.id.height != height);
+    }
+
+    /// Keeps the one at `height`, however old it is, until the application has got there.
+    pub fn reserve(&mut self, height: Height) {
+        self.reserved = Some(height);
+    }
+
+    pub fn on_applied(&mut self, applied: Height) {
+        self.reserved.take_if(|height| *height <= applied);
     }
 
     /// A peer is fetching `snapshot`, or the blocks after it.
     pub fn lease(&mut self, snapshot: SnapshotId, now: Duration) {
-        self.0
+        self.kept
             .iter_mut()
             .filter(|kept| kept.id == snapshot)
             .for_each(|kept| kept.last_asked = Some(now));
@@ -60,24 +74,28 @@ impl Shelf {
     /// The heights of those that are leased, lowest first.
     pub fn leased(&self, now: Duration) -> impl Iterator<Item = Height> {
         let is_leased = move |kept: &&Kept| kept.lease_end().is_some_and(|end| now < end);
-        self.0.iter().filter(is_leased).map(|kept| kept.id.height)
+        self.kept.iter().filter(is_leased).map(|kept| kept.id.height)
     }
 
     /// Whether one more can be added without ending a lease.
     pub fn has_room(&self) -> bool {
-        self.0.len() < MAX_OFFERS
+        self.kept.len() < MAX_OFFERS
     }
 
-    /// Drops those that are neither new nor leased, and tells whether there were any.
+    /// Drops those that are not new, leased or reserved, and tells whether there were any.
     pub fn tidy(&mut self, clock: &mut Clock) -> bool {
-        let count = self.0.len();
+        let count = self.kept.len();
+        let is_spare = |kept: &Kept| Some(kept.id.height) != self.reserved;
         let old = ..count.saturating_sub(KEPT_SNAPSHOTS);
-        self.0
-            .extract_if(old, |kept| kept.lease_end().is_none_or(|end| clock.is_due(end)))
+        self.kept
+            .extract_if(old, |kept| {
+                is_spare(kept) && kept.lease_end().is_none_or(|end| clock.is_due(end))
+            })
             .for_each(drop);
         // One that was fetched is added whether or not there is room.
-        self.0.drain(..self.0.len().saturating_sub(MAX_OFFERS));
-        self.0.len() < count
+        let excess = self.kept.len().saturating_sub(MAX_OFFERS);
+        self.kept.extract_if(.., |kept| is_spare(kept)).take(excess).for_each(drop);
+        self.kept.len() < count
     }
 }
 

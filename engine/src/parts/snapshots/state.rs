@@ -156,13 +156,15 @@ impl SnapshotStore {
                 self.schedule.reset_backoff();
                 self.keep(manifest, chain, io);
             }
-            TaskDone::Exported(None) | TaskDone::Certified(None) => {
-                if matches!(done, TaskDone::Exported(_)) {
-                    io.outbox.event(Event::SnapshotTooLarge);
-                }
-                self.taking = Taking::Nothing;
-                self.remove_others(io);
+            TaskDone::Exported(None) => {
+                io.outbox.event(Event::SnapshotTooLarge);
+                self.give_up(io);
             }
+            TaskDone::ExportFailed(height, cause) => {
+                io.outbox.event(Event::SnapshotFailed { height, cause });
+                self.give_up(io);
+            }
+            TaskDone::Certified(None) => self.give_up(io),
             TaskDone::Pruned(oldest) => self.pruning.on_pruned(oldest, chain, io),
             _ => {}
         }
@@ -259,6 +261,8 @@ impl SnapshotStore {
     ) {
         if replaces_blocks {
             self.pruning.oldest = manifest.height().next();
+        } else {
+            self.shelf.reserve(manifest.height());
         }
         if matches!(&self.taking, Taking::Written(draft) if draft.id.height <= manifest.height()) {
             self.taking = Taking::Nothing;
@@ -288,6 +292,7 @@ impl SnapshotStore {
                 None => draft.remind(chain, io),
             }
         }
+        self.shelf.on_applied(applied);
         if self.shelf.tidy(&mut io.clock) {
             self.announce(chain, io);
         }
@@ -340,6 +345,12 @@ impl SnapshotStore {
             Taking::Busy(height) => Some(*height),
             Taking::Written(draft) => Some(draft.id.height),
         }
+    }
+
+    /// Drops the snapshot that was being taken, with its chunks.
+    fn give_up(&mut self, io: &mut Io) {
+        self.taking = Taking::Nothing;
+        self.remove_others(io);
     }
 
     fn keep(&mut self, manifest: Arc<Manifest>, chain: ChainInfo<'_>, io: &mut Io) {

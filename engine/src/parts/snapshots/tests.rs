@@ -343,3 +343,23 @@ fn a_fetched_snapshot_takes_the_place_of_its_blocks_and_of_any_earlier_state() {
     assert_eq!((s.store.oldest(), s.kept()), (Height(4), vec![2, 3]));
     assert_eq!((s.freeze(2), s.store.due()), (false, None));
 }
+
+#[test]
+fn a_snapshot_fetched_for_the_application_stays_until_it_is_imported_however_old_it_is() {
+    for is_leased in [false, true] {
+        let mut s = Subject::new(0, None);
+        for height in 2..=5 {
+            s.keep(height);
+            if is_leased {
+                s.store.on_lease(s.manifests[height - 1].id(), &s.io);
+            }
+        }
+        s.store.on_fetched(s.manifests[0].clone(), false, s.f.chain(), &mut s.io);
+        s.step(5, 0);
+        assert_eq!(s.kept(), if is_leased { vec![1, 3, 4, 5] } else { vec![1, 4, 5] });
+        let supply = s.store.supply(Height(1), |height| height > Height(1), false, &mut s.io);
+        assert_eq!(supply.snapshot, Some(&s.manifests[0]));
+        s.step(5, 1);
+        assert!(!s.kept().contains(&1));
+    }
+}

@@ -87,11 +87,23 @@ impl<A: Application> Run<'_, A> {
         }
     }
 
+    /// Restarts a host with damage in what a start reads. It may hold the only honest copy of a block,
+    /// or have to wait under S6, so only one that the others can do without loses what is uncommitted.
+    fn damage_start(&mut self) {
+        let simulation = &mut self.simulation;
+        let spare = simulation.rng.choice([&self.plan.dead[..], &self.plan.amnesiac].concat());
+        let (host, records) = spare.map_or((0, 0b10_1000), |host| (host, u8::MAX));
+        let (records, chance) = (records & simulation.rng.u8(..64), simulation.rng.f32());
+        simulation.damage_start(host, records, chance);
+        simulation.start(host);
+    }
+
     fn inject_fault(&mut self, timeout: Duration) {
         let (simulation, healthy) = (&mut self.simulation, self.plan.link);
         let host = simulation.any_host();
         match simulation.rng.u8(..20) {
-            0 => simulation.crash(host),
+            0 if simulation.rng.bool() => simulation.crash(host),
+            0 => self.damage_start(),
             1..=3 => {
                 let actions = simulation.rng.u8(..40).into();
                 simulation.crash_after(host, actions);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::state::Simulation;
 use crate::api::{Application, Store};
 use crate::archive::{Archive, Key};
-use crate::chain::Committed;
-use crate::primitives::{Digest, Height, ValidatorIndex};
+use crate::chain::{Checkpoint, Commit, Committed};
+use crate::primitives::{Digest, Epoch, Height, ValidatorIndex};
 use crate::sim::disk::Disk;
 use crate::sim::scheduler::Action;
 use crate::types::Position;
@@ -93,6 +93,72 @@ impl<A: Application> Simulation<A> {
     #[cfg(test)]
     pub(crate) fn damage_record(&mut self, host: usize, key: Key) {
         self.hosts[host].archive.store.damage([key.bytes()]);
+    }
+
+    #[cfg(test)]
+    pub(crate) fn store(&self, host: usize) -> &Disk {
+        &self.hosts[host].archive.store
+    }
+
+    /// Stops `host` and damages records that its next start reads. The bits of `records` say which:
+    /// 1 for its uncommitted blocks, 2 for its uncommitted batches, 4 for its certificates, 8 for its
+    /// last commit if that follows from what is left, 16 for its application's commit, and 32 for the
+    /// first copy of those that are kept twice. Each of the first three is hit with `chance`.
+    pub(crate) fn damage_start(&mut self, host: usize, records: u8, chance: f32) {
+        self.crash(host);
+        self.note(|| format!("host {host} has damage {records:06b} in what a start reads"));
+        let (host, rng) = (&self.hosts[host], &mut self.rng);
+        let (archive, applied) = (&host.archive, host.executor.application.last_applied().0);
+        let (Ok(last), Ok(lineage)) = (archive.last_commit(), archive.lineage(&host.file)) else {
+            return;
+        };
+        let mut hit = |bit: u8, range: [Key; 2]| {
+            let [first, last] = range.map(Key::bytes);
+            let keys = archive.store.keys(&first[..]..=&last[..], usize::MAX);
+            let keys = keys.expect("keys are always read").into_iter();
+            archive
+                .store
+                .damage(keys.filter(|_| records & bit != 0 && (bit > 4 || rng.f32() < chance)));
+        };
+        let (ids, top) = ([Digest([0; 32]), Digest([0xff; 32])], Height(u64::MAX));
+        let epochs = [Epoch(0), Epoch(u64::MAX)];
+        for key in [Key::Owner, Key::Origin, Key::Oldest] {
+            hit(32, [key; 2]);
+        }
+        hit(32, epochs.map(Key::End));
+        hit(32, epochs.map(Key::OnlyNextCommittee));
+        hit(32, [Height(0), top].map(Key::Incident));
+
+        let Some(last) = last else { return };
+        let height = last.state.block.height;
+        let Ok(Checkpoint { committee, root, .. }) = archive.checkpoint_after(&lineage, &last)
+        else {
+            return;
+        };
+        let (epoch, above) = (committee.epoch(), [(height.next(), ids[0]), (top, ids[1])]);
+        hit(1, above.map(|(height, id)| Key::Block(epoch, height, id)));
+        hit(2, above.map(|(height, id)| Key::BlockBatch(epoch, height, id)));
+        let end = Position { incarnation: u64::MAX, sequence: u64::MAX };
+        for (author, next) in committee.indexes().zip(&root.next_batches) {
+            hit(
+                2,
+                [(*next, ids[0]), (end, ids[1])].map(|(at, id)| Key::Batch(epoch, author, at, id)),
+            );
+        }
+        hit(4, [Key::Certificates(epoch); 2]);
+        if applied < height {
+            hit(16, [Key::Commit(applied); 2]);
+        }
+        if let Some(derived) = archive.derive_last_commit(&lineage) {
+            let same =
+                |one: &Commit| (one.epoch, one.qc.block, one.state.clone(), one.dummies.clone());
+            assert_eq!(
+                same(&derived),
+                same(&last),
+                "R6: a commit that is worked out is the true one"
+            );
+            hit(8, [Key::Commit(height); 2]);
+        }
     }
 
     /// Makes each snapshot of `host` take this long to write.
