@@ -15,6 +15,6 @@ pub struct Traffic {
     pub messages: u64,
     /// The NEWVIEWs among them.
     pub newviews: u64,
-    /// The size of their frames. It is counted only with [`Signatures::Real`].
+    /// The size of their frames. It is counted only with [`Signatures::Real`](crate::sim::Signatures::Real).
     pub bytes: u64,
 }

@@ -24,7 +24,7 @@ use crate::sim::traffic::{Filter, Traffic};
 
 /// The shipped state machines of a whole committee, on a virtual clock, network and disk.
 ///
-/// Host `i` runs validator `i` of the first committee; see [`Setup`] for the others. Methods panic
+/// Host `i` runs validator `i` of the first committee; see [`Setup`](crate::sim::Setup) for the others. Methods panic
 /// on a host that does not exist. Whatever the caller does, safety is checked as the run goes.
 pub struct Simulation<A = Hasher> {
     pub(crate) forge: Forge,
@@ -148,7 +148,7 @@ impl<A: Application> Simulation<A> {
         self.traffic
     }
 
-    /// The lines of the trace, if the [`Setup`] asked for one.
+    /// The lines of the trace, if the [`Setup`](crate::sim::Setup) asked for one.
     pub fn trace(&self) -> &[String] {
         self.trace.as_deref().unwrap_or_default()
     }
