@@ -42,6 +42,7 @@ impl Loaded {
 
 /// The state in `dir`, in the present format. One that is found damaged gives way to an empty one.
 pub(super) fn open(dir: &Directory) -> Result<Loaded, KvError> {
+    dir.clear_if_garbled()?;
     if let Some((Format::Plain, old)) = directory::read_state(dir.path())? {
         unless_damaged(dir, |damage| upgrade(dir, old, damage))?;
     }

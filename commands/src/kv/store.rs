@@ -33,7 +33,7 @@ impl KvStore {
     /// # Errors
     /// If the files cannot be used, are open in another process, or have a newer format.
     pub fn open(dir: &Path) -> Result<Self, KvError> {
-        directory::format(dir)?;
+        Self::check_format(dir)?;
         let dir = Directory::lock(dir)?;
         Ok(Self::new(files::open(&dir)?, Some(dir)))
     }
@@ -41,9 +41,13 @@ impl KvStore {
     /// Sees that any store in `dir` has a format that this release reads, and changes nothing.
     ///
     /// # Errors
-    /// If the format is newer, or cannot be read.
+    /// If the format is newer, or the system fails to read its file.
     pub fn check_format(dir: &Path) -> Result<(), KvError> {
-        directory::format(dir).map(drop)
+        match directory::format(dir) {
+            // Opening it rebuilds it.
+            Ok(_) | Err(KvError::Damaged(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     pub(super) fn new(loaded: Loaded, dir: Option<Directory>) -> Self {

@@ -26,13 +26,13 @@ pub enum Format {
 /// The format of the store in `dir`, if there is one. Changes nothing.
 pub fn format(dir: &Path) -> Result<Option<Format>, KvError> {
     let path = dir.join(FORMAT);
-    let text = match fs::read_to_string(&path) {
+    let bytes = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound && !dir.join(STATE).exists() => {
             return Ok(None);
         }
-        text => text.map_err(at(&path))?,
+        bytes => bytes.map_err(at(&path))?,
     };
-    match text.trim().parse() {
+    match String::from_utf8_lossy(&bytes).trim().parse() {
         Ok(1) => Ok(Some(Format::Plain)),
         Ok(2) => Ok(Some(Format::Checked)),
         Ok(found @ 3..) => Err(KvError::NewerFormat { found, supported: Format::Checked as u32 }),
@@ -114,6 +114,20 @@ impl Directory {
             return fs::remove_file(&file).and_then(|()| self.lock.sync_all()).map_err(at(&file));
         }
         self.rename(STATE, DAMAGED)
+    }
+
+    /// Sets the state aside if nothing says which format it has. The `format` file goes last, so that
+    /// a crash leaves no state without one.
+    pub fn clear_if_garbled(&self) -> Result<(), KvError> {
+        let Err(KvError::Damaged(cause)) = format(&self.path) else { return Ok(()) };
+        if self.has(UPGRADED)? {
+            self.rename(UPGRADED, STATE)?;
+        }
+        if self.has(STATE)? {
+            self.set_aside(Finding { cause, offset: None })?;
+        }
+        let file = self.path.join(FORMAT);
+        fs::remove_file(&file).and_then(|()| self.lock.sync_all()).map_err(at(&file))
     }
 
     fn has(&self, name: &str) -> Result<bool, KvError> {

@@ -166,6 +166,19 @@ fn a_file_that_was_cut_short_or_overwritten_opens_empty() {
     }
 }
 
+#[test]
+fn a_store_whose_format_file_is_garbled_opens_empty() {
+    for garbled in [&b""[..], b"0\n", b"r\n", b"\xb2\n"] {
+        let (dir, image) = filled();
+        fs::write(dir.path().join("format"), garbled).unwrap();
+        KvStore::check_format(dir.path()).unwrap();
+        assert!(matches!(verify(dir.path()), Err(KvError::Damaged(_))));
+        assert_eq!(KvStore::open(dir.path()).unwrap().last_applied(), store().last_applied());
+        assert!(fs::read(dir.path().join(DAMAGED)).unwrap() == image);
+        assert_eq!(fs::read_to_string(dir.path().join("format")).unwrap(), "2\n");
+    }
+}
+
 /// As when the disk drops a write, and an earlier page stays with its true checksum.
 #[test]
 fn a_stale_value_is_neither_read_nor_exported() {
