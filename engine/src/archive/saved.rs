@@ -30,7 +30,10 @@ impl<S: Store> Archive<S> {
         scheme: Scheme,
     ) -> Result<Saved, NodeError> {
         self.essentials().clear();
-        self.claim(key)?;
+        let unowned = self.either_copy(&Key::Owner.bytes()).err();
+        if unowned.is_none() {
+            self.claim(key)?;
+        }
         self.settle_origin(file, scheme)?;
         let lineage = self.lineage(file)?;
         let snapshots = self.load_snapshots()?;
@@ -59,9 +62,16 @@ impl<S: Store> Archive<S> {
         if let Some(incarnation) = gap {
             without_own_batch(&mut voting, incarnation, &highest);
         }
-        // The record goes first: once the certificates are replaced, nothing shows what was lost.
+        // S6: with no known owner the record may be another key's. That is written down only now,
+        // since a start that fails for a passing cause must leave the record as it was.
+        voting.lost |= unowned.is_some();
+        // The record goes first: once the others are replaced, nothing shows what was lost.
         if voting != found {
             self.persist(epoch, Stored::Voting(voting))?;
+        }
+        if let Some(cause) = unowned {
+            self.persist(epoch, Stored::Owner(key))?;
+            log_rewritten(&cause);
         }
         if let Err(cause) = stored {
             self.persist(epoch, Stored::Certificates(highest.clone()))?;
@@ -96,13 +106,6 @@ impl<S: Store> Archive<S> {
 
     /// An earlier format is raised ahead of any new record, which an older release would overlook.
     fn claim(&self, key: PublicKey) -> Result<(), NodeError> {
-        if let Err(cause) = self.either_copy(&Key::Owner.bytes()) {
-            // S6: the voting record may be another key's, so it counts as lost.
-            let voting = self.get(Key::Voting)?.unwrap_or(VotingRecord::new(Epoch(0)));
-            let items = [Stored::Voting(VotingRecord { lost: true, ..voting }), Stored::Owner(key)];
-            self.append(&items.map(|item| (Epoch(0), item)))?;
-            log_rewritten(&cause);
-        }
         match self.owner()? {
             Some((_, owner)) if owner != key => {
                 return Err(NodeError::ForeignData {

@@ -34,7 +34,8 @@ impl<S: Store> Archive<S> {
             let mut last = [u8::MAX; MAX_KEY_BYTES];
             last[0] = table;
             let keys = self.store.keys(&[table][..]..=&last[..], usize::MAX);
-            self.mend_copies(&keys.map_err(NodeError::store)?)
+            // R1: a read that fails stops no node.
+            self.mend_copies(&keys.unwrap_or_default())
         })
     }
 

@@ -25,6 +25,13 @@ pub struct Standing {
     pub credited: View,
 }
 
+impl Standing {
+    /// Whether it has a miss or a debt against it, so that one more miss may suspend it.
+    pub(crate) fn is_at_risk(&self) -> bool {
+        self.missed > 0 || self.debt > 0
+    }
+}
+
 /// A view that has no block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Dummy {

@@ -153,17 +153,18 @@ impl Change {
         }
     }
 
-    /// E6: if a quorum has confirmed the change and no version of it has over a third, a member takes
-    /// the median of each of their timeouts. That lies between those of two honest members.
+    /// E6: once a quorum has confirmed the change, a member takes the median of each of their
+    /// timeouts. That lies between those of two honest members, since borrowed ones do not count.
     fn agree_on_timeouts(&mut self) {
         let present = &self.config.committee;
         let Some(next) = self.next.as_ref().filter(|next| next.stands_for_digest) else { return };
-        let confirms = |one: &ChangeReport| one.id == next.committee.id() && one.is_confirmed;
+        let confirms = |one: &ChangeReport| {
+            one.id == next.committee.id() && one.is_confirmed && one.digest.is_some()
+        };
         let confirmed = backers(&self.reports, present, confirms);
         let report = |member| &self.reports[&present.validator(member).key];
         let weight = present.weight_of(confirmed);
-        let mut digests = confirmed.iter().filter_map(|member| report(member).digest);
-        if weight < present.quorum() || digests.any(|digest| self.is_vouched(digest)) {
+        if weight < present.quorum() {
             return;
         }
         let median = |field: fn(Timing) -> Duration| {
@@ -203,7 +204,16 @@ impl Change {
             return (result, None);
         };
         let (present, id) = (&self.config.committee, next.committee.id());
-        let confirmed = backers(&self.reports, present, |one| one.id == id && one.is_confirmed);
+        // The faulty can tell each member that they share its version. So a quorum must agree on the
+        // timeouts, and on the whole version if this leader can ill afford to have it refused.
+        let is_careful = self.config.me.is_some_and(|me| parent.after.of(me).is_at_risk());
+        let agrees = |one: &ChangeReport| match one.digest {
+            Some(digest) if is_careful => digest == next.digest,
+            Some(_) => one.timing == next.committee.spec().timing,
+            None => true,
+        };
+        let confirmed =
+            backers(&self.reports, present, |one| one.id == id && one.is_confirmed && agrees(one));
         if present.weight_of(confirmed) >= present.quorum() && self.is_vouched(next.digest) {
             let result = ExecutionResult { next_committee: Some(next.digest), ..result };
             (result, Some(next.committee.spec().clone()))

@@ -39,8 +39,7 @@ pub(super) fn choose(
         let light = LIGHT_ALLOWANCE * usize::from(pool.bytes_of(author) < LIGHT_AUTHOR_BYTES);
         if Some(author) == config.me { light.max(spare(voter)) } else { light }
     };
-    let own = config.me.map(|me| parent.after.of(me));
-    let is_careful = own.is_some_and(|own| own.missed > 0 || own.debt > 0);
+    let is_careful = config.me.is_some_and(|me| parent.after.of(me).is_at_risk());
     let needed: Members =
         linked.iter().filter(|one| is_careful && !parent.after.of(*one).suspended).collect();
     let authors = committee.indexes().zip(&parent.next_batches);

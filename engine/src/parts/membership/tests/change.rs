@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::{Subject, committee};
-use crate::chain::NextCommittee;
-use crate::committee::{Committee, CommitteeSpec};
+use crate::chain::{ChainState, NextCommittee};
+use crate::committee::{Committee, CommitteeSpec, Timing};
 use crate::io::{ChangeReport, Message};
 use crate::primitives::Height;
 use crate::tests::fixture::{ME, TIMEOUT, members, ms, result};
@@ -118,4 +118,41 @@ fn a_version_that_came_with_a_snapshot_is_stood_for_only_once_more_than_a_third_
         assert_eq!(s.membership.accepts(&parent, &handing_over(&next)), stands_for_it);
     }
     assert!(!borrowed.borrowed(Some(named(&next))).is_borrowed);
+}
+
+#[test]
+fn timeouts_that_came_with_a_snapshot_have_no_part_in_the_median() {
+    for (is_borrowed, adopts) in [(true, false), (false, true)] {
+        let (mut s, next) = (Subject::new(ME), committee(1, &[ME]));
+        let timing = Timing { view_timeout: ms(9000), ..next.spec().timing };
+        let slow = Committee::new(CommitteeSpec { timing, ..next.spec().clone() }).unwrap();
+        step(&mut s, &next, true);
+        hear(&mut s, 0, &slow, true);
+        let digest = Some(slow.spec().digest()).filter(|_| !is_borrowed);
+        let report =
+            ChangeReport { id: next.id(), digest, timing, is_ready: true, is_confirmed: true };
+        s.membership.on_change_report(s.f.key(1), report);
+        step(&mut s, &next, true);
+        assert_eq!(
+            s.membership.pending_change().unwrap().committee.spec().timing == timing,
+            adopts
+        );
+    }
+}
+
+#[test]
+fn one_member_that_echoes_a_leaders_version_costs_it_at_most_one_turn() {
+    let hands_over = |missed, change: fn(&mut CommitteeSpec)| {
+        let (mut s, next) = (Subject::new(ME), committee(1, &[ME]));
+        let (mut other, mut parent) = (next.spec().clone(), ChainState::clone(s.f.tree.root()));
+        change(&mut other);
+        Arc::make_mut(&mut parent.after).0[ME].missed = missed;
+        step(&mut s, &next, true);
+        hear(&mut s, 0, &next, true);
+        hear(&mut s, 1, &Committee::new(other).unwrap(), true);
+        s.membership.choose(&parent, result(1), ms(0)).1.is_some()
+    };
+    assert!(!hands_over(0, |other| other.timing.view_timeout = ms(9000)));
+    let rename: fn(&mut CommitteeSpec) = |other| other.validators[0].name = "another".into();
+    assert!(hands_over(0, rename) && !hands_over(1, rename) && hands_over(1, |_| ()));
 }
