@@ -1,7 +1,6 @@
 //! Batches that are meant to fill a disk, to get an honest leader blamed or to starve an author.
 
 use super::{Run, index, members, ms, transactions};
-use crate::api::Event;
 use crate::io::Message;
 use crate::sim::{Link, Setup, Tactic};
 use crate::types::Command;
@@ -60,6 +59,12 @@ fn tempt(run: &mut Run, times: usize) {
     let size = run.hosts();
     let faulty = size - (size - 1) / 3..size;
     faulty.clone().for_each(|host| run.corrupt(host, &[Tactic::BareQuorums]));
+    // A leader would prefer their true batches, which more validators have.
+    let first = faulty.start;
+    run.lose(move |from, _, message| {
+        from >= first
+            && matches!(message, Message::Batch(one) if one.reference.position.incarnation == 0)
+    });
     let honest = run.committee().quorum().0 as usize - faulty.len();
     let (informed, committee) = (members((1..=honest).chain(faulty)), run.committee().clone());
     for _ in 0..times {
@@ -84,7 +89,7 @@ fn where_they_take_too_long_to_fetch_they_get_no_honest_leader_suspended() {
     let mut run = Run::loaded(Setup::equal(4));
     (1..3).for_each(|from| run.set_bandwidth(from, 0, Some(20_000_000)));
     tempt(&mut run, 6);
-    assert!(run.count(0, |event| matches!(event, Event::ViewTimedOut { .. })) > 0);
+    assert!(run.blamed().contains(&1));
     let mut commands = run.chain().iter().flat_map(|block| &block.commands);
     assert!(commands.all(|command| !matches!(command, Command::Suspend(one) if *one != index(3))));
 }

@@ -61,11 +61,15 @@ impl<A: Application> Simulation<A> {
     /// Whether `host` keeps `message` back, so that those who lack such batches have to vote.
     pub(super) fn withholds(&mut self, host: usize, message: &Message) -> bool {
         let is_forged = |position: Position| (FORGED..u64::MAX).contains(&position.incarnation);
+        let names_them = |block| {
+            let payload = self.forge.block(block).into_iter().flat_map(|block| &block.payload);
+            payload.map(|batch| batch.position).any(is_forged)
+        };
         let concerns_them = match message {
-            Message::Vote(vote) => self
-                .forge
-                .block(&vote.block)
-                .is_some_and(|block| block.payload.iter().any(|batch| is_forged(batch.position))),
+            Message::Vote(vote) => names_them(&vote.block),
+            // These could carry its vote too.
+            Message::Certificates { highest, .. } => names_them(&highest.qc.block),
+            Message::NewView(_) => true,
             Message::Batches { batches, .. } => {
                 batches.iter().any(|batch| is_forged(batch.reference.position))
             }
