@@ -228,9 +228,10 @@ impl Execution {
     }
 
     /// X6: a leader waits in a held round only while its own application has blocks to apply.
-    /// Otherwise the others may just lack batches, which fewer blocks would bring no sooner.
+    /// Otherwise the others may just lack batches, which fewer blocks would bring no sooner. Nor does
+    /// it wait if it is behind the committed result: the others then have a quorum without it.
     pub fn is_busy(&self) -> bool {
-        self.applied < self.durable.block.height
+        (self.durable.result.height..self.durable.block.height).contains(&self.applied)
     }
 
     pub fn disagreement(&self) -> Option<Disagreement> {

@@ -38,8 +38,10 @@ impl<A: Application> Run<'_, A> {
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
         let mut run_on = |run: &mut Self| {
             run.simulation.run_for(pause)?;
+            // The slow host's network is not timely, so it has only to catch up in the end.
             live.iter()
                 .zip(&mut commits)
+                .filter(|(host, _)| thin.slow != Some(**host))
                 .try_for_each(|(host, last)| run.check_progress(*host, last))
         };
         while self.simulation.now() < start + thin.overload {
