@@ -116,6 +116,9 @@ impl Replica {
             }
             Message::GetBranch(block) => io.outbox.serve_in(from, epoch, Query::Branch(block)),
             Message::GetBatches { request, batches } => {
+                if is_ours && membership.config().committee.index_of(&from).is_some() {
+                    mempool.on_request(&batches, io.now());
+                }
                 let chain = chain(consensus, membership);
                 let query =
                     serve_batches(request, epoch, batches, |batch| mempool.get(batch), chain)?;
@@ -204,8 +207,11 @@ impl Replica {
 
     /// A node that is far behind reports nothing, so that authors stop streaming to it (F1).
     fn report_batches(&mut self, new: Vec<BatchId>) {
-        if !self.sync.is_far_behind() {
-            self.reports.add_batches(new);
+        let prompt = self.mempool.prompt_authors(self.membership.links(), self.io.now());
+        match new.iter().all(|(author, ..)| prompt.contains(*author)) {
+            _ if self.sync.is_far_behind() => {}
+            true => self.reports.add_quietly(new),
+            false => self.reports.add_batches(new),
         }
     }
 

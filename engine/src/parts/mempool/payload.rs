@@ -9,13 +9,13 @@ use crate::types::BatchRef;
 /// An author with less than this uncommitted is taken to have empty links,
 const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
 /// so that a voter soon has this much of what it has not reported.
-const LIGHT_ALLOWANCE: usize = 16 << 10;
+pub(super) const LIGHT_ALLOWANCE: usize = 16 << 10;
 /// What a member may have to fetch from a leader that has a miss against it, if not just one batch.
 const CAREFUL_ALLOWANCE: usize = 256 << 10;
 
 /// The payload for a child of `parent`.
 ///
-/// X2: a leader names its own batches and those that a quorum has reported, for as long as one
+/// X2: a leader names its own batches, those of `prompt` authors, and those that a quorum has reported, for as long as one
 /// quorum can vote on the whole payload without waiting for bulk. A member may lack a little of
 /// what authors with empty links have sent, and the `spare` bytes of the leader's own link to it.
 /// Authors take turns, and the one that has waited longest begins.
@@ -26,14 +26,15 @@ pub(super) fn choose(
     pool: &Pool,
     config: &EpochConfig,
     parent: &ChainState,
-    linked: Members,
+    (linked, prompt): (Members, Members),
     spare: impl Fn(ValidatorIndex) -> usize,
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
     let has_quorum = |members| committee.weight_of(members) >= committee.quorum();
     let nameable = |author, next| {
         let mut first = pool.following(author, next).map(|batch| (batch, pool.holders(&batch)));
-        first.find(|(_, holders)| Some(author) == config.me || has_quorum(*holders))
+        let is_at_once = Some(author) == config.me || prompt.contains(author);
+        first.find(|(_, holders)| is_at_once || has_quorum(*holders))
     };
     let allowance = |author, voter| {
         let light = LIGHT_ALLOWANCE * usize::from(pool.bytes_of(author) < LIGHT_AUTHOR_BYTES);

@@ -20,6 +20,10 @@ use crate::types::{Batch, BatchId, BatchRef, Block, ExecutionResult, Position};
 const ALLOWANCE_DIVISOR: u32 = 8;
 /// A batch is committed about four round trips after it was sealed. The rest is a reserve.
 const UNCOMMITTED_ROUND_TRIPS: u32 = 6;
+/// A committee is near if a quorum is within a round trip of this part of a view timeout.
+const NEAR_DIVISOR: u32 = 64;
+/// For this many view timeouts after one of its batches was fetched, an author's wait for reports.
+const DOUBT_TIMEOUTS: u32 = 64;
 
 pub(crate) struct Mempool {
     config: EpochConfig,
@@ -28,6 +32,8 @@ pub(crate) struct Mempool {
     batcher: Batcher,
     pool: Pool,
     streams: Streams,
+    /// Until when each author's batches wait for reports in any case.
+    doubted_until: Vec<Duration>,
 }
 
 impl Mempool {
@@ -64,7 +70,8 @@ impl Mempool {
         let verifier = Verifier::new(config.committee.clone(), config.scheme, None);
         let (batcher, streams) =
             (Batcher::new(&config), Streams::new(config.clone(), pool.own_end()));
-        Self { config, verifier, submissions, batcher, pool, streams }
+        let doubted_until = vec![Duration::ZERO; config.committee.size()];
+        Self { config, verifier, submissions, batcher, pool, streams, doubted_until }
     }
 
     /// The position after the last of one's own batches.
@@ -114,7 +121,8 @@ impl Mempool {
         }
         let (streams, now) = (&self.streams, io.now());
         let needs = || {
-            let round_trips = streams.quorum_round_trip(links.members) * UNCOMMITTED_ROUND_TRIPS;
+            let distance = streams.quorum_distance(links.members).unwrap_or_default();
+            let round_trips = distance * UNCOMMITTED_ROUND_TRIPS;
             streams.quorum_bytes(links.members, round_trips, now)
         };
         self.batcher.seal(me, &mut self.submissions, (&self.pool, needs), signing, io)
@@ -197,7 +205,29 @@ impl Mempool {
         }
         let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
         let spare = |peer| self.streams.spare_bytes(peer, time, now);
-        payload::choose(&self.pool, &self.config, parent, links.members, spare)
+        let prompt = self.prompt_authors(links, now);
+        payload::choose(&self.pool, &self.config, parent, (links.members, prompt), spare)
+    }
+
+    /// X2: the authors whose batches a leader names without waiting for reports. They have little
+    /// uncommitted, in a committee so near that a fetch costs little, and nobody has had to fetch one.
+    pub fn prompt_authors(&self, links: &Links, now: Duration) -> Members {
+        let near = self.config.timing.view_timeout / NEAR_DIVISOR;
+        let is_near = self.streams.quorum_distance(links.members).is_some_and(|one| one <= near);
+        let is_prompt = |author: &ValidatorIndex| {
+            is_near
+                && self.doubted_until[author.get()] <= now
+                && self.pool.bytes_of(*author) <= payload::LIGHT_ALLOWANCE
+        };
+        self.config.committee.indexes().filter(is_prompt).collect()
+    }
+
+    /// A member asks for `batches`, so their authors have not sent them to everyone.
+    pub fn on_request(&mut self, batches: &[BatchRef], now: Duration) {
+        for batch in batches.iter().filter(|batch| self.pool.holds(batch)) {
+            self.doubted_until[batch.author.get()] =
+                now + self.config.timing.view_timeout * DOUBT_TIMEOUTS;
+        }
     }
 
     /// Stores the batches of a block that gets a vote. Others' are stored no sooner, or an author

@@ -24,6 +24,8 @@ pub(super) struct Stream {
     delivered: u64,
     rate: PeakRate,
     round_trip: Duration,
+    /// The shortest round trip on this link, which leaves out queues and a busy machine.
+    distance: Option<Duration>,
     /// A link that has been late gets no burst before this.
     full_until: Duration,
     /// The mark that awaits its answer, and how many batches were sent before it.
@@ -55,6 +57,7 @@ impl Stream {
             delivered: 0,
             rate: PeakRate::default(),
             round_trip: Duration::ZERO,
+            distance: None,
             full_until: Duration::ZERO,
             mark: None,
             is_paused: false,
@@ -86,13 +89,19 @@ impl Stream {
         self.rate(now).min(bytes as f64 / self.wait(now).as_secs_f64())
     }
 
-    pub fn round_trip(&self) -> Duration {
-        self.round_trip
+    pub fn distance(&self) -> Option<Duration> {
+        self.distance
+    }
+
+    /// A new link may take another route.
+    pub fn forget_distance(&mut self) {
+        self.distance = None;
     }
 
     /// A peer that answers late gains no more than a period.
     pub fn set_round_trip(&mut self, round_trip: Duration) {
         self.round_trip = round_trip.min(self.period);
+        self.distance = Some(self.distance.unwrap_or(self.period).min(round_trip));
     }
 
     /// What the link delivers in a round trip and half a period: enough to keep it full.

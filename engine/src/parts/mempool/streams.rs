@@ -89,6 +89,7 @@ impl Streams {
             let mark = stream.mark(io.fresh_id());
             io.outbox.send(peer, Message::Mark(mark));
         }
+        stream.forget_distance();
         ping(peer.into(), io);
     }
 
@@ -149,10 +150,10 @@ impl Streams {
         stream.map_or(0, |stream| (stream.rate(now) * time.as_secs_f64()) as usize)
     }
 
-    /// The round trip to the nearest quorum.
-    pub fn quorum_round_trip(&self, connected: Members) -> Duration {
-        let nearness = |stream: &Stream| std::cmp::Reverse(stream.round_trip());
-        self.reached_by_quorum(connected, nearness).unwrap_or_default().0
+    /// The shortest round trip to the nearest quorum, once that has been measured.
+    pub fn quorum_distance(&self, connected: Members) -> Option<Duration> {
+        let nearness = |stream: &Stream| stream.distance().map(std::cmp::Reverse);
+        self.reached_by_quorum(connected, nearness).flatten().map(|nearest| nearest.0)
     }
 
     /// Those to whom a batch has long been on its way.

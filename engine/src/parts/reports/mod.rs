@@ -66,6 +66,15 @@ impl Reports {
         self.news.batches.extend(batches);
     }
 
+    /// Adds batches that no leader waits to hear of, so that they go with the next vote.
+    pub fn add_quietly(&mut self, batches: Vec<BatchId>) {
+        let is_all_told = self.told == self.news.batches.len();
+        self.add_batches(batches);
+        if is_all_told {
+            self.told = self.news.batches.len();
+        }
+    }
+
     pub fn add_result(&mut self, result: Option<(Height, Digest)>) {
         self.news.results.extend(result);
     }

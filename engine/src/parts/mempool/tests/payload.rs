@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::Subject;
 use crate::api::Offence;
 use crate::chain::ChainState;
-use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, index, spec};
+use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, TIMEOUT, index, ms, spec};
 use crate::types::Batch;
 
 const LARGE: usize = 100_000;
@@ -19,6 +19,20 @@ fn anothers_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
     assert_eq!(s.chosen(), [(0, 0), (0, 1)]);
     s.mempool.forget_reports_of(index(1));
     assert_eq!(s.chosen(), [(0, 0)]);
+}
+
+#[test]
+fn in_a_near_committee_a_small_batch_is_named_at_once_until_one_of_its_author_is_fetched() {
+    for (round_trip, bytes, is_named) in [(2, 8, true), (2, LARGE, false), (20, 8, false)] {
+        let mut s = Subject::new();
+        (0..3).for_each(|peer| s.mempool.on_pong(index(peer), 0, ms(round_trip)));
+        let batch = s.batch(0, 0, bytes);
+        s.receive(&batch);
+        assert_eq!(s.chosen() == [(0, 0)], is_named);
+        s.mempool.on_request(&[batch.reference], s.io.now());
+        assert!(s.chosen().is_empty());
+        assert_eq!(s.at(64 * TIMEOUT).chosen() == [(0, 0)], is_named);
+    }
 }
 
 #[test]
