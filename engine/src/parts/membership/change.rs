@@ -210,7 +210,7 @@ impl Change {
         let agrees = |one: &ChangeReport| match one.digest {
             Some(digest) if is_careful => digest == next.digest,
             Some(_) => one.timing == next.committee.spec().timing,
-            None => true,
+            None => !is_careful,
         };
         let confirmed =
             backers(&self.reports, present, |one| one.id == id && one.is_confirmed && agrees(one));
