@@ -104,9 +104,9 @@ impl Stream {
         self.distance = Some(self.distance.unwrap_or(self.period).min(round_trip));
     }
 
-    /// What the link delivers in a round trip and half a period: enough to keep it full.
+    /// What the link delivers in a round trip and a third of a period: enough to keep it full.
     pub fn window(&self, now: Duration) -> usize {
-        let horizon = self.round_trip + self.period / 2;
+        let horizon = self.round_trip + self.period / 3;
         LEAST_WINDOW.max((self.rate(now) * horizon.as_secs_f64()) as usize)
     }
 

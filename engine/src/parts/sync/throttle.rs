@@ -7,7 +7,7 @@ use crate::parts::common::Io;
 /// A node may always fetch at this rate,
 const BYTES_PER_SECOND: f64 = 80e6;
 /// and fetch blocks this many times as fast as they were made.
-const SPEED: f64 = 1.75;
+const SPEED: f64 = 1.5;
 /// How much unused time it may make up for.
 const BURST: Duration = Duration::from_millis(50);
 
@@ -54,6 +54,6 @@ mod tests {
 
     #[test]
     fn a_quiet_chain_is_fetched_at_a_fixed_rate_and_a_busy_one_faster_than_it_grows() {
-        assert_eq!([100, 10].map(|gap| blocks(ms(gap)) / 50), [800 / 50, 1750 / 50]);
+        assert_eq!([100, 10].map(|gap| blocks(ms(gap)) / 50), [800 / 50, 1500 / 50]);
     }
 }

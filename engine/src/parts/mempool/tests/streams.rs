@@ -183,7 +183,7 @@ fn clients_get_the_pace_of_the_fastest_quorum_and_of_peers_that_are_nearly_as_fa
         ([400, 400, 400], 385..410),
         ([4000, 400, 40], 385..410),
         ([4000, 4000, 0], 1000..1001),
-        ([400, 400, 350], 340..380),
+        ([400, 400, 350], 340..385),
     ] {
         let accepted = Subject::accepted_by(rates);
         assert!(expected.contains(&accepted), "{accepted} of {rates:?}");
