@@ -125,9 +125,13 @@ impl Stream {
         self.wait(now) <= self.round_trip + self.period / 32
     }
 
+    /// Whether the link is late, or has been within a period.
+    pub fn is_full(&self, now: Duration) -> bool {
+        self.is_late(now) || now < self.full_until
+    }
+
     pub fn is_open(&self, now: Duration) -> bool {
-        let is_full = self.is_late(now) || now < self.full_until;
-        let burst = if is_full { 0 } else { BURST_WINDOW };
+        let burst = if self.is_full(now) { 0 } else { BURST_WINDOW };
         !self.is_paused && self.in_flight_bytes < self.window(now).max(burst)
     }
 

@@ -117,7 +117,7 @@ impl Streams {
         let has_room = |stream: &Stream| {
             let queued = || pool.own_from(stream.next()).map(|batch| batch.reference.footprint());
             let backlog = || unsent + stream.in_flight_bytes() + queued().sum::<usize>();
-            !stream.is_late(now) || backlog() < stream.window(now).max(LEAST_BACKLOG)
+            !stream.is_full(now) || backlog() < stream.window(now).max(LEAST_BACKLOG)
         };
         let (open, full): (Vec<_>, Vec<_>) =
             self.taking(connected).partition(|(_, stream)| has_room(stream));
