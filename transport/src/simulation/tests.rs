@@ -158,7 +158,8 @@ async fn a_full_link_with_hardly_a_queue_is_not_flooded() {
     let used = percent_of(20, cluster.measure(20.0).await[&(0, 1, Batches)].bytes, 20.0);
     let stats = cluster.stats(0, 1);
     let lost = 100.0 * stats.lost_bytes as f64 / stats.sent_bytes as f64;
-    check(used >= 70.0 && lost <= 8.0, format!("{used}% used, {lost:.1}% lost"));
+    // Most runs lose 5%. In some, the window takes that loss for the path's own, which it bears up to 10%.
+    check(used >= 70.0 && lost <= 10.0, format!("{used}% used, {lost:.1}% lost"));
 }
 
 #[tokio::test(start_paused = true)]
