@@ -34,12 +34,7 @@ pub mod sim;
 mod tests;
 mod types;
 
-pub use api::{
-    Application, Applied, CommittedBlock, Context, Event, Export, Gate, Incoming, Lane,
-    MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, NamingError, Network, NodeError, Offence,
-    Options, Peer, PendingChange, Receipt, Record, Roster, Snapshots, Status, Store, SubmitError,
-    TimeoutReason, Topic, ValidatorStatus, WIRE_VERSION,
-};
+pub use api::*;
 pub use archive::first_record;
 pub use chain::{
     BlockSummary, Dummy, DummyReason, Fact, Incident, InvalidBlock, Proof, ProofError, Proven,
@@ -50,7 +45,7 @@ pub use committee::{
     Validator,
 };
 #[cfg(feature = "driver")]
-pub use driver::{Node, Parts, QueueSpace};
+pub use driver::*;
 pub use primitives::{
     BoxError, Digest, Epoch, Height, MalformedKey, MalformedTransactions, Members, PublicKey,
     SecretKey, Shard, Signature, Signer, Timestamp, Transaction, Transactions, ValidatorIndex,

@@ -133,8 +133,11 @@ fn assert_none(find: fn(&Source) -> Vec<String>) {
 
 #[test]
 fn no_folder_imports_a_higher_layer() {
-    let text = "use crate::types::Qc;\nuse super::super::io::Now;\nconst A: crate::Event = B;";
-    assert_eq!(upward_imports(&Source::new("chain/tree.rs", text)), ["io::Now", "api"]);
+    let text = "use crate::types::Qc;\nuse super::super::io::Now;\nconst A: crate::Header = B;";
+    assert_eq!(
+        upward_imports(&Source::new("committee/spec.rs", text)),
+        ["types::Qc", "io::Now", "types"]
+    );
     assert_eq!(upward_imports(&Source::new("io/mod.rs", "use crate::{api, sim};")), ["{api"]);
     assert_none(upward_imports);
 }

@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use super::subcommands::{
-    bench, committee, init, inspect, log_level, proof, run, simulate, status, testnet,
+    bench, committee, init, inspect, log_level, proof, run, signer, simulate, status, testnet,
 };
 use super::support::node_args::NodeArgs;
 
@@ -52,6 +52,10 @@ pub enum Command {
   rota run --home net/node0 --log-format json 2> node0.log
   RUST_LOG=rota=debug rota run --home net/node0")]
     Run(run::Args),
+
+    /// Hold a validator's key in a process of its own, and refuse to sign twice
+    #[command(after_help = signer::EXAMPLES)]
+    Signer(signer::Args),
 
     /// Check a validator's config files, key and data, and print the settings in effect
     #[command(after_help = "Examples:

@@ -10,8 +10,8 @@ use clap::{CommandFactory, Parser};
 
 use self::args::{Args, Command};
 use self::subcommands::{
-    bench, check, committee, completions, demo, init, inspect, log_level, proof, run, simulate,
-    status, testnet,
+    bench, check, committee, completions, demo, init, inspect, log_level, proof, run, signer,
+    simulate, status, testnet,
 };
 use self::support::output;
 
@@ -20,6 +20,7 @@ pub fn main() -> ExitCode {
     let outcome = match Args::parse().command {
         // It reports its own failure, through its log.
         Command::Run(args) => return run::run(&args),
+        Command::Signer(args) => signer::run(&args),
         Command::Demo => demo::run(),
         Command::Bench(args) => bench::run(&args),
         Command::Testnet(args) => testnet::run(&args),

@@ -11,5 +11,6 @@ mod privacy;
 mod run;
 mod setup;
 mod shards;
+mod signer;
 mod simulate;
 mod support;

@@ -6,6 +6,7 @@ mod error;
 mod event;
 mod network;
 mod options;
+mod signer;
 mod status;
 mod store;
 
@@ -15,5 +16,6 @@ pub use error::{NodeError, SubmitError};
 pub use event::{Event, Offence, TimeoutReason};
 pub use network::{Incoming, Lane, Network, Peer, Roster, WIRE_VERSION};
 pub use options::Options;
+pub use signer::*;
 pub use status::{PendingChange, Status, Topic, ValidatorStatus};
 pub use store::{MAX_CHUNK_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES, Record, Store};

@@ -6,6 +6,7 @@ mod lanes;
 pub(crate) mod log;
 mod parts;
 mod queue_space;
+mod reading;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use event_loop::{Committees, EventLoop, Request};
 pub use parts::Parts;
 use queue_space::QueueShare;
 pub use queue_space::QueueSpace;
+pub use reading::*;
 use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 

@@ -10,6 +10,7 @@ pub mod inspect;
 pub mod log_level;
 pub mod proof;
 pub mod run;
+pub mod signer;
 pub mod simulate;
 pub mod status;
 pub mod testnet;

@@ -8,6 +8,7 @@ mod log_level;
 mod metrics;
 mod monitor;
 mod proof;
+mod reading;
 
 use std::sync::Arc;
 
@@ -39,6 +40,7 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         .route("/v1/history/{from}", get(monitor::history))
         .route("/v1/links", get(monitor::links))
         .route("/v1/log-level", get(log_level::get).put(log_level::put))
+        .merge(reading::routes())
         .fallback(async || ApiError::NoRoute)
         .method_not_allowed_fallback(async || ApiError::Method)
         .layer(middleware::from_fn_with_state(guard, guard::protect))

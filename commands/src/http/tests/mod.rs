@@ -6,6 +6,7 @@ mod epochs;
 mod guard;
 mod kv;
 mod limits;
+mod reading;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

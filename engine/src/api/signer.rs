@@ -1,0 +1,1 @@
+//! What the engine needs of a signer that is somewhere else.

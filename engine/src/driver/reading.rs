@@ -1,0 +1,1 @@
+//! Reading committed blocks with their transactions.
