@@ -128,7 +128,7 @@ impl<S: Store> Archive<S> {
             |holds: bool, fault| holds.then_some(()).ok_or(AuditError::Block(height, fault));
         let (batches, block) = (self.batches(committed)?, &committed.block);
         require(
-            batches.iter().map(|batch| &batch.reference).eq(&block.payload),
+            batches.iter().map(|batch| &batch.reference).eq(block.batches_in_order()),
             "a batch is not the one that it names",
         )?;
         require(

@@ -136,7 +136,7 @@ impl<S: Store> Archive<S> {
 
     pub fn batches(&self, committed: &Committed) -> Result<Vec<Arc<Batch>>, NodeError> {
         let Committed { commit, block } = committed;
-        let read = block.payload.iter().map(|batch| self.batch(commit.epoch, batch)).collect();
+        let read = block.batches_in_order().map(|batch| self.batch(commit.epoch, batch)).collect();
         self.noting(Damage::Block(block.height()), read)
     }
 

@@ -102,11 +102,11 @@ impl<A: Application> Executor<A> {
         committed: &Committed,
         batches: Vec<Arc<Batch>>,
     ) -> Result<Executed, NodeError> {
-        let (epoch, height, payload) =
-            (committee.epoch(), committed.height(), &committed.block.payload);
+        let (epoch, height) = (committee.epoch(), committed.height());
         let me = committee.index_of(&self.key);
-        let first = payload.partition_point(|batch| Some(batch.author) < me);
-        let end = payload.partition_point(|batch| Some(batch.author) <= me);
+        let payload: Vec<_> = batches.iter().map(|batch| batch.reference).collect();
+        let first = payload.iter().take_while(|batch| Some(batch.author) != me).count();
+        let end = first + payload[first..].iter().filter(|batch| Some(batch.author) == me).count();
         let count = |batches: &[BatchRef]| batches.iter().map(|batch| batch.count as usize).sum();
         let local = count(&payload[..first])..count(&payload[..end]);
         let block = CommittedBlock { summary: committed.summary(committee), batches, local };

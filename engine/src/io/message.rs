@@ -24,101 +24,106 @@ pub(crate) const ANSWER_BYTES: usize = 1 << 20;
 
 /// Each travels with an epoch. Votes, NEWVIEWs, proposals and streamed batches count only from
 /// their signer's own link.
+///
+/// A tag keeps its meaning and its fields for good. Tags from 64 on are for transactions on their way
+/// to a validator.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Message {
-    Proposal(Proposal),
-    Vote(Signed),
-    NewView(NewViewMessage),
+    Proposal(Proposal) = 0,
+    Vote(Signed) = 1,
+    NewView(NewViewMessage) = 2,
     /// The sender's highest certificates. With `ask`, it wants the receiver's if they are higher.
     Certificates {
         highest: Certificates,
         ask: bool,
-    },
-    Batch(Arc<Batch>),
-    Report(Report),
-    Evidence(Box<Evidence>),
+    } = 3,
+    Batch(Arc<Batch>) = 4,
+    Report(Report) = 5,
+    Evidence(Box<Evidence>) = 6,
 
     /// Asks for the chain that leads to the block that `tip` certifies, from a height on.
     GetBlocks {
         request: RequestId,
         tip: Arc<Qc>,
         from: Height,
-    },
+    } = 7,
     /// A run of blocks and the QC of its last, or nothing if the sender has none.
     Blocks {
         request: RequestId,
         run: Option<Run>,
-    },
+    } = 8,
     GetBatches {
         request: RequestId,
         batches: Vec<BatchRef>,
-    },
+    } = 9,
     /// Those of the batches asked for that the sender has.
     Batches {
         request: RequestId,
         batches: Vec<Arc<Batch>>,
-    },
+    } = 10,
 
     /// Asks for the receiver's highest certificates as they are now (S6).
-    Poll(RequestId),
-    PollAnswer(RequestId, Certificates),
+    Poll(RequestId) = 11,
+    PollAnswer(RequestId, Certificates) = 12,
     /// The receiver's own last vote, in case its record has forgotten it.
-    YourVote(Signed),
+    YourVote(Signed) = 13,
 
     /// The sender has just entered the epoch, and dropped what it was sent in it before.
-    Entered,
+    Entered = 14,
     /// Asks for the proof that the epoch ended (E4).
-    GetEnd,
-    End(Arc<CommitProof>),
+    GetEnd = 15,
+    End(Arc<CommitProof>) = 16,
     /// Asks for the committee of epoch 0.
-    GetOrigin,
-    Origin(Box<CommitteeSpec>),
+    GetOrigin = 17,
+    Origin(Box<CommitteeSpec>) = 18,
 
-    GetOffers,
+    GetOffers = 19,
     /// The snapshots that the sender holds.
-    Offers(Vec<SnapshotId>),
-    GetManifest(SnapshotId),
-    Manifest(Arc<Manifest>),
+    Offers(Vec<SnapshotId>) = 20,
+    GetManifest(SnapshotId) = 21,
+    Manifest(Arc<Manifest>) = 22,
     GetChunk {
         snapshot: SnapshotId,
         index: u32,
-    },
+    } = 23,
     /// It is empty if the sender does not have it.
     Chunk {
         snapshot: SnapshotId,
         index: u32,
         bytes: Vec<u8>,
-    },
+    } = 24,
 
     /// Shows a validator that has left that the new committee no longer needs it (E5).
-    HandedOver(Box<ResultProof>),
-    ChangeReport(ChangeReport),
+    HandedOver(Box<ResultProof>) = 25,
+    ChangeReport(ChangeReport) = 26,
 
     /// Travels behind the sender's batches, and asks which of them are lost (F1).
-    Mark(RequestId),
+    Mark(RequestId) = 27,
     /// The first of the receiver's batches that the sender lacks, unless it wants none.
-    Marked(RequestId, Option<Position>),
+    Marked(RequestId, Option<Position>) = 28,
     /// Asks for its number back at once, to measure the round trip.
-    Ping(u64),
-    Pong(u64),
+    Ping(u64) = 29,
+    Pong(u64) = 30,
 
     /// Asks for a copy of something that is damaged in the sender's store.
-    GetPiece(Piece),
+    GetPiece(Piece) = 31,
     /// It is empty if the sender does not have it.
-    Piece(Piece, Vec<u8>),
+    Piece(Piece, Vec<u8>) = 32,
 
     /// The sender took this snapshot.
-    Endorse(SnapshotId, Signature),
+    Endorse(SnapshotId, Signature) = 33,
     /// Goes with `Offers`: the sender's first block, and what proves its snapshots.
     Holdings {
         oldest: Height,
         endorsements: Vec<Arc<Endorsement>>,
-    },
+    } = 34,
     /// Asks the receiver to keep a snapshot, and the blocks after it, a while longer.
-    Lease(SnapshotId),
+    Lease(SnapshotId) = 35,
 
     /// Asks for a few `Blocks` from just above this one's height, if they do not descend from it (S7).
-    GetBranch(BlockRef),
+    GetBranch(BlockRef) = 36,
 }
 
 /// Blocks, each the parent of the next, and the QC of the last.

@@ -8,7 +8,7 @@ mod numbers;
 mod transactions;
 
 pub use digest::Digest;
-pub(crate) use encoding::encode;
+pub(crate) use encoding::{encode, read_format, write_format};
 pub use keys::{BoxError, MalformedKey, PublicKey, SecretKey, Signature, Signer};
 pub use members::Members;
 pub use numbers::{Epoch, Height, Shard, Timestamp, ValidatorIndex, View, Weight};

@@ -179,7 +179,7 @@ impl Replica {
             && self.io.outbox.backlog() < MAX_DISK_BACKLOG
             && !self.sync.is_installing()
             && self.lineage().is_whole()
-            && let Some(batches) = self.mempool.get_all(&block.payload)
+            && let Some(batches) = self.mempool.get_all(block.batches_in_order())
         {
             self.mempool.store_for_commit(&block.payload, &mut self.io);
             let (committed, unnamed) = self.consensus.commit(&mut self.io);

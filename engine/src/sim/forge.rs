@@ -114,6 +114,7 @@ impl Forge {
     pub fn child(&self, certificates: &Certificates) -> Option<BlockContent> {
         let parent = self.state(&certificates.qc.block)?;
         Some(BlockContent {
+            format: Default::default(),
             view: parent.in_force.next_view(&self.committee, certificates.entry()),
             certificates: certificates.clone(),
             past_end: parent.end.is_some(),

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::batch::BatchRef;
-use super::certificate::{BlockRef, Certificates, Signed};
+use super::certificate::{BlockRef, Certificates, Qc, Signed};
 use super::evidence::Evidence;
+use super::payload::payload_digest;
 use crate::committee::CommitteeSpec;
-use crate::primitives::{Digest, Height, Timestamp, ValidatorIndex, View};
+use crate::primitives::{
+    Digest, Height, Timestamp, ValidatorIndex, View, read_format, write_format,
+};
 
 /// Something that a block must carry when it is due (L5, E1).
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -70,9 +73,23 @@ impl ExecutionResult {
     }
 }
 
+/// How a block is hashed, and in which order its batches are applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum BlockFormat {
+    /// Its id covers the signatures of its justify, and its authors go by index. Chains hold such
+    /// blocks, and no validator votes for a new one.
+    One = 1,
+    /// Its id leaves those signatures out, so that it can be proposed before they exist.
+    #[default]
+    Two = 2,
+}
+
 /// What a leader puts into a block.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct BlockContent {
+    /// [`Block`] writes it ahead of the rest.
+    #[borsh(skip)]
+    pub format: BlockFormat,
     pub view: View,
     /// The justify, which is the parent's QC, and the TC if the block follows a timeout.
     pub certificates: Certificates,
@@ -121,8 +138,24 @@ impl BlockContent {
         self.payload.iter().map(BatchRef::footprint).sum()
     }
 
+    /// X1: the batches in the order in which they are applied. Authors are shuffled by the height, which
+    /// no leader chooses, so that each is as often ahead of another as behind it.
+    pub fn batches_in_order(&self) -> impl Iterator<Item = &BatchRef> + Clone {
+        let mut authors: Vec<_> = self.payload.chunk_by(|a, b| a.author == b.author).collect();
+        if self.format != BlockFormat::One {
+            authors.sort_by_cached_key(|all| {
+                Digest::of("rota order", &(self.height(), all[0].author))
+            });
+        }
+        authors.into_iter().flatten()
+    }
+
     pub fn header(&self) -> Header {
-        let body = (&self.certificates, &self.attendance, &self.evidence, self.standings);
+        let rest = (&self.attendance, &self.evidence, self.standings);
+        let body = match self.format {
+            BlockFormat::One => Digest::of("rota block body", &(&self.certificates, rest)),
+            BlockFormat::Two => Digest::of("rota block body 2", &(&self.certificates.tc, rest)),
+        };
         Header {
             view: self.view,
             parent: self.parent(),
@@ -131,8 +164,8 @@ impl BlockContent {
             timestamp: self.timestamp,
             result: self.result,
             commands: self.commands.clone(),
-            payload: Digest::of("rota payload", &self.payload),
-            body: Digest::of("rota block body", &body),
+            payload: payload_digest(self.format, self.batches_in_order()),
+            body,
         }
     }
 }
@@ -187,6 +220,13 @@ impl Block {
     pub fn reference(&self) -> BlockRef {
         self.reference
     }
+
+    /// The same block with another QC of its parent as its justify.
+    pub fn with_justify(&self, qc: Arc<Qc>) -> Self {
+        assert!(self.format != BlockFormat::One && qc.block == self.parent(), "the id stays");
+        let certificates = Certificates { qc, tc: self.certificates.tc.clone() };
+        Self { content: BlockContent { certificates, ..self.content.clone() }, ..*self }
+    }
 }
 
 impl Deref for Block {
@@ -199,17 +239,21 @@ impl Deref for Block {
 
 impl BorshSerialize for Block {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        write_format(self.format as u8, writer)?;
         self.content.serialize(writer)
     }
 }
 
 impl BorshDeserialize for Block {
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
-        BlockContent::deserialize_reader(reader).map(Self::new)
+        let (format, mut fields) = read_format(BlockFormat::Two as u8, reader)?;
+        let format = if format == 1 { BlockFormat::One } else { BlockFormat::Two };
+        Ok(Self::new(BlockContent { format, ..BlockContent::deserialize_reader(&mut fields)? }))
     }
 }
 
-/// Whether each of `blocks` is the parent of the next. The last one's id then vouches for them all.
+/// Whether each of `blocks` is the parent of the next. The last one's id then vouches for all of
+/// them but the signatures of their justifies.
 pub(crate) fn is_chain(blocks: &[Arc<Block>]) -> bool {
     blocks.is_sorted_by(|parent, child| child.parent() == parent.reference())
 }

@@ -4,10 +4,11 @@ mod batch;
 mod block;
 mod certificate;
 mod evidence;
+mod payload;
 
 pub use batch::Batch;
 pub(crate) use batch::{BatchId, BatchRef, MAX_BATCH_TRANSACTIONS, Position};
-pub(crate) use block::{Block, BlockContent, is_chain};
+pub(crate) use block::{Block, BlockContent, BlockFormat, is_chain};
 pub use block::{Command, ExecutionResult, Header};
 pub use certificate::BlockRef;
 pub(crate) use certificate::{Certificates, NewView, Qc, Signed, Tc};

@@ -10,7 +10,7 @@ use crate::io::{MAX_ANSWERED_BLOCKS, Outbox, Stored};
 use crate::parts::common::EpochConfig;
 use crate::primitives::View;
 use crate::safety::is_valid_entry;
-use crate::types::{BatchRef, Block, BlockRef, Certificates, Qc, Tc, is_chain};
+use crate::types::{BatchRef, Block, BlockFormat, BlockRef, Certificates, Qc, Tc, is_chain};
 
 pub(super) struct BlockStore {
     config: EpochConfig,
@@ -137,7 +137,7 @@ impl BlockStore {
     /// Adds a fetched run, and tells whether it joins on to what is here.
     ///
     /// Each block's hash covers its parent's, so one QC certifies them all, and shows that honest
-    /// voters have checked every signature inside them.
+    /// voters have checked every signature inside them. Only their justifies are outside the hashes.
     pub fn insert_run(
         &mut self,
         blocks: &[Arc<Block>],
@@ -164,9 +164,12 @@ impl BlockStore {
             if self.tree.is_full() {
                 break;
             }
-            self.insert(block, None, outbox)?;
-            // It may have been here already, without the QC that its child brings.
-            self.tree.certify(&block.certificates.qc);
+            if self.tree.node(&block.reference()).is_none() {
+                if block.format != BlockFormat::One && !self.verifier.qc(&block.certificates.qc) {
+                    return Err(Offence::Certificate);
+                }
+                self.insert(block, None, outbox)?;
+            }
         }
         self.tree.certify(qc);
         Ok(true)

@@ -10,7 +10,7 @@ use crate::chain::ChainState;
 use crate::committee::CommitteeSpec;
 use crate::parts::common::{Io, Note, RoundInfo};
 use crate::primitives::{Members, Timestamp};
-use crate::types::{BatchRef, Block, BlockContent, Command, ExecutionResult};
+use crate::types::{BatchRef, Block, BlockContent, BlockFormat, Command, ExecutionResult};
 
 /// What the mempool and execution put into a block.
 pub(crate) struct Offered {
@@ -63,6 +63,7 @@ impl Consensus {
         let mut evidence = self.evidence.lacking(parent.convicted);
         evidence.extend(self.evidence.late(&parent.block, self.store.tree()));
         let block = Arc::new(Block::new(BlockContent {
+            format: BlockFormat::Two,
             view,
             certificates: self.store.highest().clone(),
             past_end: parent.end.is_some(),

@@ -188,8 +188,11 @@ impl Mempool {
     }
 
     /// The batches of `payload`, if they are all here.
-    pub fn get_all(&self, payload: &[BatchRef]) -> Option<Vec<Arc<Batch>>> {
-        payload.iter().map(|batch| self.pool.get(batch).cloned()).collect()
+    pub fn get_all<'a>(
+        &self,
+        payload: impl IntoIterator<Item = &'a BatchRef>,
+    ) -> Option<Vec<Arc<Batch>>> {
+        payload.into_iter().map(|batch| self.pool.get(batch).cloned()).collect()
     }
 
     /// The payload for a child of `parent` that carries `result`.
