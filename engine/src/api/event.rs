@@ -18,7 +18,7 @@ pub enum Event {
         /// Its last committed block.
         height: Height,
     },
-    /// Comes every ten seconds while blocks commit.
+    /// Comes every ten seconds while blocks commit, or the chain has nothing to do.
     Progress {
         /// The last committed block.
         height: Height,
@@ -356,6 +356,12 @@ pub enum TimeoutReason {
     TooFewVotes(Members),
     /// The proposal has transactions, and a timestamp that is too old for them (P9).
     TimestampBehind,
+    /// Nothing has been heard from the leader for a view timeout, while a quorum has been (P12).
+    LeaderSilent,
+    /// The leader has said goodbye (P12).
+    LeaderStopped,
+    /// The leader has been late so often that its time has run out (P13).
+    LeaderSlow,
 }
 
 impl TimeoutReason {
@@ -370,6 +376,9 @@ impl TimeoutReason {
             Self::TimestampAhead => "timestamp_ahead",
             Self::TimestampBehind => "timestamp_behind",
             Self::TooFewVotes(_) => "too_few_votes",
+            Self::LeaderSilent => "leader_silent",
+            Self::LeaderStopped => "leader_stopped",
+            Self::LeaderSlow => "leader_slow",
         }
     }
 }

@@ -17,6 +17,9 @@ pub struct Options {
     pub idle_interval: Option<Duration>,
     /// In place of the committee's.
     pub max_clock_drift: Option<Duration>,
+    /// The least time that a leader gains at each of its turns (P13). One that keeps taking longer is
+    /// suspended. Without it, that is a tenth of the view timeout.
+    pub turn_increment: Option<Duration>,
     /// Addresses by validator name, in place of the committee's.
     pub addresses: BTreeMap<String, String>,
     /// Nodes to link with besides the committee: followers to admit, and peers to ask.
@@ -37,6 +40,7 @@ impl Default for Options {
             max_view_timeout: None,
             idle_interval: None,
             max_clock_drift: None,
+            turn_increment: None,
             addresses: BTreeMap::new(),
             peers: Vec::new(),
             retain: None,

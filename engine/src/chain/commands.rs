@@ -26,9 +26,11 @@ impl ChainState {
     }
 
     /// P8: the next leader may wait for something to order if no block above the anchor has payload
-    /// or a command, and no command is due.
+    /// or a command, and no command is due. The block must be direct too, or a barrier could not tell
+    /// whether its parent is committed.
     pub fn is_idle(&self, committee: &Committee) -> bool {
-        !self.busy && self.due_commands(committee).is_empty()
+        let is_direct = self.block.height.above(self.anchor.height) <= 1;
+        is_direct && !self.busy && self.due_commands(committee).is_empty()
     }
 
     /// Resumes those that `resumes` picks, then suspends as many as fit. The commands come as an

@@ -155,6 +155,10 @@ impl Committee {
         members.iter().map(|index| self.weight(index)).sum()
     }
 
+    pub(crate) fn is_quorum(&self, members: Members) -> bool {
+        self.weight_of(members) >= self.quorum()
+    }
+
     /// The most views in a row that can be skipped, whoever is suspended.
     pub(crate) fn longest_skip(&self) -> u64 {
         self.0.schedule.longest_minority_run()

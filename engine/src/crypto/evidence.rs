@@ -21,9 +21,9 @@ impl Evidence {
     /// The two signatures, if what they sign conflicts.
     pub(crate) fn claims(&self) -> Option<[Claim; 2]> {
         let [first, second] = self.signed.map(|signed| signed.block);
-        let statement = match self.kind {
-            EvidenceKind::Proposals => Statement::Proposal,
-            EvidenceKind::Votes => Statement::Vote,
+        let statement = |block| match self.kind {
+            EvidenceKind::Proposals => Statement::proposal(block, self.is_early),
+            EvidenceKind::Votes => Statement::Vote(block),
         };
         (first.view == second.view && first != second).then(|| {
             self.signed.map(|Signed { block, signature }| Claim {

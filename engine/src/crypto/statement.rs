@@ -17,9 +17,15 @@ pub(crate) enum Statement {
     Batch(BatchRef),
     /// It took the snapshot of this height and hash.
     Snapshot(Height, Digest),
+    /// A proposal that does not wait for its parent's QC.
+    EarlyProposal(BlockRef),
 }
 
 impl Statement {
+    pub fn proposal(block: BlockRef, is_early: bool) -> Self {
+        if is_early { Self::EarlyProposal(block) } else { Self::Proposal(block) }
+    }
+
     /// The bytes to sign. They name the kind and the committee, so that a signature means nothing
     /// as another kind, or in another network, shard or epoch.
     pub fn message(&self, committee: &Committee) -> Vec<u8> {

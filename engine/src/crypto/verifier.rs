@@ -120,6 +120,6 @@ impl Verifier {
     fn is_quorum(&self, signers: Members, signatures: usize) -> bool {
         signers.len() == signatures
             && signers.iter().all(|signer| self.committee.has(signer))
-            && self.committee.weight_of(signers) >= self.committee.quorum()
+            && self.committee.is_quorum(signers)
     }
 }

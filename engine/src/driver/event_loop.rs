@@ -149,14 +149,14 @@ impl<N: Network> EventLoop<N> {
         self.step()?;
         let timer = sleep_until(self.origin);
         tokio::pin!(timer);
-        while !self.stopping {
+        while !self.replica.has_stopped() {
             tokio::select! {
                 biased;
                 Some(done) = self.done.recv() => self.handle(done?)?,
                 input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?)?,
                 Some(input) = self.bulk.recv() => self.handle(input)?,
                 Some(Ok(input)) = self.probes.join_next() => self.handle(input)?,
-                request = self.requests.recv() => self.on_request(request.unwrap_or(Request::Stop))?,
+                request = self.requests.recv(), if !self.stopping => self.on_request(request.unwrap_or(Request::Stop))?,
                 () = &mut timer => {}
             }
             self.take_what_waits()?;
@@ -212,7 +212,10 @@ impl<N: Network> EventLoop<N> {
             Request::PendingChange(reply) => _ = reply.send(self.replica.pending_change()),
             Request::Counts(reply) => _ = reply.send(self.log.counts()),
             Request::Lookup(lookup, permit) => self.lookups.push((lookup, permit)),
-            Request::Stop => self.stopping = true,
+            Request::Stop => {
+                self.stopping = true;
+                self.handle(Input::Stop)?;
+            }
         }
         Ok(())
     }

@@ -117,7 +117,7 @@ impl SignedViews {
         Ok(Self {
             vote: record.last_voted,
             newview: record.last_newview,
-            proposal: record.last_proposed,
+            proposal: record.last_proposed.max(record.last_early),
         })
     }
 

@@ -33,4 +33,6 @@ pub(crate) enum Input {
     TaskDone(TaskDone),
     /// A read of the store has failed.
     Damaged(Damage),
+    /// The node is to stop. It signs nothing more, and says goodbye once what it has signed is sent.
+    Stop,
 }

@@ -66,7 +66,8 @@ pub(crate) enum Message {
 
     /// Asks for the receiver's highest certificates as they are now (S6).
     Poll(RequestId) = 11,
-    PollAnswer(RequestId, Certificates) = 12,
+    /// With the view of the sender's last vote.
+    PollAnswer(RequestId, Certificates, View) = 12,
     /// The receiver's own last vote, in case its record has forgotten it.
     YourVote(Signed) = 13,
 
@@ -124,6 +125,17 @@ pub(crate) enum Message {
 
     /// Asks for a few `Blocks` from just above this one's height, if they do not descend from it (S7).
     GetBranch(BlockRef) = 36,
+
+    /// Asks a voter for the proposal of a block.
+    GetProposal(BlockRef) = 37,
+    /// Another validator's proposal, in answer.
+    Relayed(Proposal) = 38,
+    /// The sender is able to lead (P12).
+    Alive = 39,
+    /// The sender is stopping.
+    Goodbye = 40,
+    /// The sender waits for a block that follows these certificates (P8).
+    Wake(Certificates) = 41,
 }
 
 /// Blocks, each the parent of the next, and the QC of the last.
@@ -137,6 +149,8 @@ pub(crate) type RunId = u64;
 pub(crate) struct Proposal {
     pub block: Arc<Block>,
     pub signature: Signature,
+    /// P11: whether it was made before its parent's QC, and so has a justify without signers.
+    pub is_early: bool,
 }
 
 impl Proposal {

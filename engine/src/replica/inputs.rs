@@ -1,8 +1,9 @@
 //! Which part gets each input.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::state::{Replica, chain};
+use super::state::{Life, Replica, chain};
 use crate::api::{NodeError, Offence};
 use crate::chain::Manifest;
 use crate::io::{Executed, Held, Input, Message, Now, Query, Report, RequestId, Run, TaskDone};
@@ -46,6 +47,8 @@ impl Replica {
             Input::TaskDone(TaskDone::ChunkStored(id)) => self.sync.on_chunk_stored(id, io),
             Input::TaskDone(TaskDone::Checked(finding)) => self.repair.on_checked(finding, io),
             Input::TaskDone(TaskDone::Scrubbed(next)) => self.repair.on_scrubbed(next, io),
+            Input::Stop if self.life == Life::Running => self.life = Life::Leaving,
+            Input::Stop => {}
             Input::Damaged(damage) => self.repair.on_damage(damage),
             Input::TaskDone(done) => {
                 let chain = chain(&self.consensus, membership);
@@ -156,15 +159,20 @@ impl Replica {
             }
             (Message::Marked(id, wanted), Some(from)) => self.mempool.on_marked(from, id, wanted),
             (Message::Ping(sent), Some(from)) => self.io.outbox.send(from, Message::Pong(sent)),
-            (Message::Pong(sent), Some(from)) => self.mempool.on_pong(from, sent, self.io.now()),
+            (Message::Pong(sent), Some(from)) => {
+                if let Some(round_trip) = self.io.now().checked_sub(Duration::from_micros(sent)) {
+                    self.mempool.on_round_trip(from, round_trip);
+                    self.consensus.on_round_trip(from, round_trip);
+                }
+            }
             (Message::Report(report), Some(from)) => self.on_report(from, &report)?,
             (Message::Endorse(snapshot, signature), Some(from)) => {
                 let chain = chain(&self.consensus, &self.membership);
                 self.snapshots.on_signature(from, (snapshot, signature), chain, &mut self.io)?;
             }
-            (Message::PollAnswer(id, highest), Some(from)) => {
-                self.consensus.on_poll_answer(from, id, &highest, &mut self.io)?;
-                self.execution.on_poll_answer(from, id);
+            (Message::PollAnswer(id, highest, voted), Some(from)) => {
+                self.consensus.on_poll_answer(from, id, (&highest, voted), &mut self.io)?;
+                self.execution.on_poll_answer(from, id, voted);
             }
             (message, _) => self.consensus.on_message(peer, message, &mut self.io)?,
         }
@@ -207,11 +215,10 @@ impl Replica {
 
     /// A node that is far behind reports nothing, so that authors stop streaming to it (F1).
     fn report_batches(&mut self, new: Vec<BatchId>) {
-        let prompt = self.mempool.prompt_authors(self.membership.links(), self.io.now());
-        match new.iter().all(|(author, ..)| prompt.contains(*author)) {
-            _ if self.sync.is_far_behind() => {}
-            true => self.reports.add_quietly(new),
-            false => self.reports.add_batches(new),
+        if !self.sync.is_far_behind() {
+            let now = self.io.now();
+            let is_urgent = new.iter().any(|(author, ..)| !self.mempool.is_prompt(*author, now));
+            self.reports.add_batches(new, is_urgent);
         }
     }
 

@@ -10,6 +10,7 @@ mod router;
 mod simulated;
 mod start;
 mod state;
+mod turns;
 
 pub(crate) use start::{Identity, Saved};
 pub(crate) use state::Replica;

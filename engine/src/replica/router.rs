@@ -2,17 +2,13 @@
 
 use std::time::Duration;
 
-use super::state::{Replica, chain, new_consensus, observe};
-use crate::api::{NodeError, TimeoutReason};
-use crate::chain::{ChainState, Checkpoint, Manifest, Tree};
+use super::state::{Life, Replica, chain, new_consensus, observe};
+use crate::api::NodeError;
+use crate::chain::{Checkpoint, Manifest, Tree};
 use crate::io::{Held, Message, Now, Output, Report};
 use crate::parts::common::{ChainInfo, Note};
-use crate::parts::consensus::{Offered, Readiness};
-use crate::parts::execution::Execution;
-use crate::parts::membership::Membership;
-use crate::parts::mempool::Mempool;
 use crate::primitives::{Members, ValidatorIndex};
-use crate::types::{Block, Certificates};
+use crate::types::Certificates;
 
 /// With this much waiting for the disk, commits pause. Then so does all that depends on them.
 const MAX_DISK_BACKLOG: usize = 32 << 20;
@@ -22,6 +18,9 @@ impl Replica {
     /// at [`next_wake`](Self::next_wake). An error is final.
     pub fn step(&mut self, now: Now) -> Result<Vec<Output>, NodeError> {
         self.io.clock.begin_step(now);
+        if self.life != Life::Running {
+            return Ok(self.leave());
+        }
         self.fetch_snapshot();
         self.cross_epoch();
         self.advance()?;
@@ -31,20 +30,17 @@ impl Replica {
         self.commit()?;
         self.answer_submitters();
         self.consensus.recover_record(self.membership.links(), &mut self.io);
+        self.execution.pass_barriers(chain(&self.consensus, &self.membership), &mut self.io);
+        self.wake_leader();
         if self.consensus.signer().is_some() {
-            self.pace();
-            self.propose()?;
-            self.vote()?;
+            self.lead()?;
             self.mempool.seal(
                 || self.reports.heard(),
                 self.consensus.lend_notary(),
                 self.membership.links(),
                 &mut self.io,
             )?;
-            self.consensus.watch_deadline(
-                readiness(&self.mempool, &self.execution, &self.membership),
-                &mut self.io,
-            )?;
+            self.watch_deadline()?;
         }
         self.consensus.keep_in_step(self.membership.links(), &mut self.io);
         self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
@@ -142,37 +138,6 @@ impl Replica {
         self.membership.prepare_change(self.execution.next_committee(), is_level, &mut self.io);
     }
 
-    /// Holds the round for a quorum's execution, once a quorum has told how far it is.
-    fn pace(&mut self) {
-        let chain = chain(&self.consensus, &self.membership);
-        let is_outrun = self.execution.is_outrun(chain, &mut self.io)
-            && chain.config.is_quorum_with_me(self.reports.heard());
-        self.consensus.pace(is_outrun, &mut self.io);
-    }
-
-    fn propose(&mut self) -> Result<(), NodeError> {
-        let is_held = self.consensus.is_held() && self.execution.is_busy();
-        let Some(parent) = self.consensus.turn().filter(|_| !is_held) else { return Ok(()) };
-        let result = self.execution.choose(&parent, self.snapshots.due());
-        let (result, next_committee) = self.membership.choose(&parent, result, self.io.now());
-        let payload = self.mempool.choose(&parent, &result, self.membership.links(), self.io.now());
-        self.consensus.propose(&parent, Offered { payload, result, next_committee }, &mut self.io)
-    }
-
-    fn vote(&mut self) -> Result<(), NodeError> {
-        for block in self.consensus.candidates() {
-            if self.consensus.may_vote(
-                &block,
-                readiness(&self.mempool, &self.execution, &self.membership),
-                &mut self.io,
-            ) {
-                self.mempool.store_for_vote(&block, &mut self.io);
-                self.consensus.vote(&block, &mut self.io)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Commits each decided block whose batches are here.
     fn commit(&mut self) -> Result<(), NodeError> {
         while let Some(block) = self.consensus.next_decided()?
@@ -247,7 +212,8 @@ impl Replica {
         self.consensus.show_evidence(membership.links(), io);
         if membership.is_open() && membership.config().me.is_some() {
             self.report_all(self.membership.config().others);
-            self.mempool.tick(self.membership.links(), &mut self.io);
+            let late = self.consensus.late_leaders();
+            self.mempool.tick(self.membership.links(), late, &mut self.io);
         }
     }
 
@@ -266,29 +232,26 @@ impl Replica {
 
     /// Runs the parts that only read the chain.
     fn finish_step(&mut self) {
-        let backed_up = self.mempool.backed_up(self.io.now());
-        let Self { io, membership, consensus, reports, execution, sync, snapshots, health, .. } =
-            self;
+        let Self {
+            io,
+            membership,
+            consensus,
+            mempool,
+            reports,
+            execution,
+            sync,
+            snapshots,
+            health,
+            ..
+        } = self;
         let chain = chain(consensus, membership);
         if reports.has_news() {
-            reports.send_urgent(consensus.is_idling(), consensus.next_proposer(), chain, io);
+            reports.send_due(consensus.is_idling(), chain, io);
         }
-        execution.pass_barriers(chain, io);
         sync.measure_lag(chain);
-        let (seen, now) =
-            (observe(membership, consensus, execution, sync, snapshots, backed_up), io.clock.now);
+        let now = io.clock.now;
+        let seen =
+            observe(membership, consensus, (execution, mempool), sync, snapshots, now.elapsed);
         health.watch(seen, || consensus.clock_leads(chain.links.members, now), io);
-    }
-}
-
-/// A vote waits for the block's batches, and for its execution result to be confirmed.
-fn readiness(mempool: &Mempool, execution: &Execution, membership: &Membership) -> impl Readiness {
-    |parent: &ChainState, block: &Block| {
-        if !block.payload.iter().all(|batch| mempool.holds(batch)) {
-            return Some(TimeoutReason::MissingBatches);
-        }
-        let result = &block.result;
-        let is_confirmed = execution.accepts(parent, result) && membership.accepts(parent, result);
-        (!is_confirmed).then_some(TimeoutReason::UnconfirmedResult)
     }
 }

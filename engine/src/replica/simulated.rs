@@ -36,8 +36,8 @@ impl Replica {
         let parts = [
             ("votes", votes, 2 * 8 * validators),
             ("proposals", proposals, 8 * validators),
-            // For each view, its first proposal and the block that was certified.
-            ("blocks", tree.nodes().count(), 2 * (open_views as usize + validators)),
+            // For each view, its first proposal of each kind and the block that was certified.
+            ("blocks", tree.nodes().count(), 3 * (open_views as usize + validators)),
             ("batches", batches, 4097 * validators + named),
             ("batch reports", reports, (130 * validators).max(2060) * validators),
             ("results", self.execution.size(), 256 * (validators + 1)),

@@ -18,7 +18,7 @@ use crate::parts::repair::Repair;
 use crate::parts::reports::Reports;
 use crate::parts::snapshots::SnapshotStore;
 use crate::parts::sync::Syncer;
-use crate::primitives::{Epoch, Members, View};
+use crate::primitives::{Epoch, View};
 use crate::types::{Certificates, Evidence, ExecutionResult};
 
 pub(crate) struct Replica {
@@ -32,6 +32,15 @@ pub(crate) struct Replica {
     pub(super) snapshots: SnapshotStore,
     pub(super) repair: Repair,
     pub(super) health: Health,
+    pub(super) life: Life,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Life {
+    Running,
+    /// It signs nothing more, and waits for its disk.
+    Leaving,
+    Stopped,
 }
 
 impl Replica {
@@ -80,15 +89,20 @@ impl Replica {
             snapshots,
             repair,
             health,
+            life: Life::Running,
         })
     }
 
     /// The state as of the last step, `now` on the monotonic clock.
     pub fn status(&self, now: Duration) -> Status {
-        let Self { membership, consensus, execution, sync, snapshots, .. } = self;
-        let backed_up = self.mempool.backed_up(now);
-        let seen = observe(membership, consensus, execution, sync, snapshots, backed_up);
+        let Self { membership, consensus, execution, mempool, sync, snapshots, .. } = self;
+        let seen = observe(membership, consensus, (execution, mempool), sync, snapshots, now);
         self.health.status(seen, |peer| membership.offences(peer), now)
+    }
+
+    /// Whether it has been told to stop, and has nothing more to send.
+    pub fn has_stopped(&self) -> bool {
+        self.life == Life::Stopped
     }
 
     pub fn pending_change(&self) -> Option<PendingChange> {
@@ -148,10 +162,10 @@ pub(super) fn new_consensus(
 pub(super) fn observe<'a>(
     membership: &'a Membership,
     consensus: &'a Consensus,
-    execution: &'a Execution,
+    (execution, mempool): (&'a Execution, &Mempool),
     sync: &Syncer,
     snapshots: &SnapshotStore,
-    backed_up: Members,
+    now: Duration,
 ) -> Observed<'a> {
     Observed {
         chain: chain(consensus, membership),
@@ -163,7 +177,8 @@ pub(super) fn observe<'a>(
         oldest: snapshots.oldest(),
         is_catching_up: sync.is_catching_up(),
         is_far_behind: sync.is_far_behind(),
-        backed_up,
+        backed_up: mempool.backed_up(now),
+        is_at_rest: consensus.is_at_rest(now),
         waiting_to_sign: consensus.waiting_to_sign(),
     }
 }

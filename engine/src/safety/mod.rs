@@ -6,4 +6,4 @@ mod tests;
 mod voting;
 
 pub(crate) use commit::commits_parent;
-pub(crate) use voting::{VotingRecord, is_valid_entry};
+pub(crate) use voting::{VotingRecord, is_valid_entry, justify};

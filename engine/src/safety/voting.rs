@@ -1,9 +1,12 @@
 //! The voting rules S1 to S3, with nothing else in the way.
 
+use std::io;
+use std::sync::Arc;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::primitives::{Epoch, View};
-use crate::types::{Block, BlockRef, Certificates};
+use crate::primitives::{Epoch, View, read_format, write_format};
+use crate::types::{Block, BlockRef, Certificates, Qc};
 
 /// S1, apart from the signatures: a TC is for a view above the justify's, and names no higher QC.
 pub(crate) fn is_valid_entry(certificates: &Certificates) -> bool {
@@ -11,13 +14,21 @@ pub(crate) fn is_valid_entry(certificates: &Certificates) -> bool {
     certificates.tc.as_ref().is_none_or(|tc| tc.view > justify && tc.qc_view() <= justify)
 }
 
+/// S1 for an early proposal: it becomes a block that may get a vote only with its parent's QC, which
+/// the caller has verified.
+pub(crate) fn justify(early: &Block, qc: &Arc<Qc>) -> Option<Block> {
+    (qc.block == early.parent()).then(|| early.with_justify(qc.clone()))
+}
+
 /// All that a validator must never forget about what it has signed (S5). No field ever falls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct VotingRecord {
     pub epoch: Epoch,
     pub last_voted: View,
     pub last_newview: View,
     pub last_proposed: View,
+    /// The view of the last early proposal.
+    pub last_early: View,
     /// The highest justify among the blocks voted for.
     pub locked: View,
     /// The block of the last vote, and of the last proposal, to send them again after a restart.
@@ -36,6 +47,7 @@ impl VotingRecord {
             last_voted: View(0),
             last_newview: View(0),
             last_proposed: View(0),
+            last_early: View(0),
             locked: View(0),
             voted_for: None,
             proposed: None,
@@ -54,6 +66,7 @@ impl VotingRecord {
         self.last_voted = self.last_voted.max(view);
         self.last_newview = self.last_newview.max(view);
         self.last_proposed = self.last_proposed.max(view);
+        self.last_early = self.last_early.max(view);
         self.locked = self.locked.max(locked);
         // Views only rise, so this is above every incarnation that the lost record can have had.
         self.incarnation = self.incarnation.max(view.0).saturating_add(1);
@@ -102,5 +115,53 @@ impl VotingRecord {
             self.proposed = Some(block);
         }
         allowed
+    }
+
+    /// Records an early proposal, if it is the first of either kind for its view or any later one.
+    #[must_use]
+    pub fn propose_early(&mut self, view: View) -> bool {
+        let allowed = self.allows_early(view);
+        if allowed {
+            self.last_early = view;
+        }
+        allowed
+    }
+
+    pub fn allows_early(&self, view: View) -> bool {
+        view > self.last_early.max(self.last_proposed)
+    }
+}
+
+const FORMAT: u8 = 2;
+
+impl BorshSerialize for VotingRecord {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        write_format(FORMAT, writer)?;
+        let views = [self.last_voted, self.last_newview, self.last_proposed, self.locked];
+        let blocks = [self.voted_for, self.proposed];
+        (self.epoch, views, blocks, self.incarnation, self.lost, self.last_early).serialize(writer)
+    }
+}
+
+impl BorshDeserialize for VotingRecord {
+    fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
+        let (format, mut fields) = read_format(FORMAT, reader)?;
+        let (epoch, views, blocks, incarnation, lost): (_, [View; 4], [_; 2], _, _) =
+            BorshDeserialize::deserialize_reader(&mut fields)?;
+        let ([last_voted, last_newview, last_proposed, locked], [voted_for, proposed]) =
+            (views, blocks);
+        let last_early = if format == 1 { View(0) } else { View::deserialize_reader(&mut fields)? };
+        Ok(Self {
+            epoch,
+            last_voted,
+            last_newview,
+            last_proposed,
+            last_early,
+            locked,
+            voted_for,
+            proposed,
+            incarnation,
+            lost,
+        })
     }
 }

@@ -128,12 +128,16 @@ impl Forge {
         })
     }
 
-    /// Signs `content` as the leader of its view.
+    /// Signs `content` as the leader of its view, and as an early proposal if it lacks its parent's QC.
     pub fn proposal(&mut self, content: BlockContent) -> Proposal {
         let block = Arc::new(Block::new(content));
         self.learn(&block);
         let leader = self.committee.leader(block.view);
-        Proposal { signature: self.sign(leader, Statement::Proposal(block.reference())), block }
+        let is_early = block.is_direct()
+            && block.certificates.qc.signers.is_empty()
+            && block.entry() > View(0);
+        let signature = self.sign(leader, Statement::proposal(block.reference(), is_early));
+        Proposal { block, signature, is_early }
     }
 
     pub fn vote(&self, voter: ValidatorIndex, block: BlockRef) -> Signed {

@@ -22,8 +22,9 @@ pub(super) fn input(forge: &Forge, input: &Input) -> String {
 
 fn message(message: &Message) -> String {
     match message {
-        Message::Proposal(proposal) => format!(
-            "proposal {} on {}, {:?}, batches [{}]",
+        Message::Proposal(proposal) | Message::Relayed(proposal) => format!(
+            "{}proposal {} on {}, {:?}, batches [{}]",
+            if proposal.is_early { "early " } else { "" },
             block(&proposal.block.reference()),
             certificates(&proposal.block.certificates),
             proposal.block.commands,
@@ -39,7 +40,10 @@ fn message(message: &Message) -> String {
             let results: Vec<_> = report.results.iter().map(|(height, _)| height.0).collect();
             format!("report of {} batches and the results {results:?}", report.batches.len())
         }
-        Message::PollAnswer(_, highest) => format!("answer to a poll: {}", certificates(highest)),
+        Message::Wake(highest) => format!("a call for a block on {}", certificates(highest)),
+        Message::PollAnswer(_, highest, _) => {
+            format!("answer to a poll: {}", certificates(highest))
+        }
         Message::End(proof) => format!("the proof of the end at {}", block(&proof.qc.block)),
         Message::HandedOver(_) => "the proof that it may stop".into(),
         Message::Origin(_) => "the first committee".into(),
@@ -51,6 +55,9 @@ fn message(message: &Message) -> String {
             format!("blocks from {oldest} on, and {} endorsements", endorsements.len())
         }
         Message::Poll(_)
+        | Message::GetProposal(_)
+        | Message::Alive
+        | Message::Goodbye
         | Message::Lease(_)
         | Message::Mark(_)
         | Message::Marked(..)

@@ -30,7 +30,7 @@ pub const FOLLOWER: usize = 4;
 pub const FALSE_SIGNATURE: Signature = Signature([7; 64]);
 /// The default `view_timeout` and `idle_interval`, in milliseconds.
 pub const TIMEOUT: u64 = 1000;
-pub const IDLE: u64 = 500;
+pub const IDLE: u64 = 60_000;
 
 /// One node's surroundings: every member is connected, and the chain is at its genesis.
 pub struct Fixture {
@@ -114,7 +114,17 @@ impl Fixture {
             proposal_due: Duration::ZERO,
         };
         let is_signing = *is_open && config.me.is_some();
-        ChainInfo { config, lineage, links, tree, highest, round, is_open: *is_open, is_signing }
+        ChainInfo {
+            config,
+            lineage,
+            links,
+            tree,
+            highest,
+            round,
+            is_open: *is_open,
+            is_signing,
+            last_voted: View(0),
+        }
     }
 
     /// Empties the outbox, as if every write had been synced.
@@ -260,7 +270,7 @@ impl Fixture {
     pub fn double_vote(&self, offender: usize, view: u64) -> Evidence {
         let offender = index(offender);
         let signed = [1, 2].map(|id| self.forge.vote(offender, unknown_block(view, id)));
-        Evidence { offender, kind: EvidenceKind::Votes, signed, epoch: None }
+        Evidence::new(offender, EvidenceKind::Votes, signed)
     }
 }
 

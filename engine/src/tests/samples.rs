@@ -1,77 +1,69 @@
-//! Messages and a proof of format 1. The blocks, batches, certificates and manifests in them are
-//! stored too, so every later release must read them as this one does.
+//! Frames of each wire version, and a proof. The blocks, batches, certificates and manifests in those
+//! of version 1 are stored too, so every later release must read them as this one does.
 
 use std::collections::BTreeMap;
-
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::Offence;
-use crate::chain::{Fact, Proof};
-use crate::committee::Committee;
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::api::{Lane, Offence};
+use crate::chain::{CommitProof, Fact, Manifest, Proof};
+use crate::committee::{Committee, CommitteeSpec};
 use crate::crypto::{Claim, Scheme, Statement, Verifier};
-use crate::io::Message;
-use crate::primitives::{Epoch, Transactions};
+use crate::io::{Message, NewViewMessage, Run};
+use crate::primitives::{Epoch, Signature, Transactions, encode};
 use crate::sim::{Setup, Signatures, Simulation, Tactic};
+use crate::types::{Batch, Block, Evidence};
 
 /// Each line is the name of a kind of message, or `Proof`, and its bytes in hex.
 const SAMPLES: &str = include_str!("samples-1.txt");
-const KINDS: usize = 25;
+/// The version, the epoch and the tag.
+const HEAD: usize = 11;
 
 fn samples() -> BTreeMap<&'static str, Vec<u8>> {
     let lines = SAMPLES.lines().map(|line| line.split_once(' ').unwrap());
     lines.map(|(kind, bytes)| (kind, hex::decode(bytes).unwrap())).collect()
 }
 
-fn decode(frame: &[u8]) -> (Epoch, Message) {
-    let (version, epoch, message): (u16, _, _) = borsh::from_slice(frame).unwrap();
-    assert_eq!(version, 1);
-    (epoch, message)
+/// What a frame of this kind holds, which must be written back the same.
+#[track_caller]
+fn content<T: BorshDeserialize + BorshSerialize>(kind: &str) -> T {
+    let bytes = &samples()[kind][HEAD..];
+    let content = borsh::from_slice(bytes).unwrap();
+    assert_eq!(encode(&content), bytes);
+    content
 }
 
 fn kind(message: &Message) -> String {
     format!("{message:?}").chars().take_while(char::is_ascii_alphabetic).collect()
 }
 
-fn first_committee() -> Committee {
-    let (_, Message::Origin(spec)) = decode(&samples()["Origin"]) else { panic!("not an origin") };
-    Committee::new(*spec).unwrap()
-}
-
 #[test]
-fn every_kind_of_frame_reads_as_that_kind_and_is_written_back_the_same() {
-    let mut frames = samples();
-    frames.remove("Proof");
-    assert_eq!(frames.len(), KINDS);
-    for (name, frame) in frames {
-        let (epoch, message) = decode(&frame);
-        assert_eq!((kind(&message).as_str(), &message.to_frame(epoch)[2..]), (name, &frame[2..]));
-        assert_eq!(Message::from_frame(message.lane(), &frame), Err(Offence::Malformed));
+fn a_frame_of_version_1_is_refused() {
+    for (frame, lane) in samples().values().flat_map(|frame| Lane::ALL.map(|lane| (frame, lane))) {
+        assert_eq!(Message::from_frame(lane, frame), Err(Offence::Malformed));
     }
 }
 
 /// So committee ids, block ids, batch digests and signed statements are all as they were.
 #[test]
-fn their_signatures_still_hold() {
-    let (committee, samples) = (first_committee(), samples());
+fn what_they_hold_reads_as_it_did_and_its_signatures_still_hold() {
+    let committee = Committee::new(content::<CommitteeSpec>("Origin")).unwrap();
     let mut verifier = Verifier::new(committee.clone(), Scheme::Ed25519, None);
-    let read = ["Proposal", "Batch", "NewView", "Evidence"].map(|name| decode(&samples[name]).1);
-    let [
-        Message::Proposal(proposal),
-        Message::Batch(batch),
-        Message::NewView(newview),
-        Message::Evidence(evidence),
-    ] = read
-    else {
-        panic!("not the kinds that they are named for")
-    };
+    let (block, signature): (Block, Signature) = content("Proposal");
     let (signer, statement) =
-        (committee.leader(proposal.block.view), Statement::Proposal(proposal.block.reference()));
-    assert!(verifier.one(Claim { signer, statement, signature: proposal.signature }));
-    assert!(verifier.batches([&*batch]) && evidence.verify(&committee));
-    assert!(
-        committee.indexes().any(|signer| verifier.one(Claim::newview(signer, &newview.signed)))
-    );
-    let proven = Proof::from_bytes(&samples["Proof"]).unwrap().verify(&committee).unwrap();
+        (committee.leader(block.view), Statement::Proposal(block.reference()));
+    assert!(verifier.one(Claim { signer, statement, signature }));
+    assert!(verifier.batches([&content::<Batch>("Batch")]));
+    assert!(content::<Evidence>("Evidence").verify(&committee));
+    let newview = content::<NewViewMessage>("NewView").signed;
+    assert!(committee.indexes().any(|signer| verifier.one(Claim::newview(signer, &newview))));
+    let (_, Some((blocks, qc))) = content::<(u64, Option<Run>)>("Blocks") else { panic!("no run") };
+    assert!(blocks.last().is_some_and(|last| last.reference() == qc.block) && verifier.qc(&qc));
+    assert!(content::<CommitProof>("End").verify_end(&committee, Scheme::Ed25519).is_ok());
+    assert!(content::<Arc<Manifest>>("Manifest").is_consistent());
+    let proven = Proof::from_bytes(&samples()["Proof"]).unwrap().verify(&committee).unwrap();
     assert!(matches!(proven.fact, Fact::Committed(_)) && proven.committee.epoch() == Epoch(1));
 }
 

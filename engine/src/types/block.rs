@@ -221,9 +221,9 @@ impl Block {
         self.reference
     }
 
-    /// The same block with another QC of its parent as its justify.
+    /// The same block with `qc`, which is of its parent, as its justify. Its id stays.
     pub fn with_justify(&self, qc: Arc<Qc>) -> Self {
-        assert!(self.format != BlockFormat::One && qc.block == self.parent(), "the id stays");
+        assert!(self.format != BlockFormat::One, "the id of such a block covers its justify");
         let certificates = Certificates { qc, tc: self.certificates.tc.clone() };
         Self { content: BlockContent { certificates, ..self.content.clone() }, ..*self }
     }

@@ -36,6 +36,7 @@ pub(crate) struct Qc {
 }
 
 impl Qc {
+    /// That of a genesis. In an early proposal it holds the place of the parent's.
     pub fn genesis(block: BlockRef) -> Self {
         Self { block, signers: Members::default(), signatures: Vec::new() }
     }

@@ -26,6 +26,9 @@ pub(super) fn cause(reason: &TimeoutReason, names: impl Fn(&Members) -> String) 
         }
         TimeoutReason::TimestampAhead => "the proposal's time is ahead of this node's clock".into(),
         TimeoutReason::TimestampBehind => "the proposal's time is far behind the clocks".into(),
+        TimeoutReason::LeaderSilent => "the leader is silent, so no proposal will come".into(),
+        TimeoutReason::LeaderStopped => "the leader has stopped, so no proposal will come".into(),
+        TimeoutReason::LeaderSlow => "the leader is too slow: it has used up its time".into(),
         TimeoutReason::TooFewVotes(silent) => format!("no vote came from {}", names(silent)),
     }
 }

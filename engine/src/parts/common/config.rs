@@ -16,6 +16,8 @@ pub(crate) struct EpochConfig {
     pub others: Members,
     /// The committee's timing, with this node's own settings applied.
     pub timing: Timing,
+    /// The least that a leader gains at each turn (P13).
+    pub turn_increment: Duration,
     pub scheme: Scheme,
 }
 
@@ -23,7 +25,9 @@ impl EpochConfig {
     pub fn new(committee: Committee, key: &PublicKey, options: &Options, scheme: Scheme) -> Self {
         let me = committee.index_of(key);
         let others = committee.indexes().filter(|member| Some(*member) != me).collect();
-        Self { timing: options.timing(&committee.spec().timing), committee, me, others, scheme }
+        let timing = options.timing(&committee.spec().timing);
+        let turn_increment = options.turn_increment.unwrap_or(timing.view_timeout / 10);
+        Self { committee, me, others, timing, turn_increment, scheme }
     }
 
     pub fn epoch(&self) -> Epoch {
@@ -42,6 +46,6 @@ impl EpochConfig {
     /// Whether `peers` make a quorum together with this node.
     pub fn is_quorum_with_me(&self, mut peers: Members) -> bool {
         peers.extend(self.me);
-        self.committee.weight_of(peers) >= self.committee.quorum()
+        self.committee.is_quorum(peers)
     }
 }

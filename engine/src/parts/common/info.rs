@@ -19,6 +19,15 @@ pub(crate) struct ChainInfo<'a> {
     pub is_open: bool,
     /// Whether this node is a member of the present epoch, and its record lets it sign.
     pub is_signing: bool,
+    /// The view of its last vote.
+    pub last_voted: View,
+}
+
+impl ChainInfo<'_> {
+    /// Those of the last committed block and of the highest certified one.
+    pub fn heights(self) -> (Height, Height) {
+        (self.tree.root().block.height, self.highest.qc.block.height)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -130,7 +130,20 @@ impl Notary {
     ) -> Result<(), NodeError> {
         assert!(self.record.propose(block.reference()), "S5: one proposal for a view");
         self.write_record(highest, outbox);
-        self.hold_proposal(block, outbox)
+        self.hold_proposal(block, false, outbox)
+    }
+
+    /// Proposes `block` before its parent's QC. The block is not written: one that is lost in a crash
+    /// is never signed again.
+    pub fn propose_early(
+        &mut self,
+        block: &Arc<Block>,
+        highest: &Certificates,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
+        assert!(self.record.propose_early(block.view), "S5: one early proposal for a view");
+        self.write_record(highest, outbox);
+        self.hold_proposal(block, true, outbox)
     }
 
     /// Signs the next batch. `first_unordered` is what the chain expects of the author, which is
@@ -165,7 +178,7 @@ impl Notary {
         outbox: &mut Outbox,
     ) -> Result<(), NodeError> {
         if let Some(node) = self.record.proposed.and_then(|block| tree.node(&block)) {
-            self.hold_proposal(&node.block, outbox)?;
+            self.hold_proposal(&node.block, false, outbox)?;
         }
         if let Some(block) = self.record.voted_for {
             self.hold_vote(block, outbox)?;
@@ -195,9 +208,14 @@ impl Notary {
         Ok(())
     }
 
-    fn hold_proposal(&self, block: &Arc<Block>, outbox: &mut Outbox) -> Result<(), NodeError> {
-        let signature = self.sign(Statement::Proposal(block.reference()))?;
-        outbox.hold(Held::Proposal(Proposal { block: block.clone(), signature }));
+    fn hold_proposal(
+        &self,
+        block: &Arc<Block>,
+        is_early: bool,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
+        let signature = self.sign(Statement::proposal(block.reference(), is_early))?;
+        outbox.hold(Held::Proposal(Proposal { block: block.clone(), signature, is_early }));
         Ok(())
     }
 

@@ -5,25 +5,33 @@ use std::time::Duration;
 use super::config::EpochConfig;
 use super::io::Io;
 use crate::io::{Message, RequestId};
-use crate::primitives::{Members, ValidatorIndex};
+use crate::primitives::{Members, ValidatorIndex, View};
 
 /// Any quorum shares an honest member with the voters of any certificate. So once a quorum has
 /// answered, the replica holds a QC as high as the justify of every block certified before it asked.
 pub(crate) struct Poll {
     id: RequestId,
     answered: Members,
+    /// The highest view in which any of them has voted.
+    voted: View,
     last_sent: Option<Duration>,
 }
 
 impl Poll {
-    /// `own` is this node, if it can answer for itself.
-    pub fn new(own: Option<ValidatorIndex>, io: &mut Io) -> Self {
-        Self { id: io.fresh_id(), answered: own.into_iter().collect(), last_sent: None }
+    /// `own` is this node and the view of its last vote, if it can answer for itself.
+    pub fn new(own: Option<(ValidatorIndex, View)>, io: &mut Io) -> Self {
+        let (answered, voted) = own.map(|(me, voted)| (me.into(), voted)).unwrap_or_default();
+        Self { id: io.fresh_id(), answered, voted, last_sent: None }
+    }
+
+    /// Once a quorum has answered: no block of a later view was certified when the poll began.
+    pub fn voted(&self) -> View {
+        self.voted
     }
 
     /// Asks those who have not answered, twice in a `timeout`, and tells whether a quorum has.
     pub fn run(&mut self, config: &EpochConfig, timeout: Duration, io: &mut Io) -> bool {
-        if config.committee.weight_of(self.answered) >= config.committee.quorum() {
+        if config.committee.is_quorum(self.answered) {
             return true;
         }
         if self.last_sent.is_none_or(|sent| io.clock.is_due(sent + timeout / 2)) {
@@ -39,9 +47,10 @@ impl Poll {
     }
 
     /// Counts an answer whose certificates have been taken.
-    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId) {
+    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId, voted: View) {
         if id == self.id {
             self.answered.insert(from);
+            self.voted = self.voted.max(voted);
         }
     }
 }

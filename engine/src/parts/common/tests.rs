@@ -92,19 +92,19 @@ fn a_signer_that_fails_stops_the_node_and_nothing_is_held() {
 fn a_poll_asks_the_silent_again_and_counts_only_answers_to_itself() {
     let f = Fixture::new(ME);
     let mut io = f.io();
-    let mut poll = Poll::new(f.config.me, &mut io);
+    let mut poll = Poll::new(Some((index(ME), View(1))), &mut io);
     let mut run = |poll: &mut Poll, now| {
         io.clock.begin_step(at(now));
         (poll.run(&f.config, ms(TIMEOUT), &mut io), f.take(&mut io).sent)
     };
     let (false, sent) = run(&mut poll, 0) else { panic!("nobody has answered") };
     let [(_, Message::Poll(id))] = sent[..] else { panic!("{sent:?}") };
-    poll.note_answer(index(0), id);
-    poll.note_answer(index(1), id + 1);
+    poll.note_answer(index(0), id, View(2));
+    poll.note_answer(index(1), id + 1, View(9));
     assert_eq!(run(&mut poll, TIMEOUT / 2 - 1), (false, vec![]));
     assert_eq!(run(&mut poll, TIMEOUT / 2), (false, vec![(members([1, 2]), Message::Poll(id))]));
-    poll.note_answer(index(1), id);
-    assert_eq!(run(&mut poll, TIMEOUT), (true, vec![]));
+    poll.note_answer(index(1), id, View(0));
+    assert_eq!((run(&mut poll, TIMEOUT), poll.voted()), ((true, vec![]), View(2)));
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub(super) struct BlockStore {
     highest: Certificates,
     tree: Tree,
     own: OwnSignatures,
+    /// The view of the highest TC that it has had. A QC of that view takes it out of `highest`.
+    timed_out: Option<View>,
 }
 
 /// The highest views of this validator's own signatures in the certificates that came lately.
@@ -30,7 +32,8 @@ pub(super) struct OwnSignatures {
 impl BlockStore {
     pub fn new(config: EpochConfig, genesis: BlockRef, highest: Certificates, tree: Tree) -> Self {
         let verifier = Verifier::new(config.committee.clone(), config.scheme, Some(genesis));
-        Self { config, verifier, highest, tree, own: OwnSignatures::default() }
+        let timed_out = highest.tc.as_ref().map(|tc| tc.view);
+        Self { config, verifier, highest, tree, own: OwnSignatures::default(), timed_out }
     }
 
     pub fn highest(&self) -> &Certificates {
@@ -43,6 +46,16 @@ impl BlockStore {
 
     pub fn verifier(&mut self) -> &mut Verifier {
         &mut self.verifier
+    }
+
+    /// Whether it has had a TC for `view` or a later one.
+    pub fn has_timed_out(&self, view: View) -> bool {
+        self.timed_out >= Some(view)
+    }
+
+    pub fn qc_of(&self, block: &BlockRef) -> Option<Arc<Qc>> {
+        let highest = Some(&self.highest.qc).filter(|qc| qc.block == *block);
+        highest.or_else(|| self.tree.node(block)?.qc.as_ref()).cloned()
     }
 
     pub fn take_own_signatures(&mut self) -> OwnSignatures {
@@ -68,7 +81,7 @@ impl BlockStore {
         }
         self.take_qc(&theirs.qc);
         if let Some(tc) = &theirs.tc {
-            self.highest.raise_tc(tc);
+            self.raise_tc(tc);
             let mut newviews = tc.signers.iter().zip(&tc.newviews);
             if let Some((_, own)) = newviews.find(|(signer, _)| Some(*signer) == self.config.me) {
                 self.own.newview = self.own.newview.max(own.view);
@@ -103,7 +116,12 @@ impl BlockStore {
     /// Takes a TC that this replica made of verified NEWVIEWs.
     pub fn take_tc(&mut self, tc: Tc) {
         assert!(tc.qc_view() <= self.highest.qc.view(), "a NEWVIEW counts only with its QC");
-        self.highest.raise_tc(&Arc::new(tc));
+        self.raise_tc(&Arc::new(tc));
+    }
+
+    fn raise_tc(&mut self, tc: &Arc<Tc>) {
+        self.highest.raise_tc(tc);
+        self.timed_out = self.timed_out.max(Some(tc.view));
     }
 
     /// Applies the highest QC to its block, which may have come after it.

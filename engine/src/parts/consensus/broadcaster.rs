@@ -8,19 +8,22 @@ use crate::types::{Certificates, Signed};
 /// Holds the last signed messages that are safe on disk.
 pub(super) struct Broadcaster {
     others: Members,
-    proposal: Option<Proposal>,
+    /// The ordinary one and the early one.
+    proposals: [Option<Proposal>; 2],
     vote: Option<Signed>,
     newview: Option<NewViewMessage>,
 }
 
 impl Broadcaster {
     pub fn new(others: Members) -> Self {
-        Self { others, proposal: None, vote: None, newview: None }
+        Self { others, proposals: [None, None], vote: None, newview: None }
     }
 
     pub fn proposal(&mut self, proposal: Proposal, io: &mut Io) {
         io.outbox.send(self.others, Message::Proposal(proposal.clone()));
-        self.proposal = Some(proposal);
+        // A leader with two turns in a row may confirm the first after its early proposal for the second.
+        let place = usize::from(proposal.is_early);
+        self.proposals[place] = Some(proposal);
     }
 
     /// P1: votes go to everyone. Sent only to the next leader they would die with it, and the honest
@@ -38,7 +41,7 @@ impl Broadcaster {
     /// P5: the certificates, the last vote, and any proposal or NEWVIEW for a view that is still open.
     pub fn resend(&self, to: Members, highest: &Certificates, io: &mut Io) {
         io.outbox.send(to, certificates(highest, true));
-        if let Some(own) = self.proposal.as_ref().filter(|own| own.block.view > highest.entry()) {
+        for own in self.proposals.iter().flatten().filter(|own| own.block.view > highest.entry()) {
             io.outbox.send(to, Message::Proposal(own.clone()));
         }
         if let Some(vote) = self.vote {

@@ -101,6 +101,15 @@ impl EvidencePool {
         late.find(|one| !tree.ancestry(parent).any(|node| carries(&node.block, one))).cloned()
     }
 
+    /// Whether the chain lacks any.
+    pub fn is_waiting(&self) -> bool {
+        self.waiting().next().is_some()
+    }
+
+    pub fn is_against(&self, member: ValidatorIndex) -> bool {
+        self.all.contains_key(&(self.epoch, member))
+    }
+
     /// Shows what waits to those who can put it into a block.
     pub fn show(&self, members: &[PublicKey], outbox: &mut Outbox) {
         for (epoch, evidence) in self.waiting().take(SHOWN) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::broadcaster::{certificates, help_if_behind};
-use super::proposal_checks::{self, Received};
+use super::proposal_checks::Received;
 use super::state::Consensus;
 use crate::api::Offence;
 use crate::chain::CommitProof;
@@ -11,7 +11,10 @@ use crate::crypto::Claim;
 use crate::io::{Message, NewViewMessage, Proposal, Report, RequestId};
 use crate::parts::common::{Io, Note};
 use crate::primitives::{Epoch, PublicKey, ValidatorIndex, View};
-use crate::types::{Block, Certificates, Evidence, Qc, Signed};
+use crate::types::{Block, BlockRef, Certificates, Evidence, Qc, Signed};
+
+/// Votes can overtake their proposal, so it gets this part of a view timeout to arrive.
+const SEEK_DIVISOR: u32 = 16;
 
 impl Consensus {
     /// Takes a message of this epoch while it is open. A follower may only ask, or pass proofs on.
@@ -50,7 +53,32 @@ impl Consensus {
                     this.answer_poll(peer, id, io);
                     Ok(())
                 }
-                (Message::Proposal(proposal), Some(from)) => this.on_proposal(from, proposal, io),
+                (Message::Proposal(proposal), Some(from)) => {
+                    this.on_proposal(from, proposal, false, io)
+                }
+                (Message::Relayed(proposal), Some(_)) => this.on_proposal(
+                    this.config.committee.leader(proposal.block.view),
+                    proposal,
+                    true,
+                    io,
+                ),
+                (Message::GetProposal(block), Some(_)) => {
+                    this.relay(peer, block, io);
+                    Ok(())
+                }
+                (Message::Wake(highest), _) => {
+                    this.store.learn_if_useful(&highest)?;
+                    this.note_wake(highest.entry());
+                    Ok(())
+                }
+                (Message::Alive, Some(from)) => {
+                    this.presence.hear(from, io.now());
+                    Ok(())
+                }
+                (Message::Goodbye, Some(from)) => {
+                    this.presence.on_goodbye(from);
+                    Ok(())
+                }
                 (Message::Vote(vote), Some(from)) => this.on_vote(from, vote, io),
                 (Message::NewView(newview), Some(from)) => this.on_newview(from, &newview, io),
                 (Message::Evidence(evidence), _) => {
@@ -68,11 +96,11 @@ impl Consensus {
         &mut self,
         from: ValidatorIndex,
         id: RequestId,
-        theirs: &Certificates,
+        (theirs, voted): (&Certificates, View),
         io: &mut Io,
     ) -> Result<(), Offence> {
         self.watching_record(io, |this, _| this.store.learn_if_useful(theirs))?;
-        self.recovery.note_answer(from, id);
+        self.recovery.note_answer(from, id, voted);
         Ok(())
     }
 
@@ -133,6 +161,7 @@ impl Consensus {
     pub fn on_own_vote(&mut self, vote: Signed, io: &mut Io) {
         let me = self.own_index();
         self.broadcaster.vote(vote, io);
+        self.presence.on_own_vote(io.now());
         self.store.verifier().remember(Claim::vote(me, &vote));
         self.watching_record(io, |this, io| this.votes.count(me, vote, &mut this.store, io));
     }
@@ -176,7 +205,8 @@ impl Consensus {
     /// A validator that has lost its record has lost its certificates too, and cannot vouch.
     fn answer_poll(&self, peer: PublicKey, id: RequestId, io: &mut Io) {
         if self.signer().is_some() {
-            io.outbox.send_to(vec![peer], Message::PollAnswer(id, self.store.highest().clone()));
+            let (highest, voted) = (self.store.highest().clone(), self.notary.record().last_voted);
+            io.outbox.send_to(vec![peer], Message::PollAnswer(id, highest, voted));
         }
     }
 
@@ -184,12 +214,12 @@ impl Consensus {
         &mut self,
         leader: ValidatorIndex,
         proposal: Proposal,
+        is_relayed: bool,
         io: &mut Io,
     ) -> Result<(), Offence> {
         let (view, entry) = (proposal.block.view, proposal.block.entry());
-        let Self { config, proposals, store, .. } = self;
-        match proposal_checks::receive(config, leader, proposal, proposals, store)? {
-            Received::Stale => {}
+        match self.receive(leader, proposal, is_relayed)? {
+            Received::Stale | Received::Early => {}
             Received::Second(evidence) => self.report_equivocation(*evidence, io),
             Received::First(verdict) => {
                 self.pacemaker.note_view(leader, view);
@@ -200,10 +230,49 @@ impl Consensus {
         Ok(())
     }
 
+    /// Answers with the leader's own signature, at the cost of a QC's checks to the asker's budget.
+    fn relay(&mut self, peer: PublicKey, block: BlockRef, io: &mut Io) {
+        let ordinary = self.proposals.get(block.view).map(|one| (&one.block, one.signature, false));
+        let early = self.early.get(block.view).map(|one| (&one.block, one.signature, true));
+        for (held, signature, is_early) in ordinary.into_iter().chain(early) {
+            if let Some(signature) = signature.filter(|_| held.reference() == block) {
+                self.budget.charge(peer, self.config.committee.size() as u64);
+                let proposal = Proposal { block: held.clone(), signature, is_early };
+                return io.outbox.send_to(vec![peer], Message::Relayed(proposal));
+            }
+        }
+    }
+
+    /// Whether this validator could still vote for `block`, were it here.
+    pub(super) fn lacks_proposal(&self, block: &BlockRef) -> bool {
+        let is_early =
+            self.early.get(block.view).is_some_and(|one| one.block.reference() == *block);
+        block.view > self.store.highest().entry().max(self.notary.record().last_voted)
+            && self.signer().is_some()
+            && self.proposals.get(block.view).is_none()
+            && !is_early
+    }
+
+    /// P8: a peer waits for a block from `entry`.
+    fn note_wake(&mut self, entry: View) {
+        if entry == self.store.highest().entry() {
+            self.wake_asked = Some(entry);
+        }
+    }
+
     fn on_vote(&mut self, voter: ValidatorIndex, vote: Signed, io: &mut Io) -> Result<(), Offence> {
         self.pacemaker.note_view(voter, vote.block.view);
+        self.presence.on_vote(voter, vote.block.view, io.now());
         if let Some(evidence) = self.votes.on_vote(voter, vote, &mut self.store, io)? {
             self.report_equivocation(evidence, io);
+        }
+        let (committee, block) = (&self.config.committee, vote.block);
+        if self.sought.is_none_or(|(sought, _)| sought.view < block.view)
+            && self.lacks_proposal(&block)
+            && committee.exceeds_third(committee.weight_of(self.votes.voters(&block)))
+        {
+            let due = io.now() + self.config.timing.view_timeout / SEEK_DIVISOR;
+            self.sought = Some((block, Some(due)));
         }
         Ok(())
     }
@@ -222,6 +291,7 @@ impl Consensus {
             self.on_vote(from, vote, io)?;
         }
         self.on_certificates(self.config.key_of(from), &newview.highest, true, io)?;
+        self.note_wake(newview.highest.entry());
         self.pacemaker.on_newview(from, newview, &mut self.store)
     }
 

@@ -35,6 +35,9 @@ struct Round {
     timeout: Duration,
     /// Whether the leader may wait for something to order.
     idle: bool,
+    /// Since when this node has needed a block meanwhile, and when the leader was told to stop waiting.
+    need_since: Option<Duration>,
+    woken: Option<Duration>,
     /// Whether the deadline has passed.
     expired: bool,
     /// Whether a NEWVIEW has been counted since they were last added up.
@@ -69,6 +72,8 @@ impl Round {
             view: entry.next(),
             timeout,
             idle: true,
+            need_since: None,
+            woken: None,
             expired: false,
             has_newviews: true,
             last_rebroadcast: now,
@@ -90,8 +95,9 @@ impl Pacemaker {
     }
 
     pub fn round(&self) -> RoundInfo {
-        let Round { entry, view, timeout, parent, entered, idle, .. } = self.round;
-        let proposal_due = entered + self.config.timing.idle_interval * u32::from(idle);
+        let Round { entry, view, timeout, parent, entered, idle, woken, .. } = self.round;
+        let latest = entered + self.config.timing.idle_interval * u32::from(idle);
+        let proposal_due = woken.unwrap_or(latest).clamp(entered, latest);
         RoundInfo { entry, view, timeout, has_parent: parent.is_some(), proposal_due }
     }
 
@@ -99,9 +105,28 @@ impl Pacemaker {
         self.round.parent
     }
 
-    /// P8: a leader with nothing to order or to commit may wait for `idle_interval`.
-    pub fn may_idle(&self) -> bool {
-        self.round.idle
+    /// P8: whether the leader may wait for `idle_interval`, and has not been woken.
+    pub fn is_asleep(&self) -> bool {
+        self.round.idle && self.round.woken.is_none() && !self.round.expired
+    }
+
+    pub fn wake(&mut self, now: Duration) {
+        self.round.woken.get_or_insert(now);
+    }
+
+    /// Gives since when this node has needed a block without a break.
+    pub fn note_need(&mut self, has_need: bool, now: Duration) -> Option<Duration> {
+        self.round.need_since = has_need.then(|| self.round.need_since.unwrap_or(now));
+        self.round.need_since
+    }
+
+    pub fn has_need(&self) -> bool {
+        self.round.need_since.is_some()
+    }
+
+    /// Whether the round has lasted for this part of a view timeout.
+    pub fn has_lasted(&self, divisor: u32, io: &mut Io) -> bool {
+        io.clock.is_due(self.round.began + self.round.timeout / divisor)
     }
 
     /// P2: when the entry rises, the timers start again.
@@ -121,7 +146,7 @@ impl Pacemaker {
                 round.parent = Some(block);
                 round.view = state.in_force.next_view(committee, entry);
                 round.timeout = state.view_timeout(committee, timing, entry);
-                round.idle = state.is_idle(committee);
+                round.idle = state.is_idle(committee) && store.highest().tc.is_none();
             } else {
                 (round.parent, round.view, round.idle) = (None, entry.next(), true);
             }
@@ -144,25 +169,30 @@ impl Pacemaker {
         self.round.is_held
     }
 
-    /// The view to time out now, if any.
+    /// P3: T after the proposal was due, or 2T once one has come, however late, so that the leader and
+    /// the replicas stay aligned.
+    pub fn deadline(&self, has_proposal: bool) -> Duration {
+        self.round().proposal_due + self.round.timeout * (1 + u32::from(has_proposal))
+    }
+
+    /// The view to time out now, if any. A replica that `gives_up` does not wait for the deadline.
     ///
-    /// P3: the deadline is T after the proposal was due, or 2T once one has come, however late, so
-    /// that the leader and the replicas stay aligned. P4: the NEWVIEW covers every view that the
-    /// record has used, and goes at once for a view that more than a third have timed out.
+    /// P4: the NEWVIEW covers every view that the record has used, and goes at once for a view that
+    /// more than a third have timed out.
     pub fn due_timeout(
         &mut self,
         record: &VotingRecord,
         has_proposal: bool,
+        gives_up: bool,
         io: &mut Io,
     ) -> Option<View> {
-        let deadline =
-            self.round().proposal_due + self.round.timeout * (1 + u32::from(has_proposal));
+        let deadline = self.deadline(has_proposal);
         let round = &mut self.round;
         let mut due = None;
         if std::mem::take(&mut round.has_newviews) {
             due = self.newviews.abandoned_above(round.entry.max(record.last_newview));
         }
-        if !round.expired && io.clock.is_due(deadline) {
+        if !round.expired && (gives_up || io.clock.is_due(deadline)) {
             round.expired = true;
             due = due.max(Some(round.view.max(record.last_voted).max(record.last_newview)));
         }

@@ -4,20 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::broadcaster::certificates;
-use super::proposal_checks::adopt_orphans;
+use super::proposing::EARLY_DIVISOR;
 use super::state::Consensus;
 use crate::api::NodeError;
 use crate::chain::{Commit, CommitProof, Committed, Lineage};
 use crate::io::{Message, Stored};
 use crate::parts::common::{Io, Links};
-use crate::primitives::{Members, PublicKey, ValidatorIndex};
+use crate::primitives::{Members, PublicKey};
 use crate::types::{BatchRef, Block, ExecutionResult};
+
+/// P2: the next leader makes the QC from the votes, so it is sent one only after this part of a timeout.
+const PASS_DIVISOR: u32 = 64;
 
 impl Consensus {
     /// Brings the round up to date. Gives the execution result of a newly certified block.
     pub fn advance(&mut self, links: &Links, io: &mut Io) -> Option<ExecutionResult> {
         self.clocks.forget(self.config.others.without(links.members));
-        adopt_orphans(&self.config, &mut self.proposals, &mut self.store, io);
+        self.adopt_proposals(io);
         let advance = self.pacemaker.follow(&mut self.store, io.now());
         if self.is_open {
             self.store.look_for_fork();
@@ -25,34 +28,52 @@ impl Consensus {
         if advance.has_entered {
             self.budget.on_entry();
         }
-        if let Some(me) = self.config.me.filter(|_| advance.has_new_qc && self.is_open) {
-            self.pass_on_certificates(me, advance.has_entered, links, io);
+        if advance.has_new_qc && self.config.me.is_some() && self.is_open {
+            self.pass_on_certificates(advance.has_entered, links, io);
         }
         advance.certified
     }
 
-    /// P2: a new QC goes to the next leader. A TC, or a QC whose block is missing, goes to everyone.
-    fn pass_on_certificates(
-        &self,
-        me: ValidatorIndex,
-        has_entered: bool,
-        links: &Links,
-        io: &mut Io,
-    ) {
+    /// P2: a TC, or a QC whose block is missing, goes to everyone. Another QC is for the next leader.
+    fn pass_on_certificates(&mut self, has_entered: bool, links: &Links, io: &mut Io) {
         let (highest, round) = (self.store.highest(), self.pacemaker.round());
         let has_tc = highest.tc.is_some();
-        if !round.has_parent || (has_entered && has_tc) {
+        self.owes_qc = round.has_parent && !(has_entered && has_tc);
+        if !self.owes_qc {
             io.outbox.send(self.config.others, certificates(highest, has_tc));
-        } else if self
-            .proposals
-            .get(round.view)
-            .is_none_or(|seen| seen.block.parent() != highest.qc.block)
-        {
-            let leader = Members::from(self.config.committee.leader(round.view));
-            io.outbox.send(leader.without(me), certificates(highest, false));
         }
         // Followers get nothing else unasked. They fetch what a certificate shows them to lack.
         io.outbox.send_to(links.followers.clone(), certificates(highest, false));
+    }
+
+    /// P2, P11: the leader is sent the QC if it shows no sign of having it.
+    fn pass_qc_to_leader(&mut self, io: &mut Io) {
+        let (highest, view) = (self.store.highest(), self.pacemaker.round().view);
+        let leader = self.config.committee.leader(view);
+        let seen = self.proposals.get(view).filter(|seen| seen.block.parent() == highest.qc.block);
+        self.owes_qc &=
+            Some(leader) != self.config.me && seen.is_none_or(|one| one.signature.is_none());
+        let divisor = if seen.is_some() { EARLY_DIVISOR } else { PASS_DIVISOR };
+        if self.owes_qc && self.pacemaker.has_lasted(divisor, io) {
+            self.owes_qc = false;
+            io.outbox.send(leader, certificates(highest, false));
+        }
+    }
+
+    /// P11: asks the voters for a proposal that its leader has kept from this replica.
+    fn seek_proposal(&mut self, io: &mut Io) {
+        let Some((block, Some(due))) = self.sought else { return };
+        let is_lacking = self.lacks_proposal(&block);
+        if !is_lacking || io.clock.is_due(due) {
+            self.sought = Some((block, None));
+            let voters = if is_lacking { self.votes.voters(&block) } else { Members::default() };
+            io.outbox.send(voters, Message::GetProposal(block));
+        }
+    }
+
+    /// P12: shows that this validator is able to lead.
+    pub fn beat(&mut self, links: &Links, io: &mut Io) {
+        self.presence.beat(links, io);
     }
 
     /// The proof that the epoch has ended, if this replica's own certificates are the first to show it.
@@ -81,6 +102,7 @@ impl Consensus {
             io.wake_in(Duration::ZERO);
         }
         self.proposals.forget_up_to(node.block.view);
+        self.early.forget_up_to(node.block.view);
         self.recovery.check_payload(&node.block.payload, &mut self.notary, &self.store, io);
         self.evidence.on_commit(&node.block, &node.state, self.store.verifier(), &mut io.outbox);
 
@@ -105,6 +127,7 @@ impl Consensus {
     pub fn skip_to(&mut self, commit: &Commit) -> Vec<BatchRef> {
         assert_eq!(commit.epoch, self.config.epoch());
         self.proposals.forget_up_to(commit.state.block.view);
+        self.early.forget_up_to(commit.state.block.view);
         self.store.skip_to(commit)
     }
 
@@ -147,6 +170,8 @@ impl Consensus {
         if !self.is_open {
             return;
         }
+        self.pass_qc_to_leader(io);
+        self.seek_proposal(io);
         let highest = self.store.highest();
         if self.pacemaker.is_rebroadcast_due(io) {
             self.budget.renew();

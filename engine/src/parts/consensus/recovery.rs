@@ -42,8 +42,8 @@ impl Recovery {
         self.wait.bound
     }
 
-    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId) {
-        self.wait.poll.iter_mut().for_each(|poll| poll.note_answer(from, id));
+    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId, voted: View) {
+        self.wait.poll.iter_mut().for_each(|poll| poll.note_answer(from, id, voted));
     }
 
     /// Polls the others for how far it can have got, and signs again after a QC above that.
@@ -60,8 +60,9 @@ impl Recovery {
         if wait.bound.is_none() {
             let is_first = wait.poll.is_none();
             if wait.poll.get_or_insert_with(|| Poll::new(None, io)).run(&self.config, timeout, io) {
-                // One entry that the quorum may not have heard of, and a vote from that entry.
-                let reach = 2 * (self.config.committee.longest_skip() + 1);
+                // One entry that the quorum may not have heard of, a vote from that entry, and an early
+                // proposal on the block of that vote.
+                let reach = 3 * (self.config.committee.longest_skip() + 1);
                 wait.bound = Some(View(highest.entry().0.saturating_add(reach)));
                 wait.poll = None;
             }

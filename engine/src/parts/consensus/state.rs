@@ -7,9 +7,11 @@ use super::block_store::BlockStore;
 use super::broadcaster::Broadcaster;
 use super::budget::Budget;
 use super::evidence::EvidencePool;
+use super::leader_clocks::LeaderClocks;
 use super::pacemaker::Pacemaker;
+use super::presence::Presence;
 use super::recovery::Recovery;
-use super::tally::{Clocks, Proposals, Seen, Stage};
+use super::tally::{Clocks, EarlyProposals, Proposals, Seen, Stage};
 use super::vote_collector::VoteCollector;
 use crate::api::NodeError;
 use crate::chain::{ChainState, Lineage, Node, Tree};
@@ -28,12 +30,21 @@ pub(crate) struct Consensus {
     pub(super) store: BlockStore,
     pub(super) pacemaker: Pacemaker,
     pub(super) proposals: Proposals,
+    pub(super) early: EarlyProposals,
     pub(super) votes: VoteCollector,
+    pub(super) presence: Presence,
+    pub(super) leader_clocks: LeaderClocks,
     pub(super) clocks: Clocks,
     pub(super) evidence: EvidencePool,
     pub(super) recovery: Recovery,
     pub(super) broadcaster: Broadcaster,
     pub(super) budget: Budget,
+    /// Whether the next leader has yet to be sent the highest QC (P2).
+    pub(super) owes_qc: bool,
+    /// The entry from which a peer has said that it waits for a block (P8).
+    pub(super) wake_asked: Option<View>,
+    /// The last block that got over a third of the votes in its absence, and when to ask for it.
+    pub(super) sought: Option<(BlockRef, Option<Duration>)>,
     /// While it is adrift, when to ask again whether a peer has another history.
     pub(super) next_comparison: Option<Duration>,
 }
@@ -64,12 +75,18 @@ impl Consensus {
             pacemaker,
             store,
             proposals: Proposals::default(),
+            early: EarlyProposals::default(),
             votes: VoteCollector::new(config.clone()),
+            presence: Presence::new(config.clone(), io.now()),
+            leader_clocks: LeaderClocks::new(config.clone()),
             clocks: Clocks::new(config.committee.clone()),
             evidence,
             recovery: Recovery::new(config.clone(), sign_without_record),
             broadcaster: Broadcaster::new(config.others),
             budget: Budget::new(&config.committee),
+            owes_qc: false,
+            wake_asked: None,
+            sought: None,
             next_comparison: None,
             config,
         }
@@ -96,6 +113,7 @@ impl Consensus {
             round: self.pacemaker.round(),
             is_open: self.is_open,
             is_signing: self.signer().is_some(),
+            last_voted: self.notary.record().last_voted,
         }
     }
 
@@ -137,17 +155,9 @@ impl Consensus {
         orphans.map(|block| &block.certificates.qc)
     }
 
-    /// Whether the leader may be waiting, for something to order or for execution.
+    /// Whether no vote is about to be sent, since the leader has yet to propose.
     pub fn is_idling(&self) -> bool {
-        (self.pacemaker.may_idle() || self.pacemaker.is_held())
-            && self.proposal_of_round().is_none()
-    }
-
-    /// Who will choose the next payload.
-    pub fn next_proposer(&self) -> ValidatorIndex {
-        let (committee, view) = (&self.config.committee, self.pacemaker.round().view);
-        let parent = self.parent().filter(|_| self.proposal_of_round().is_some());
-        committee.leader(parent.map_or(view, |parent| parent.in_force.next_view(committee, view)))
+        self.proposal_of_round().is_none()
     }
 
     /// `Some` while this member waits to sign again, with the view that it waits for once that is known.
@@ -174,6 +184,12 @@ impl Consensus {
         self.store.tree().state(&self.pacemaker.parent()?)
     }
 
+    /// Whether a validly signed proposal has come for the present entry.
+    pub(super) fn has_proposal(&self) -> bool {
+        let entry = self.pacemaker.round().entry;
+        self.proposal_of_round().is_some_and(|seen| seen.block.entry() == entry)
+    }
+
     pub(super) fn proposal_of_round(&self) -> Option<&Seen> {
         let RoundInfo { entry, view, .. } = self.pacemaker.round();
         self.proposals.of_round(entry, view)
@@ -182,9 +198,9 @@ impl Consensus {
 
 #[cfg(any(test, feature = "sim"))]
 impl Consensus {
-    /// How many votes it holds, and how many proposals that are not in the tree.
+    /// How many votes it holds, and how many proposals of either kind that are not in the tree.
     pub fn sizes(&self) -> (usize, usize) {
-        (self.votes.size(), self.proposals.unproven().count())
+        (self.votes.size(), self.proposals.unproven().count().max(self.early.all().count()))
     }
 
     /// How many signatures it has checked in this epoch, those of batches apart.

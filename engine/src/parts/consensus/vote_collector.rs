@@ -9,7 +9,7 @@ use crate::chain::ChainState;
 use crate::crypto::Claim;
 use crate::parts::common::{EpochConfig, Io, Note};
 use crate::primitives::{Members, ValidatorIndex, View};
-use crate::types::{BlockRef, Evidence, EvidenceKind, Signed};
+use crate::types::{BlockRef, Evidence, EvidenceKind, Qc, Signed};
 
 /// Votes are counted unchecked, and those that make a QC are checked together.
 pub(super) struct VoteCollector {
@@ -49,13 +49,8 @@ impl VoteCollector {
                 return Err(Offence::Signature);
             }
             if self.check(voter, earlier, store, io) {
-                let (kind, signed) = (EvidenceKind::Votes, [earlier, vote]);
-                return Ok((earlier.block != vote.block).then_some(Evidence {
-                    offender: voter,
-                    kind,
-                    signed,
-                    epoch: None,
-                }));
+                let evidence = Evidence::new(voter, EvidenceKind::Votes, [earlier, vote]);
+                return Ok((earlier.block != vote.block).then_some(evidence));
             }
         }
         self.count(voter, vote, store, io);
@@ -70,16 +65,29 @@ impl VoteCollector {
         io: &mut Io,
     ) {
         self.votes.insert(voter, vote);
+        if vote.block.view > store.highest().qc.view() {
+            self.certify(&vote.block, store, io);
+        }
+    }
+
+    /// Makes the QC of `block`, if a quorum's votes for it hold.
+    pub fn certify(
+        &mut self,
+        block: &BlockRef,
+        store: &mut BlockStore,
+        io: &mut Io,
+    ) -> Option<Arc<Qc>> {
         let before = store.verifier().checks();
-        if vote.block.view > store.highest().qc.view() && !self.try_qc(&vote.block, store) {
-            for voter in self.votes.voters(&vote.block).iter() {
-                if let Some(vote) = self.votes.of(voter, vote.block.view) {
+        let qc = self.try_qc(block, store).unwrap_or_else(|_| {
+            for voter in self.votes.voters(block).iter() {
+                if let Some(vote) = self.votes.of(voter, block.view) {
                     self.check(voter, vote, store, io);
                 }
             }
-            self.try_qc(&vote.block, store);
-        }
+            self.try_qc(block, store).ok()?
+        });
         self.quorum_checks += store.verifier().checks() - before;
+        qc
     }
 
     /// The latest vote of `voter` below `view`, if it holds.
@@ -117,9 +125,11 @@ impl VoteCollector {
         self.votes.size()
     }
 
-    /// Makes a QC if a quorum has voted. False if one of those votes is false.
-    fn try_qc(&self, block: &BlockRef, store: &mut BlockStore) -> bool {
-        self.votes.quorum(block).is_none_or(|qc| store.learn_qc(&Arc::new(qc)).is_ok())
+    /// Makes a QC if a quorum has voted. Fails if one of those votes is false.
+    fn try_qc(&self, block: &BlockRef, store: &mut BlockStore) -> Result<Option<Arc<Qc>>, Offence> {
+        let qc = self.votes.quorum(block).map(Arc::new);
+        qc.iter().try_for_each(|qc| store.learn_qc(qc))?;
+        Ok(qc)
     }
 
     /// Tells whether a vote that was counted unchecked holds, and drops it if not.

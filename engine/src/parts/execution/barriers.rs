@@ -1,8 +1,10 @@
 //! Barriers, with which any node can serve linearizable reads without ordering them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use crate::api::{Receipt, SubmitError};
+use crate::chain::ChainState;
 use crate::io::{Output, RequestId, Ticket};
 use crate::parts::common::{ChainInfo, Io, Poll};
 use crate::primitives::{Height, ValidatorIndex, View};
@@ -15,9 +17,32 @@ pub(super) struct Barriers {
     /// They came after the present poll began, so it is not fresh for them.
     next: Vec<Ticket>,
     polling: Option<(Poll, Vec<Ticket>)>,
-    /// They wait for the commit of a block of this view or a later one.
-    committing: VecDeque<(View, Ticket)>,
+    committing: VecDeque<(Heard, Ticket)>,
     applying: VecDeque<(Height, Ticket)>,
+}
+
+/// What a poll has shown.
+#[derive(Clone, Copy)]
+struct Heard {
+    /// The view of the highest QC.
+    certified: View,
+    /// The highest view with a vote.
+    voted: View,
+}
+
+impl Heard {
+    /// Whether all that was committed anywhere before the poll is committed here. It is once the block
+    /// of that QC is. But an idle chain never commits its last block, so it is enough that a direct block
+    /// is certified, above which nobody had voted: no QC could then have committed more than its parent.
+    fn is_committed(self, ChainInfo { tree, highest, .. }: ChainInfo<'_>) -> bool {
+        let root = tree.root().block;
+        let is_last = |top: &Arc<ChainState>| {
+            top.block.view >= self.voted
+                && top.anchor == root
+                && top.block.height == root.height.next()
+        };
+        self.certified <= root.view || tree.state(&highest.qc.block).is_some_and(is_last)
+    }
 }
 
 impl Barriers {
@@ -39,28 +64,34 @@ impl Barriers {
         }
     }
 
-    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId) {
-        self.polling.iter_mut().for_each(|(poll, _)| poll.note_answer(from, id));
+    pub fn note_answer(&mut self, from: ValidatorIndex, id: RequestId, voted: View) {
+        self.polling.iter_mut().for_each(|(poll, _)| poll.note_answer(from, id, voted));
+    }
+
+    /// Whether any waits for a commit.
+    pub fn need_block(&self) -> bool {
+        !self.committing.is_empty()
     }
 
     /// Polls a quorum, and lets a waiter pass once the highest QC that it heard of is applied.
     pub fn step(&mut self, applied: Height, chain: ChainInfo<'_>, io: &mut Io) {
         while chain.is_open && (self.polling.is_some() || !self.next.is_empty()) {
             let (poll, tickets) = self.polling.get_or_insert_with(|| {
-                let own = chain.config.me.filter(|_| chain.is_signing);
+                let own =
+                    chain.config.me.filter(|_| chain.is_signing).map(|me| (me, chain.last_voted));
                 (Poll::new(own, io), std::mem::take(&mut self.next))
             });
             if !poll.run(chain.config, chain.round.timeout, io) {
                 break;
             }
-            let view = chain.highest.qc.view();
-            self.committing.extend(tickets.iter().map(|ticket| (view, *ticket)));
+            let heard = Heard { certified: chain.highest.qc.view(), voted: poll.voted() };
+            self.committing.extend(tickets.iter().map(|ticket| (heard, *ticket)));
             self.polling = None;
         }
 
         let root = chain.tree.root().block;
         while let Some((_, ticket)) =
-            self.committing.pop_front_if(|(view, _)| chain.is_open && *view <= root.view)
+            self.committing.pop_front_if(|(heard, _)| chain.is_open && heard.is_committed(chain))
         {
             self.applying.push_back((root.height, ticket));
         }

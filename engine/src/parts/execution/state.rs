@@ -7,10 +7,10 @@ use super::barriers::Barriers;
 use super::pace::Pace;
 use super::results::Results;
 use crate::api::{Event, NodeError};
-use crate::chain::{Cadence, ChainState, Committed, Manifest, NextCommittee};
+use crate::chain::{Cadence, ChainState, Committed, Manifest, NextCommittee, Tree};
 use crate::io::{Executed, Job, Output, RequestId, Ticket};
 use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io, Need, Supply};
-use crate::primitives::{Digest, Height, ValidatorIndex};
+use crate::primitives::{Digest, Height, ValidatorIndex, View};
 use crate::types::{Batch, ExecutionResult};
 
 /// What may wait for the application in memory. The rest waits on disk.
@@ -30,6 +30,8 @@ pub(crate) struct Execution {
     is_restoring: bool,
     /// Applied blocks whose submitters have yet to be answered. They wait only under X5.
     unanswered: VecDeque<Executed>,
+    /// Leaders go on until a committed block certifies the result of this height or a later one (P8).
+    awaited: Height,
     pace: Pace,
     /// Whether one could not read its input, so that those after it come back undone.
     is_blocked: bool,
@@ -56,6 +58,7 @@ impl Execution {
             results.reach(applied);
         }
         Self {
+            awaited: root.block.height.next(),
             durable: root,
             applied: applied.height,
             dispatched: applied.height,
@@ -79,6 +82,7 @@ impl Execution {
             next_committee: None,
             barriers: std::mem::take(&mut self.epoch.barriers).for_next_epoch(),
         };
+        self.awaited = root.block.height.next();
         self.durable = root;
     }
 
@@ -102,6 +106,26 @@ impl Execution {
     /// The result for a child of `parent`, which does not pass over that of a `snapshot`.
     pub fn choose(&self, parent: &ChainState, snapshot: Option<Height>) -> ExecutionResult {
         self.epoch.results.choose(parent, snapshot)
+    }
+
+    /// P8: whether a child of `parent` with `result` would help to get a result that matters certified and
+    /// committed. Those are of a block with content, of a `snapshot`, of a naming, and the first after a start.
+    pub fn needs_block(
+        &self,
+        (parent, result): (&ChainState, &ExecutionResult),
+        snapshot: Option<Height>,
+        tree: &Tree,
+    ) -> bool {
+        let named = self.epoch.next_committee.as_ref().map(|next| next.height);
+        let committed = tree.state(&parent.anchor).unwrap_or(tree.root()).result.height;
+        [Some(self.awaited), snapshot, named].into_iter().flatten().any(|awaited| {
+            committed < awaited && (result.height >= awaited || parent.anchor.height < awaited)
+        })
+    }
+
+    /// Whether a barrier waits for a commit.
+    pub fn has_waiting_barrier(&self) -> bool {
+        self.epoch.barriers.need_block()
     }
 
     /// The committee that the application has named, as of the last time that it was level.
@@ -148,6 +172,10 @@ impl Execution {
     ) {
         assert_eq!(committed.block.parent(), self.durable.block, "commits are synced in order");
         self.durable = committed.commit.state.clone();
+        let block = &committed.block;
+        if !(block.payload.is_empty() && block.commands.is_empty() && block.evidence.is_empty()) {
+            self.awaited = committed.height();
+        }
         if self.next_job() == Some(committed.height()) && !is_paused {
             self.apply(committed.height(), Some((committed, batches)), chain, io);
         }
@@ -257,8 +285,8 @@ impl Execution {
         self.epoch.barriers.add(ticket, io);
     }
 
-    pub fn on_poll_answer(&mut self, from: ValidatorIndex, id: RequestId) {
-        self.epoch.barriers.note_answer(from, id);
+    pub fn on_poll_answer(&mut self, from: ValidatorIndex, id: RequestId, voted: View) {
+        self.epoch.barriers.note_answer(from, id, voted);
     }
 
     pub fn pass_barriers(&mut self, chain: ChainInfo<'_>, io: &mut Io) {

@@ -24,6 +24,8 @@ pub(crate) struct Observed<'a> {
     pub is_far_behind: bool,
     /// The members that this node's batches do not reach in any time that a client would wait.
     pub backed_up: Members,
+    /// Whether it waits for no block, and hears a quorum that could make one.
+    pub is_at_rest: bool,
     pub is_retired: bool,
     pub has_twin: bool,
     pub disagreement: Option<Disagreement>,
@@ -38,6 +40,8 @@ pub(crate) struct Health {
     all_transactions: u64,
     started: Duration,
     last_commit: Option<Duration>,
+    /// When it last committed a block or was at rest.
+    last_well: Option<Duration>,
     last_report: Duration,
     /// Committed since the last report.
     blocks: u64,
@@ -73,7 +77,7 @@ impl Health {
     ) {
         assert_eq!(committed.block.parent(), parent.block, "commits are counted in order");
         announce(committed, &parent.after, &config.committee.spec().suspension, &mut io.outbox);
-        self.last_commit = Some(io.now());
+        (self.last_commit, self.last_well) = (Some(io.now()), Some(io.now()));
         self.blocks += 1;
         self.transactions += committed.transactions();
         self.all_transactions += committed.transactions();
@@ -88,7 +92,10 @@ impl Health {
     ) {
         assert!(seen.applied <= seen.durable.block.height, "only what is synced is applied");
         self.symptoms.measure(seen.durable.block.height, seen.applied, seen.chain, io);
-        let (height, target) = heights(seen.chain);
+        if seen.is_at_rest {
+            self.last_well = Some(io.now());
+        }
+        let (height, target) = seen.chain.heights();
         if seen.is_catching_up && self.gap.is_none() {
             self.gap = Some((io.now(), target.above(height)));
             io.outbox.event(Event::CatchingUp { height, target, estimate: None });
@@ -110,12 +117,12 @@ impl Health {
     }
 
     fn report(&mut self, seen: Observed<'_>, leads: &[(ValidatorIndex, i128)], io: &mut Io) {
-        let (chain, now, (height, target)) = (seen.chain, io.now(), heights(seen.chain));
+        let (chain, now, (height, target)) = (seen.chain, io.now(), seen.chain.heights());
         let interval = now - std::mem::replace(&mut self.last_report, now);
         let blocks = std::mem::take(&mut self.blocks);
         let transactions = std::mem::take(&mut self.transactions);
         let since = now - self.last_commit.unwrap_or(self.started);
-        let is_stalled = since >= healthy_interval(chain.config);
+        let is_stalled = now - self.last_well.unwrap_or(self.started) >= REPORT_INTERVAL;
         if seen.has_twin {
             io.outbox.event(Event::KeyInUse);
         } else if let Some(bound) = seen.waiting_to_sign {
@@ -186,7 +193,7 @@ impl Health {
             timeouts: self.timeouts,
             newviews_sent: self.newviews_sent,
             since_commit,
-            healthy: since_commit.is_some_and(|since| since <= healthy_interval(config))
+            healthy: self.last_well.is_some_and(|at| now.saturating_sub(at) <= REPORT_INTERVAL)
                 && !seen.is_far_behind
                 && !seen.has_twin
                 && seen.disagreement.is_none()
@@ -196,11 +203,6 @@ impl Health {
             validators: committee.indexes().map(validator).collect(),
         }
     }
-}
-
-/// Those of the last committed block and of the highest certified one.
-fn heights(chain: ChainInfo<'_>) -> (Height, Height) {
-    (chain.tree.root().block.height, chain.highest.qc.block.height)
 }
 
 fn unreachable(chain: ChainInfo<'_>) -> Members {
@@ -230,8 +232,4 @@ fn cut_off(seen: Observed<'_>) -> Option<Event> {
 fn suspended(chain: ChainInfo<'_>) -> Vec<(ValidatorIndex, Standing)> {
     let rows = chain.config.committee.indexes().zip(chain.tree.root().after.0.iter().copied());
     rows.filter(|(_, row)| row.suspended).collect()
-}
-
-fn healthy_interval(config: &EpochConfig) -> Duration {
-    REPORT_INTERVAL.max(config.timing.idle_interval * 3)
 }

@@ -133,7 +133,7 @@ impl Change {
         let before = self.reports.insert(self.key, own);
         let ready = backers(&self.reports, committee, |one| one.id == id && one.is_ready);
         // It is never taken back, so that a leader who relies on it is not blamed.
-        next.is_confirmed |= is_level && committee.weight_of(ready) >= committee.quorum();
+        next.is_confirmed |= is_level && committee.is_quorum(ready);
         own.is_confirmed = next.is_confirmed;
         self.reports.insert(self.key, own);
 
@@ -214,7 +214,7 @@ impl Change {
         };
         let confirmed =
             backers(&self.reports, present, |one| one.id == id && one.is_confirmed && agrees(one));
-        if present.weight_of(confirmed) >= present.quorum() && self.is_vouched(next.digest) {
+        if present.is_quorum(confirmed) && self.is_vouched(next.digest) {
             let result = ExecutionResult { next_committee: Some(next.digest), ..result };
             (result, Some(next.committee.spec().clone()))
         } else if self.waits_from.is_some_and(|from| now < from) {
@@ -266,5 +266,5 @@ fn backers(
 
 fn is_quorum(committee: &Committee, counts: impl Fn(&PublicKey) -> bool) -> bool {
     let members = committee.indexes().filter(|member| counts(&committee.validator(*member).key));
-    committee.weight_of(members.collect()) >= committee.quorum()
+    committee.is_quorum(members.collect())
 }

@@ -29,7 +29,7 @@ pub(super) struct Batcher {
 
 impl Batcher {
     pub fn new(EpochConfig { committee, timing, .. }: &EpochConfig) -> Self {
-        let pace = timing.view_timeout * committee.size().max(8) as u32 / PACED_BATCHES;
+        let pace = timing.view_timeout * committee.size().max(4) as u32 / PACED_BATCHES;
         Self { pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
     }
 

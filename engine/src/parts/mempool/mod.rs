@@ -4,6 +4,7 @@
 //! them to all. A block names batches by digest, each author's in order.
 
 mod batcher;
+mod doubts;
 mod payload;
 mod peak_rate;
 mod pool;

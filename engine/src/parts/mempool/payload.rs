@@ -7,11 +7,15 @@ use crate::primitives::{Members, ValidatorIndex};
 use crate::types::BatchRef;
 
 /// An author with less than this uncommitted is taken to have empty links,
-const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
+const LIGHT_AUTHOR_BYTES: usize = 128 << 10;
 /// so that a voter soon has this much of what it has not reported.
-pub(super) const LIGHT_ALLOWANCE: usize = 16 << 10;
+const LIGHT_ALLOWANCE: usize = 16 << 10;
 /// What a member may have to fetch from a leader that has a miss against it, if not just one batch.
 const CAREFUL_ALLOWANCE: usize = 256 << 10;
+
+pub(super) fn is_light(pool: &Pool, author: ValidatorIndex) -> bool {
+    pool.bytes_of(author) < LIGHT_AUTHOR_BYTES
+}
 
 /// The payload for a child of `parent`.
 ///
@@ -26,18 +30,18 @@ pub(super) fn choose(
     pool: &Pool,
     config: &EpochConfig,
     parent: &ChainState,
-    (linked, prompt): (Members, Members),
+    (linked, prompt): (Members, impl Fn(ValidatorIndex) -> bool),
     spare: impl Fn(ValidatorIndex) -> usize,
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
-    let has_quorum = |members| committee.weight_of(members) >= committee.quorum();
+    let has_quorum = |members| committee.is_quorum(members);
     let nameable = |author, next| {
         let mut first = pool.following(author, next).map(|batch| (batch, pool.holders(&batch)));
-        let is_at_once = Some(author) == config.me || prompt.contains(author);
+        let is_at_once = Some(author) == config.me || prompt(author);
         first.find(|(_, holders)| is_at_once || has_quorum(*holders))
     };
     let allowance = |author, voter| {
-        let light = LIGHT_ALLOWANCE * usize::from(pool.bytes_of(author) < LIGHT_AUTHOR_BYTES);
+        let light = LIGHT_ALLOWANCE * usize::from(is_light(pool, author));
         if Some(author) == config.me { light.max(spare(voter)) } else { light }
     };
     let is_careful = config.me.is_some_and(|me| parent.after.of(me).is_at_risk());
@@ -51,13 +55,21 @@ pub(super) fn choose(
 
     let (mut room, mut payload) = (BlockRoom::new(committee), Vec::new());
     let mut lacking = vec![0; committee.size()];
+    // Only the faulty, who are under a third, keep their batches back. So a member may also lack a
+    // share of the allowance from each light author.
+    let share = LIGHT_ALLOWANCE / ((committee.size() - 1) / 3).max(1);
+    let mut unreported = vec![0; committee.size()];
     let everyone: Members = committee.indexes().collect();
     let mut ready = everyone;
     while !heads.is_empty() {
         heads.retain_mut(|head| {
             let (batch, without) = (head.0, everyone.without(head.1));
+            let of_author = &mut unreported[batch.author.get()];
+            *of_author += batch.footprint() * usize::from(!has_quorum(head.1));
+            let is_within_share = (1..=share).contains(of_author) && is_light(pool, batch.author);
             let is_over = |voter: &ValidatorIndex| {
-                lacking[voter.get()] + batch.footprint() > allowance(batch.author, *voter)
+                !is_within_share
+                    && lacking[voter.get()] + batch.footprint() > allowance(batch.author, *voter)
             };
             let still_ready = ready.without(without.iter().filter(is_over).collect::<Members>());
             let is_too_much = needed.without(head.1).iter().any(|voter| {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::batcher::Batcher;
+use super::doubts::Doubts;
 use super::payload;
 use super::pool::Pool;
 use super::streams::Streams;
@@ -20,10 +21,6 @@ use crate::types::{Batch, BatchId, BatchRef, Block, ExecutionResult, Position};
 const ALLOWANCE_DIVISOR: u32 = 8;
 /// A batch is committed about four round trips after it was sealed. The rest is a reserve.
 const UNCOMMITTED_ROUND_TRIPS: u32 = 6;
-/// A committee is near if a quorum is within a round trip of this part of a view timeout.
-const NEAR_DIVISOR: u32 = 64;
-/// For this many view timeouts after one of its batches was fetched, an author's wait for reports.
-const DOUBT_TIMEOUTS: u32 = 64;
 
 pub(crate) struct Mempool {
     config: EpochConfig,
@@ -32,8 +29,7 @@ pub(crate) struct Mempool {
     batcher: Batcher,
     pool: Pool,
     streams: Streams,
-    /// Until when each author's batches wait for reports in any case.
-    doubted_until: Vec<Duration>,
+    doubts: Doubts,
 }
 
 impl Mempool {
@@ -70,8 +66,8 @@ impl Mempool {
         let verifier = Verifier::new(config.committee.clone(), config.scheme, None);
         let (batcher, streams) =
             (Batcher::new(&config), Streams::new(config.clone(), pool.own_end()));
-        let doubted_until = vec![Duration::ZERO; config.committee.size()];
-        Self { config, verifier, submissions, batcher, pool, streams, doubted_until }
+        let doubts = Doubts::new(&config);
+        Self { config, verifier, submissions, batcher, pool, streams, doubts }
     }
 
     /// The position after the last of one's own batches.
@@ -208,28 +204,29 @@ impl Mempool {
         }
         let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
         let spare = |peer| self.streams.spare_bytes(peer, time, now);
-        let prompt = self.prompt_authors(links, now);
+        let prompt = |author| self.is_prompt(author, now);
         payload::choose(&self.pool, &self.config, parent, (links.members, prompt), spare)
     }
 
-    /// X2: the authors whose batches a leader names without waiting for reports. They have little
-    /// uncommitted, in a committee so near that a fetch costs little, and nobody has had to fetch one.
-    pub fn prompt_authors(&self, links: &Links, now: Duration) -> Members {
-        let near = self.config.timing.view_timeout / NEAR_DIVISOR;
-        let is_near = self.streams.quorum_distance(links.members).is_some_and(|one| one <= near);
-        let is_prompt = |author: &ValidatorIndex| {
-            is_near
-                && self.doubted_until[author.get()] <= now
-                && self.pool.bytes_of(*author) <= payload::LIGHT_ALLOWANCE
-        };
-        self.config.committee.indexes().filter(is_prompt).collect()
+    /// X2: whether a leader names this author's batches without waiting for reports. It has little
+    /// uncommitted, and nobody has lately had to fetch one.
+    pub fn is_prompt(&self, author: ValidatorIndex, now: Duration) -> bool {
+        payload::is_light(&self.pool, author) && !self.doubts.is_doubted(author, now)
+    }
+
+    /// P8: whether a child of `parent` with `result` could carry a batch that a quorum holds.
+    pub fn needs_block(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
+        let committee = &self.config.committee;
+        let mut authors = committee.indexes().zip(&parent.next_batches);
+        let is_held = |batch| committee.is_quorum(self.pool.holders(&batch));
+        parent.allows_payload(committee, result)
+            && authors.any(|(author, next)| self.pool.following(author, *next).any(is_held))
     }
 
     /// A member asks for `batches`, so their authors have not sent them to everyone.
     pub fn on_request(&mut self, batches: &[BatchRef], now: Duration) {
         for batch in batches.iter().filter(|batch| self.pool.holds(batch)) {
-            self.doubted_until[batch.author.get()] =
-                now + self.config.timing.view_timeout * DOUBT_TIMEOUTS;
+            self.doubts.note_fetch(batch.author, now);
         }
     }
 
@@ -301,9 +298,10 @@ impl Mempool {
         self.pool.reportable().map(|batch| batch.id()).collect()
     }
 
-    /// F1: at each tick, asks the members whose reports are overdue what they lack.
-    pub fn tick(&mut self, links: &Links, io: &mut Io) {
-        self.streams.tick(&self.pool, links.members, io);
+    /// F1: at each tick, asks the members whose reports are overdue what they lack. It measures the
+    /// round trip to them, and to those `in_doubt`.
+    pub fn tick(&mut self, links: &Links, in_doubt: Members, io: &mut Io) {
+        self.streams.tick(&self.pool, links.members, in_doubt, io);
     }
 
     /// Asks a member whose link or epoch is new what it lacks.
@@ -322,8 +320,8 @@ impl Mempool {
         self.streams.on_marked(peer, id, wanted);
     }
 
-    pub fn on_pong(&mut self, peer: ValidatorIndex, sent: u64, now: Duration) {
-        self.streams.on_pong(peer, sent, now);
+    pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration) {
+        self.streams.on_round_trip(peer, round_trip);
     }
 
     /// The members to whom one of this node's batches has long been on its way.

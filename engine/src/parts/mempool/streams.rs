@@ -64,9 +64,8 @@ impl Streams {
     }
 
     /// Asks each of the `connected` what has arrived, if a batch has gone unreported for a tick.
-    /// While batches flow, it also measures the round trip.
-    pub fn tick(&mut self, pool: &Pool, connected: Members, io: &mut Io) {
-        let mut busy = Members::default();
+    /// It also measures the round trip to those to whom batches flow, and to the `busy`.
+    pub fn tick(&mut self, pool: &Pool, connected: Members, mut busy: Members, io: &mut Io) {
         for (&peer, stream) in self.peers.iter_mut().filter(|(peer, _)| connected.contains(**peer))
         {
             if stream.is_in_doubt(pool.first_unreported(peer)) {
@@ -97,10 +96,8 @@ impl Streams {
         self.peers.entry(peer).and_modify(|stream| stream.on_marked(id, wanted));
     }
 
-    pub fn on_pong(&mut self, peer: ValidatorIndex, sent: u64, now: Duration) {
-        if let Some(round_trip) = now.checked_sub(Duration::from_micros(sent)) {
-            self.peers.entry(peer).and_modify(|stream| stream.set_round_trip(round_trip));
-        }
+    pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration) {
+        self.peers.entry(peer).and_modify(|stream| stream.set_round_trip(round_trip));
     }
 
     /// F2: whether clients must be refused, with `unsent` bytes that are in no stream yet.
@@ -119,6 +116,9 @@ impl Streams {
             let backlog = || unsent + stream.in_flight_bytes() + queued().sum::<usize>();
             !stream.is_full(now) || backlog() < stream.window(now).max(LEAST_BACKLOG)
         };
+        if !self.taking(connected).any(|(_, stream)| stream.is_full(now)) {
+            return false;
+        }
         let (open, full): (Vec<_>, Vec<_>) =
             self.taking(connected).partition(|(_, stream)| has_room(stream));
         if full.is_empty() {

@@ -1,6 +1,6 @@
 //! Progress reports: when to tell which peer of the batches and results that this node has.
 //!
-//! X2: a leader names another's batch, or a newer result, only once a quorum has reported it.
+//! X2: a leader proposes a large batch, or a newer result, only once a quorum has reported it.
 
 #[cfg(test)]
 mod tests;
@@ -17,6 +17,8 @@ use crate::types::BatchId;
 
 /// News waits for a vote to go with for no more than this part of a view timeout.
 const PATIENCE_DIVISOR: u32 = 8;
+/// A result waits for this part, while no vote is in sight. Another transaction may well come first.
+const RESULT_DIVISOR: u32 = 32;
 
 /// There is one for each epoch.
 pub(crate) struct Reports {
@@ -25,15 +27,15 @@ pub(crate) struct Reports {
     news: Report,
     /// Since when that has waited.
     since: Option<Duration>,
-    /// How many of its batches a leader has been told of already.
-    told: usize,
+    /// Whether it has a batch that no leader names unreported.
+    is_urgent: bool,
     /// The run from which each peer's reports came.
     runs: BTreeMap<ValidatorIndex, RunId>,
 }
 
 impl Reports {
     pub fn new(run: RunId) -> Self {
-        Self { run, news: Report::default(), since: None, told: 0, runs: BTreeMap::new() }
+        Self { run, news: Report::default(), since: None, is_urgent: false, runs: BTreeMap::new() }
     }
 
     pub fn for_next_epoch(&self) -> Self {
@@ -62,17 +64,10 @@ impl Reports {
         self.runs.keys().copied().collect()
     }
 
-    pub fn add_batches(&mut self, batches: Vec<BatchId>) {
+    /// They are `urgent` if a leader may be waiting to hear of them.
+    pub fn add_batches(&mut self, batches: Vec<BatchId>, is_urgent: bool) {
+        self.is_urgent |= is_urgent && !batches.is_empty();
         self.news.batches.extend(batches);
-    }
-
-    /// Adds batches that no leader waits to hear of, so that they go with the next vote.
-    pub fn add_quietly(&mut self, batches: Vec<BatchId>) {
-        let is_all_told = self.told == self.news.batches.len();
-        self.add_batches(batches);
-        if is_all_told {
-            self.told = self.news.batches.len();
-        }
     }
 
     pub fn add_result(&mut self, result: Option<(Height, Digest)>) {
@@ -83,31 +78,21 @@ impl Reports {
         !self.news.batches.is_empty() || !self.news.results.is_empty()
     }
 
-    /// While blocks follow each other, only the `next_proposer` is in a hurry for news. The others
-    /// get it with the next vote, where it costs no packet of its own.
-    pub fn send_urgent(
-        &mut self,
-        is_idling: bool,
-        next_proposer: ValidatorIndex,
-        chain: ChainInfo<'_>,
-        io: &mut Io,
-    ) {
-        assert!(self.told <= self.news.batches.len(), "news is only added to, or sent whole");
+    /// News goes with the next vote, where it costs no packet of its own. It goes sooner if the chain
+    /// `is_idling`, since the leader may be waiting for it.
+    pub fn send_due(&mut self, is_idling: bool, chain: ChainInfo<'_>, io: &mut Io) {
         let since = *self.since.get_or_insert(io.now());
-        let patience = chain.config.timing.view_timeout / PATIENCE_DIVISOR;
-        if is_idling || io.clock.is_due(since + patience) {
-            return self.send_news(chain, io);
-        }
-        let told = std::mem::replace(&mut self.told, self.news.batches.len());
-        let batches = self.news.batches[told..].to_vec();
-        if !batches.is_empty() && Some(next_proposer) != chain.config.me {
-            self.send(next_proposer.into(), Report { batches, ..Report::default() }, chain, io);
+        let has_result = is_idling && !self.news.results.is_empty();
+        let patience = chain.config.timing.view_timeout
+            / if has_result { RESULT_DIVISOR } else { PATIENCE_DIVISOR };
+        if (is_idling && self.is_urgent) || io.clock.is_due(since + patience) {
+            self.send_news(chain, io);
         }
     }
 
     /// Tells everyone all the news.
     pub fn send_news(&mut self, chain: ChainInfo<'_>, io: &mut Io) {
-        (self.since, self.told) = (None, 0);
+        (self.since, self.is_urgent) = (None, false);
         if self.has_news() {
             let news = std::mem::take(&mut self.news);
             self.send(chain.config.others, news, chain, io);

@@ -22,30 +22,25 @@ fn told(f: &Fixture, io: &mut Io) -> Vec<(Members, usize, usize)> {
 }
 
 #[test]
-fn the_next_proposer_hears_of_each_batch_at_once_and_the_others_within_an_eighth_of_a_timeout() {
-    let f = Fixture::new(ME);
-    let (mut reports, mut io) = (Reports::new(1), f.io());
-    reports.add_result(Some(RESULT));
-    let mut step = |now, new| {
-        io.clock.begin_step(at(now));
-        reports.add_batches(batches(0, new));
-        reports.send_urgent(false, index(1), f.chain(), &mut io);
-        told(&f, &mut io)
-    };
-    assert_eq!(step(0, 2), [(members([1]), 2, 0)]);
-    assert_eq!(step(1, 1), [(members([1]), 1, 0)]);
-    assert_eq!(step(TIMEOUT / 8 - 1, 0), []);
-    assert_eq!(step(TIMEOUT / 8, 0), [(members(0..3), 3, 1)]);
-    assert!(!reports.has_news());
-}
-
-#[test]
-fn while_the_leader_idles_everyone_hears_at_once() {
-    let f = Fixture::new(ME);
-    let (mut reports, mut io) = (Reports::new(1), f.io());
-    reports.add_batches(batches(0, 1));
-    reports.send_urgent(true, index(1), f.chain(), &mut io);
-    assert_eq!(told(&f, &mut io), [(members(0..3), 1, 0)]);
+fn news_waits_for_a_vote_unless_an_idle_leader_may_be_waiting_for_it() {
+    for (is_idling, is_urgent, result, wait) in [
+        (false, true, Some(RESULT), TIMEOUT / 8),
+        (true, false, None, TIMEOUT / 8),
+        (true, false, Some(RESULT), TIMEOUT.div_ceil(32)),
+        (true, true, None, 0),
+    ] {
+        let f = Fixture::new(ME);
+        let (mut reports, mut io) = (Reports::new(1), f.io());
+        reports.add_batches(batches(0, 2), is_urgent);
+        reports.add_result(result);
+        for now in 0..=wait {
+            assert_eq!(told(&f, &mut io), []);
+            io.clock.begin_step(at(now));
+            reports.send_due(is_idling, f.chain(), &mut io);
+        }
+        assert_eq!(told(&f, &mut io), [(members(0..3), 2, result.iter().len())]);
+        assert!(!reports.has_news());
+    }
 }
 
 #[test]

@@ -28,13 +28,13 @@ pub(super) struct Lag {
 
 impl Lag {
     pub fn new(chain: ChainInfo<'_>, now: Duration) -> Self {
-        let (height, target) = heights(chain);
+        let (height, target) = chain.heights();
         Self { stand: (height, now), window: (height, target, now), was_slow: false }
     }
 
     /// K5, at every step: whether it is no use waiting for the blocks.
     pub fn is_stuck(&mut self, offers: &Offers, chain: ChainInfo<'_>, io: &mut Io) -> bool {
-        let ((height, target), timeout) = (heights(chain), chain.config.timing.view_timeout);
+        let ((height, target), timeout) = (chain.heights(), chain.config.timing.view_timeout);
         if self.stand.0 != height {
             self.stand = (height, io.now());
         }
@@ -55,11 +55,7 @@ impl Lag {
 
     /// Whether what the peers hold may soon matter.
     pub fn is_slow(&self, chain: ChainInfo<'_>) -> bool {
-        let (height, target) = heights(chain);
+        let (height, target) = chain.heights();
         self.was_slow && target.above(height) >= NEAR_BLOCKS
     }
-}
-
-fn heights(chain: ChainInfo<'_>) -> (Height, Height) {
-    (chain.tree.root().block.height, chain.highest.qc.block.height)
 }

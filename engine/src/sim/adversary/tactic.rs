@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tactic {
-    /// Proposes two blocks for its view, each to a part of the committee or to all.
+    /// Proposes two blocks of one kind for its view, each to a part of the committee or to all.
     DoubleProposals,
     /// Votes for every proposal that it sees, and for blocks that it invents.
     DoubleVotes,
@@ -30,7 +30,7 @@ pub enum Tactic {
     NeverProposes,
     /// Sends streams of messages for views and batches far ahead.
     Flood,
-    /// Completes the QC of its own block in secret, and shows it once the others have given up.
+    /// Completes the QC of its own block in secret, and shows it at some moment after the others give up.
     HiddenCertificates,
     /// Has every key of the epochs before a node's committee file, and shows it another past.
     OldKeys,
@@ -46,11 +46,19 @@ pub enum Tactic {
     DrippedAnswers,
     /// Puts the newest execution result that it may into its blocks, so that others are never certified.
     PassedOverResults,
+    /// Sends an early proposal to some, and another block as an ordinary proposal once it can.
+    TwoKindsOfProposal,
+    /// Says goodbye to some and goes on, and tells some but not the leader that it waits for a block.
+    FalseGoodbyes,
+    /// Proposes as late as it can without using up its time.
+    JustInTime,
+    /// Stamps its blocks so far ahead that the others have to wait for most of a timeout to vote.
+    FutureTimestamps,
 }
 
 impl Tactic {
     /// All of them.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 25] = [
         Self::DoubleProposals,
         Self::DoubleVotes,
         Self::Secretive,
@@ -72,5 +80,9 @@ impl Tactic {
         Self::BareQuorums,
         Self::DrippedAnswers,
         Self::PassedOverResults,
+        Self::TwoKindsOfProposal,
+        Self::FalseGoodbyes,
+        Self::JustInTime,
+        Self::FutureTimestamps,
     ];
 }

@@ -21,7 +21,8 @@ impl Resigner<'_> {
         match message {
             Message::Proposal(proposal) => {
                 self.block(&mut proposal.block);
-                proposal.signature = self.sign(Statement::Proposal(proposal.block.reference()));
+                let statement = Statement::proposal(proposal.block.reference(), proposal.is_early);
+                proposal.signature = self.sign(statement);
             }
             Message::Vote(vote) => self.vote(vote),
             Message::NewView(newview) => {

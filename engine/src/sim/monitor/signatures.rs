@@ -12,7 +12,8 @@ use crate::types::{BlockRef, Position};
 pub(in crate::sim) struct SignatureMonitor {
     /// Each vote's block, by its view. It stands for the views above the entry, too.
     votes: BTreeMap<View, BlockRef>,
-    proposals: BTreeMap<View, BlockRef>,
+    /// By view, and by whether they are early.
+    proposals: BTreeMap<(View, bool), BlockRef>,
     batches: BTreeMap<Position, Digest>,
     last_newview: View,
     /// For each vote's view, the view of its block's justify.
@@ -33,7 +34,7 @@ impl SignatureMonitor {
             }
             Message::Proposal(proposal) => {
                 let block = proposal.block.reference();
-                let first = *self.proposals.entry(block.view).or_insert(block);
+                let first = *self.proposals.entry((block.view, proposal.is_early)).or_insert(block);
                 check(first == block, || format!("proposed {first:?} and {block:?}"))
             }
             Message::Batch(batch) => {

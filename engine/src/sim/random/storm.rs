@@ -104,6 +104,7 @@ impl<A: Application> Run<'_, A> {
         match simulation.rng.u8(..20) {
             0 if simulation.rng.bool() => simulation.crash(host),
             0 => self.damage_start(),
+            1 if simulation.rng.bool() => simulation.stop(host),
             1..=3 => {
                 let actions = simulation.rng.u8(..40).into();
                 simulation.crash_after(host, actions);

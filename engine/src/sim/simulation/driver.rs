@@ -166,6 +166,9 @@ impl<A: Application> Simulation<A> {
             }
             self.carry_out(index, output)?;
         }
+        if self.hosts[index].replica.as_ref().is_some_and(|replica| replica.has_stopped()) {
+            self.crash(index);
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use super::state::Simulation;
 use crate::api::{Application, Store};
 use crate::archive::{Archive, Key};
 use crate::chain::{Checkpoint, Commit, Committed};
+use crate::io::Input;
 use crate::primitives::{Digest, Epoch, Height, ValidatorIndex};
 use crate::sim::disk::Disk;
 use crate::sim::scheduler::Action;
@@ -35,6 +36,11 @@ impl<A: Application> Simulation<A> {
         self.note(|| format!("host {index} crashes"));
         self.submissions.note_crash(index, self.now());
         self.update_links(index);
+    }
+
+    /// Stops `host` cleanly, as SIGTERM would. It is down once its disk has caught up.
+    pub fn stop(&mut self, host: usize) {
+        self.schedule(host, self.now(), Action::Input(Input::Stop));
     }
 
     /// Makes `host` crash in place of a write or a send, once it has made `actions` more of them.

@@ -65,7 +65,7 @@ fn double_vote(stage: &Stage, offender: usize) -> Evidence {
     let block = stage.tip.qc.block;
     let both = [block, BlockRef { id: Digest([1; 32]), ..block }];
     let signed = both.map(|block| stage.forge.vote(index(offender), block));
-    Evidence { offender: index(offender), kind: EvidenceKind::Votes, signed, epoch: None }
+    Evidence::new(index(offender), EvidenceKind::Votes, signed)
 }
 
 #[test]

@@ -181,8 +181,7 @@ fn a_block_may_carry_one_true_proof_of_an_earlier_epoch() {
     let block = run.until_proposed(|_| true).reference();
     let signed =
         [1, 2].map(|id| run.forge.vote(index(0), BlockRef { id: Digest([id; 32]), ..block }));
-    let late =
-        Evidence { offender: index(0), kind: EvidenceKind::Votes, signed, epoch: Some(Epoch(0)) };
+    let late = Evidence::new(index(0), EvidenceKind::Votes, signed).with_epoch(Some(Epoch(0)));
     run.hand_over(&[0, 1, 2, 3], |_| ());
     let cases = [
         (vec![late.clone()], true),

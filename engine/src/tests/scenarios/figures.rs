@@ -1,4 +1,4 @@
-//! The figures that the protocol newviews: equal weights, continuous load, default settings.
+//! The figures that the protocol promises: equal weights, continuous load, default settings.
 
 use std::time::Duration;
 
@@ -7,17 +7,17 @@ use crate::primitives::Height;
 use crate::sim::{Link, RandomRun, Setup, Tactic};
 use crate::types::Command;
 
-/// A whole rotation and more takes two delays for each block, and no NEWVIEW.
+/// A whole rotation and more takes one delay for each block, and no NEWVIEW.
 #[track_caller]
 fn assert_healthy_rate(run: &mut Run) {
     run.commit(2);
     let (blocks, newviews) = (run.hosts() + 1, run.traffic().newviews);
-    assert_eq!(run.commit(blocks), DELAY * 2 * blocks as u32);
+    assert_eq!(run.commit(blocks), DELAY * blocks as u32);
     assert_eq!(run.traffic().newviews, newviews);
 }
 
 #[test]
-fn a_block_comes_every_two_delays_and_commits_everywhere_four_after_its_proposal() {
+fn a_block_comes_every_delay_and_commits_everywhere_three_after_its_proposal() {
     for validators in [4, 7, 10] {
         let mut run = Run::loaded(Setup::equal(validators));
         let mut committed = vec![Vec::new(); validators];
@@ -33,12 +33,28 @@ fn a_block_comes_every_two_delays_and_commits_everywhere_four_after_its_proposal
                 .unwrap()
                 .at
         };
-        for height in (1..=20).map(Height) {
-            assert_eq!(proposed(height.next()) - proposed(height), DELAY * 2);
+        for height in (2..=20).map(Height) {
+            assert_eq!(proposed(height.next()) - proposed(height), DELAY);
             for times in &committed {
-                assert_eq!(times[height.0 as usize - 1] - proposed(height), DELAY * 4);
+                assert_eq!(times[height.0 as usize - 1] - proposed(height), DELAY * 3);
             }
         }
+    }
+}
+
+#[test]
+fn a_transaction_is_acknowledged_in_under_five_delays() {
+    for validators in [4, 10] {
+        let delay = ms(50);
+        let mut run =
+            Run::loaded(Setup { link: Link::with_delay(delay), ..Setup::equal(validators) });
+        run.load = Some(Duration::from_micros(1013 * validators as u64));
+        run.pass(ms(3000));
+        let mut waits = run.waits(1000);
+        waits.sort();
+        let median = waits[waits.len() / 2].div_duration_f64(delay);
+        println!("{validators} validators: {median} delays");
+        assert!(median <= 4.8, "{median}");
     }
 }
 
@@ -112,13 +128,13 @@ fn cost_of_never_proposing(duration: Duration) -> (usize, f64) {
     run.corrupt(3, &[Tactic::NeverProposes]);
     run.pass(duration);
     assert_eq!(run.blamed(), [3]);
-    let share = run.chain().len() as f64 / duration.div_duration_f64(DELAY * 2);
+    let share = run.chain().len() as f64 / duration.div_duration_f64(DELAY);
     println!("{} timeouts, {share} of the healthy rate", run.timeouts(0).len());
     (run.timeouts(0).len(), share)
 }
 
 #[test]
-#[ignore = "simulates 72,000 blocks"]
+#[ignore = "simulates 144,000 blocks"]
 fn one_of_four_that_never_proposes_costs_half_a_percent_of_an_hour() {
     let (timeouts, share) = cost_of_never_proposing(Duration::from_secs(3600));
     assert!((17..=21).contains(&timeouts) && share > 0.993, "{timeouts}, {share}");

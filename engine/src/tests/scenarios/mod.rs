@@ -19,7 +19,9 @@ mod figures;
 mod fork;
 mod hidden_qcs;
 mod histories;
+mod idling;
 mod keeping_in_step;
+mod late_leaders;
 mod leavers;
 mod ledger;
 #[cfg(feature = "driver")]

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::ms;
 use crate::api::{Application, Event, Status};
 use crate::chain::{DummyReason, Standing};
+use crate::committee::Timing;
 use crate::io::Message;
 use crate::primitives::{Transactions, View};
 use crate::sim::{Hasher, Setup, Simulation, SubmissionId};
@@ -47,24 +48,30 @@ pub struct Run<A = Hasher> {
     pub load: Option<Duration>,
     next_load: Duration,
     pub submitted: Vec<SubmissionId>,
+    /// When each of those was made.
+    submitted_at: Vec<Duration>,
 }
 
 impl Run {
-    /// With no clients.
-    pub fn idle(setup: Setup) -> Self {
+    /// With no clients. Unless `setup` has another interval than the default, an empty block comes twice a
+    /// second, so that there are always commits to wait for.
+    pub fn idle(mut setup: Setup) -> Self {
+        if setup.spec.timing.idle_interval == Timing::default().idle_interval {
+            setup.spec.timing.idle_interval = ms(500);
+        }
         Self::of(Simulation::new(setup).unwrap())
     }
 
     /// With enough clients that no leader ever waits for a transaction.
     pub fn loaded(setup: Setup) -> Self {
-        Self { load: Some(setup.link.delay * 2), ..Self::idle(setup) }
+        Self { load: Some(setup.link.delay), ..Self::idle(setup) }
     }
 }
 
 impl<A: Application> Run<A> {
     pub fn of(simulation: Simulation<A>) -> Self {
-        let (fresh, sent, load, next_load, submitted) = Default::default();
-        let mut run = Self { simulation, fresh, sent, load, next_load, submitted };
+        let (fresh, sent, load, next_load, submitted, submitted_at) = Default::default();
+        let mut run = Self { simulation, fresh, sent, load, next_load, submitted, submitted_at };
         run.heal();
         run
     }
@@ -165,9 +172,19 @@ impl<A: Application> Run<A> {
                 let number = (self.submitted.len() as u64).to_le_bytes();
                 let id = self.simulation.submit(host, Transactions::new([&number[..]]).unwrap());
                 self.submitted.push(id);
+                self.submitted_at.push(self.simulation.now());
             }
         }
         self.next_load
+    }
+
+    /// How long the load's submissions from the `first` on have waited, of those that have a receipt.
+    pub fn waits(&self, first: usize) -> Vec<Duration> {
+        let wait = |(id, at): (&SubmissionId, &Duration)| match self.outcome(*id)? {
+            (answered, Ok(_)) => Some(*answered - *at),
+            _ => None,
+        };
+        self.submitted.iter().zip(&self.submitted_at).skip(first).filter_map(wait).collect()
     }
 
     pub fn running(&self) -> Vec<usize> {

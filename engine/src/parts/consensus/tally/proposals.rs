@@ -24,9 +24,15 @@ pub(crate) enum Stage {
 pub(crate) struct Seen {
     pub leader: ValidatorIndex,
     pub block: Arc<Block>,
-    /// `None` for one's own, whose signature must wait for a sync.
+    /// `None` for one's own, whose signature must wait for a sync, and for an early proposal.
     pub signature: Option<Signature>,
     pub stage: Stage,
+}
+
+impl Seen {
+    fn is_unproven(&self) -> bool {
+        matches!(self.stage, Stage::Orphan | Stage::Invalid(_))
+    }
 }
 
 #[derive(Default)]
@@ -60,22 +66,21 @@ impl Proposals {
         self.insert(Seen { leader: me, block, signature: None, stage: Stage::Valid });
     }
 
-    /// Adds the first proposal for a view. Valid ones are one for each view that the chain has
-    /// reached, and stay. Of the others, the leader's lowest makes room.
-    pub fn insert(&mut self, seen: Seen) {
-        let leader = seen.leader;
-        self.0.insert(seen.block.view, seen);
-        let mut views =
-            self.unproven().filter(|seen| seen.leader == leader).map(|seen| seen.block.view);
-        let lowest = views.next().filter(|_| views.count() >= PROPOSALS_PER_LEADER);
-        if let Some(lowest) = lowest {
-            self.0.remove(&lowest);
+    /// Adds the first ordinary proposal for a view, or an early one if there is none. The same block
+    /// keeps its stage. Valid ones are one for each view that the chain has reached, and stay.
+    pub fn insert(&mut self, mut seen: Seen) {
+        let (leader, block) = (seen.leader, seen.block.reference());
+        if let Some(known) = self.get(block.view).filter(|known| known.block.reference() == block) {
+            (seen.block, seen.stage) = (known.block.clone(), known.stage);
         }
+        self.0.insert(block.view, seen);
+        make_room(&mut self.0, |seen| seen.leader == leader && seen.is_unproven());
     }
 
     /// Those that are not in the tree.
+    #[cfg(any(test, feature = "sim"))]
     pub fn unproven(&self) -> impl Iterator<Item = &Seen> {
-        self.all().filter(|seen| matches!(seen.stage, Stage::Orphan | Stage::Invalid(_)))
+        self.all().filter(|seen| seen.is_unproven())
     }
 
     pub fn set_stage(&mut self, view: View, stage: Stage) {
@@ -85,8 +90,14 @@ impl Proposals {
     }
 
     pub fn forget_up_to(&mut self, view: View) {
-        while let Some(old) = self.0.first_entry().filter(|seen| *seen.key() <= view) {
-            old.remove();
-        }
+        self.0.extract_if(..=view, |_, _| true).for_each(drop);
+    }
+}
+
+/// Drops the lowest of one leader's proposals, if too many of them `count`.
+pub(super) fn make_room<T>(all: &mut BTreeMap<View, T>, counts: impl Fn(&T) -> bool) {
+    let mut views = all.iter().filter(|(_, one)| counts(one)).map(|(view, _)| *view);
+    if let Some(lowest) = views.next().filter(|_| views.count() >= PROPOSALS_PER_LEADER) {
+        all.remove(&lowest);
     }
 }

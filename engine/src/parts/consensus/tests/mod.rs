@@ -12,6 +12,7 @@ mod vote_collector;
 use std::sync::Arc;
 
 use super::block_store::BlockStore;
+use super::proposing::Turn;
 use super::{Consensus, Start};
 use crate::api::{Offence, TimeoutReason};
 use crate::chain::{ChainState, Tree};
@@ -65,6 +66,10 @@ impl Subject {
 
     fn advance(&mut self) {
         self.consensus.advance(&self.f.links, &mut self.io);
+    }
+
+    fn turn(&mut self) -> Option<Turn> {
+        self.consensus.turn(&mut self.io)
     }
 
     fn set_time(&mut self, millis: u64) {

@@ -20,7 +20,7 @@ fn in_first_view(f: &Fixture) -> (Pacemaker, BlockStore) {
 fn due(f: &Fixture, pacemaker: &mut Pacemaker, has_proposal: bool, now: u64) -> Option<u64> {
     let mut io = f.io();
     io.clock.begin_step(at(now));
-    pacemaker.due_timeout(&new_record(), has_proposal, &mut io).map(|view| view.0)
+    pacemaker.due_timeout(&new_record(), has_proposal, false, &mut io).map(|view| view.0)
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_newview_covers_every_view_that_the_record_has_used() {
         let ((mut pacemaker, _), mut io) = (in_first_view(&f), f.io());
         io.clock.begin_step(at(IDLE + TIMEOUT));
         let record = VotingRecord { last_voted, last_newview, ..new_record() };
-        assert_eq!(pacemaker.due_timeout(&record, false, &mut io), Some(View(7)));
+        assert_eq!(pacemaker.due_timeout(&record, false, false, &mut io), Some(View(7)));
     }
 }
 

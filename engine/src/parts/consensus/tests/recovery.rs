@@ -35,7 +35,7 @@ fn without_its_record_a_validator_neither_votes_nor_answers_polls() {
         let [a] = s.f.blocks();
         s.offer(&a).unwrap();
         s.receive(0, Message::Poll(7)).unwrap();
-        let answer = (members([0]), Message::PollAnswer(7, s.f.genesis()));
+        let answer = (members([0]), Message::PollAnswer(7, s.f.genesis(), View(0)));
         assert_eq!([s.take().sent.contains(&answer), s.vote() == [1]], [signs; 2]);
     }
 }
@@ -48,10 +48,12 @@ fn it_signs_again_after_a_quorum_of_the_others_has_answered_and_a_qc_has_passed_
     let [(_, Message::Poll(id))] = s.take().sent[..] else { panic!("one poll") };
     for (peer, block) in blocks[..3].iter().enumerate() {
         assert_eq!(s.consensus.waiting_to_sign(), Some(None));
-        s.consensus.on_poll_answer(index(peer), id, &s.f.certify(block), &mut s.io).unwrap();
+        s.consensus
+            .on_poll_answer(index(peer), id, (&s.f.certify(block), block.view), &mut s.io)
+            .unwrap();
         assert!(!recovers(&mut s));
     }
-    let bound = 3 + 2 * (s.f.committee().longest_skip() + 1);
+    let bound = 3 + 3 * (s.f.committee().longest_skip() + 1);
     assert_eq!(s.consensus.waiting_to_sign(), Some(Some(View(bound))));
 
     let bound = bound as usize;
@@ -70,7 +72,7 @@ fn an_answer_with_a_false_certificate_is_refused_and_not_counted() {
     let [(_, Message::Poll(id))] = s.take().sent[..] else { panic!("one poll") };
     let weak = Certificates { qc: s.f.forge.qc(unknown_block(9, 0), members([0])), tc: None };
     for peer in 0..3 {
-        let verdict = s.consensus.on_poll_answer(index(peer), id, &weak, &mut s.io);
+        let verdict = s.consensus.on_poll_answer(index(peer), id, (&weak, View(0)), &mut s.io);
         assert_eq!(verdict, Err(Offence::Certificate));
     }
     recovers(&mut s);

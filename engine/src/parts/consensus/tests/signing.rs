@@ -11,9 +11,10 @@ use crate::types::{BatchRef, Block};
 
 /// Proposes if it is its turn, and gives the block that then goes out.
 fn propose(s: &mut Subject, payload: Vec<BatchRef>) -> Option<Arc<Block>> {
-    let parent = s.consensus.turn()?;
-    let offered = Offered { payload, result: parent.result, next_committee: None };
-    s.consensus.propose(&parent, offered, &mut s.io).unwrap();
+    let turn = s.turn()?;
+    let offered =
+        Offered { payload, result: turn.parent.result, next_committee: None, is_wanted: false };
+    s.consensus.propose(turn, offered, &mut s.io).unwrap();
     s.sync().sent.into_iter().find_map(|(to, message)| match message {
         Message::Proposal(proposal) if to == s.f.config.others => Some(proposal.block),
         _ => None,
@@ -23,7 +24,7 @@ fn propose(s: &mut Subject, payload: Vec<BatchRef>) -> Option<Arc<Block>> {
 /// Lets the first view's deadline pass.
 fn why_it_times_out(s: &mut Subject) -> TimeoutReason {
     s.set_time(IDLE + 2 * TIMEOUT);
-    s.consensus.watch_deadline(ready, &mut s.io).unwrap();
+    s.consensus.watch_deadline(ready, |_| false, &mut s.io).unwrap();
     let [Event::ViewTimedOut { reason, .. }] = s.take().events[..] else { panic!("one event") };
     reason
 }
@@ -98,7 +99,7 @@ fn a_block_whose_span_reaches_past_the_present_entry_gets_no_vote() {
 fn after_its_newview_a_validator_does_not_vote_in_that_view() {
     let mut s = Subject::new();
     s.set_time(IDLE + TIMEOUT);
-    s.consensus.watch_deadline(ready, &mut s.io).unwrap();
+    s.consensus.watch_deadline(ready, |_| false, &mut s.io).unwrap();
     let newview = s.f.forge.newview(index(ME), View(1), s.f.genesis());
     assert_eq!(s.sync().sent, [(members(0..3), newview)]);
     let blocks = s.f.blocks::<2>();
@@ -130,12 +131,12 @@ fn a_timeout_tells_what_the_view_lacked() {
 
 #[test]
 fn only_the_leader_proposes_and_with_payload_it_does_so_at_once_and_once_only() {
-    assert!(Subject::new().consensus.turn().is_none());
+    assert!(Subject::new().turn().is_none());
     let mut s = Subject::start(Fixture::new(0), new_record(), false);
     let payload = vec![s.f.batch(1, 0).reference];
     let expected = s.f.block_with(&s.f.genesis(), |block| block.payload = payload.clone());
     assert_eq!(propose(&mut s, payload), Some(expected));
-    assert!(s.consensus.turn().is_none());
+    assert!(s.turn().is_none());
 }
 
 #[test]
@@ -172,7 +173,7 @@ fn after_a_restart_the_same_proposal_and_vote_go_out_and_count() {
     let [(_, Message::Proposal(proposal)), (_, Message::Vote(vote))] = &s.sync().sent[..] else {
         panic!("a proposal and a vote")
     };
-    assert_eq!((&proposal.block, vote.block, s.consensus.turn()), (&a, a.reference(), None));
+    assert_eq!((&proposal.block, vote.block, s.turn().is_some()), (&a, a.reference(), false));
     for voter in 1..3 {
         s.receive(voter, Message::Vote(s.f.forge.vote(index(voter), a.reference()))).unwrap();
     }

@@ -2,7 +2,7 @@ use super::super::barriers::Barriers;
 use crate::api::SubmitError;
 use crate::io::{Message, RequestId};
 use crate::parts::common::Io;
-use crate::primitives::Height;
+use crate::primitives::{Height, View};
 use crate::tests::fixture::{FOLLOWER, Fixture, ME, index};
 
 struct Subject {
@@ -24,7 +24,13 @@ impl Subject {
     }
 
     fn answer(&mut self, peers: impl IntoIterator<Item = usize>) {
-        peers.into_iter().for_each(|peer| self.barriers.note_answer(index(peer), self.poll));
+        self.answer_having_voted(peers, 0);
+    }
+
+    fn answer_having_voted(&mut self, peers: impl IntoIterator<Item = usize>, view: u64) {
+        for peer in peers {
+            self.barriers.note_answer(index(peer), self.poll, View(view));
+        }
     }
 
     /// The tickets that pass in a step, each with the height that it is told.
@@ -54,12 +60,27 @@ fn a_barrier_waits_until_the_highest_qc_that_it_heard_of_is_committed_and_applie
     let mut s = Subject::polling(ME);
     let [a, b] = s.f.blocks();
     s.f.extend(&[a]);
-    s.answer(0..2);
+    s.answer_having_voted(0..2, 2);
     assert_eq!(s.passing(0), []);
     s.f.extend(&[b]);
     s.f.tree.advance_root().unwrap();
     assert_eq!(s.passing(0), []);
     assert_eq!(s.passing(1), [(1, 1)]);
+}
+
+#[test]
+fn a_barrier_needs_no_further_block_if_the_last_is_direct_and_nobody_has_voted_above_it() {
+    for is_direct in [true, false] {
+        let mut s = Subject::polling(ME);
+        let [a] = s.f.blocks();
+        let certified = s.f.certify(&a);
+        let b = s.f.block(&if is_direct { certified } else { s.f.time_out(&certified, 2) });
+        s.answer_having_voted(0..2, b.view.0);
+        s.f.extend(&[a, b]);
+        assert_eq!(s.passing(0), []);
+        s.f.tree.advance_root();
+        assert_eq!([s.passing(1) == [(1, 1)], !s.barriers.need_block()], [is_direct; 2]);
+    }
 }
 
 #[test]

@@ -38,6 +38,7 @@ impl Subject {
             applied,
             oldest: Height(1),
             is_catching_up: false,
+            is_at_rest: false,
             is_retired: false,
             has_twin: false,
             disagreement: None,

@@ -22,16 +22,17 @@ fn anothers_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
 }
 
 #[test]
-fn in_a_near_committee_a_small_batch_is_named_at_once_until_one_of_its_author_is_fetched() {
-    for (round_trip, bytes, is_named) in [(2, 8, true), (2, LARGE, false), (20, 8, false)] {
+fn a_small_batch_is_named_at_once_but_for_a_time_after_a_fetch_which_doubles() {
+    for (bytes, is_named) in [(8, true), (LARGE, false)] {
         let mut s = Subject::new();
-        (0..3).for_each(|peer| s.mempool.on_pong(index(peer), 0, ms(round_trip)));
         let batch = s.batch(0, 0, bytes);
         s.receive(&batch);
         assert_eq!(s.chosen() == [(0, 0)], is_named);
-        s.mempool.on_request(&[batch.reference], s.io.now());
-        assert!(s.chosen().is_empty());
-        assert_eq!(s.at(64 * TIMEOUT).chosen() == [(0, 0)], is_named);
+        for trusted_again in [16 * TIMEOUT, 48 * TIMEOUT] {
+            s.mempool.on_request(&[batch.reference], s.io.now());
+            assert!(s.at(trusted_again - 1).chosen().is_empty());
+            assert_eq!(s.at(trusted_again).chosen() == [(0, 0)], is_named);
+        }
     }
 }
 

@@ -12,7 +12,7 @@ const BATCH: usize = 100_000;
 impl Subject {
     /// The peers that are sent a mark at a tick, each with its id.
     fn tick(&mut self) -> Vec<(usize, RequestId)> {
-        self.mempool.tick(&self.f.links, &mut self.io);
+        self.mempool.tick(&self.f.links, Default::default(), &mut self.io);
         self.marks()
     }
 
@@ -171,7 +171,7 @@ fn a_burst_is_accepted_but_nothing_more_once_a_quorum_is_late_with_it() {
 #[test]
 fn a_long_round_trip_is_not_taken_for_a_full_link() {
     let mut s = Subject::new();
-    (0..3).for_each(|peer| s.mempool.on_pong(index(peer), 0, ms(400)));
+    (0..3).for_each(|peer| s.mempool.on_round_trip(index(peer), ms(400)));
     s.at(400).author(BATCH);
     assert_eq!(s.at(1000).submit(8), None);
     assert_eq!(s.at(1100).submit(8), Some(SubmitError::QueueFull));

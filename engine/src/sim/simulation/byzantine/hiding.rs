@@ -67,6 +67,12 @@ impl<A: Application> Simulation<A> {
             }
         }
         let some = self.some_of(self.others(host));
-        self.transmit(host, some, &Message::Certificates { highest, ask: false });
+        let message = Message::Certificates { highest, ask: false };
+        if self.rng.bool() {
+            return self.transmit(host, some, &message);
+        }
+        // Around the end of the next leader's wait (P11).
+        let delay = self.up_to(self.forge.committee.spec().timing.view_timeout / 3);
+        self.send_later(host, some, &message, delay);
     }
 }

@@ -7,6 +7,7 @@ use crate::io::{Message, Report};
 use crate::primitives::{Digest, Height, Members, Timestamp, View};
 use crate::sim::adversary::Tactic;
 use crate::sim::simulation::state::Simulation;
+use crate::types::{Block, Qc};
 
 impl<A: Application> Simulation<A> {
     /// Makes the validator of `host` faulty for the rest of the run, and gives it these tactics.
@@ -50,6 +51,7 @@ impl<A: Application> Simulation<A> {
             }
             Message::Proposal(proposal) => {
                 self.tempt_leaders(host);
+                self.mislead_about_turns(host);
                 if self.uses(host, Tactic::DoubleVotes, 0.9) {
                     let vote = self.forge.vote(self.me(host), proposal.block.reference());
                     self.show(host, self.others(host), &Message::Vote(vote));
@@ -57,6 +59,9 @@ impl<A: Application> Simulation<A> {
                 if self.uses(host, Tactic::StaleParents, 0.9) {
                     self.propose_on_stale_parent(host, proposal.block.view);
                 }
+            }
+            Message::Vote(vote) if self.uses(host, Tactic::TwoKindsOfProposal, 0.7) => {
+                self.propose_on_stale_parent(host, vote.block.view.next());
             }
             Message::Certificates { .. } if self.uses(host, Tactic::StaleParents, 0.2) => {
                 self.propose_on_stale_parent(host, self.hosts[host].view().unwrap_or_default());
@@ -116,6 +121,14 @@ impl<A: Application> Simulation<A> {
             {
                 return;
             }
+            Message::Blocks { run: Some((blocks, _)), .. }
+                if self.uses(host, Tactic::WrongAnswers, 0.4) =>
+            {
+                blocks.iter_mut().for_each(spoil_justify)
+            }
+            Message::Relayed(proposal) if self.uses(host, Tactic::WrongAnswers, 0.9) => {
+                spoil_justify(&mut proposal.block)
+            }
             Message::Blocks { run, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
                 *run = run.take().filter(|_| self.rng.bool()).map(|(mut blocks, _)| {
                     blocks.truncate(1);
@@ -147,8 +160,10 @@ impl<A: Application> Simulation<A> {
                 oldest.0 += 1000;
                 endorsements.iter_mut().for_each(|one| Arc::make_mut(one).snapshot.height.0 += 1000)
             }
-            Message::PollAnswer(_, highest) if self.uses(host, Tactic::FalseReports, 0.9) => {
-                *highest = self.forge.genesis()
+            Message::PollAnswer(_, highest, voted)
+                if self.uses(host, Tactic::FalseReports, 0.9) =>
+            {
+                (*highest, *voted) = (self.forge.genesis(), View(u64::MAX * self.rng.u64(..2)))
             }
             Message::Batches { batches, .. } if self.uses(host, Tactic::WrongAnswers, 0.9) => {
                 batches.truncate(self.rng.u8(..2).into());
@@ -170,4 +185,11 @@ impl<A: Application> Simulation<A> {
             _ => report.results.push((Height(self.rng.u64(..)), lie)),
         }
     }
+}
+
+/// A block's id does not cover the signatures of its justify.
+fn spoil_justify(block: &mut Arc<Block>) {
+    let mut qc = Qc::clone(&block.certificates.qc);
+    qc.signatures.iter_mut().for_each(|signature| signature.0[0] ^= 1);
+    *block = Arc::new(block.with_justify(Arc::new(qc)));
 }

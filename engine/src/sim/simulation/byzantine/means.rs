@@ -1,9 +1,12 @@
 //! What every tactic draws on: who the host is, what it has overheard, and whom it tells.
 
+use std::time::Duration;
+
 use crate::api::Application;
-use crate::io::Message;
+use crate::io::{Input, Message};
 use crate::primitives::{Members, ValidatorIndex};
 use crate::sim::adversary::{Overheard, Tactic};
+use crate::sim::scheduler::Action;
 use crate::sim::simulation::state::Simulation;
 use crate::types::Certificates;
 
@@ -36,6 +39,23 @@ impl<A: Application> Simulation<A> {
     pub(super) fn show(&mut self, host: usize, to: Members, message: &Message) {
         let to = if self.uses(host, Tactic::Secretive, 0.7) { self.some_of(to) } else { to };
         self.transmit(host, to, message);
+    }
+
+    /// Has `message` arrive `delay` later than the link would bring it.
+    pub(super) fn send_later(
+        &mut self,
+        host: usize,
+        to: Members,
+        message: &Message,
+        delay: Duration,
+    ) {
+        for receiver in to.iter().map(|number| number.get()) {
+            if self.hosts[host].linked[receiver] {
+                let at = self.now() + self.link(host, receiver).delay + delay;
+                let input = Input::Message(self.hosts[host].key, self.forge.epoch, message.clone());
+                self.schedule(receiver, at, Action::Input(input));
+            }
+        }
     }
 
     pub(super) fn others(&self, host: usize) -> Members {

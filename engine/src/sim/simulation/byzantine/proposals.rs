@@ -22,6 +22,12 @@ impl<A: Application> Simulation<A> {
         {
             content.timestamp = parent.timestamp;
         }
+        if self.uses(host, Tactic::FutureTimestamps, 1.0) {
+            let timing = self.forge.committee.spec().timing;
+            let ahead = timing.max_clock_drift + timing.view_timeout * 9 / 10;
+            content.timestamp.0 =
+                self.hosts[host].clocks(self.now() + ahead).wall.0.max(content.timestamp.0);
+        }
         if self.uses(host, Tactic::FalseSkips, 0.5) {
             content = self.on_grandparent(content);
         }
@@ -54,8 +60,24 @@ impl<A: Application> Simulation<A> {
         }
         let uses_decoy = self.uses(host, Tactic::DecoyBlocks, 1.0);
         let to = if uses_decoy { self.show_decoy(host, to, &content) } else { to };
-        let proposal = self.forge.proposal(content);
-        self.show(host, to, &Message::Proposal(proposal));
+        let is_split = honest.is_early && self.uses(host, Tactic::TwoKindsOfProposal, 0.8);
+        let to = if is_split { self.some_of(to) } else { to };
+        let proposal = Message::Proposal(self.forge.proposal(content));
+        if self.uses(host, Tactic::JustInTime, 1.0) {
+            let increment = self.forge.committee.spec().timing.view_timeout / 10;
+            return self.send_later(host, to, &proposal, increment * 9 / 10);
+        }
+        self.show(host, to, &proposal);
+    }
+
+    /// Tells some that `host` has stopped, and some that a block is overdue.
+    pub(super) fn mislead_about_turns(&mut self, host: usize) {
+        if self.uses(host, Tactic::FalseGoodbyes, 0.3) {
+            let some = self.some_of(self.others(host));
+            self.transmit(host, some, &Message::Goodbye);
+            let (some, highest) = (self.some_of(self.others(host)), self.recalled_certificates());
+            self.transmit(host, some, &Message::Wake(highest));
+        }
     }
 
     /// Proposes for a view from `lowest` on, with the oldest certificates that give it the turn.

@@ -1,0 +1,108 @@
+//! When a validator gives up on a view, and why.
+
+use std::time::Duration;
+
+use super::leader_clocks::Turn;
+use super::state::Consensus;
+use super::tally::Stage;
+use super::voting::Readiness;
+use crate::api::{Event, NodeError, TimeoutReason};
+use crate::parts::common::{Io, Note, RoundInfo};
+use crate::primitives::{Members, ValidatorIndex};
+use crate::types::Block;
+
+impl Consensus {
+    /// X6: while blocks have outrun execution the round is held, and no timer runs.
+    pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
+        self.pacemaker.pace(is_outrun, io);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.pacemaker.is_held()
+    }
+
+    /// Signs a NEWVIEW if one is due. `is_excused` tells whether the vote for a block waits only for
+    /// what others than its leader have yet to send.
+    pub fn watch_deadline(
+        &mut self,
+        readiness: impl Readiness,
+        is_excused: impl Fn(&Block) -> bool,
+        io: &mut Io,
+    ) -> Result<(), NodeError> {
+        if self.is_adrift() {
+            return Ok(());
+        }
+        let has_proposal = self.has_proposal();
+        let is_slow = self.run_leaders_clock(is_excused, io);
+        let is_overdue = self.pacemaker.deadline(has_proposal) <= io.now();
+        let cause = self.absence_of_leader(io).or(is_slow.then_some(TimeoutReason::LeaderSlow));
+        let record = self.notary.record();
+        let Some(view) = self.pacemaker.due_timeout(record, has_proposal, cause.is_some(), io)
+        else {
+            return Ok(());
+        };
+        if view > record.last_newview {
+            let cause = cause.filter(|_| !is_overdue && view == self.pacemaker.round().view);
+            let reason = cause.unwrap_or_else(|| self.timeout_reason(readiness, io));
+            let leader = self.config.committee.leader(view);
+            io.outbox.event(Event::ViewTimedOut { view, leader, reason });
+            io.note(Note::TimedOut);
+        }
+        self.notary.newview(view, self.store.highest(), &mut io.outbox)
+    }
+
+    pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration) {
+        self.leader_clocks.note_round_trip(peer, round_trip);
+    }
+
+    /// The leaders whose clocks are not full, and whose round trips are so worth measuring.
+    pub fn late_leaders(&self) -> Members {
+        self.leader_clocks.late()
+    }
+
+    /// P12: a leader that is not there is not waited for, unless its proposal has come.
+    fn absence_of_leader(&self, io: &mut Io) -> Option<TimeoutReason> {
+        let RoundInfo { view, timeout, has_parent, .. } = self.pacemaker.round();
+        let is_awaited = has_parent && !self.has_proposal();
+        is_awaited
+            .then(|| self.presence.absence(self.config.committee.leader(view), timeout, io))?
+    }
+
+    /// P13: tells whether the leader's time has run out.
+    fn run_leaders_clock(&mut self, is_excused: impl Fn(&Block) -> bool, io: &mut Io) -> bool {
+        let round = self.pacemaker.round();
+        let leader = self.config.committee.leader(round.view);
+        let is_awaited = self.proposal_of_round().is_none_or(|seen| match seen.stage {
+            Stage::Valid => !is_excused(&seen.block),
+            Stage::Invalid(_) => true,
+            Stage::Orphan | Stage::Settled => false,
+        });
+        let follows_tc = self.store.has_timed_out(round.entry);
+        let is_running = is_awaited
+            && round.has_parent
+            && !follows_tc
+            && !self.pacemaker.is_held()
+            && self.notary.record().last_voted <= round.entry
+            && Some(leader) != self.config.me;
+        let is_convicted = self.evidence.is_against(leader);
+        self.leader_clocks.run(Turn { round, leader, follows_tc, is_convicted, is_running }, io)
+    }
+
+    fn timeout_reason(&self, readiness: impl Readiness, io: &mut Io) -> TimeoutReason {
+        let Some(seen) = self.proposal_of_round() else {
+            return self
+                .pacemaker
+                .parent()
+                .map_or(TimeoutReason::MissingParent, |_| TimeoutReason::NoProposal);
+        };
+        let obstacle = match seen.stage {
+            Stage::Orphan => Some(TimeoutReason::MissingParent),
+            Stage::Invalid(rule) => Some(TimeoutReason::InvalidProposal(rule)),
+            Stage::Valid => self.obstacle(&seen.block, readiness, io),
+            Stage::Settled => None,
+        };
+        let everyone: Members = self.config.committee.indexes().collect();
+        let silent = everyone.without(self.votes.voters(&seen.block.reference()));
+        obstacle.unwrap_or(TimeoutReason::TooFewVotes(silent))
+    }
+}

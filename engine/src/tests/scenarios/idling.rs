@@ -1,0 +1,143 @@
+//! P8 with the default interval: a chain that has nothing to do.
+
+use std::time::Duration;
+
+use super::{DELAY, Run, index, ms};
+use crate::api::Event;
+use crate::io::Message;
+use crate::primitives::Transactions;
+use crate::sim::{Setup, Simulation, Tactic};
+use crate::types::Command;
+
+const TIMEOUT: Duration = ms(1000);
+
+/// Four validators and a follower, which have come to rest.
+fn resting() -> Run {
+    let mut run = Run::of(Simulation::new(Setup { followers: 1, ..Setup::equal(4) }).unwrap());
+    run.pass(ms(5000));
+    run
+}
+
+/// How long a write through `host` takes.
+#[track_caller]
+fn write(run: &mut Run, host: usize) -> Duration {
+    let start = run.now();
+    let id = run.submit(host, Transactions::new([&start.as_nanos().to_le_bytes()[..]]).unwrap());
+    run.until(|simulation| simulation.outcome(id).is_some());
+    assert!(run.outcome(id).unwrap().1.is_ok());
+    run.now() - start
+}
+
+#[track_caller]
+fn read(run: &mut Run, host: usize) -> Duration {
+    let (start, id) = (run.now(), run.barrier(host));
+    run.until(|simulation| simulation.outcome(id).is_some());
+    run.now() - start
+}
+
+fn sleeping_leader(run: &Run) -> usize {
+    run.status_of(0).next_leaders[0].get()
+}
+
+#[test]
+fn an_idle_chain_makes_a_block_a_minute_stays_healthy_and_takes_a_write_at_once() {
+    let mut run = resting();
+    let before = run.chain().len();
+    for _ in 0..600 {
+        run.pass(TIMEOUT);
+        assert!((0..5).all(|host| run.status_of(host).healthy));
+    }
+    assert!((9..=10).contains(&(run.chain().len() - before)));
+    for host in 0..5 {
+        let is_trouble = |event: &Event| matches!(event.name(), "stalled" | "view_timed_out");
+        assert_eq!(run.count(host, is_trouble), 0);
+    }
+    for host in 0..4 {
+        assert!(write(&mut run, host) <= DELAY * 4);
+        run.pass(TIMEOUT);
+    }
+}
+
+#[test]
+fn a_write_gets_its_result_certified_and_committed_and_then_the_chain_rests() {
+    let mut run = resting();
+    let before = run.chain().len();
+    write(&mut run, 0);
+    run.pass(TIMEOUT);
+    let written = run.chain().iter().rfind(|block| block.transactions > 0).unwrap().height;
+    assert!(run.chain().last().unwrap().result.height >= written);
+    run.pass(TIMEOUT * 30);
+    assert!(run.chain().len() - before <= 4, "{} blocks", run.chain().len() - before);
+}
+
+#[test]
+fn a_read_takes_one_round_trip_and_no_block() {
+    let mut run = resting();
+    write(&mut run, 0);
+    run.pass(TIMEOUT);
+    let before = run.chain().len();
+    for host in 0..5 {
+        assert_eq!(read(&mut run, host), DELAY * 2);
+    }
+    run.pass(TIMEOUT);
+    assert_eq!(run.chain().len(), before);
+}
+
+#[test]
+fn a_read_gets_the_block_that_it_needs_if_a_faulty_validator_claims_a_later_vote() {
+    let mut run = resting();
+    run.corrupt(0, &[Tactic::FalseReports]);
+    run.meddle(|from, _, _| Some(ms(if from == 0 { 0 } else { 1 })));
+    let waits: Vec<_> = (0..8).map(|_| read(&mut run, 4)).collect();
+    assert!(waits.iter().all(|wait| *wait < TIMEOUT / 2), "{waits:?}");
+    assert!(waits.iter().any(|wait| *wait > TIMEOUT / 8));
+}
+
+#[test]
+fn a_write_waits_one_timeout_if_the_sleeping_leader_has_just_died_or_ignores_it() {
+    for is_dead in [true, false] {
+        let mut run = resting();
+        let leader = sleeping_leader(&run);
+        match is_dead {
+            true => run.crash(leader),
+            false => run.corrupt(leader, &[Tactic::NeverProposes]),
+        }
+        let wait = write(&mut run, (leader + 1) % 4);
+        assert!(wait < TIMEOUT * 3 / 2, "{wait:?}");
+    }
+}
+
+#[test]
+fn a_leader_that_cannot_see_a_need_is_told_of_it_and_not_blamed() {
+    let mut run = resting();
+    let leader = sleeping_leader(&run);
+    run.lose(move |_, to, message| to == leader && matches!(message, Message::Batch(_)));
+    assert!(write(&mut run, (leader + 1) % 4) < TIMEOUT);
+    run.pass(TIMEOUT * 5);
+    assert!(run.blamed().is_empty());
+}
+
+#[test]
+fn an_idle_chain_suspends_the_dead_and_resumes_the_living_in_seconds() {
+    let mut run = resting();
+    let start = run.now();
+    run.crash(2);
+    run.until(|simulation| simulation.status(0).unwrap().validators[2].standing.suspended);
+    assert!(run.now() - start < TIMEOUT * 3);
+    run.pass(TIMEOUT);
+    let (blocks, start) = (run.chain().len(), run.now() + TIMEOUT * 30);
+    run.pass(TIMEOUT * 30);
+    assert_eq!(run.chain().len(), blocks);
+    run.start(2);
+    run.until_committed(Command::Resume(index(2)));
+    assert!(run.now() - start < TIMEOUT * 2);
+}
+
+#[test]
+fn an_idle_chain_without_a_quorum_is_not_healthy() {
+    let mut run = resting();
+    (0..2).for_each(|host| run.freeze(host, TIMEOUT * 60));
+    run.pass(TIMEOUT * 25);
+    assert!((2..5).all(|host| !run.status_of(host).healthy));
+    assert!(run.count(2, |event| matches!(event, Event::Stalled { .. })) > 0);
+}
