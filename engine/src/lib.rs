@@ -38,7 +38,7 @@ pub use api::*;
 pub use archive::first_record;
 pub use chain::{
     BlockSummary, Dummy, DummyReason, Fact, Incident, InvalidBlock, Proof, ProofError, Proven,
-    Standing,
+    ProvenTransaction, Standing, TransactionProof,
 };
 pub use committee::{
     Committee, CommitteeError, CommitteeSpec, Limits, MAX_VALIDATORS, Place, Suspension, Timing,

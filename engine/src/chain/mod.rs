@@ -14,6 +14,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod timeout;
+mod transaction_proof;
 mod tree;
 mod validity;
 
@@ -30,6 +31,7 @@ pub use proof::{Fact, Proof, ProofError, Proven};
 pub(crate) use standings::Standings;
 pub use standings::{Dummy, DummyReason, Standing};
 pub(crate) use state::ChainState;
+pub use transaction_proof::{ProvenTransaction, TransactionProof};
 pub(crate) use tree::{Node, Tree};
 pub(crate) use validity::BlockRoom;
 pub use validity::InvalidBlock;

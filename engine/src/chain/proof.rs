@@ -11,7 +11,31 @@ use crate::primitives::{Epoch, Height, encode};
 use crate::safety::commits_parent;
 use crate::types::{ExecutionResult, Header, Qc};
 
-const FORMAT_VERSION: u16 = 1;
+const FORMAT_VERSION: u8 = 1;
+
+/// What an encoded proof is of. It follows the format version.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Fact = 0,
+    Transaction = 1,
+}
+
+impl Kind {
+    pub fn encode(self, proof: &impl BorshSerialize) -> Vec<u8> {
+        encode(&(FORMAT_VERSION, self as u8, proof))
+    }
+
+    pub fn decode<T: BorshDeserialize>(self, bytes: &[u8]) -> Result<T, ProofError> {
+        let (&head, rest) = bytes.split_first_chunk().ok_or(ProofError::Malformed)?;
+        match head {
+            [FORMAT_VERSION, kind] if kind == self as u8 => {
+                borsh::from_slice(rest).map_err(|_| ProofError::Malformed)
+            }
+            [FORMAT_VERSION, kind] if kind <= Self::Transaction as u8 => Err(ProofError::OtherKind),
+            _ => Err(ProofError::Version(u16::from_le_bytes(head))),
+        }
+    }
+}
 
 /// The headers from a block up to a direct descendant, and the QC of that one (S4).
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -111,7 +135,7 @@ pub struct Proven {
     pub committee: Committee,
 }
 
-/// The two things that can be proved.
+/// The two things that a [`Proof`] can show.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
     /// This block was committed.
@@ -150,23 +174,27 @@ pub enum ProofError {
     /// A block that it gives as the end of an epoch names no valid committee.
     #[error("a block that should end an epoch does not")]
     NoSuccessor,
+    /// It was read as a [`Proof`] and is a [`TransactionProof`](crate::TransactionProof), or the
+    /// other way round.
+    #[error("it is another kind of proof")]
+    OtherKind,
+    /// Its hashes do not lead from its transaction, at the place that it gives, to its block.
+    #[error("its transaction is not at that place in its block")]
+    NotIncluded,
 }
 
 impl Proof {
     /// The format version and the proof, as [`from_bytes`](Self::from_bytes) reads them.
     pub fn to_bytes(&self) -> Vec<u8> {
-        encode(&(FORMAT_VERSION, self))
+        Kind::Fact.encode(self)
     }
 
     /// Reads a proof without verifying it.
     ///
     /// # Errors
     /// If the bytes are anything else.
-    pub fn from_bytes(mut bytes: &[u8]) -> Result<Self, ProofError> {
-        match u16::deserialize(&mut bytes).map_err(|_| ProofError::Malformed)? {
-            FORMAT_VERSION => borsh::from_slice(bytes).map_err(|_| ProofError::Malformed),
-            other => Err(ProofError::Version(other)),
-        }
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ProofError> {
+        Kind::Fact.decode(bytes)
     }
 
     /// Checks the proof for someone who trusts the committee `trusted`.

@@ -30,10 +30,14 @@ impl<'a> From<&'a [u8]> for Transaction<'a> {
 pub struct MalformedTransactions(&'static str);
 
 /// A list of transactions. Cloning it copies no bytes.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct Transactions {
     packed: Bytes,
     count: usize,
+    /// The length of the longest, if it was noted on the way in.
+    longest: Option<u32>,
+    /// Whether these are the content of a batch in format 1, whose digest covers no index.
+    pub(crate) lacks_index: bool,
 }
 
 impl Transactions {
@@ -45,7 +49,7 @@ impl Transactions {
         items: impl IntoIterator<Item = impl Into<Transaction<'a>>>,
     ) -> Result<Self, MalformedTransactions> {
         let mut packed = Vec::new();
-        let mut count = 0;
+        let (mut count, mut longest) = (0, 0);
         for item in items {
             let Transaction { kind, bytes } = item.into();
             if kind >= 16 || bytes.len() >> LENGTH_BITS != 0 {
@@ -55,8 +59,9 @@ impl Transactions {
             packed.extend_from_slice(&prefix.to_le_bytes());
             packed.extend_from_slice(bytes);
             count += 1;
+            longest = longest.max(bytes.len() as u32);
         }
-        Ok(Self { packed: packed.into(), count })
+        Ok(Self { longest: Some(longest), ..Self::of(packed.into(), count) })
     }
 
     /// Reads a borsh `Vec<Vec<u8>>` as transactions of kind 0, without copying.
@@ -67,30 +72,56 @@ impl Transactions {
         let Some(count) = encoded.first_chunk::<PREFIX>() else {
             return Err(MalformedTransactions("it is shorter than its count"));
         };
-        let list = Self::from_packed(encoded.slice(PREFIX..))?;
+        let mut kinds = 0;
+        let list = Self::walk(encoded.slice(PREFIX..), |_, _, one| kinds |= one.kind)?;
         if list.count != u32::from_le_bytes(*count) as usize {
             return Err(MalformedTransactions("its count differs from its content"));
         }
-        if list.iter().any(|transaction| transaction.kind != 0) {
+        if kinds != 0 {
             return Err(MalformedTransactions("a length runs past the end"));
         }
         Ok(list)
     }
 
     pub(crate) fn from_packed(packed: Bytes) -> Result<Self, MalformedTransactions> {
+        Self::walk(packed, |_, _, _| ())
+    }
+
+    /// Reads `packed`, and shows `visit` the place, the offset and the content of each transaction.
+    /// A walk waits for each length before it can find the next, so a little more work is free.
+    pub(crate) fn walk(
+        packed: Bytes,
+        mut visit: impl FnMut(usize, usize, Transaction<'_>),
+    ) -> Result<Self, MalformedTransactions> {
         let mut rest = &packed[..];
-        let mut count = 0;
+        let (mut count, mut longest) = (0, 0);
         while !rest.is_empty() {
-            take(&mut rest).ok_or(MalformedTransactions("a length runs past the end"))?;
+            let offset = packed.len() - rest.len();
+            let one = take(&mut rest).ok_or(MalformedTransactions("a length runs past the end"))?;
+            visit(count, offset, one);
             count += 1;
+            longest = longest.max(one.bytes.len());
         }
-        Ok(Self { packed, count })
+        Ok(Self { longest: Some(longest as u32), ..Self::of(packed, count) })
+    }
+
+    fn of(packed: Bytes, count: usize) -> Self {
+        Self { packed, count, longest: None, lacks_index: false }
     }
 
     /// The transactions, in order.
     pub fn iter(&self) -> impl Iterator<Item = Transaction<'_>> {
-        let mut rest = &self.packed[..];
-        std::iter::from_fn(move || take(&mut rest))
+        Self::unpack(&self.packed)
+    }
+
+    /// The whole transactions at the front of `packed`.
+    pub(crate) fn unpack(mut packed: &[u8]) -> impl Iterator<Item = Transaction<'_>> {
+        std::iter::from_fn(move || take(&mut packed))
+    }
+
+    /// What `count` transactions of `bytes` in all take when they are packed.
+    pub(crate) fn packed_len(count: usize, bytes: usize) -> usize {
+        bytes.saturating_add(count.saturating_mul(PREFIX))
     }
 
     /// How many transactions there are.
@@ -110,10 +141,11 @@ impl Transactions {
 
     /// The length of the longest, if there are any.
     pub(crate) fn longest(&self) -> Option<usize> {
-        self.iter().map(|transaction| transaction.bytes.len()).max()
+        let noted = self.longest.filter(|_| !self.is_empty()).map(|longest| longest as usize);
+        noted.or_else(|| self.iter().map(|transaction| transaction.bytes.len()).max())
     }
 
-    pub(crate) fn packed(&self) -> &[u8] {
+    pub(crate) fn packed(&self) -> &Bytes {
         &self.packed
     }
 
@@ -130,16 +162,16 @@ impl Transactions {
             bytes += transaction.bytes.len();
             count += 1;
         }
-        self.count -= count;
-        Self { packed: self.packed.split_to(bytes + PREFIX * count), count }
+        (self.count, self.longest) = (self.count - count, None);
+        Self::of(self.packed.split_to(Self::packed_len(count, bytes)), count)
     }
 
     pub(crate) fn concat(parts: &[Self]) -> Self {
         if let [only] = parts {
-            return only.clone();
+            return Self { lacks_index: false, ..only.clone() };
         }
-        let packed = parts.iter().map(Self::packed).collect::<Vec<_>>().concat();
-        Self { packed: packed.into(), count: parts.iter().map(Self::len).sum() }
+        let packed = parts.iter().map(|part| &part.packed[..]).collect::<Vec<_>>().concat();
+        Self::of(packed.into(), parts.iter().map(Self::len).sum())
     }
 }
 
@@ -151,6 +183,14 @@ fn take<'a>(rest: &mut &'a [u8]) -> Option<Transaction<'a>> {
     Some(Transaction { kind: (prefix >> LENGTH_BITS) as u8, bytes })
 }
 
+impl PartialEq for Transactions {
+    fn eq(&self, other: &Self) -> bool {
+        self.packed == other.packed
+    }
+}
+
+impl Eq for Transactions {}
+
 impl fmt::Debug for Transactions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} transactions of {} bytes", self.count, self.bytes())
@@ -159,7 +199,7 @@ impl fmt::Debug for Transactions {
 
 impl BorshSerialize for Transactions {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
-        self.packed().serialize(writer)
+        self.packed[..].serialize(writer)
     }
 }
 
@@ -183,7 +223,7 @@ mod tests {
     #[test]
     fn a_borsh_body_cannot_choose_a_kind() {
         let labelled = Transactions::new([Transaction { kind: 1, bytes: b"x" }]).unwrap();
-        let body = [&1u32.to_le_bytes(), labelled.packed()].concat();
+        let body = [&1u32.to_le_bytes()[..], labelled.packed()].concat();
         assert!(Transactions::from_borsh(body.into()).is_err());
     }
 
@@ -208,7 +248,11 @@ mod tests {
             max_count in 0..9usize,
         ) {
             let mut back = Transactions::new(items.iter().map(Vec::as_slice)).unwrap();
+            prop_assert_eq!(back.longest(), items.iter().map(Vec::len).max());
             let front = back.split_front(max_bytes, max_count);
+            for part in [&front, &back] {
+                prop_assert_eq!(part.longest(), contents(part).iter().map(Vec::len).max());
+            }
             prop_assert!(front.bytes() <= max_bytes && front.len() <= max_count);
             prop_assert_eq!(contents(&Transactions::concat(&[front, back])), items);
         }

@@ -1,14 +1,18 @@
 //! Batches: the transactions of one author's clients (X1).
 
-use std::io;
+use std::io::{self, Read};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 
+use super::content::{ContentHash, Index};
 use crate::primitives::{Digest, Signature, Transactions, ValidatorIndex};
 
 /// The most transactions in one batch. Empty ones count for no bytes, so they need a limit too.
 pub(crate) const MAX_BATCH_TRANSACTIONS: usize = 1 << 16;
+
+/// Set in the encoded length of a batch whose digest covers its index. Those of format 1 lack it.
+const HAS_INDEX: u32 = 1 << 31;
 
 /// A place in one author's stream of batches.
 #[derive(
@@ -48,10 +52,16 @@ pub(crate) struct BatchRef {
 
 impl BatchRef {
     pub fn new(author: ValidatorIndex, position: Position, transactions: &Transactions) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        // The content goes first, where blake3 can hash its chunks side by side.
-        hasher.update(transactions.packed());
-        let digest = Digest::of("rota batch", &(author, position, hasher.finalize().as_bytes()));
+        let hash = ContentHash::new(transactions, Index::of(transactions).as_ref());
+        Self::named(author, position, hash.digest(author, position), transactions)
+    }
+
+    fn named(
+        author: ValidatorIndex,
+        position: Position,
+        digest: Digest,
+        transactions: &Transactions,
+    ) -> Self {
         let (count, bytes) = (transactions.len() as u32, transactions.bytes() as u32);
         Self { author, position, digest, count, bytes }
     }
@@ -90,32 +100,40 @@ impl Batch {
         let mut rest = &record[..];
         let (author, position, signature, length): (_, _, _, u32) =
             BorshDeserialize::deserialize(&mut rest)?;
-        let transactions = Transactions::from_packed(record.slice_ref(rest))
+        let mut transactions = Transactions::from_packed(record.slice_ref(rest))
             .ok()
-            .filter(|_| rest.len() == length as usize)
+            .filter(|_| rest.len() == (length & !HAS_INDEX) as usize)
             .ok_or(io::ErrorKind::InvalidData)?;
-        let (count, bytes) = (transactions.len() as u32, transactions.bytes() as u32);
-        Ok(Self {
-            reference: BatchRef { author, position, digest, count, bytes },
-            transactions,
-            signature,
-        })
+        transactions.lacks_index = length & HAS_INDEX == 0;
+        let reference = BatchRef::named(author, position, digest, &transactions);
+        Ok(Self { reference, transactions, signature })
     }
 }
 
 impl BorshSerialize for Batch {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
         let BatchRef { author, position, .. } = self.reference;
-        (author, position, self.signature, &self.transactions).serialize(writer)
+        let packed = self.transactions.packed();
+        let length = u32::try_from(packed.len()).ok().filter(|length| length & HAS_INDEX == 0);
+        let tag = if self.transactions.lacks_index { 0 } else { HAS_INDEX };
+        let length = length.ok_or(io::ErrorKind::InvalidData)? | tag;
+        (author, position, self.signature, length).serialize(writer)?;
+        writer.write_all(packed)
     }
 }
 
 impl BorshDeserialize for Batch {
     /// Computes the digest, so that no batch can claim a false one.
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
-        let (author, position, signature, transactions) =
+        let (author, position, signature, length): (_, _, _, u32) =
             BorshDeserialize::deserialize_reader(reader)?;
-        let reference = BatchRef::new(author, position, &transactions);
+        // borsh takes memory only as the bytes come, whatever the length claims.
+        let untagged = (length & !HAS_INDEX).to_le_bytes();
+        let packed = Vec::<u8>::deserialize_reader(&mut untagged.chain(reader))?;
+        let (transactions, index) = Index::read(packed.into(), length & HAS_INDEX != 0)
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        let digest = ContentHash::new(&transactions, index.as_ref()).digest(author, position);
+        let reference = BatchRef::named(author, position, digest, &transactions);
         Ok(Self { reference, transactions, signature })
     }
 }

@@ -3,7 +3,9 @@
 mod batch;
 mod block;
 mod certificate;
+mod content;
 mod evidence;
+mod excerpt;
 mod payload;
 
 pub use batch::Batch;
@@ -12,4 +14,6 @@ pub(crate) use block::{Block, BlockContent, BlockFormat, is_chain};
 pub use block::{Command, ExecutionResult, Header};
 pub use certificate::BlockRef;
 pub(crate) use certificate::{Certificates, NewView, Qc, Signed, Tc};
+pub(crate) use content::TransactionPath;
 pub use evidence::{Evidence, EvidenceKind};
+pub(crate) use payload::BatchPath;

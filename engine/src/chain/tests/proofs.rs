@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use crate::chain::{CommitProof, Manifest, ProofError};
+use crate::chain::{CommitProof, Lineage, Manifest, Proof, ProofError, Subject, TransactionProof};
 use crate::crypto::Verifier;
-use crate::primitives::Digest;
-use crate::tests::fixture::{Fixture, ME, members};
-use crate::types::{Block, BlockRef};
+use crate::primitives::{Digest, Epoch, Signature, Transaction, Transactions};
+use crate::sim::{Forge, Signatures};
+use crate::tests::fixture::{Fixture, ME, index, members};
+use crate::types::{Batch, BatchRef, Block, BlockContent, BlockFormat, BlockRef, Position};
 
 fn verify(f: &Fixture, proof: &CommitProof) -> Result<BlockRef, ProofError> {
     let mut verifier = Verifier::new(f.committee().clone(), f.config.scheme, None);
@@ -52,4 +53,126 @@ fn a_manifest_must_hold_the_state_that_its_certified_result_names() {
     let mut other_state = Manifest::clone(&manifest);
     other_state.contents.commit = f.committed(&b).commit;
     assert!(!other_root.is_consistent() && !other_state.is_consistent());
+}
+
+/// A block of batches from all authors, committed under real signatures.
+struct Filled {
+    f: Fixture,
+    block: BlockContent,
+    commit: Proof,
+    batches: Vec<Arc<Batch>>,
+}
+
+impl Filled {
+    /// Each batch has the given number of transactions of the given length, and all of them differ.
+    fn new(format: BlockFormat, has_index: bool, shapes: &[(usize, usize)]) -> Self {
+        let f = Fixture::new(ME);
+        let batch = |(number, &(count, length)): (usize, &(usize, usize))| {
+            let mut random = fastrand::Rng::with_seed(number as u64);
+            let bytes: Vec<_> = (0..count * length).map(|_| random.u8(..)).collect();
+            let items =
+                bytes.chunks(length).map(|bytes| Transaction { kind: bytes[0] % 16, bytes });
+            let mut transactions = Transactions::new(items).unwrap();
+            transactions.lacks_index = !has_index;
+            let position = Position { incarnation: 0, sequence: number as u64 };
+            let reference =
+                BatchRef::new(index(number * 4 / shapes.len()), position, &transactions);
+            Arc::new(Batch { reference, transactions, signature: Signature([0; 64]) })
+        };
+        let batches: Vec<_> = shapes.iter().enumerate().map(batch).collect();
+        let payload = batches.iter().map(|batch| batch.reference).collect();
+        let block = BlockContent { format, payload, ..f.forge.child(&f.genesis()).unwrap() };
+        let mut child = block.header();
+        child.parent = child.block();
+        let forge = Forge::new(f.committee().clone(), 0, Signatures::Real);
+        let qc = forge.qc(child.block(), members(0..3));
+        let subject = Subject::Commit(CommitProof { headers: vec![block.header(), child], qc });
+        let commit =
+            Lineage::new(f.committee().clone()).proof(Epoch(0), Epoch(0), subject).unwrap();
+        Self { f, block, commit, batches }
+    }
+
+    fn batch(&self, reference: &BatchRef) -> &Arc<Batch> {
+        &self.batches[reference.position.sequence as usize]
+    }
+
+    fn transactions(&self) -> Vec<Transaction<'_>> {
+        self.block.batches_in_order().flat_map(|one| self.batch(one).transactions.iter()).collect()
+    }
+
+    fn prove(&self, place: usize) -> Option<Vec<u8>> {
+        let read = |reference: &BatchRef| Ok::<_, ()>(self.batch(reference).clone());
+        let proof = TransactionProof::new(self.commit.clone(), &self.block, place as u64, read);
+        proof.unwrap().map(|proof| proof.to_bytes())
+    }
+
+    fn verify(&self, proof: &[u8]) -> Result<crate::ProvenTransaction, ProofError> {
+        TransactionProof::from_bytes(proof)?.verify(self.f.committee())
+    }
+
+    /// Checks the proofs of `places`, and gives the length of the longest.
+    fn check(&self, places: impl Iterator<Item = usize>) -> usize {
+        let transactions = self.transactions();
+        let check = |place| {
+            let proof = self.prove(place).unwrap();
+            let proven = self.verify(&proof).unwrap();
+            assert_eq!((proven.place, proven.transaction()), (place as u64, transactions[place]));
+            assert_eq!(proven.header, self.block.header());
+            proof.len()
+        };
+        places.map(check).max().unwrap()
+    }
+}
+
+/// A block of format 2 may hold batches that were sealed before an upgrade.
+const FORMATS: [(BlockFormat, bool); 3] =
+    [(BlockFormat::One, false), (BlockFormat::Two, false), (BlockFormat::Two, true)];
+
+#[test]
+fn every_transaction_is_proved_at_its_place_in_either_format() {
+    for (format, has_index) in FORMATS {
+        let filled = Filled::new(format, has_index, &[(1, 1), (9, 300), (2, 2500), (3, 1020)]);
+        filled.check(0..15);
+        assert_eq!([15, 1 << 32, usize::MAX].map(|place| filled.prove(place)), [None, None, None]);
+    }
+}
+
+#[test]
+fn a_proof_from_a_full_block_has_a_few_kilobytes() {
+    for shapes in [vec![(16, 512); 1024], vec![(16_384, 32); 16]] {
+        let filled = Filled::new(BlockFormat::Two, true, &shapes);
+        let count = shapes.len() * shapes[0].0;
+        let longest = filled.check((0..count).step_by(count / 7 + 1).chain([1, 28, count - 1]));
+        assert!(longest < 6000, "{longest}");
+    }
+}
+
+#[test]
+fn changing_any_byte_makes_a_transaction_proof_fail() {
+    for (format, has_index) in FORMATS {
+        let filled = Filled::new(format, has_index, &[(12, 100), (12, 100)]);
+        // Its neighbours lie in the same chunk.
+        let proof = filled.prove(2).unwrap();
+        assert!(filled.verify(&proof).is_ok());
+        assert_eq!(Proof::from_bytes(&proof), Err(ProofError::OtherKind));
+        assert!(filled.verify(&[&proof[..], &[0]].concat()).is_err());
+        for place in 0..proof.len() {
+            let mut changed = proof.clone();
+            changed[place] ^= 1;
+            assert!(filled.verify(&changed).is_err(), "byte {place}");
+        }
+    }
+}
+
+#[test]
+fn the_paths_of_one_block_prove_nothing_of_another() {
+    let shapes = [(3, 10), (3, 20), (3, 30), (3, 40)];
+    let mut filled = Filled::new(BlockFormat::Two, true, &shapes);
+    assert_eq!(filled.verify(&filled.commit.to_bytes()).err(), Some(ProofError::OtherKind));
+    // The same batches in the other format, and then with one left out.
+    filled.block.format = BlockFormat::One;
+    assert_eq!(filled.verify(&filled.prove(0).unwrap()).err(), Some(ProofError::NotIncluded));
+    filled.block.format = BlockFormat::Two;
+    filled.block.payload.remove(0);
+    assert_eq!(filled.verify(&filled.prove(0).unwrap()).err(), Some(ProofError::NotIncluded));
 }
