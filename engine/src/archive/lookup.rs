@@ -1,19 +1,82 @@
-//! Searches of the committed chain, for proofs and for history.
+//! Searches of the committed chain, for proofs, for history and for readers.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::key::Key;
 use super::records::Archive;
 use crate::api::{NodeError, Store};
-use crate::chain::{CommitProof, Committed, Incident, Proof, ResultProof, Subject};
-use crate::io::Prover;
+use crate::chain::{
+    CommitProof, Committed, Incident, Proof, ResultProof, Subject, TransactionProof,
+};
+use crate::io::{Damage, Prover};
 use crate::primitives::{Epoch, Height};
 use crate::safety::commits_parent;
+use crate::types::{Batch, BatchRef};
 
 /// How many damaged blocks in a row a search steps over.
 const SKIPPED_BLOCKS: u64 = 64;
+/// A reader gets blocks in runs of this many, which end early once they name this many batches.
+const RUN_BLOCKS: usize = 64;
+const RUN_BATCHES: usize = 1024;
 
 impl<S: Store> Archive<S> {
+    /// A run of the blocks from `first` to `last`. It ends before one that cannot be read, and fails
+    /// only if that is the first.
+    pub fn run_of_blocks(&self, first: Height, last: Height) -> Result<Vec<Committed>, NodeError> {
+        // A snapshot that is being installed may have taken the place of blocks beyond `last`.
+        let oldest = self.oldest();
+        if first < oldest {
+            return Err(NodeError::Pruned { oldest });
+        }
+        let (mut run, mut batches) = (Vec::new(), 0);
+        for height in (first.0..=last.0).map(Height).take(RUN_BLOCKS) {
+            let committed = match self.committed(height) {
+                Ok(committed) => committed,
+                Err(error) if run.is_empty() => return Err(error),
+                Err(_) => break,
+            };
+            batches += committed.block.payload.len();
+            run.push(committed);
+            if batches >= RUN_BATCHES {
+                break;
+            }
+        }
+        Ok(run)
+    }
+
+    /// A batch of the committed block at `height`, checked against that block's name for it.
+    pub fn batch_of(
+        &self,
+        epoch: Epoch,
+        height: Height,
+        wanted: &BatchRef,
+    ) -> Result<Arc<Batch>, NodeError> {
+        let read = self.batch(epoch, wanted).and_then(|batch| {
+            let damaged = || NodeError::store(format!("a batch of block {height} is damaged"));
+            (batch.reference == *wanted).then_some(batch).ok_or_else(damaged)
+        });
+        // Asked afterwards, since pruning may run meanwhile.
+        match self.oldest() {
+            oldest if height < oldest => Err(NodeError::Pruned { oldest }),
+            _ => self.noting(Damage::Block(height), read),
+        }
+    }
+
+    pub fn transaction_proof(
+        &self,
+        prover: &Prover,
+        height: Height,
+        place: u64,
+        since: Epoch,
+    ) -> Result<Option<TransactionProof>, NodeError> {
+        let Some(proof) = self.commit_proof(prover, height, since)? else { return Ok(None) };
+        let Committed { commit, block } = self.committed(height)?;
+        TransactionProof::new(proof, &block, place, |batch| {
+            self.batch_of(commit.epoch, height, batch)
+        })
+    }
+
     pub fn commit_proof(
         &self,
         prover: &Prover,

@@ -9,15 +9,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
 
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use super::lanes;
 use crate::api::{Application, Network, NodeError, Store};
 use crate::archive::Archive;
-use crate::chain::{BlockSummary, Incident, Proof};
+use crate::chain::{BlockSummary, Committed, Incident, Proof, TransactionProof};
 use crate::executor::Executor;
 use crate::io::{Input, Job, Prover, Query, Stored, SyncId, Task};
 use crate::primitives::{Epoch, Height, PublicKey};
+use crate::types::{Batch, BatchRef};
 
 /// What the workers have finished, or why one of them failed.
 pub(super) type Done = Result<Input, NodeError>;
@@ -40,6 +42,21 @@ pub(super) enum Lookup {
     CommitProof(Height, Epoch, Reply<Option<Proof>>),
     ResultProof(Height, Epoch, Reply<Option<Proof>>),
     History(Height, usize, Reply<Vec<Incident>>),
+    /// The blocks from the first height on, up to the second at most.
+    Blocks(Height, Height, Reply<Run>),
+    /// Some batches of the block at that height.
+    Batches(Epoch, Height, Vec<BatchRef>, Reply<Vec<Arc<Batch>>>),
+    /// For the transaction at a place in the block at that height.
+    TransactionProof(Height, u64, Epoch, Reply<Option<TransactionProof>>),
+}
+
+/// Some committed blocks in a row, and the means to wait for more.
+pub(super) struct Run {
+    pub blocks: Vec<(BlockSummary, Committed)>,
+    /// The last committed block at the time.
+    pub last: Height,
+    /// The last commit that the store has been given since the start.
+    pub commits: watch::Receiver<Height>,
 }
 
 pub(super) struct Workers {
@@ -61,6 +78,7 @@ impl Workers {
         let ((jobs, to_run), (tasks, to_do)) = (channel(), channel());
         let stopping = Arc::new(AtomicBool::new(false));
         let archive = Arc::new(archive);
+        let (written, commits) = watch::channel(Height(0));
         let shared = || {
             let stopping = stopping.clone();
             (archive.clone(), move || stopping.load(Ordering::Relaxed))
@@ -68,13 +86,13 @@ impl Workers {
         let threads = vec![
             spawn("rota-write", done, NodeError::store, {
                 let archive = archive.clone();
-                move |finish| write(&archive, &to_write, &reads, finish)
+                move |finish| write(&archive, &to_write, &reads, &written, finish)
             })?,
             spawn("rota-read", done, NodeError::store, {
                 let archive = archive.clone();
                 move |finish| {
                     for (job, _permit) in to_read {
-                        read(&archive, &*network, job);
+                        read(&archive, &*network, &commits, job);
                         report_damage(&archive, finish);
                     }
                     Ok(())
@@ -131,8 +149,10 @@ fn spawn(
     on_panic: fn(String) -> NodeError,
     work: impl FnOnce(&dyn Fn(Input)) -> Result<(), NodeError> + Send + 'static,
 ) -> Result<JoinHandle<()>, NodeError> {
-    let done = done.clone();
+    let (done, runtime) = (done.clone(), Handle::current());
     let run = move || {
+        // So that an application can spawn tasks, and block on its own futures.
+        let _context = runtime.enter();
         let finish = |input| _ = done.send(Ok(input));
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&finish))).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<&str>().copied();
@@ -152,6 +172,7 @@ fn write(
     archive: &Archive<impl Store>,
     writes: &Receiver<Write>,
     reads: &Sender<(Read, OwnedSemaphorePermit)>,
+    commits: &watch::Sender<Height>,
     finish: &dyn Fn(Input),
 ) -> Result<(), NodeError> {
     for first in writes {
@@ -168,6 +189,13 @@ fn write(
         if !items.is_empty() {
             archive.append(&items)?;
         }
+        let committed = items.iter().filter_map(|(_, item)| match item {
+            Stored::Commit(commit) => Some(commit.state.block.height),
+            _ => None,
+        });
+        if let Some(height) = committed.max() {
+            commits.send_replace(height);
+        }
         queries.into_iter().for_each(|query| _ = reads.send(query));
         if let Some(sync) = sync {
             archive.sync()?;
@@ -178,7 +206,12 @@ fn write(
 }
 
 /// A read that fails is the asker's concern, and the node repairs what it met.
-fn read(archive: &Archive<impl Store>, network: &impl Network, read: Read) {
+fn read(
+    archive: &Archive<impl Store>,
+    network: &impl Network,
+    commits: &watch::Receiver<Height>,
+    read: Read,
+) {
     let (prover, lookup) = match read {
         Read::Query(peer, epoch, query) => {
             return lanes::send(network, &[peer], epoch, &archive.answer(epoch, query));
@@ -200,6 +233,22 @@ fn read(archive: &Archive<impl Store>, network: &impl Network, read: Read) {
             _ = reply.send(archive.result_proof(&prover, height, since));
         }
         Lookup::History(from, limit, reply) => _ = reply.send(archive.history(from, limit)),
+        Lookup::Blocks(first, up_to, reply) => {
+            let summary = |one: &Committed| one.summary(prover.lineage.committee_at(one.height()));
+            let run = archive.run_of_blocks(first, up_to.min(prover.height)).map(|run| Run {
+                blocks: run.into_iter().map(|one| (summary(&one), one)).collect(),
+                last: prover.height,
+                commits: commits.clone(),
+            });
+            _ = reply.send(run);
+        }
+        Lookup::Batches(epoch, height, batches, reply) => {
+            _ = reply
+                .send(batches.iter().map(|one| archive.batch_of(epoch, height, one)).collect());
+        }
+        Lookup::TransactionProof(height, place, since, reply) => {
+            _ = reply.send(archive.transaction_proof(&prover, height, place, since));
+        }
     }
 }
 
