@@ -26,16 +26,20 @@ impl Replica {
     /// Holds the round for a quorum's execution, once a quorum has told how far it is.
     fn pace(&mut self) {
         let chain = chain(&self.consensus, &self.membership);
-        let is_outrun = self.execution.is_outrun(chain, &mut self.io)
+        let is_outrun = self.execution.is_outrun(false, chain, &mut self.io)
             && chain.config.is_quorum_with_me(self.reports.heard());
         self.consensus.pace(is_outrun, &mut self.io);
     }
 
     fn propose(&mut self) -> Result<(), NodeError> {
-        let is_held = self.consensus.is_held() && self.execution.is_busy();
-        let Some(turn) = self.consensus.turn(&mut self.io).filter(|_| !is_held) else {
+        let Some(turn) = self.consensus.turn(&mut self.io) else { return Ok(()) };
+        let chain = chain(&self.consensus, &self.membership);
+        if self.execution.is_busy()
+            && (self.consensus.is_held()
+                || (turn.is_early && self.execution.is_outrun(true, chain, &mut self.io)))
+        {
             return Ok(());
-        };
+        }
         let (result, next_committee) = self.result_after(&turn.parent);
         let payload =
             self.mempool.choose(&turn.parent, &result, self.membership.links(), self.io.now());

@@ -185,7 +185,7 @@ pub struct Header {
     pub result: ExecutionResult,
     /// Its commands.
     pub commands: Vec<Command>,
-    payload: Digest,
+    pub(super) payload: Digest,
     body: Digest,
 }
 

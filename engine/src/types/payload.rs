@@ -5,7 +5,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::batch::BatchRef;
 use super::block::{BlockContent, BlockFormat, Header};
 use super::excerpt::{Excerpt, hash};
-use crate::primitives::{Digest, encode};
+use crate::primitives::Digest;
 
 /// It divides blake3's chunks, so that no entry lies across two.
 const ENTRY_LEN: usize = 64;
@@ -106,12 +106,6 @@ impl BatchPath {
                 (table_digest(*batches, table), slots.find_map(locate))
             }
         };
-        found.filter(|_| Some(digest) == payload_of(header))
+        found.filter(|_| digest == header.payload)
     }
-}
-
-/// A header ends with the hashes of its payload and of its body.
-fn payload_of(header: &Header) -> Option<Digest> {
-    let encoded = encode(header);
-    encoded.last_chunk::<64>()?.first_chunk().copied().map(Digest)
 }

@@ -57,7 +57,7 @@ impl Consensus {
         let is_old = block.view <= root.view
             || (parent.height <= root.height && parent != root)
             || block.format == BlockFormat::One;
-        let is_own = Some(leader) == config.me;
+        let is_own = is_relayed && Some(leader) == config.me;
         if is_old || is_own || earlier.is_some_and(|earlier| earlier.block == signed.block) {
             return Ok(Received::Stale);
         }

@@ -21,7 +21,7 @@ pub(super) const EARLY_DIVISOR: u32 = 4;
 pub(crate) struct Turn {
     pub parent: Arc<ChainState>,
     view: View,
-    is_early: bool,
+    pub is_early: bool,
 }
 
 /// What the mempool and execution put into a block.

@@ -19,11 +19,13 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    /// `executed` gives the height that a quorum has reached, which is at least the `certified` one.
+    /// `executed` gives the height that a quorum has reached, which is at least the `certified` one. An
+    /// early proposal comes one decision sooner than another.
     pub fn is_outrun(
         &mut self,
         (certified, decided): (Height, Height),
         executed: impl FnOnce() -> Height,
+        is_early: bool,
         view_timeout: Duration,
         io: &mut Io,
     ) -> bool {
@@ -36,7 +38,8 @@ impl Pace {
             let is_old = |(_, since): &(_, Duration)| {
                 io.clock.is_due(*since + view_timeout / PATIENCE_DIVISOR)
             };
-            decided.above(height) > WAITING_BLOCKS && self.decided.front().is_some_and(is_old)
+            decided.above(height) + u64::from(is_early) > WAITING_BLOCKS
+                && self.decided.front().is_some_and(is_old)
         };
         waits_above(certified) && waits_above(executed())
     }

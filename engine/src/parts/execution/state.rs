@@ -249,10 +249,10 @@ impl Execution {
     }
 
     /// X6: whether the next block has to wait for a quorum's execution.
-    pub fn is_outrun(&mut self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
+    pub fn is_outrun(&mut self, is_early: bool, chain: ChainInfo<'_>, io: &mut Io) -> bool {
         let heights = (chain.tree.root().result.height, chain.tree.last_decided().height);
         let executed = || self.epoch.results.executed_by_quorum();
-        self.pace.is_outrun(heights, executed, chain.config.timing.view_timeout, io)
+        self.pace.is_outrun(heights, executed, is_early, chain.config.timing.view_timeout, io)
     }
 
     /// X6: a leader waits in a held round only while its own application has blocks to apply.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::payload::is_light;
 use super::pool::Pool;
 use super::submissions::Submissions;
 use crate::api::NodeError;
@@ -16,12 +17,16 @@ const UNNAMED_BATCHES: usize = 2;
 /// Over long links batches wait long to be named, and transactions would wait behind them. So a
 /// committee may seal up to this many more in a view timeout.
 const PACED_BATCHES: u32 = 400;
+/// Up to this size, a committee can afford more while its authors are light: this many each.
+const SMALL_COMMITTEE: usize = 12;
+const LIGHT_BATCHES: u32 = 100;
 /// The pause grows by its own length for every this many that wait, so that a full link or a
 /// timeout gets few large batches and not many small ones.
 const BATCHES_PER_PAUSE: u32 = 8;
 
 pub(super) struct Batcher {
     pace: Duration,
+    light_pace: Duration,
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
     last_sealed: Duration,
@@ -29,8 +34,10 @@ pub(super) struct Batcher {
 
 impl Batcher {
     pub fn new(EpochConfig { committee, timing, .. }: &EpochConfig) -> Self {
-        let pace = timing.view_timeout * committee.size().max(4) as u32 / PACED_BATCHES;
-        Self { pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
+        let pace = timing.view_timeout * committee.size().max(8) as u32 / PACED_BATCHES;
+        let is_small = committee.size() <= SMALL_COMMITTEE;
+        let light_pace = if is_small { timing.view_timeout / LIGHT_BATCHES } else { pace };
+        Self { pace, light_pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
     }
 
     pub fn seal(
@@ -46,7 +53,7 @@ impl Batcher {
         while submissions.has_unsealed()
             && pool.may_author(me, notary.next_batch(), self.unsynced_bytes, &needs)
             && (submissions.has_full_batch()
-                || self.is_wanted(submissions.sealed_from(unnamed), io))
+                || self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io))
         {
             let transactions = submissions.next_batch();
             let batch = notary.seal(me, transactions.clone(), unordered, &mut io.outbox)?;
@@ -67,8 +74,9 @@ impl Batcher {
     }
 
     /// Whether leaders have a use for a part-filled batch, while they have yet to name `unnamed`.
-    fn is_wanted(&self, unnamed: usize, io: &mut Io) -> bool {
-        let pause = self.pace * (unnamed as u32 / BATCHES_PER_PAUSE).max(1);
+    fn is_wanted(&self, unnamed: usize, is_light: bool, io: &mut Io) -> bool {
+        let pace = if is_light { self.light_pace } else { self.pace };
+        let pause = pace * (unnamed as u32 / BATCHES_PER_PAUSE).max(1);
         self.unsynced_bytes == 0
             && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + pause))
     }

@@ -222,7 +222,7 @@ impl<A: Application> Simulation<A> {
 
     /// What a power cut would leave of the disk of `host`, and how its signatures are checked.
     #[cfg(test)]
-    pub(crate) fn disk(&self, host: usize) -> (impl crate::Store + use<A>, crate::crypto::Scheme) {
+    pub(crate) fn disk(&self, host: usize) -> (impl Store + use<A>, crate::crypto::Scheme) {
         (self.backup(host).0, self.signatures.scheme())
     }
 

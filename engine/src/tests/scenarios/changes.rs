@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use super::run::brisk;
 use super::{Run, members, ms};
 use crate::api::{Application, Applied, CommittedBlock, Context, Event, PendingChange, Snapshots};
 use crate::committee::{Committee, CommitteeSpec};
@@ -82,7 +83,7 @@ where
     F: Fn(Height, CommitteeSpec) -> Option<CommitteeSpec> + Clone + Send + 'static,
 {
     let simulation =
-        Simulation::with_application(setup, move || Namer(Hasher::default(), name.clone()));
+        Simulation::with_application(brisk(setup), move || Namer(Hasher::default(), name.clone()));
     let mut run = Run::of(simulation.unwrap());
     run.load = Some(ms(50));
     run

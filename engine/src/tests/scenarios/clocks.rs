@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Run, ms, transactions};
 use crate::api::{Event, TimeoutReason};
+use crate::io::Message;
 use crate::sim::{Setup, Tactic};
 
 /// By how much the chain backdates a write that is given to `host` now.
@@ -31,11 +32,16 @@ fn one_slow_clock_in_a_bare_quorum_neither_holds_time_back_nor_loses_its_vote() 
 #[test]
 fn the_first_leader_after_an_outage_cannot_date_a_write_before_it() {
     let mut refusals = 0;
-    for blocks in 1..=4 {
+    for blocks in 5..=8 {
         let mut run = Run::idle(Setup::equal(4));
         run.corrupt(3, &[Tactic::FalseClocks]);
         run.commit(blocks);
+        // If it leads, it makes a block that nobody sees before the outage.
+        run.lose(|_, _, message| matches!(message, Message::Proposal(_) | Message::Batch(_)));
+        run.submit(3, transactions(1, 2));
+        run.pass(ms(1));
         (0..4).for_each(|host| run.crash(host));
+        run.heal();
         run.pass(ms(7_200_000));
         (0..4).for_each(|host| run.start(host));
         assert!(backdating(&mut run, 0) <= ms(2000));

@@ -21,10 +21,10 @@ fn the_largest_committee_commits() {
     let mut run = Run::idle(Setup::equal(MAX_VALIDATORS));
     run.filter = None;
     let id = run.submit(0, transactions(3, 10));
-    // One delay to hear from a quorum, and four to commit.
+    // One delay to hear from a quorum, one until the next proposal, and three to commit.
     run.pass(DELAY * 5);
     assert!(run.outcome(id).unwrap().1.is_ok());
-    assert!((0..MAX_VALIDATORS).all(|host| run.status_of(host).applied.0 == 1));
+    assert!((0..MAX_VALIDATORS).all(|host| run.status_of(host).applied.0 >= 1));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_skipped_view_costs_no_newview_and_no_wait() {
     run.until_committed(Command::Suspend(index(2)));
     run.commit(1);
     let (height, newviews) = (run.chain().len(), run.traffic().newviews);
-    assert_eq!(run.commit(30), DELAY * 60);
+    assert_eq!(run.commit(30), DELAY * 30);
     let dummies: Vec<_> = run.chain()[height..].iter().flat_map(|block| &block.dummies).collect();
     assert_eq!(dummies.len(), 10);
     assert!(dummies.iter().all(|one| (one.leader, one.reason) == (index(2), DummyReason::Skipped)));

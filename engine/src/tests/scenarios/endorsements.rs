@@ -7,7 +7,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Run, index, members, ms};
+use super::run::brisk;
+use super::{DELAY, Run, index, members, ms};
 use crate::api::{Application, Applied, CommittedBlock, Context, Event, Export, Snapshots};
 use crate::committee::Committee;
 use crate::io::Message;
@@ -67,7 +68,8 @@ fn a_leader_that_passes_over_results_stops_no_snapshot() {
         let own =
             run.until_proposed(|one| one.view > last && committee.leader(one.view) == index(3));
         last = own.view;
-        run.pass(ms(1));
+        // It waits for its parent's QC, so as to have a later result.
+        run.pass(DELAY + ms(1));
         // The period then begins with the next block, three below this leader's next.
         let left = until_next_period(own.timestamp.0);
         run.pass(ms(if left < 400 { left } else { 0 }));
@@ -232,7 +234,7 @@ fn after_a_failed_import_the_next_start_takes_the_peers_snapshot_or_else_its_own
         let fails = Arc::new(AtomicBool::new(false));
         let (flag, setup) = (fails.clone(), Setup { seed, ..pruning(60_000, 0) });
         let new = move || Fussy(Hasher::default(), flag.clone());
-        let mut run = Run::of(Simulation::with_application(setup, new).unwrap());
+        let mut run = Run::of(Simulation::with_application(brisk(setup), new).unwrap());
         run.load = Some(ms(700));
         run.until(|simulation| simulation.status(0).unwrap().oldest > Height(1));
         let own = *taken(&run, 0).last().unwrap();

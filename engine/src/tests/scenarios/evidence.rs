@@ -81,8 +81,9 @@ fn evidence_is_passed_on_so_that_the_next_leader_can_carry_it() {
     run.corrupt(0, &[]);
     sign_twice(&mut run, EvidenceKind::Votes, 1);
     run.commit(3);
-    assert_eq!((run.chain()[1].proposer, &run.chain()[1].evidence), (index(1), &reported(&run, 3)));
-    assert_eq!(run.chain()[1].evidence.len(), 1);
+    // The second block is proposed before the first's votes arrive.
+    assert_eq!((run.chain()[2].proposer, &run.chain()[2].evidence), (index(2), &reported(&run, 3)));
+    assert_eq!(run.chain()[2].evidence.len(), 1);
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn fast_clocks_neither_run_away_with_chain_time_nor_get_anyone_suspended() {
         assert!(run.chain().is_sorted_by_key(|block| block.timestamp));
         let mut commands = run.chain().iter().flat_map(|block| &block.commands);
         assert!(!commands.any(|command| matches!(command, Command::Suspend(_))));
-        assert_eq!(run.commit(8), DELAY * 16);
+        assert_eq!(run.commit(8), DELAY * 8);
     }
 }
 

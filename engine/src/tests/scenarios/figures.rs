@@ -141,9 +141,9 @@ fn one_of_four_that_never_proposes_costs_half_a_percent_of_an_hour() {
 }
 
 #[test]
-fn one_of_four_that_never_proposes_costs_a_tenth_of_three_minutes() {
+fn one_of_four_that_never_proposes_costs_a_twentieth_of_three_minutes() {
     let (timeouts, share) = cost_of_never_proposing(Duration::from_secs(180));
-    assert!(timeouts <= 13 && share > 0.9, "{timeouts}, {share}");
+    assert!(timeouts <= 20 && share > 0.95, "{timeouts}, {share}");
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_delay_as_long_as_the_timeout_still_commits_at_the_pace_of_the_network() {
         let blocks = run.chain().len();
         let timeouts: Vec<_> = (0..4).map(|host| run.timeouts(host).len()).collect();
         println!("{blocks} blocks, {timeouts:?} timeouts");
-        assert!((250..=310).contains(&blocks), "{blocks}");
+        assert!((500..=620).contains(&blocks), "{blocks}");
         assert!(timeouts.iter().all(|count| (1..=40).contains(count)), "{timeouts:?}");
     }
 }

@@ -8,8 +8,7 @@ use crate::primitives::View;
 use crate::sim::Setup;
 use crate::types::{BlockContent, BlockRef};
 
-/// The default `idle_interval` and `view_timeout`.
-const IDLE: Duration = ms(500);
+/// The default `view_timeout`.
 const TIMEOUT: Duration = ms(1000);
 
 #[test]
@@ -17,6 +16,7 @@ fn commits_go_on_unaided_after_only_some_saw_a_qc() {
     for seers in [&[0][..], &[1], &[2], &[3], &[1, 2], &[0, 3]] {
         let mut run = Run::loaded(Setup::equal(4));
         run.until_proposed(|block| block.view == View(6));
+        run.pass(ms(1));
         run.lose(move |_, to, _| !seers.contains(&to));
         run.pass(ms(8000));
         for host in 0..4 {
@@ -55,7 +55,7 @@ fn a_node_that_restarts_in_a_view_that_a_quorum_gave_up_runs_its_timers_and_move
     run.start(3);
     let started = run.now();
     run.pass(ms(2000));
-    assert_eq!(run.timeouts(3), [(started + IDLE + TIMEOUT, View(1))]);
+    assert_eq!(run.timeouts(3), [(started + TIMEOUT / 8 + TIMEOUT, View(1))]);
     run.heal();
     run.commit(3);
 }
@@ -108,12 +108,14 @@ fn a_bare_quorum_stays_aligned_when_proposals_come_just_before_the_deadline() {
 
 #[test]
 fn a_proposal_moves_the_deadline_to_the_same_moment_whenever_it_comes() {
-    for wait in [ms(0), ms(700), IDLE + TIMEOUT - DELAY - ms(1)] {
+    // A node that has just started wakes the leader.
+    let due = TIMEOUT / 8;
+    for wait in [due, ms(700), due + TIMEOUT - DELAY - ms(1)] {
         let mut stage = Stage::new();
         stage.pass(wait);
         stage.extend(1);
         stage.pass(TIMEOUT * 5);
-        assert_eq!(stage.timeouts(9), [(IDLE + TIMEOUT * 2, View(1))]);
+        assert_eq!(stage.timeouts(9), [(due + TIMEOUT * 2, View(1))]);
     }
 }
 
@@ -125,7 +127,7 @@ fn rebroadcast_follows_the_grown_timeout_and_a_certificate_cancels_the_old_timer
     stage.time_out(5);
     stage.show(stage.tip.clone());
     let first = stage.now();
-    stage.pass(grown + ms(100));
+    stage.pass(grown - ms(100));
     stage.time_out(6);
     stage.show(stage.tip.clone());
     let second = stage.now();
@@ -133,8 +135,8 @@ fn rebroadcast_follows_the_grown_timeout_and_a_certificate_cancels_the_old_timer
 
     let heard = stage.heard().filter(|sent| matches!(sent.message, Message::Certificates { .. }));
     let times: Vec<_> = heard.map(|sent| sent.at).filter(|at| *at >= first).collect();
-    assert_eq!(times, [first, first + grown, second, second + grown_more, second + grown_more * 2]);
-    assert_eq!(stage.timeouts(9), [(second + IDLE + grown_more, View(7))]);
+    assert_eq!(times, [first, second, second + grown_more, second + grown_more * 2]);
+    assert_eq!(stage.timeouts(9), [(second + grown_more, View(7))]);
 }
 
 #[test]

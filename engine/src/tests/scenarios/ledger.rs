@@ -1,6 +1,7 @@
 //! An application that remembers what it was given, and cannot take snapshots.
 
 use super::Run;
+use super::run::brisk;
 use crate::api::{Application, Applied, CommittedBlock};
 use crate::primitives::{BoxError, Digest, Height};
 use crate::sim::{Hasher, Setup, Simulation};
@@ -13,7 +14,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub(super) fn run(setup: Setup) -> Run<Self> {
-        Run::of(Simulation::with_application(setup, Self::default).unwrap())
+        Run::of(Simulation::with_application(brisk(setup), Self::default).unwrap())
     }
 }
 

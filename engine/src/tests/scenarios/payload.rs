@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::run::brisk;
 use super::{DELAY, Ledger, Run, ms, transactions};
 use crate::api::{Application, Applied, CommittedBlock, SubmitError};
 use crate::io::Message;
@@ -71,6 +72,7 @@ fn the_batches_of_a_full_block_that_is_orphaned_are_ordered_once() {
         Message::Proposal(one) if bytes(&one.block) == 32 => {
             *doomed.get_or_insert(one.block.view) == one.block.view && to != 0
         }
+        Message::Relayed(_) => true,
         _ => false,
     });
     let orphan = run.until_proposed(|block| bytes(block) == 32);
@@ -178,7 +180,7 @@ fn a_node_whose_result_contradicts_a_certified_one_stops_and_says_so() {
                 Slipping(Hasher::default(), is_third.then_some(Height(5)))
             };
             let mut run =
-                Run::of(Simulation::with_application(Setup::equal(4), application).unwrap());
+                Run::of(Simulation::with_application(brisk(Setup::equal(4)), application).unwrap());
             run.machine(2).apply = apply;
             run
         };
@@ -186,11 +188,10 @@ fn a_node_whose_result_contradicts_a_certified_one_stops_and_says_so() {
         run.submit(0, transactions(1, 8));
         let violation = run.run_for(ms(20_000)).unwrap_err();
         assert_eq!(violation.property, Property::NoFalseAlarm);
-        // Host 2 leads the one block that could have named the result for height 5.
-        assert!(
-            violation.detail.starts_with("host 2: stopped: execution diverged at height 6"),
-            "{violation}"
-        );
+        let stop = "host 2: stopped: execution diverged at height ";
+        let height = violation.detail.strip_prefix(stop).and_then(|rest| rest.split(':').next());
+        // No block need name the result for height 5 itself.
+        assert!(matches!(height, Some("5" | "6" | "7")), "{violation}");
 
         // With that stop expected, the others go on.
         let mut run = start();
@@ -280,7 +281,8 @@ fn a_report_that_outlives_its_batch_does_not_strand_it() {
         Message::Proposal(proposal) if !proposal.block.payload.is_empty() => None,
         _ => Some(super::ms(0)),
     });
-    let submission = run.submit(2, super::transactions(1, 1));
+    // Too large to be proposed without reports.
+    let submission = run.submit(2, super::transactions(1, 200_000));
     run.pass(super::ms(30));
     // It loses the batch while its report is on the way, and then the copy for the new link.
     run.crash(1);

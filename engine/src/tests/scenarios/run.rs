@@ -52,14 +52,19 @@ pub struct Run<A = Hasher> {
     submitted_at: Vec<Duration>,
 }
 
+/// Unless `setup` has another interval than the default, an empty block comes twice a second, so that
+/// there are always commits to wait for.
+pub fn brisk(mut setup: Setup) -> Setup {
+    if setup.spec.timing.idle_interval == Timing::default().idle_interval {
+        setup.spec.timing.idle_interval = ms(500);
+    }
+    setup
+}
+
 impl Run {
-    /// With no clients. Unless `setup` has another interval than the default, an empty block comes twice a
-    /// second, so that there are always commits to wait for.
-    pub fn idle(mut setup: Setup) -> Self {
-        if setup.spec.timing.idle_interval == Timing::default().idle_interval {
-            setup.spec.timing.idle_interval = ms(500);
-        }
-        Self::of(Simulation::new(setup).unwrap())
+    /// With no clients, on a [`brisk`] chain.
+    pub fn idle(setup: Setup) -> Self {
+        Self::of(Simulation::new(brisk(setup)).unwrap())
     }
 
     /// With enough clients that no leader ever waits for a transaction.

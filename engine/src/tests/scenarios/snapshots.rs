@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::run::brisk;
 use super::{Run, ms};
 use crate::api::{
     Application, Applied, CommittedBlock, Context, Event, Export, Lane, MAX_CHUNK_BYTES, NodeError,
@@ -63,7 +64,7 @@ fn bulky(interval: u64) -> Run<Bulky> {
     let mut setup = Setup { followers: 1, ..Setup::equal(4) };
     setup.spec.timing.snapshot_interval = ms(interval);
     setup.options.retain = Some(ms(0));
-    let mut run = Run::of(Simulation::with_application(setup, Bulky::default).unwrap());
+    let mut run = Run::of(Simulation::with_application(brisk(setup), Bulky::default).unwrap());
     run.load = Some(ms(700));
     run.crash(4);
     run.until(|simulation| (0..4).all(|host| simulation.status(host).unwrap().oldest > Height(1)));

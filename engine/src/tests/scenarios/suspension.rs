@@ -29,6 +29,7 @@ fn all_judge_proposals_alike_when_half_see_the_commit_of_a_suspend_late() {
             run.crash(0);
             let suspend = run.until_proposed(|block| !block.commands.is_empty()).height();
             run.until_proposed(|block| block.height() > suspend && block.is_direct());
+            run.pass(ms(1));
             run.meddle(move |_, to, _| Some(lateness * u32::from(to % 2 == half)));
             run.pass(DELAY * 4);
             for host in 1..validators {
@@ -52,6 +53,7 @@ fn all_derive_the_same_dummies_when_half_saw_a_block_that_was_never_certified() 
             Message::Proposal(one) => {
                 one.block.view == View(7) || one.block.view == View(6) && to != witness
             }
+            Message::Relayed(_) => true,
             _ => false,
         });
         run.commit(10);
@@ -120,7 +122,7 @@ fn standings_match_the_peers_after_a_crash_anywhere_in_the_commit_of_a_command()
             run.start(2);
             had_committed.insert(run.status_of(2).height >= height);
 
-            run.commit(2);
+            run.commit(3);
             assert_same_standings(&mut run);
             assert_eq!(run.standings(2)[0].suspended, matches!(command, Command::Suspend(_)));
         }

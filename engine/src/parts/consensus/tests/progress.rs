@@ -15,6 +15,12 @@ fn a_qc_goes_to_the_next_leader_and_a_tc_or_a_qc_without_its_block_to_everyone()
         (s.f.certify(&c), members(0..3), false),
     ] {
         s.show(highest.clone());
+        if to.len() == 1 {
+            // The leader gets a moment to show that it has made the QC itself.
+            assert_eq!(s.take().sent, []);
+            s.set_time(TIMEOUT.div_ceil(64));
+        }
+        s.consensus.keep_in_step(&s.f.links, &mut s.io);
         assert_eq!(s.take().sent, [(to, Message::Certificates { highest, ask })]);
     }
 }

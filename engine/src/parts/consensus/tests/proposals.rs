@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use super::Subject;
 use crate::api::Offence;
 use crate::chain::InvalidBlock;
@@ -7,7 +5,7 @@ use crate::io::{Message, Proposal};
 use crate::parts::common::Note;
 use crate::primitives::{Digest, View};
 use crate::tests::fixture::{FALSE_SIGNATURE, index, members, unknown_block};
-use crate::types::{Block, BlockContent, Qc, Signed};
+use crate::types::{Block, BlockContent, Signed};
 
 #[test]
 fn a_proposal_counts_only_from_its_leader_and_with_its_signature() {
@@ -95,7 +93,7 @@ fn a_leader_that_floods_proposals_takes_a_bounded_space_and_nobody_elses() {
     s.offer(&b).unwrap();
     for view in (5..400).step_by(4).chain([u64::MAX - 2]) {
         let mut block = BlockContent { view: View(view), ..BlockContent::clone(&a) };
-        block.certificates.qc = Arc::new(Qc::genesis(unknown_block(view - 1, 0)));
+        block.certificates.qc = s.f.forge.qc(unknown_block(view - 1, 0), members([0]));
         assert_eq!(s.offer(&Block::new(block)), Err(InvalidBlock::Entry.into()));
         // As if it flooded slowly enough to be heard (P10).
         s.consensus.budget.renew();

@@ -3,15 +3,15 @@ use std::sync::Arc;
 use super::Subject;
 use crate::api::Offence;
 use crate::chain::ChainState;
-use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, TIMEOUT, index, ms, spec};
+use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, TIMEOUT, index, spec};
 use crate::types::Batch;
 
 const LARGE: usize = 100_000;
 
 #[test]
-fn anothers_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
+fn a_large_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
     let mut s = Subject::new();
-    let [first, second] = [0, 1].map(|sequence| s.batch(0, sequence, 8));
+    let [first, second] = [0, 1].map(|sequence| s.batch(0, sequence, LARGE));
     assert!(s.receive(&first) && s.receive(&second));
     s.report([1], second.reference);
     assert_eq!(s.chosen(), []);
@@ -39,7 +39,7 @@ fn a_small_batch_is_named_at_once_but_for_a_time_after_a_fetch_which_doubles() {
 #[test]
 fn a_report_of_other_content_does_not_count() {
     let mut s = Subject::new();
-    let (held, rival) = (s.batch(0, 0, 8), s.batch(0, 0, 9));
+    let (held, rival) = (s.batch(0, 0, LARGE), s.batch(0, 0, LARGE + 1));
     assert!(s.receive(&held) && !s.receive(&rival));
     s.report([1, 2], rival.reference);
     assert_eq!(s.chosen(), []);

@@ -17,9 +17,9 @@ fn two_batches_leave_at_once_and_later_ones_after_a_pause() {
     let mut s = Subject::new();
     (0..4).for_each(|_| _ = s.author(8));
     assert_eq!(s.own.len(), 2);
-    s.at(19).step();
+    s.at(9).step();
     assert_eq!(s.own.len(), 2);
-    s.at(20).step();
+    s.at(10).step();
     assert_eq!(s.own.iter().map(|batch| batch.count).collect::<Vec<_>>(), [1, 1, 2]);
 }
 
