@@ -6,9 +6,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use borsh::BorshDeserialize;
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{Connecting, Connection, Endpoint, RecvStream, SendStream, TransportConfig};
-use rota::{Committee, Digest, Epoch, Lane, Shard, WIRE_VERSION};
+use rota::{
+    Committee, Digest, Epoch, Lane, SecretKey, Shard, SignRequest, Signer, Timestamp, WIRE_VERSION,
+};
 use rustls::client::AlwaysResolvesClientRawPublicKeys;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::aws_lc_rs;
@@ -21,6 +24,9 @@ use crate::Node;
 
 /// What comes before an Ed25519 seed in its PKCS #8 form (RFC 8410).
 const SEED_PREFIX: &str = "302e020100300506032b657004220420";
+
+/// The lowest and the highest wire version, with which a hello begins.
+const VERSIONS: [u16; 2] = [2, WIRE_VERSION];
 
 /// Dials nodes under one key. It needs a tokio runtime.
 pub struct Dialler(Endpoint);
@@ -37,9 +43,14 @@ impl Dialler {
     }
 
     fn new(seed: &str) -> Self {
-        let der = hex::decode(format!("{SEED_PREFIX}{seed}")).unwrap();
+        let (holder, session_seed) = (seed.parse::<SecretKey>().unwrap(), "c3".repeat(32));
+        let (key, expires) =
+            (session_seed.parse::<SecretKey>().unwrap().public_key(), Timestamp(u64::MAX));
+        let signature = holder.sign(&SignRequest::SessionKey { key, expires }.message()).unwrap();
+        let certificate = borsh::to_vec(&(holder.public_key(), key, expires, signature)).unwrap();
+        let der = hex::decode(format!("{SEED_PREFIX}{session_seed}")).unwrap();
         let key = aws_lc_rs::sign::any_eddsa_type(&der.into()).unwrap();
-        let key = CertifiedKey::new(vec![key.public_key().unwrap().to_vec().into()], key);
+        let key = CertifiedKey::new(vec![certificate.into()], key);
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut tls = rustls::ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&rustls::version::TLS13])
@@ -49,7 +60,7 @@ impl Dialler {
             .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(
                 key.into(),
             )));
-        tls.alpn_protocols = vec![b"rota".into()];
+        tls.alpn_protocols = vec![b"rota/session".into()];
         let mut config =
             quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
         // So that only the node's own decision ends a connection.
@@ -67,8 +78,10 @@ impl Dialler {
     }
 }
 
-/// The sender's instance, and for each shard its epoch, id, serial, `admits` and no terms.
-type Hello = (u64, BTreeMap<Shard, (Epoch, Digest, u64, bool, Option<()>)>);
+/// The start of a hello: the sender's instance, and an encoded offer for each shard.
+type Hello = (u64, BTreeMap<Shard, Vec<u8>>);
+/// An epoch, its committee's id, a serial, `admits` and no terms.
+type Offer = (Epoch, Digest, u64, bool, Option<()>);
 
 /// A connection on which both sides have said hello.
 pub struct Link {
@@ -82,16 +95,21 @@ impl Link {
     /// Exchanges hellos as a member of `committee`.
     pub async fn greet(connection: Connection, committee: &Committee) -> Self {
         let (shard, epoch) = (committee.spec().shard, committee.spec().epoch);
-        let hello: Hello = (1, [(shard, (epoch, committee.id(), 0, true, None))].into());
-        let hello = borsh::to_vec(&(WIRE_VERSION, borsh::to_vec(&hello).unwrap())).unwrap();
+        let offer: Offer = (epoch, committee.id(), 0, true, None);
+        let hello: Hello = (1, [(shard, borsh::to_vec(&offer).unwrap())].into());
+        let hello =
+            borsh::to_vec(&(VERSIONS, borsh::to_vec(&(hello, None::<()>)).unwrap())).unwrap();
         let mut ours = connection.open_uni().await.unwrap();
         ours.write_all(&hello).await.unwrap();
 
         let mut theirs = connection.accept_uni().await.unwrap();
-        assert_eq!(theirs.read_u16_le().await.unwrap(), WIRE_VERSION);
+        for version in VERSIONS {
+            assert_eq!(theirs.read_u16_le().await.unwrap(), version);
+        }
         let mut hello = vec![0; theirs.read_u32_le().await.unwrap() as usize];
         theirs.read_exact(&mut hello).await.unwrap();
-        let their_serial = borsh::from_slice::<Hello>(&hello).unwrap().1[&shard].2;
+        let offers = Hello::deserialize(&mut &hello[..]).unwrap().1;
+        let their_serial = borsh::from_slice::<Offer>(&offers[&shard]).unwrap().2;
         Self { connection, shard, their_serial, _hellos: (ours, theirs) }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A [`Transport`] owns one UDP port and one connection to each peer. Each shard that it joins
 //! gives a [`ShardNetwork`], which is the engine's [`Network`](rota_engine::Network). Its
-//! [`Messenger`] carries the application's own messages over the same connections.
+//! [`Messenger`] carries the application's own messages over the same connections. A
+//! [`RemoteSigner`] reaches a key that a [`SignerServer`] holds in another process.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -34,6 +35,8 @@ mod simulation;
 #[cfg(any(test, feature = "relay"))]
 pub mod relay;
 
+mod signer;
+
 mod api;
 
 mod peers;
@@ -54,3 +57,4 @@ pub use api::{
     LinkStats, Message, MessageError, Messenger, ShardNetwork, Transport, TransportError,
 };
 pub use queues::limits::{MAX_MESSAGE_BYTES, MAX_SHARDS};
+pub use signer::{RemoteSigner, SignerServer};

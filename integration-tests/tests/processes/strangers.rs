@@ -83,12 +83,12 @@ fn a_strangers_key_is_refused() {
 #[test]
 fn a_wrong_wire_version_and_a_garbled_hello_are_refused() {
     let siege = Siege::begin();
-    let other_version = (WIRE_VERSION + 1).to_le_bytes().to_vec();
-    let endless = borsh::to_vec(&(WIRE_VERSION, u32::MAX)).unwrap();
-    let garbled = borsh::to_vec(&(WIRE_VERSION, vec![0xffu8; 100])).unwrap();
+    let other_version = borsh::to_vec(&[WIRE_VERSION + 1; 2]).unwrap();
+    let endless = borsh::to_vec(&([WIRE_VERSION; 2], u32::MAX)).unwrap();
+    let garbled = borsh::to_vec(&([WIRE_VERSION; 2], vec![0xffu8; 100])).unwrap();
     Runtime::new().unwrap().block_on(async {
         let member = Dialler::member(&siege.cluster[3]);
-        let ours = &WIRE_VERSION.to_le_bytes()[..];
+        let ours = &borsh::to_vec(&[WIRE_VERSION; 2]).unwrap()[..];
         for (hello, reason) in [(other_version, ours), (endless, &[]), (garbled, &[])] {
             let connection = member.dial(siege.address).await.unwrap();
             let mut stream = connection.open_uni().await.unwrap();

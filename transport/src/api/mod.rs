@@ -4,6 +4,7 @@ mod error;
 mod link_stats;
 mod messenger;
 mod port;
+pub(crate) mod setup;
 mod shard_network;
 mod transport;
 

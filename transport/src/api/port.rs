@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use crate::queues::limits::FLUSH_TIME;
 use crate::state::context::Context;
 use crate::state::registry::Registry;
 use crate::util::lock;
@@ -33,15 +34,21 @@ impl Port {
 
     fn start_closing(&self) {
         let Some(endpoint) = lock(&self.context.endpoint).take() else { return };
-        endpoint.close(GOODBYE, &[]);
-        let registry =
-            self.context.registry.send_replace(Registry { closed: true, ..Registry::default() });
-        registry.shards.values().for_each(|joined| joined.close());
+        let mut registry = Registry { closed: true, ..Registry::default() };
+        self.context.registry.send_modify(|current| {
+            // Before any peer's task can see that they are gone.
+            current.shards.values().for_each(|joined| joined.close());
+            std::mem::swap(current, &mut registry);
+        });
         drop(registry);
         self.context.mailbox.close();
         // A task of its own, so that closing ends even if nobody waits for it.
         let (tasks, port_free) = (self.context.tasks.clone(), SetOnDrop(self.port_free.clone()));
+        let peer_tasks = self.context.peer_tasks.clone();
         self.context.tasks.runtime.spawn(async move {
+            // Each closes its own link as soon as that is flushed.
+            let _ = timeout(FLUSH_TIME, peer_tasks.closed()).await;
+            endpoint.close(GOODBYE, &[]);
             let _ = timeout(LINGER, endpoint.wait_idle()).await;
             drop(endpoint);
             tasks.stop().await;

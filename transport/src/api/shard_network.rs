@@ -16,7 +16,8 @@ use crate::state::shard::JoinedShard;
 use crate::util::lock;
 use crate::util::throttle::Throttle;
 
-/// The links to the peers of one shard. Dropping it leaves the shard.
+/// The links to the peers of one shard. Dropping it leaves the shard: the frames that are queued
+/// get up to 500 ms to arrive, and then each peer is told `Disconnected`.
 ///
 /// Its [`receive`](Network::receive) is cancel-safe.
 pub struct ShardNetwork {

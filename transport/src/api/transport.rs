@@ -1,12 +1,13 @@
 //! The handle that opens the port, joins shards and closes.
 
 use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
-use quinn::{AsyncUdpSocket, Runtime, TokioRuntime};
-use rota_engine::{Committee, PublicKey, Roster, Signer};
+use quinn::AsyncUdpSocket;
+use rota_engine::{AsyncSigner, Committee, PublicKey, Roster, Signer};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, watch};
 
@@ -14,17 +15,19 @@ use crate::api::error::TransportError;
 use crate::api::link_stats::LinkStats;
 use crate::api::messenger::Messenger;
 use crate::api::port::Port;
+use crate::api::setup::{Credentials, World, real_world};
 use crate::api::shard_network::ShardNetwork;
 use crate::congestion::controller::{Common, Congestion};
-use crate::peers::{accept, supervisor};
+use crate::peers::{accept, renewal, supervisor};
 use crate::queues::limits::{MAX_SHARDS, WINDOW_POOL};
+use crate::quic::certificate::Role;
+use crate::quic::endpoint;
 use crate::quic::tasks::Tasks;
 use crate::quic::tls::{Identity, KeyCheck};
-use crate::quic::{endpoint, socket};
 use crate::state::context::Context;
 use crate::state::mailbox::Mailbox;
 use crate::state::shard::JoinedShard;
-use crate::util::{lock, now};
+use crate::util::{lock, now, time_of_day};
 
 /// One UDP port, with one connection to each peer of the shards that it has joined.
 ///
@@ -36,47 +39,65 @@ pub struct Transport(Arc<Port>);
 impl Transport {
     /// Listens on `listen`, as the holder of `signer`'s key. `[::]` takes IPv4 as well as IPv6.
     ///
-    /// Its tasks run on the current tokio runtime, which needs its I/O and time drivers.
+    /// Its tasks run on the current tokio runtime, which needs its I/O and time drivers. It
+    /// calls `signer` twice now, and then once an hour on a thread of its own, never for a handshake.
     ///
     /// # Errors
     /// If there is no runtime, the signer fails or the port cannot be opened.
     pub fn bind(listen: SocketAddr, signer: Arc<dyn Signer>) -> Result<Self, TransportError> {
-        Self::open(listen, signer, || TokioRuntime.wrap_udp_socket(socket::bind(listen)?))
+        let credentials = Credentials::sign(signer, time_of_day());
+        Self::open(listen, credentials.map_err(TransportError::Signer)?, real_world(listen))
+    }
+
+    /// Like [`bind`](Self::bind), with a signer that is told what it signs.
+    ///
+    /// # Errors
+    /// As for `bind`. If the signer fails, [`TransportError::Signer`] holds its
+    /// [`SignError`](rota_engine::SignError).
+    pub async fn bind_async(
+        listen: SocketAddr,
+        signer: Arc<dyn AsyncSigner>,
+    ) -> Result<Self, TransportError> {
+        let credentials = Credentials::request(signer, time_of_day()).await;
+        Self::open(listen, credentials.map_err(TransportError::Signer)?, real_world(listen))
     }
 
     pub(crate) fn open(
         listen: SocketAddr,
-        signer: Arc<dyn Signer>,
-        socket: impl FnOnce() -> io::Result<Arc<dyn AsyncUdpSocket>>,
+        Credentials { signer, session, reset_secret }: Credentials,
+        World { socket, clock, seed }: World<impl FnOnce() -> io::Result<Arc<dyn AsyncUdpSocket>>>,
     ) -> Result<Self, TransportError> {
         let runtime = Handle::try_current().map_err(|_| TransportError::NoRuntime)?;
         let tasks = Arc::new(Tasks::new(runtime));
-        let secret = signer.sign(endpoint::SECRET_LABEL).map_err(TransportError::Signer)?;
-        let (key, identity) = (signer.public_key(), Identity::new(signer));
+        let (key, identity) = (signer.public_key(), Identity::new(session));
         // Each handshake gets a check of its own in place of this one.
-        let server = endpoint::server_config(identity.server(KeyCheck::new(|_| false)));
+        let nobody = KeyCheck::new(Role::Peer, clock(), |_| false);
+        let server = endpoint::server_config(identity.server(nobody));
         let congestion = Common { origin: now(), redundancy: Arc::default() };
         let (local_addr, endpoint) = socket()
             .and_then(|socket| {
                 let (socket, copying) = congestion.redundancy.clone().wrap(socket);
                 tasks.detached(copying);
-                endpoint::open(socket, &secret, server.clone(), tasks.clone())
+                endpoint::open(socket, &reset_secret, server.clone(), tasks.clone(), seed)
             })
             .and_then(|endpoint| Ok((endpoint.local_addr()?, endpoint)))
             .map_err(|cause| TransportError::Bind { address: listen, cause })?;
         let context = Arc::new(Context {
             key,
-            identity,
+            identity: Mutex::new(identity),
+            clock,
             local_addr,
             endpoint: Mutex::new(Some(endpoint.clone())),
             registry: watch::Sender::default(),
             tasks,
+            peer_tasks: watch::Sender::default(),
             mailbox: Mailbox::new(),
             window_pool: Arc::new(Semaphore::new(WINDOW_POOL)),
             congestion,
             serials: 0.into(),
         });
         context.tasks.detached(accept::run(context.clone(), endpoint, server));
+        context.tasks.detached(renewal::run(context.clone(), signer));
         Ok(Self(Arc::new(Port::new(context))))
     }
 
@@ -126,6 +147,13 @@ impl Transport {
         Some(connection.rtt())
     }
 
+    /// The highest wire version that both this node and `peer` speak, or `None` if there is no link.
+    pub fn wire_version(&self, peer: &PublicKey) -> Option<u16> {
+        let handle = self.0.context.registry.borrow().peers.get(peer)?.clone();
+        let is_linked = lock(&handle.connection).is_some();
+        is_linked.then(|| handle.version.load(Ordering::Relaxed))
+    }
+
     /// The loss, rate, round trip and queue of the link to `peer`, or `None` if there is none.
     pub fn link_stats(&self, peer: &PublicKey) -> Option<LinkStats> {
         let (handle, backlog) = {
@@ -148,7 +176,7 @@ impl Transport {
     }
 
     /// Tells all peers, ends all its [`ShardNetwork`]s, and returns once the port is free.
-    /// Frames that are still queued are lost.
+    /// Frames and messages that are still queued get up to 500 ms to arrive.
     pub async fn close(&self) {
         self.0.close().await;
     }

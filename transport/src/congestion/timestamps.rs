@@ -9,6 +9,7 @@ pub(crate) async fn exchange(connection: Connection) {
     let Congestion { pacer, timestamp_due, .. } = Congestion::of(&connection);
     loop {
         tokio::select! {
+            biased;
             () = timestamp_due.notified() => {
                 let _ = connection.send_datagram(pacer.timestamp().to_le_bytes().to_vec().into());
             }

@@ -13,6 +13,7 @@ use rota_engine::PublicKey;
 use tokio::time::timeout;
 
 use crate::peers::resolve::Resolver;
+use crate::quic::certificate::Role;
 use crate::quic::endpoint::connection_config;
 use crate::quic::tls::KeyCheck;
 use crate::state::context::Context;
@@ -81,8 +82,8 @@ fn connect(
     peer: PublicKey,
     target: SocketAddr,
 ) -> Result<(Connecting, Arc<KeyCheck>), Failure> {
-    let check = KeyCheck::new(move |key| *key == peer);
-    let mut config = ClientConfig::new(context.identity.client(check.clone()));
+    let check = KeyCheck::new(Role::Peer, (context.clock)(), move |key| *key == peer);
+    let mut config = ClientConfig::new(context.identity().client(check.clone()));
     config.transport_config(connection_config(&context.congestion));
     let endpoint = lock(&context.endpoint).clone().ok_or(Failure::Closed)?;
     // TLS wants a server name, which is neither sent nor checked.

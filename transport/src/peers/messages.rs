@@ -14,13 +14,13 @@ use crate::state::peer_handle::PeerHandle;
 use crate::util::lock;
 use crate::wire::label::Label;
 use crate::wire::reader::{Reader, Stream};
-use crate::wire::writer;
+use crate::wire::writer::{self, Sending};
 
 /// Moves messages over one link, until it is dropped.
 pub(crate) struct MessageStreams {
     context: Arc<Context>,
     handle: Arc<PeerHandle>,
-    _writer: Task,
+    pub writer: Sending,
     reader: Option<Task>,
 }
 
@@ -28,14 +28,13 @@ impl MessageStreams {
     pub fn start(context: Arc<Context>, handle: Arc<PeerHandle>, connection: &Connection) -> Self {
         let (connection, outbox) = (connection.clone(), Arc::new(Outbox::default()));
         *lock(&handle.outgoing_messages) = Some(outbox.clone());
-        let _writer = context.tasks.scoped(async move {
+        let writer = Sending::start(&context.tasks, outbox.clone(), async move {
             // Most links never carry a message, and need no stream for them.
             outbox.wait().await;
             // The sender of a message that found no room has been told.
-            let _ = writer::write(&connection, Label::MESSAGES, &outbox, MESSAGES.in_flight, || ())
-                .await;
+            writer::write(&connection, Label::MESSAGES, &outbox, MESSAGES.in_flight, || ()).await
         });
-        Self { context, handle, _writer, reader: None }
+        Self { context, handle, writer, reader: None }
     }
 
     pub fn read(&mut self, peer: PublicKey, stream: Stream) {

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::{join, join_all};
 use quinn::Connection;
 use rota_engine::{PublicKey, Shard};
-use tokio::sync::mpsc;
-use tokio::time::{sleep, sleep_until};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use crate::peers::dial::dial;
 use crate::peers::messages::MessageStreams;
@@ -17,6 +19,7 @@ use crate::peers::monitor::Monitor;
 use crate::peers::resolve::Resolver;
 use crate::peers::rival::Rival;
 use crate::peers::session::Session;
+use crate::queues::limits::FLUSH_TIME;
 use crate::quic::socket::canonical;
 use crate::quic::tasks::Task;
 use crate::state::context::Context;
@@ -27,6 +30,7 @@ use crate::wire::failure::{Failure, FailureLog, GOODBYE};
 use crate::wire::flow::Windows;
 use crate::wire::hello::Hello;
 use crate::wire::link::{Greeted, Link, greet};
+use crate::wire::open::Open;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// Short, so that a peer that cannot dial is found within a second of its return.
@@ -67,6 +71,8 @@ pub(crate) struct Peer {
     /// Lent to each dial in turn.
     resolver: Arc<tokio::sync::Mutex<Resolver>>,
     monitor: Monitor,
+    /// Dropped last, once the link is closed.
+    _running: watch::Receiver<()>,
 }
 
 impl Peer {
@@ -81,6 +87,7 @@ impl Peer {
         let peer = Self {
             resolver: Arc::new(Resolver::new(context.local_addr).into()),
             monitor: Monitor::new(),
+            _running: context.peer_tasks.subscribe(),
             context,
             key,
             handle: handle.clone(),
@@ -111,12 +118,18 @@ impl Peer {
             let addresses = {
                 let registry = registry.borrow_and_update();
                 if registry.peers.get(&self.key).is_none_or(|it| !Arc::ptr_eq(it, &self.handle)) {
-                    return;
+                    break;
                 }
                 let (name, addresses) = registry.listing(&self.key);
                 (self.name, self.shards) = (name, registry.shards.clone());
                 addresses
             };
+            if self.sessions.values().any(Session::is_left) {
+                // The hello that withdraws a shard must follow its last frames.
+                self.flush_shards().await;
+                self.sessions.retain(|_, session| !session.is_left());
+                continue;
+            }
             if addresses != self.addresses {
                 (self.addresses, self.dialling, self.pause) = (addresses, None, Duration::ZERO);
             }
@@ -135,6 +148,7 @@ impl Peer {
                 }
             };
             tokio::select! {
+                biased;
                 _ = registry.changed() => {}
                 // This also reports refused shards again, so that one that was left out of the log shows.
                 () = sleep_until(next_check), if is_linked => self.check_link(),
@@ -147,6 +161,12 @@ impl Peer {
                 },
             }
         }
+        let messages = join_all(self.messages.iter().map(|messages| messages.writer.flush()));
+        let _ = join(self.flush_shards(), timeout(FLUSH_TIME, messages)).await;
+    }
+
+    async fn flush_shards(&self) {
+        join_all(self.sessions.values().map(Session::flush_if_left)).await;
     }
 
     /// The side with the lower key picks the connection, by answering the other's hello on that
@@ -237,6 +257,7 @@ impl Peer {
         if (duplicate && self.decides()) || greeted.connection.close_reason().is_some() {
             return greeted.connection.close(GOODBYE, &[]);
         }
+        self.handle.version.store(greeted.version, Ordering::Relaxed);
         *lock(&self.handle.connection) = Some(greeted.connection.clone());
         self.messages = None;
         let (members, pool) = (self.context.registry.borrow().members, &self.context.window_pool);
@@ -252,6 +273,9 @@ impl Peer {
         let backlog = self.context.registry.borrow().backlog(&self.key);
         let recent = self.monitor.check(&self.name, link.connection.stats(), backlog);
         *lock(&self.handle.recent) = recent;
+        if let Err(failure) = link.lease.check((self.context.clock)()) {
+            self.lose_link(&failure);
+        }
     }
 
     fn lose_link(&mut self, failure: &Failure) {
@@ -291,11 +315,11 @@ impl Peer {
             link.windows.set_shards(shards);
 
             for (&shard, ours) in &self.shards {
-                let Some(offer) = link.theirs.offers.get(&shard) else { continue };
+                let Some(Open(offer)) = link.theirs.offers.get(&shard) else { continue };
                 let (committee, shard_peer) = (&ours.roster.committee, ours.peers.get(&key));
                 if offer.conflicts_with(committee) {
                     // Its terms come once it has seen our hello.
-                    let difference = offer.terms.as_ref().map(|it| it.difference(committee));
+                    let difference = offer.terms.as_ref().map(|Open(it)| it.difference(committee));
                     refusals.extend(difference.map(|text| Failure::Mismatch(shard, text)));
                     // The peer may move on without seeing the conflict, and keep dead streams.
                     if let Some(shard_peer) = shard_peer.filter(|_| earlier.contains_key(&shard)) {
@@ -320,7 +344,8 @@ impl Peer {
                     self.sessions.insert(shard, session);
                 }
             }
-            link.say(&hello(self.instance, &self.shards, &key, Some(&link.theirs)));
+            let ours = hello(self.instance, &self.shards, &key, Some(&link.theirs));
+            link.say(ours, &self.context.identity().session);
 
             for ((shard, lane), (label, stream)) in std::mem::take(&mut link.waiting) {
                 let shard_peer = self.shards.get(&shard).and_then(|ours| ours.peers.get(&key));

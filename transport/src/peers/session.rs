@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use quinn::Connection;
 use rota_engine::Lane;
+use tokio::time::timeout_at;
 
-use crate::queues::limits::Lanes;
+use crate::queues::limits::{FLUSH_TIME, Lanes};
 use crate::queues::outbox::Outbox;
 use crate::quic::tasks::{Task, Tasks};
 use crate::state::shard::JoinedShard;
 use crate::state::shard_peer::ShardPeer;
 use crate::wire::label::Label;
 use crate::wire::reader::{Reader, Stream};
-use crate::wire::writer;
+use crate::wire::writer::{self, Sending};
 
 pub(crate) struct Session {
     connection: Connection,
     our_serial: u64,
     pub their_serial: u64,
     shard_peer: Arc<ShardPeer>,
-    _writers: Lanes<Task>,
+    writers: Lanes<Sending>,
     readers: Lanes<Option<Task>>,
 }
 
@@ -44,10 +46,9 @@ impl Session {
             let (connection, outbox) = (connection.clone(), outboxes[lane as usize].clone());
             let in_flight = joined.limits[lane as usize].in_flight;
             let shard_peer = shard_peer.clone();
-            tasks.scoped(async move {
+            Sending::start(tasks, outbox.clone(), async move {
                 let after_overflow = || shard_peer.report_loss();
-                // The peer's task learns the cause from the connection or from the next hello.
-                let _ = writer::write(&connection, label, &outbox, in_flight, after_overflow).await;
+                writer::write(&connection, label, &outbox, in_flight, after_overflow).await
             })
         });
         shard_peer.connect(outboxes);
@@ -56,7 +57,7 @@ impl Session {
             our_serial,
             their_serial,
             shard_peer,
-            _writers: writers,
+            writers,
             readers: [None, None, None],
         }
     }
@@ -87,6 +88,18 @@ impl Session {
             };
             reader.run(stream).await;
         }));
+    }
+
+    /// If this node has left the shard, gives the peer a moment to read the last frames.
+    pub async fn flush_if_left(&self) {
+        if let Some(left) = self.shard_peer.inbound.left.get() {
+            let flushes = join_all(self.writers.iter().map(Sending::flush));
+            let _ = timeout_at(*left + FLUSH_TIME, flushes).await;
+        }
+    }
+
+    pub fn is_left(&self) -> bool {
+        self.shard_peer.inbound.left.get().is_some()
     }
 
     /// Stops, and tells the engine. A session that another replaces is dropped instead.

@@ -1,8 +1,14 @@
 //! How much may wait.
 
+use std::time::Duration;
+
 use rota_engine::{Lane, Roster};
 
 use crate::queues::budget::Capacity;
+
+/// How long the last frames get, when a shard is left or the transport closes. The longest round
+/// trip on Earth fits.
+pub(crate) const FLUSH_TIME: Duration = Duration::from_millis(500);
 
 /// The most shards that one transport serves, which bounds its hello.
 pub const MAX_SHARDS: usize = 1024;

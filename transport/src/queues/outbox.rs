@@ -28,6 +28,8 @@ struct Queue {
     bytes: usize,
     /// Whether a frame was dropped since the queue was last empty.
     has_overflowed: bool,
+    is_used: bool,
+    is_closed: bool,
 }
 
 /// The next bytes of a stream.
@@ -53,6 +55,7 @@ impl Outbox {
     /// Says whether there was room for `frame`. An empty queue takes a frame of any size.
     pub fn push(&self, frame: Bytes, capacity: Capacity) -> bool {
         let mut queue = lock(&self.queue);
+        queue.is_used = true;
         let was_empty = queue.frames.is_empty();
         let fits =
             queue.frames.len() < capacity.frames && queue.bytes + frame.len() <= capacity.bytes;
@@ -79,9 +82,22 @@ impl Outbox {
         self.filled.notified().await;
     }
 
-    pub async fn next(&self) -> Write {
+    /// Has the stream end after the frames that are queued, if it ever had any, and says whether so.
+    pub fn close(&self) -> bool {
+        let mut queue = lock(&self.queue);
+        queue.is_closed = queue.is_used;
+        if queue.is_closed {
+            self.filled.notify_one();
+        }
+        queue.is_closed
+    }
+
+    /// `None` once it is closed and empty.
+    pub async fn next(&self) -> Option<Write> {
         loop {
-            if let Some(write) = self.take() {
+            let is_closed = lock(&self.queue).is_closed;
+            let write = self.take();
+            if write.is_some() || is_closed {
                 return write;
             }
             self.filled.notified().await;

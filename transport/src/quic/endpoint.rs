@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use aws_lc_rs::hmac;
 use quinn::{
-    AsyncUdpSocket, Endpoint, EndpointConfig, MtuDiscoveryConfig, ServerConfig, TransportConfig,
-    VarInt,
+    AsyncUdpSocket, Endpoint, EndpointConfig, MtuDiscoveryConfig, Runtime, ServerConfig,
+    TransportConfig, VarInt,
 };
 use rota_engine::Signature;
 
@@ -15,25 +15,23 @@ use crate::congestion::MAX_PACKET_BYTES;
 use crate::congestion::controller::{Common, Congestion};
 use crate::queues::limits::{FIRST_CREDIT, LARGEST_STREAM_WINDOW, connection_window, stream_count};
 use crate::quic::ids::ConnectionIds;
-use crate::quic::tasks::Tasks;
-
-/// Its signature is a secret that outlives the process. Neither TLS nor consensus signs this text.
-pub(crate) const SECRET_LABEL: &[u8] = b"rota transport: the secret behind QUIC stateless resets";
 
 /// Room for a few dozen timestamps, which are all that datagrams carry.
 const DATAGRAM_BUFFER_BYTES: usize = 2048;
 
 /// Under a second, because a ping is what draws a reset from a restarted peer that cannot dial.
-const KEEP_ALIVE: Duration = Duration::from_millis(750);
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_millis(750);
 
 /// Several lost pings in a row.
-const IDLE_TIMEOUT_MS: u32 = 3000;
+pub(crate) const IDLE_TIMEOUT_MS: u32 = 3000;
 
+/// `secret` outlives the process. Only a simulation gives a `seed` for QUIC's random choices.
 pub(crate) fn open(
     socket: Arc<dyn AsyncUdpSocket>,
     secret: &Signature,
     server: ServerConfig,
-    tasks: Arc<Tasks>,
+    runtime: Arc<dyn Runtime>,
+    seed: Option<[u8; 32]>,
 ) -> io::Result<Endpoint> {
     // With the port in it, a second transport of this key cannot be made to reset the first's links.
     let secret = [&secret.0[..], &socket.local_addr()?.port().to_le_bytes()].concat();
@@ -42,12 +40,13 @@ pub(crate) fn open(
 
     let mut config = EndpointConfig::new(Arc::new(hmac::Key::new(hmac::HMAC_SHA256, &reset_key)));
     config
+        .rng_seed(seed)
         .cid_generator(move || Box::new(ConnectionIds { key: id_key }))
         // After a restart, every peer needs a reset.
         .min_reset_interval(Duration::from_millis(1))
         .max_udp_payload_size(MAX_PACKET_BYTES)
         .expect("QUIC allows packets of this size");
-    Endpoint::new_with_abstract_socket(config, Some(server), socket, tasks)
+    Endpoint::new_with_abstract_socket(config, Some(server), socket, runtime)
 }
 
 pub(crate) fn server_config(crypto: Arc<dyn quinn::crypto::ServerConfig>) -> ServerConfig {

@@ -1,10 +1,11 @@
-//! TLS 1.3 with committee keys as raw public keys (RFC 7250).
+//! TLS 1.3 in which each side shows a certified session key, in the place of a raw public key
+//! (RFC 7250).
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use rota_engine::{PublicKey, Signature, Signer};
+use rota_engine::{PublicKey, Signature, Timestamp, WIRE_VERSION};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{AlwaysResolvesClientRawPublicKeys, Resumption};
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
@@ -18,32 +19,55 @@ use rustls::{
     SignatureScheme,
 };
 
-/// The same in every release, so that two releases get far enough to compare wire versions.
-const PROTOCOL: &[u8] = b"rota";
+use super::certificate::{Certificate, Role, SessionKey, encode};
 
-/// What comes before an Ed25519 key in its DER form (RFC 8410).
+/// The same in every later release, so that two releases get far enough to compare wire versions.
+const SESSION_KEYS: &[u8] = b"rota/session";
+/// The protocol of wire version 1. It is offered only so that the handshake can fail with a reason.
+pub(crate) const BARE_KEYS: &[u8] = b"rota";
+const SIGNER: &[u8] = b"rota/signer";
+
+/// What comes before a bare Ed25519 key in its DER form (RFC 8410).
 const KEY_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0];
 
 const SUITE: &str = "the provider has TLS 1.3 with AES-128-GCM";
 
+/// They go into the log of a node of wire version 1, so "this node" is that one.
+pub(crate) fn words_for_version_1() -> String {
+    format!("it speaks wire version {WIRE_VERSION}, and this node speaks 1: upgrade this node")
+}
+
+/// The certificate that the other side has proved.
+pub(crate) fn certificate_of(connection: &quinn::Connection) -> Option<Certificate> {
+    let shown = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
+    borsh::from_slice(shown.first()?).ok()
+}
+
 /// This node's side of a handshake.
+#[derive(Clone)]
 pub(crate) struct Identity {
+    pub session: Arc<SessionKey>,
     key: Arc<CertifiedKey>,
     provider: Arc<CryptoProvider>,
 }
 
 impl Identity {
-    pub fn new(signer: Arc<dyn Signer>) -> Self {
-        let der = [&KEY_PREFIX[..], &signer.public_key().0].concat();
+    pub fn new(session: SessionKey) -> Self {
+        let (shown, session) = (encode(&session.certificate), Arc::new(session));
         let provider = CryptoProvider {
             // The cheapest for each byte, and QUIC needs it for its first packets anyway.
             cipher_suites: vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256],
             kx_groups: vec![aws_lc_rs::kx_group::X25519],
             ..aws_lc_rs::default_provider()
         };
-        Self {
-            key: Arc::new(CertifiedKey::new(vec![der.into()], Arc::new(OwnKey(signer)))),
-            provider: Arc::new(provider),
+        let key = CertifiedKey::new(vec![shown.into()], Arc::new(OwnKey(session.clone())));
+        Self { session, key: Arc::new(key), provider: Arc::new(provider) }
+    }
+
+    fn protocols(&self) -> Vec<Vec<u8>> {
+        match self.session.role {
+            Role::Peer => vec![SESSION_KEYS.into(), BARE_KEYS.into()],
+            Role::Signer | Role::SignerClient => vec![SIGNER.into()],
         }
     }
 
@@ -55,7 +79,7 @@ impl Identity {
             .dangerous()
             .with_custom_certificate_verifier(check)
             .with_client_cert_resolver(Arc::new(key));
-        config.alpn_protocols = vec![PROTOCOL.into()];
+        config.alpn_protocols = self.protocols();
         config.enable_sni = false;
         config.resumption = Resumption::disabled();
         Arc::new(config.try_into().expect(SUITE))
@@ -68,7 +92,7 @@ impl Identity {
             .expect(SUITE)
             .with_client_cert_verifier(check)
             .with_cert_resolver(Arc::new(key));
-        config.alpn_protocols = vec![PROTOCOL.into()];
+        config.alpn_protocols = self.protocols();
         // A resumed session would skip the check that its key is still a member's.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
@@ -77,7 +101,7 @@ impl Identity {
 }
 
 #[derive(Clone)]
-struct OwnKey(Arc<dyn Signer>);
+struct OwnKey(Arc<SessionKey>);
 
 impl SigningKey for OwnKey {
     fn choose_scheme(&self, offered: &[SignatureScheme]) -> Option<Box<dyn rustls::sign::Signer>> {
@@ -91,9 +115,7 @@ impl SigningKey for OwnKey {
 
 impl rustls::sign::Signer for OwnKey {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
-        // This text reaches whoever dialled, so it leaves the signer's own words out.
-        let failed = |_| Error::General("the validator's signer failed".into());
-        Ok(self.0.sign(message).map_err(failed)?.0.into())
+        Ok(self.0.sign(message).0.into())
     }
 
     fn scheme(&self) -> SignatureScheme {
@@ -103,27 +125,35 @@ impl rustls::sign::Signer for OwnKey {
 
 impl fmt::Debug for OwnKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.public_key().fmt(f)
+        self.0.certificate.fmt(f)
     }
 }
 
 /// Judges the other side's key in one handshake, and remembers the outcome.
 pub(crate) struct KeyCheck {
+    role: Role,
+    now: Timestamp,
     admits: Box<dyn Fn(&PublicKey) -> bool + Send + Sync>,
     proven: OnceLock<PublicKey>,
     refused: OnceLock<PublicKey>,
 }
 
 impl KeyCheck {
-    pub fn new(admits: impl Fn(&PublicKey) -> bool + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(
+        role: Role,
+        now: Timestamp,
+        admits: impl Fn(&PublicKey) -> bool + Send + Sync + 'static,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            role,
+            now,
             admits: Box::new(admits),
             proven: OnceLock::new(),
             refused: OnceLock::new(),
         })
     }
 
-    /// The admitted key that signed the handshake.
+    /// The admitted key whose session key signed the handshake.
     pub fn proven(&self) -> Option<PublicKey> {
         self.proven.get().copied()
     }
@@ -133,11 +163,20 @@ impl KeyCheck {
         self.refused.get().copied()
     }
 
-    fn admit(&self, der: &CertificateDer<'_>) -> Result<PublicKey, Error> {
-        let bytes = der.strip_prefix(&KEY_PREFIX).and_then(|bytes| bytes.try_into().ok());
-        let key = PublicKey(bytes.ok_or(CertificateError::BadEncoding)?);
+    fn admit(&self, shown: &CertificateDer<'_>) -> Result<Certificate, Error> {
+        if let Some(Ok(bare)) = shown.strip_prefix(&KEY_PREFIX).map(TryInto::try_into) {
+            self.admit_holder(PublicKey(bare))?;
+            return Err(Error::General(words_for_version_1()));
+        }
+        let certificate: Certificate =
+            borsh::from_slice(shown).map_err(|_| CertificateError::BadEncoding)?;
+        self.admit_holder(certificate.holder)?;
+        Ok(certificate)
+    }
+
+    fn admit_holder(&self, key: PublicKey) -> Result<(), Error> {
         if (self.admits)(&key) {
-            return Ok(key);
+            return Ok(());
         }
         self.refused.get_or_init(|| key);
         // The other side gets the alert `access_denied`.
@@ -150,13 +189,17 @@ impl KeyCheck {
         der: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = self.admit(der)?;
+        let certificate = self.admit(der)?;
+        let verifies = |bytes| certificate.session.verifies(message, &Signature(bytes));
         let valid = signed.scheme == SignatureScheme::ED25519
-            && signed.signature().try_into().is_ok_and(|it| key.verifies(message, &Signature(it)));
+            && certificate.is_signed_for(self.role)
+            && signed.signature().try_into().is_ok_and(verifies);
         if !valid {
             return Err(CertificateError::BadSignature.into());
+        } else if self.now > certificate.expires {
+            return Err(CertificateError::Expired.into());
         }
-        self.proven.get_or_init(|| key);
+        self.proven.get_or_init(|| certificate.holder);
         Ok(HandshakeSignatureValid::assertion())
     }
 }

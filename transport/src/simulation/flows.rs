@@ -1,21 +1,28 @@
 //! Nodes that send timed frames, and what arrives of them.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rota_engine::{
-    Committee, CommitteeSpec, Incoming, Lane, Network, PublicKey, SecretKey, Signer, Validator,
-    Weight,
+    Committee, CommitteeSpec, Incoming, Lane, Network, PublicKey, SecretKey, Signer, Timestamp,
+    Validator, Weight,
 };
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 
+use crate::api::setup::{Credentials, World};
 use crate::api::{LinkStats, ShardNetwork, Transport};
 use crate::relay::Conditions;
 use crate::simulation::log;
 use crate::simulation::network::{Net, address};
 use crate::util::lock;
+
+thread_local! {
+    /// The time of day of the test that runs on this thread.
+    pub static CLOCK: Cell<Timestamp> = const { Cell::new(Timestamp(0)) };
+}
 
 /// A sender, a receiver and a lane.
 pub type Flow = (u16, u16, Lane);
@@ -47,6 +54,16 @@ impl Arrivals {
 impl Cluster {
     /// One node behind each uplink, in a committee of `size` whose other members are absent.
     pub async fn start(uplinks: &[Conditions], size: usize) -> Self {
+        Self::start_with(uplinks, size, 0, |key| key).await
+    }
+
+    /// `seed` decides QUIC's random choices, and `signer` makes each node's signer of its key.
+    pub async fn start_with(
+        uplinks: &[Conditions],
+        size: usize,
+        seed: u8,
+        signer: impl Fn(Arc<dyn Signer>) -> Arc<dyn Signer>,
+    ) -> Self {
         log::capture();
         let secret = |node: u16| Arc::new(SecretKey::from_seed([node as u8; 32]));
         let validators = (0..size as u16).map(|node| Validator {
@@ -60,7 +77,10 @@ impl Cluster {
         let (net, mut nodes) = (Net::default(), Vec::new());
         for (node, uplink) in (0..).zip(uplinks) {
             let socket = || Ok(net.socket(node, *uplink));
-            let transport = Transport::open(address(node), secret(node), socket).unwrap();
+            let seed = Some(blake3::hash(&[seed, node as u8]).into());
+            let world = World { socket, clock: || CLOCK.get(), seed };
+            let credentials = Credentials::sign(signer(secret(node)), CLOCK.get()).unwrap();
+            let transport = Transport::open(address(node), credentials, world).unwrap();
             let mut roster = rota_engine::Roster::of(&committee, &keys[usize::from(node)]);
             roster.peers[uplinks.len() - 1..].iter_mut().for_each(|absent| absent.address = None);
             let network = Arc::new(transport.join_roster(roster).unwrap());
@@ -155,6 +175,18 @@ impl Cluster {
             after.delays.drain(..before.delays.len());
         }
         after
+    }
+
+    pub fn is_linked(&self, from: u16, to: u16) -> bool {
+        self.nodes[usize::from(from)].0.round_trip(&self.keys[usize::from(to)]).is_some()
+    }
+
+    pub async fn close(&self, node: u16) {
+        self.nodes[usize::from(node)].0.close().await;
+    }
+
+    pub fn arrived_bytes(&self, flow: Flow) -> usize {
+        lock(&self.arrivals).get(&flow).map_or(0, |arrivals| arrivals.bytes)
     }
 
     pub fn stats(&self, from: u16, to: u16) -> LinkStats {

@@ -1,5 +1,6 @@
 //! Whole transports on modelled links, in virtual time. `--nocapture` shows what each test measured.
 
+mod endings;
 mod flows;
 mod log;
 pub(crate) mod network;

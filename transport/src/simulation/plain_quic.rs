@@ -9,8 +9,9 @@ use quinn::{
     AsyncUdpSocket, ClientConfig, Connection, Endpoint, EndpointConfig, ServerConfig, TokioRuntime,
     TransportConfig,
 };
-use rota_engine::SecretKey;
+use rota_engine::{SecretKey, Timestamp};
 
+use crate::quic::certificate::{Role, SessionKey};
 use crate::quic::tls::{Identity, KeyCheck};
 
 /// Gives the client's end, and then the server's.
@@ -18,16 +19,19 @@ pub async fn connect(
     sockets: [Arc<dyn AsyncUdpSocket>; 2],
     controller: Arc<dyn ControllerFactory + Send + Sync>,
 ) -> [Connection; 2] {
-    let identity = Identity::new(Arc::new(SecretKey::from_seed([255; 32])));
+    let identity = SessionKey::new(Role::Peer, &SecretKey::from_seed([255; 32]), Timestamp(0));
+    let identity = Identity::new(identity.unwrap());
+    let anyone = || KeyCheck::new(Role::Peer, Timestamp(0), |_| true);
     let mut transport = TransportConfig::default();
     transport.congestion_controller_factory(controller).stream_receive_window((16u32 << 20).into());
     let transport = Arc::new(transport);
-    let mut server = ServerConfig::with_crypto(identity.server(KeyCheck::new(|_| true)));
+    let mut server = ServerConfig::with_crypto(identity.server(anyone()));
     server.transport_config(transport.clone());
-    let mut client = ClientConfig::new(identity.client(KeyCheck::new(|_| true)));
+    let mut client = ClientConfig::new(identity.client(anyone()));
     client.transport_config(transport);
     let [from, to] = sockets.map(|socket| {
-        let (config, runtime) = (EndpointConfig::default(), Arc::new(TokioRuntime));
+        let (mut config, runtime) = (EndpointConfig::default(), Arc::new(TokioRuntime));
+        config.rng_seed(Some([0; 32]));
         Endpoint::new_with_abstract_socket(config, Some(server.clone()), socket, runtime).unwrap()
     });
     let dial = from.connect_with(client, to.local_addr().unwrap(), "test").unwrap();

@@ -1,6 +1,7 @@
 //! What a peer's task shares with the rest.
 
 use std::net::SocketAddr;
+use std::sync::atomic::AtomicU16;
 use std::sync::{Arc, Mutex};
 
 use quinn::Connection;
@@ -15,6 +16,8 @@ pub(crate) struct PeerHandle {
     pub accepted: mpsc::Sender<Connection>,
     /// The connection in use.
     pub connection: Mutex<Option<Connection>>,
+    /// The wire version of that connection.
+    pub version: AtomicU16,
     /// What the peer's addresses last resolved to.
     pub resolved: Mutex<Vec<SocketAddr>>,
     /// The application's messages for the peer, or `None` while there is no link.
@@ -35,6 +38,7 @@ impl PeerHandle {
         Self {
             accepted,
             connection: Mutex::default(),
+            version: AtomicU16::new(0),
             resolved: Mutex::default(),
             recent: Mutex::default(),
             outgoing_messages: Mutex::default(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rota_engine::{Lane, PublicKey, Roster, Shard};
+use tokio::time::Instant;
 
 use crate::queues::inbox::Inbox;
 use crate::queues::limits::{LaneLimits, Lanes};
@@ -49,6 +50,7 @@ impl JoinedShard {
     }
 
     pub fn close(&self) {
+        self.inbound.left.get_or_init(Instant::now);
         self.inbound.inboxes.iter().for_each(Inbox::close);
     }
 }

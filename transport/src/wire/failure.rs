@@ -4,19 +4,24 @@ use std::collections::HashMap;
 use std::mem::{Discriminant, discriminant};
 use std::net::SocketAddr;
 
+use borsh::BorshDeserialize;
 use quinn::{Connection, ConnectionError, TransportErrorCode, VarInt};
-use rota_engine::{PublicKey, Shard, WIRE_VERSION};
+use rota_engine::{PublicKey, Shard};
 use rustls::AlertDescription;
 use tokio::time::Instant;
 
+use crate::quic::certificate::encode;
+use crate::quic::tls::words_for_version_1;
 use crate::util::throttle::Throttle;
+use crate::wire::version::Versions;
 
 /// A close that is nobody's fault. quinn also sends it for a dropped connection.
 pub(crate) const GOODBYE: VarInt = VarInt::from_u32(0);
-/// Its reason is the closer's wire version, as two little-endian bytes.
+/// Its reason begins with the closer's wire versions.
 const WRONG_VERSION: VarInt = VarInt::from_u32(1);
 const MALFORMED: VarInt = VarInt::from_u32(2);
 const KEY_IN_USE: VarInt = VarInt::from_u32(3);
+const EXPIRED: VarInt = VarInt::from_u32(4);
 
 /// Text that may come from a peer is shown with `{:?}`, which escapes it.
 #[derive(Debug, thiserror::Error)]
@@ -37,8 +42,14 @@ pub(crate) enum Failure {
     WrongKey(PublicKey),
     #[error("it does not accept this node's key, as a member or as a follower")]
     KeyRefused,
-    #[error("it speaks wire version {0}, and this node speaks {WIRE_VERSION}")]
-    Version(u16),
+    #[error("it speaks wire version {0}, and this node speaks {ours}", ours = Versions::OURS)]
+    Version(Versions),
+    #[error("its session key has expired: its signer has been away for a day, or a clock is wrong")]
+    Expired,
+    #[error(
+        "it finds this node's session key expired: the signer has been away for a day, or a clock is wrong"
+    )]
+    CalledExpired,
     #[error("its hello or the start of a stream is malformed")]
     Malformed,
     #[error("it found this node's hello or the start of a stream malformed")]
@@ -59,7 +70,8 @@ impl Failure {
     /// Closes `connection`, and tells the peer why.
     pub fn close(&self, connection: &Connection) {
         match self {
-            Self::Version(_) => connection.close(WRONG_VERSION, &WIRE_VERSION.to_le_bytes()),
+            Self::Version(_) => connection.close(WRONG_VERSION, &encode(&Versions::OURS)),
+            Self::Expired => connection.close(EXPIRED, &[]),
             Self::Malformed => connection.close(MALFORMED, &[]),
             Self::Twin(_) => connection.close(KEY_IN_USE, &[]),
             _ => connection.close(GOODBYE, &[]),
@@ -82,10 +94,12 @@ impl Failure {
 impl From<ConnectionError> for Failure {
     fn from(error: ConnectionError) -> Self {
         let denied = TransportErrorCode::crypto(AlertDescription::AccessDenied.into());
+        let expired = TransportErrorCode::crypto(AlertDescription::CertificateExpired.into());
         match error {
             ConnectionError::ApplicationClosed(close) => {
-                match (close.error_code, <[u8; 2]>::try_from(&close.reason[..])) {
-                    (WRONG_VERSION, Ok(version)) => Self::Version(u16::from_le_bytes(version)),
+                match (close.error_code, Versions::deserialize(&mut &close.reason[..])) {
+                    (WRONG_VERSION, Ok(versions)) => Self::Version(versions),
+                    (EXPIRED, _) => Self::CalledExpired,
                     (MALFORMED, _) => Self::CalledMalformed,
                     (KEY_IN_USE, _) => Self::CalledTwin,
                     _ => Self::Closed,
@@ -93,6 +107,16 @@ impl From<ConnectionError> for Failure {
             }
             ConnectionError::ConnectionClosed(close) if close.error_code == denied => {
                 Self::KeyRefused
+            }
+            ConnectionError::ConnectionClosed(close) if close.error_code == expired => {
+                Self::CalledExpired
+            }
+            // These two are this side's own verdicts.
+            ConnectionError::TransportError(error) if error.code == expired => Self::Expired,
+            ConnectionError::TransportError(error)
+                if error.reason.ends_with(&words_for_version_1()) =>
+            {
+                Self::Version(Versions::FIRST)
             }
             // How a goodbye arrives before the handshake is over, and from a closing endpoint.
             ConnectionError::ConnectionClosed(close)

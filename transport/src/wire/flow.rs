@@ -47,6 +47,13 @@ impl Credit {
         Ok((self.limit - self.sent).min(wanted as u64) as usize)
     }
 
+    /// Returns once the receiver has ended its half, which it does when it stops reading.
+    pub async fn ended(&mut self) {
+        while self.limits.read_u64_le().await.is_ok() {
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
     pub fn spend(&mut self, bytes: usize) {
         self.sent += bytes as u64;
     }

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quinn::RecvStream;
-use rota_engine::{Committee, Digest, Epoch, Shard, WIRE_VERSION};
+use rota_engine::{Committee, Digest, Epoch, Shard};
 use tokio::io::AsyncReadExt;
 
 use crate::queues::limits::MAX_SHARDS;
+use crate::quic::certificate::encode;
 use crate::wire::failure::Failure;
+use crate::wire::lease::Renewal;
+use crate::wire::open::Open;
 use crate::wire::terms::Terms;
+use crate::wire::version::Versions;
 
 /// The most committees that one hello describes. Each takes up to 11 KiB.
 const MAX_TERMS: usize = 16;
@@ -19,7 +23,9 @@ const MAX_HELLO_BYTES: u32 = 256 << 10;
 pub(crate) struct Hello {
     /// Random, and new after a restart: it tells a restarted peer from one that dialled twice.
     pub instance: u64,
-    pub offers: BTreeMap<Shard, Offer>,
+    pub offers: BTreeMap<Shard, Open<Offer>>,
+    /// The sender's newest session key.
+    pub renewal: Option<Renewal>,
 }
 
 /// One committee that the sender serves.
@@ -32,7 +38,7 @@ pub(crate) struct Offer {
     /// Whether the sender will exchange this shard's frames with the receiver.
     pub admits: bool,
     /// Given once the receiver's hello has shown a conflict.
-    pub terms: Option<Terms>,
+    pub terms: Option<Open<Terms>>,
 }
 
 impl Offer {
@@ -54,39 +60,40 @@ impl Hello {
         let offers = committees.map(|(committee, serial)| {
             let shard = committee.spec().shard;
             let their_offer = theirs.and_then(|hello| hello.offers.get(&shard));
-            let conflict = their_offer.is_some_and(|offer| offer.conflicts_with(committee));
+            let conflict = their_offer.is_some_and(|Open(offer)| offer.conflicts_with(committee));
             conflicts += usize::from(conflict);
             let offer = Offer {
                 epoch: committee.spec().epoch,
                 id: committee.id(),
                 serial: serial.unwrap_or(0),
                 admits: serial.is_some(),
-                terms: (conflict && conflicts <= MAX_TERMS).then(|| Terms::of(committee)),
+                terms: (conflict && conflicts <= MAX_TERMS).then(|| Open(Terms::of(committee))),
             };
-            (shard, offer)
+            (shard, Open(offer))
         });
-        Self { instance, offers: offers.collect() }
+        Self { instance, offers: offers.collect(), renewal: None }
     }
 
-    /// The version comes first, so that any release can refuse any other by name.
+    /// The versions come first, so that any release can refuse any other by name.
     pub fn encode(&self) -> Vec<u8> {
-        let body = borsh::to_vec(self).expect("a hello is far below borsh's limit");
-        [&WIRE_VERSION.to_le_bytes()[..], &(body.len() as u32).to_le_bytes(), &body].concat()
+        encode(&(Versions::OURS, Open(self)))
     }
 
-    pub async fn read(stream: &mut RecvStream) -> Result<Self, Failure> {
-        let version = stream.read_u16_le().await.map_err(broken)?;
-        if version != WIRE_VERSION {
-            return Err(Failure::Version(version));
-        }
+    /// The next hello, and the highest wire version that both sides speak.
+    pub async fn read(stream: &mut RecvStream) -> Result<(Self, u16), Failure> {
+        let lowest = stream.read_u16_le().await.map_err(broken)?;
+        let theirs = Versions { lowest, highest: stream.read_u16_le().await.map_err(broken)? };
+        let version = Versions::OURS.highest_in_common(theirs).ok_or(Failure::Version(theirs))?;
         let length = stream.read_u32_le().await.map_err(broken)?;
         if length > MAX_HELLO_BYTES {
             return Err(Failure::Malformed);
         }
         let mut body = vec![0; length as usize];
         AsyncReadExt::read_exact(stream, &mut body).await.map_err(broken)?;
-        let hello = borsh::from_slice::<Self>(&body).ok();
-        hello.filter(|hello| hello.offers.len() <= MAX_SHARDS).ok_or(Failure::Malformed)
+        // A later release may have appended fields.
+        let hello = Self::deserialize(&mut &body[..]).ok();
+        let hello = hello.filter(|hello| hello.offers.len() <= MAX_SHARDS);
+        Ok((hello.ok_or(Failure::Malformed)?, version))
     }
 }
 

@@ -11,11 +11,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::congestion::timestamps;
+use crate::quic::certificate::SessionKey;
 use crate::quic::tasks::{Task, Tasks};
 use crate::wire::failure::{Failure, GOODBYE};
 use crate::wire::flow::Windows;
 use crate::wire::hello::Hello;
 use crate::wire::label::Label;
+use crate::wire::lease::Lease;
 use crate::wire::reader::Stream;
 
 /// How long the first hello may take, and the handshake of a connection that a peer dialled.
@@ -31,6 +33,9 @@ const HELLO_PRIORITY: i32 = 1;
 pub(crate) struct Greeted {
     pub connection: Connection,
     pub theirs: Hello,
+    /// The wire version of the link, which its first hellos settle.
+    pub version: u16,
+    lease: Lease,
     incoming: RecvStream,
     outgoing: SendStream,
 }
@@ -47,15 +52,26 @@ pub(crate) async fn greet(connection: Connection, ours: Option<Hello>) -> Result
             let _ = outgoing.write_all(&ours.encode()).await;
         }
         let mut incoming = connection.accept_uni().await?;
-        Ok((Hello::read(&mut incoming).await?, incoming))
+        let (theirs, version) = Hello::read(&mut incoming).await?;
+        let mut lease = Lease::of(&connection).ok_or(Failure::Closed)?;
+        theirs.renewal.map_or(Ok(()), |renewal| lease.renew(renewal))?;
+        Ok((theirs, version, lease, incoming))
     };
     let result = timeout(GREETING_TIMEOUT, exchange).await.unwrap_or(Err(Failure::Silent));
-    let (theirs, incoming) = result.inspect_err(|failure| failure.close(&connection))?;
-    Ok(Greeted { connection, theirs, incoming, outgoing: outgoing.ok_or(Failure::Closed)? })
+    let (theirs, version, lease, incoming) =
+        result.inspect_err(|failure| failure.close(&connection))?;
+    Ok(Greeted {
+        connection,
+        theirs,
+        version,
+        lease,
+        incoming,
+        outgoing: outgoing.ok_or(Failure::Closed)?,
+    })
 }
 
 enum Event {
-    Hello(Hello),
+    Hello(Box<Hello>),
     Stream(Label, Stream),
     Failed(Failure),
 }
@@ -65,6 +81,7 @@ pub(crate) struct Link {
     pub connection: Connection,
     pub windows: Arc<Windows>,
     pub since: Instant,
+    pub lease: Lease,
     /// The peer's latest hello.
     pub theirs: Hello,
     /// Streams that no session reads yet, since they can overtake the hello that explains them.
@@ -79,7 +96,7 @@ pub(crate) struct Link {
 impl Link {
     pub fn new(tasks: &Tasks, greeted: Greeted, windows: Windows) -> Self {
         let windows = Arc::new(windows);
-        let Greeted { connection, theirs, incoming, outgoing } = greeted;
+        let Greeted { connection, theirs, lease, incoming, outgoing, .. } = greeted;
         let (ours, latest) = watch::channel(Vec::new());
         let (sender, events) = mpsc::channel(1);
         let _tasks = [
@@ -89,12 +106,23 @@ impl Link {
             tasks.scoped(timestamps::exchange(connection.clone())),
         ];
         let (since, waiting) = (Instant::now(), BTreeMap::new());
-        Self { connection, windows, since, theirs, waiting, messages: None, ours, events, _tasks }
+        Self {
+            connection,
+            windows,
+            since,
+            lease,
+            theirs,
+            waiting,
+            messages: None,
+            ours,
+            events,
+            _tasks,
+        }
     }
 
-    /// Sends `hello`, unless it is what was sent last.
-    pub fn say(&self, hello: &Hello) {
-        let bytes = hello.encode();
+    /// Sends `hello` with proof of `key`, unless that is what was sent last.
+    pub fn say(&mut self, hello: Hello, key: &SessionKey) {
+        let bytes = Hello { renewal: Some(self.lease.prove(key)), ..hello }.encode();
         if *self.ours.borrow() != bytes {
             self.ours.send_replace(bytes);
         }
@@ -108,7 +136,10 @@ impl Link {
     /// Returns once `theirs`, `waiting` or `messages` has changed, or the link has failed. Cancel-safe.
     pub async fn changed(&mut self) -> Result<(), Failure> {
         match self.events.recv().await.ok_or(Failure::Closed)? {
-            Event::Hello(hello) => self.theirs = hello,
+            Event::Hello(hello) => {
+                hello.renewal.map_or(Ok(()), |renewal| self.lease.renew(renewal))?;
+                self.theirs = *hello;
+            }
             Event::Stream(Label::MESSAGES, stream) => self.messages = Some(stream),
             Event::Stream(label, stream) => {
                 let lane = Lane::ALL.get(usize::from(label.lane)).ok_or(Failure::Malformed)?;
@@ -147,7 +178,9 @@ async fn write_hellos(mut stream: SendStream, mut latest: watch::Receiver<Vec<u8
 
 async fn read_hellos(mut stream: RecvStream, events: mpsc::Sender<Event>) {
     loop {
-        let event = Hello::read(&mut stream).await.map_or_else(Event::Failed, Event::Hello);
+        let event = Hello::read(&mut stream)
+            .await
+            .map_or_else(Event::Failed, |(hello, _)| Event::Hello(hello.into()));
         if events.send(event).await.is_err() {
             return;
         }
@@ -165,6 +198,7 @@ async fn accept_streams(
     let mut unlabelled = FuturesUnordered::new();
     loop {
         tokio::select! {
+            biased;
             accepted = connection.accept_bi() => {
                 let Ok((limits, frames)) = accepted else { return };
                 let mut stream = Stream { frames, limits, windows: windows.clone() };

@@ -7,20 +7,52 @@ use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
 use quinn::{Connection, SendStream};
 use rota_engine::Lane;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use crate::congestion::controller::Congestion;
 use crate::congestion::pacer::Pacer;
 use crate::queues::budget::{Budget, Capacity};
 use crate::queues::outbox::{Outbox, Taken, Write};
+use crate::quic::tasks::{Task, Tasks};
 use crate::wire::flow::Credit;
 use crate::wire::label::Label;
 
 /// Below that of consensus, hellos and grants of credit. All bulk takes turns.
 const BULK_PRIORITY: i32 = -1;
 
-/// Sends what `outbox` is given, until the peer stops the stream or the connection ends. It calls
-/// `after_overflow` when the outbox has room again after it dropped frames.
+/// The task that writes one outbox. Dropping it resets the stream.
+pub(crate) struct Sending {
+    outbox: Arc<Outbox>,
+    /// Closes when the task ends.
+    running: watch::Receiver<()>,
+    _task: Task,
+}
+
+impl Sending {
+    pub fn start(
+        tasks: &Tasks,
+        outbox: Arc<Outbox>,
+        work: impl Future<Output = io::Result<()>> + Send + 'static,
+    ) -> Self {
+        let (alive, running) = watch::channel(());
+        let _task = tasks.scoped(async move {
+            // The peer's task learns the cause from the connection or from the next hello.
+            let _ = work.await;
+            drop(alive);
+        });
+        Self { outbox, running, _task }
+    }
+
+    /// Ends the stream, and returns once the peer has read all of it or never will.
+    pub async fn flush(&self) {
+        if self.outbox.close() {
+            let _ = self.running.clone().changed().await;
+        }
+    }
+}
+
+/// Sends what `outbox` is given, until it is closed, the peer stops the stream or the connection
+/// ends. It calls `after_overflow` when the outbox has room again after it dropped frames.
 pub(crate) async fn write(
     connection: &Connection,
     label: Label,
@@ -36,8 +68,7 @@ pub(crate) async fn write(
     writer.stream.set_priority(if is_bulk { BULK_PRIORITY } else { 0 })?;
     writer.stream.write_all(&borsh::to_vec(&label)?).await?;
     let budget = Budget::new(in_flight);
-    loop {
-        let Write { joined, large, taken, ends_overflow } = outbox.next().await;
+    while let Some(Write { joined, large, taken, ends_overflow }) = outbox.next().await {
         if ends_overflow {
             after_overflow();
         }
@@ -54,6 +85,10 @@ pub(crate) async fn write(
         }
         writer.send(chunks).await?;
     }
+    // An acknowledgement is not enough, since a peer drops what it has not read when a link ends.
+    writer.stream.finish()?;
+    writer.credit.ended().await;
+    Ok(())
 }
 
 struct Writer {

@@ -7,8 +7,9 @@ use std::time::Duration;
 use quinn::{
     ClientConfig, Connecting, Connection, Endpoint, RecvStream, SendStream, TransportConfig,
 };
-use rota_engine::{Committee, CommitteeSpec, Lane, PublicKey, Signer, WIRE_VERSION};
+use rota_engine::{Committee, CommitteeSpec, Lane, PublicKey, Signer, Timestamp, WIRE_VERSION};
 
+use crate::certificate::{Role, SessionKey};
 use crate::support::*;
 use crate::tls::{Identity, KeyCheck};
 
@@ -21,8 +22,12 @@ pub struct Raw {
 
 impl Raw {
     pub fn new(signer: Arc<dyn Signer>) -> Self {
-        let (key, (_port, address)) = (signer.public_key(), silent_port());
-        let mut config = ClientConfig::new(Identity::new(signer).client(KeyCheck::new(|_| true)));
+        Self::with_session(SessionKey::new(Role::Peer, &*signer, Timestamp(u64::MAX)).unwrap())
+    }
+
+    pub fn with_session(session: SessionKey) -> Self {
+        let (key, (_port, address)) = (session.certificate.holder, silent_port());
+        let mut config = ClientConfig::new(Identity::new(session).client(anyone()));
         let mut transport = TransportConfig::default();
         transport.keep_alive_interval(Some(Duration::from_millis(100)));
         transport.stream_receive_window(quinn::VarInt::MAX);
@@ -52,6 +57,13 @@ impl Raw {
     }
 }
 
+/// The lowest and the highest wire version, with which a hello begins.
+pub const VERSIONS: [u16; 2] = [2, WIRE_VERSION];
+
+pub fn anyone() -> Arc<KeyCheck> {
+    KeyCheck::new(Role::Peer, Timestamp(0), |_| true)
+}
+
 /// Opens a stream of frames. Its other half brings credit, which this peer ignores.
 pub async fn open(connection: &Connection, bytes: &[u8]) -> (SendStream, RecvStream) {
     let (mut stream, limits) = soon(connection.open_bi()).await.unwrap();
@@ -69,9 +81,9 @@ pub async fn say(connection: &Connection, bytes: &[u8]) -> SendStream {
 /// A hello that offers the committee of `spec`, under serial 1.
 pub fn hello(instance: u64, spec: &CommitteeSpec) -> Vec<u8> {
     let id = Committee::new(spec.clone()).unwrap().id();
-    let offer = (spec.shard, spec.epoch, id, 1u64, true, None::<()>);
-    let body = borsh::to_vec(&(instance, vec![offer])).unwrap();
-    borsh::to_vec(&(WIRE_VERSION, body)).unwrap()
+    let offer = borsh::to_vec(&(spec.epoch, id, 1u64, true, None::<()>)).unwrap();
+    let body = borsh::to_vec(&(instance, vec![(spec.shard, offer)], None::<()>)).unwrap();
+    borsh::to_vec(&(VERSIONS, body)).unwrap()
 }
 
 /// The start of a stream of shard 0, between the first joins of both sides.

@@ -164,7 +164,7 @@ impl std::io::Write for Capture {
     }
 }
 
-fn capture_logs() {
+pub fn capture_logs() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| Capture).init());
 }

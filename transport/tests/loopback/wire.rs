@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use quinn::{Connection, ConnectionError};
-use rota_engine::{Committee, Incoming, Lane, Network, WIRE_VERSION};
+use rota_engine::{Committee, Incoming, Lane, Network};
 
 use crate::raw::*;
 use crate::support::*;
@@ -31,16 +31,16 @@ async fn a_peer_counts_only_after_its_hello() {
 async fn another_wire_version_is_named_by_whichever_side_learns_of_it() {
     let (node, raw, spec) = Raw::with_node();
     let _network = node.join(&spec);
-    let (connection, _hellos) = raw.greet(&node, &99u16.to_le_bytes()).await;
-    let reason = Bytes::copy_from_slice(&WIRE_VERSION.to_le_bytes());
+    let (connection, _hellos) = raw.greet(&node, &[99, 0, 101, 0]).await;
+    let reason = Bytes::from(borsh::to_vec(&VERSIONS).unwrap());
     assert_eq!(close_code(&connection).await, (1, reason));
-    logged(&["peer_refused", &name(raw.key), "wire version 99, and this node speaks"]).await;
+    logged(&["peer_refused", &name(raw.key), "wire version 99 to 101, and this node speaks"]).await;
 
     let (node, raw, spec) = Raw::with_node();
     let network = node.join(&spec);
     let (connection, _hellos) = raw.greet(&node, &hello(1, &spec)).await;
     assert_eq!(news(&network).await, Incoming::Connected(raw.key));
-    connection.close(1u32.into(), &98u16.to_le_bytes());
+    connection.close(1u32.into(), &[98, 0, 98, 0]);
     logged(&["peer_refused", &name(raw.key), "wire version 98"]).await;
 }
 
@@ -48,8 +48,8 @@ async fn another_wire_version_is_named_by_whichever_side_learns_of_it() {
 async fn a_malformed_hello_or_label_closes_the_connection() {
     let (node, raw, spec) = Raw::with_node();
     let _network = node.join(&spec);
-    let endless = borsh::to_vec(&(WIRE_VERSION, u32::MAX)).unwrap();
-    let garbled = borsh::to_vec(&(WIRE_VERSION, vec![255u8; 40])).unwrap();
+    let endless = borsh::to_vec(&(VERSIONS, u32::MAX)).unwrap();
+    let garbled = borsh::to_vec(&(VERSIONS, vec![255u8; 40])).unwrap();
     for bad in [&endless, &garbled, &[hello(1, &spec), garbled.clone()].concat()] {
         let (connection, _hellos) = raw.greet(&node, bad).await;
         assert_eq!(close_code(&connection).await.0, 2);
