@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rota::*;
+use rota_transport::{RemoteSigner, SignerServer};
 use tempfile::TempDir;
 
 /// Replies to each transaction with how many there have been. A restart replays the chain.
@@ -131,4 +132,36 @@ async fn stalled_shards_share_the_room_for_submissions_and_leave_some_to_another
     assert_eq!(taken, [16, 8, 4]);
     assert_eq!(count(&add(&host, 3, &dirs[3]).await.unwrap()).await, 1);
     host.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_host_whose_key_is_at_a_signer_follows_a_chain_but_cannot_be_a_member() {
+    let ([key, client], listen) =
+        ([2, 3].map(|seed| SecretKey::from_seed([seed; 32])), "127.0.0.1:0".parse().unwrap());
+    let holder = Arc::new(ThreadedSigner::new(Arc::new(key.clone())).unwrap());
+    let server = SignerServer::bind(listen, &key, [client.public_key()], holder).unwrap();
+    let remote = RemoteSigner::new(server.local_addr().to_string(), key.public_key(), &client);
+    let follower = Host::bind_async(listen, Arc::new(remote.unwrap())).await.unwrap();
+    // Handshakes do not need it.
+    server.close().await;
+
+    let (member, dirs) = (host(1), [data(), data()]);
+    let refusal = add_with(&follower, 0, &dirs[1], &[2]).await.unwrap_err();
+    assert!(matches!(refusal, HostError::KeyElsewhere(Shard(0))), "{refusal}");
+
+    let (name, address) = ("v1".into(), member.transport().local_addr().to_string());
+    let only = Validator {
+        name,
+        key: SecretKey::from_seed([1; 32]).public_key(),
+        address,
+        weight: Weight(1),
+    };
+    let committee = Committee::new(CommitteeSpec::new("test", vec![only])).unwrap();
+    let mut options = Options::default();
+    options.peers.push(Peer { name: "follower".into(), key: key.public_key(), address: None });
+    let [ours, theirs] = dirs.each_ref().map(|dir| DataDir::open(dir).unwrap());
+    let leading = member.add_shard_with(committee.clone(), ours, Counter::default(), options).await;
+    let following = follower.add_shard(committee, theirs, Counter::default()).await.unwrap();
+    let receipt = leading.unwrap().submit(Transactions::new([&b"x"[..]]).unwrap()).await.unwrap();
+    assert!(following.barrier().await.unwrap() >= receipt.height);
 }

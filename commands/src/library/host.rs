@@ -4,13 +4,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rota_engine::{
-    Application, Committee, Node, NodeError, Options, Parts, QueueSpace, Roster, Shard, Signer,
+    Application, AsyncSigner, BoxError, Committee, Node, NodeError, Options, Parts, PublicKey,
+    QueueSpace, Roster, Shard, Signature, Signer,
 };
 use rota_transport::{Messenger, Transport, TransportError};
 use tokio::task::JoinSet;
 
 use super::data::DataDir;
 use super::nodes::{Nodes, ShardError};
+
+const KEY_ELSEWHERE: &str = "a node cannot vote through an asynchronous signer";
 
 /// Why a [`Host`] or one of its shards did not start, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +33,9 @@ pub enum HostError {
     /// The shard was never added, or has been removed.
     #[error(transparent)]
     Shard(#[from] ShardError),
+    /// The host came from [`Host::bind_async`], and its key is a member's.
+    #[error("this host cannot be a member in shard {0}: {KEY_ELSEWHERE}")]
+    KeyElsewhere(Shard),
 }
 
 /// One key and one UDP port, with one connection to each peer and a [`Node`] for each shard.
@@ -37,7 +43,9 @@ pub enum HostError {
 /// Shards come and go while the others run. One that fails stops alone, and its
 /// [`Node::stopped`] gives the cause.
 pub struct Host {
-    signer: Arc<dyn Signer>,
+    key: PublicKey,
+    /// `None` if the key is at an asynchronous signer.
+    signer: Option<Arc<dyn Signer>>,
     transport: Transport,
     nodes: Nodes,
     queue_space: QueueSpace,
@@ -51,7 +59,23 @@ impl Host {
     /// If there is no runtime, the signer fails or the port cannot be opened.
     pub fn bind(listen: SocketAddr, signer: Arc<dyn Signer>) -> Result<Self, HostError> {
         let transport = Transport::bind(listen, signer.clone())?;
-        Ok(Self { signer, transport, nodes: Nodes::default(), queue_space: QueueSpace::default() })
+        Ok(Self::new(signer.public_key(), Some(signer), transport))
+    }
+
+    /// Like [`bind`](Self::bind), with a key that is at a signer such as `rota signer`. The host can
+    /// follow chains and carry messages, but it cannot be a member of a committee.
+    ///
+    /// # Errors
+    /// As for `bind`.
+    pub async fn bind_async(
+        listen: SocketAddr,
+        signer: Arc<dyn AsyncSigner>,
+    ) -> Result<Self, HostError> {
+        Ok(Self::new(signer.public_key(), None, Transport::bind_async(listen, signer).await?))
+    }
+
+    fn new(key: PublicKey, signer: Option<Arc<dyn Signer>>, transport: Transport) -> Self {
+        Self { key, signer, transport, nodes: Nodes::default(), queue_space: QueueSpace::default() }
     }
 
     /// Starts to serve `committee`'s shard, in place of any node of that shard that has stopped.
@@ -82,7 +106,12 @@ impl Host {
         application: impl Application,
         options: Options,
     ) -> Result<Node, HostError> {
-        let (shard, signer) = (committee.spec().shard, self.signer.clone());
+        let shard = committee.spec().shard;
+        let signer = match &self.signer {
+            Some(signer) => signer.clone(),
+            None if committee.index_of(&self.key).is_none() => Arc::new(Follower(self.key)),
+            None => return Err(HostError::KeyElsewhere(shard)),
+        };
         // The node gives the whole roster once it has read its store. Until then, no address that
         // the operator has replaced may be dialled.
         let mut roster = Roster::of(&committee, &signer.public_key());
@@ -154,6 +183,19 @@ impl Host {
         let outcomes = stops.collect::<JoinSet<_>>().join_all().await;
         self.transport.close().await;
         outcomes.into_iter().collect()
+    }
+}
+
+/// A follower signs nothing. If a later committee names it, its node stops with this error.
+struct Follower(PublicKey);
+
+impl Signer for Follower {
+    fn public_key(&self) -> PublicKey {
+        self.0
+    }
+
+    fn sign(&self, _: &[u8]) -> Result<Signature, BoxError> {
+        Err(KEY_ELSEWHERE.into())
     }
 }
 

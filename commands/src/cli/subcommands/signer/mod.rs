@@ -1,13 +1,118 @@
 //! `rota signer`: holds a validator's key in a process of its own.
 
-use crate::cli::support::failure::Failure;
+mod error;
+mod file;
+mod keeper;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rota_transport::SignerServer;
+use tokio::runtime::Builder;
+use tracing::info;
+use tracing_subscriber::EnvFilter;
+
+use self::error::SignerError;
+use self::file::RecordFile;
+use self::keeper::Keeper;
+use crate::cli::support::failure::{Attempt, Result};
+use crate::cli::support::{output, signals};
+use crate::config::{KEY_FILE, create_key, read_key};
+use crate::{PublicKey, Signer};
 
 pub const EXAMPLES: &str = "Examples:
-  rota signer";
+  rota signer init --home signer --network mainnet
+  rota signer client-key node0/client.key
+  rota signer run --home signer --listen 127.0.0.1:7100 --allow CLIENT_KEY";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_: &Args) -> Result<(), Failure> {
-    todo!()
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Start an empty record, make a key unless there is one, and print its public key
+    Init {
+        /// The directory for node.key and the record
+        #[arg(long, value_name = "DIR")]
+        home: PathBuf,
+        /// The only network to sign for, as its committee files name it
+        #[arg(long, value_name = "NAME")]
+        network: String,
+    },
+    /// Make the key by which a node is admitted unless there is one, and print its public key
+    ClientKey {
+        /// Where the node keeps it
+        file: PathBuf,
+    },
+    /// Answer requests until SIGTERM or Ctrl-C
+    Run {
+        /// The directory that `init` was given
+        #[arg(long, value_name = "DIR")]
+        home: PathBuf,
+        /// The UDP address to listen on
+        #[arg(long, value_name = "IP:PORT")]
+        listen: SocketAddr,
+        /// The public key of a client to admit. Give it once for each
+        #[arg(long, value_name = "KEY", required = true, value_parser = client_key)]
+        allow: Vec<PublicKey>,
+    },
+}
+
+fn client_key(text: &str) -> Result<PublicKey, String> {
+    let key = text.trim().parse::<PublicKey>().map_err(|error| error.to_string())?;
+    key.is_strong().then_some(key).ok_or("it is not a key that `client-key` can print".into())
+}
+
+pub fn run(args: &Args) -> Result {
+    match &args.command {
+        Command::Init { home, network } => {
+            let file = RecordFile::prepare(home)?;
+            let key = public_key(&home.join(KEY_FILE))?;
+            file.write(&record::Record::new(key, network.clone()))?;
+            output::print(key)
+        }
+        Command::ClientKey { file } => output::print(public_key(file)?),
+        Command::Run { home, listen, allow } => serve(home, *listen, allow),
+    }
+}
+
+fn public_key(file: &Path) -> Result<PublicKey> {
+    Ok(if file.exists() { read_key(file) } else { create_key(file) }?.public_key())
+}
+
+fn serve(home: &Path, listen: SocketAddr, clients: &[PublicKey]) -> Result {
+    let (file, record) = RecordFile::open(home)?;
+    let key = read_key(home.join(KEY_FILE))?;
+    if record.key != key.public_key() {
+        return Err(SignerError::OtherKey(record.key).into());
+    }
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "rota=info".into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    log.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+
+    let runtime = Builder::new_current_thread().enable_all().build().to("start the runtime")?;
+    let stop = signals::catch(&runtime)?;
+    runtime.block_on(async {
+        let network = record.network.clone();
+        let (keeper, failure) = Keeper::start(key.clone(), record, file).to("start a thread")?;
+        let server = SignerServer::bind(listen, &key, clients.iter().copied(), Arc::new(keeper))
+            .map_err(SignerError::Transport)?;
+        let (address, key) = (server.local_addr(), key.public_key());
+        info!(event = "signer_started", %address, %key, network, clients = clients.len());
+        let outcome = tokio::select! {
+            signal = stop => Ok(signal),
+            error = failure => Err(error),
+        };
+        server.close().await;
+        info!(event = "signer_stopped", signal = outcome?);
+        Ok(())
+    })
 }
