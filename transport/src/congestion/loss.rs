@@ -9,6 +9,8 @@ const MOST_BACKGROUND: f64 = 0.1;
 const FIRST_BACKGROUND: f64 = 0.03;
 /// The share above the background that is borne where no queue is seen.
 const TOLERANCE: f64 = 0.02;
+/// A cut after which loss is this many times lower has shown that sending caused it.
+const CURE: f64 = 3.0;
 
 pub(super) struct LossFilter {
     /// The share of packets that is usually lost.
@@ -20,11 +22,20 @@ pub(super) struct LossFilter {
     lost: f64,
     /// How many verdicts in a row have found an excess.
     excesses: u32,
+    /// The share that the last verdict found, if that was an excess with no queue in sight.
+    unqueued_excess: Option<f64>,
 }
 
 impl LossFilter {
     pub fn new() -> Self {
-        Self { background: FIRST_BACKGROUND, average: 0.0, delivered: 0.0, lost: 0.0, excesses: 0 }
+        Self {
+            background: FIRST_BACKGROUND,
+            average: 0.0,
+            delivered: 0.0,
+            lost: 0.0,
+            excesses: 0,
+            unqueued_excess: None,
+        }
     }
 
     pub fn count(&mut self, delivered: f64, lost: f64) {
@@ -58,6 +69,13 @@ impl LossFilter {
                 _ => 0.0,
             };
             self.background += weight * (share - self.background);
+            // A queue that is too short to be seen overflows at every turn, and a little even after
+            // a cut. If that counted as the path's own loss, each turn would bear more than the last.
+            let before =
+                std::mem::replace(&mut self.unqueued_excess, excess.filter(|_| !behind_a_queue));
+            if excess.is_none() && before.is_some_and(|before| before >= CURE * self.lost / total) {
+                self.background /= 2.0;
+            }
             (self.delivered, self.lost) = (0.0, 0.0);
         }
         excess
@@ -80,6 +98,16 @@ mod tests {
         assert_eq!(after(50.0, true, filter), None);
         assert_eq!(after(150.0, false, filter), Some(0.15));
         assert!((0..20).all(|_| after(250.0, false, filter).is_some()));
+    }
+
+    #[test]
+    fn loss_that_each_cut_cures_is_not_learnt_as_the_paths_own() {
+        let filter = &mut LossFilter::new();
+        for _ in 0..20 {
+            assert!(after(190.0, false, filter).is_some());
+            assert_eq!(after(25.0, false, filter), None);
+        }
+        assert_eq!(after(60.0, false, filter), Some(0.06));
     }
 
     #[test]

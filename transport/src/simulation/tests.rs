@@ -150,16 +150,31 @@ async fn a_flow_that_fills_the_queue_neither_starves_nor_is_starved() {
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_full_link_with_hardly_a_queue_is_not_flooded() {
-    let shallow = Conditions { queue: Duration::from_millis(5), ..link(50, 0.0, 20) };
-    let cluster = Cluster::start(&[shallow; 2], 4).await;
+/// The percentages of the link that are used, and of the bytes that are lost.
+#[tokio::main(flavor = "current_thread", start_paused = true)]
+async fn on_a_shallow_queue(seed: u8, loss: f64, seconds: f64) -> (f64, f64) {
+    let shallow = Conditions { queue: Duration::from_millis(5), ..link(50, loss, 20) };
+    let cluster = Cluster::start_with(&[shallow; 2], 4, seed, |key| key).await;
     cluster.saturate((0, 1, Batches), 2 * MIB);
-    let used = percent_of(20, cluster.measure(20.0).await[&(0, 1, Batches)].bytes, 20.0);
+    let used = percent_of(20, cluster.measure(seconds).await[&(0, 1, Batches)].bytes, seconds);
     let stats = cluster.stats(0, 1);
-    let lost = 100.0 * stats.lost_bytes as f64 / stats.sent_bytes as f64;
-    // Most runs lose 5%. In some, the window takes that loss for the path's own, which it bears up to 10%.
-    check(used >= 70.0 && lost <= 10.0, format!("{used}% used, {lost:.1}% lost"));
+    (used, 100.0 * stats.lost_bytes as f64 / stats.sent_bytes as f64)
+}
+
+#[test]
+fn a_full_link_with_hardly_a_queue_is_not_flooded() {
+    for (seed, loss, most) in [(0, 0.0, 6.0), (1, 0.0, 6.0), (2, 0.0, 6.0), (0, 0.01, 7.0)] {
+        let (used, lost) = on_a_shallow_queue(seed, loss, 20.0);
+        check(
+            used >= 80.0 && lost <= most,
+            format!("seed {seed}, loss {loss}: {used}% used, {lost:.1}% lost"),
+        );
+    }
+}
+
+#[test]
+fn a_simulation_repeats_exactly() {
+    assert_eq!(on_a_shallow_queue(0, 0.0, 5.0), on_a_shallow_queue(0, 0.0, 5.0));
 }
 
 #[tokio::test(start_paused = true)]
