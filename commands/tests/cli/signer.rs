@@ -134,6 +134,7 @@ fn a_killed_signer_is_unavailable_and_then_remembers_what_it_signed() {
 fn a_signer_starts_only_on_its_own_whole_record() {
     let Setup { dir, run, key, .. } = &Setup::new();
     dir.fails("signer init --home home --network test", "could make the key sign twice");
+    dir.fails("signer init --home other --network=", "network");
     dir.fails(&run.replace("--home home", "--home nowhere"), "is missing");
     dir.fails(&format!("{run} --allow {}", "0".repeat(64)), "not a key");
     let running = dir.spawn(&mut dir.command(run));

@@ -23,7 +23,7 @@ use self::keeper::Keeper;
 use crate::cli::support::failure::{Attempt, Result};
 use crate::cli::support::{output, signals};
 use crate::config::{KEY_FILE, create_key, read_key};
-use crate::{PublicKey, Signer};
+use crate::{Committee, CommitteeSpec, PublicKey, Signer, Validator, Weight};
 
 pub const EXAMPLES: &str = "Examples:
   rota signer init --home signer --network mainnet
@@ -76,6 +76,10 @@ pub fn run(args: &Args) -> Result {
         Command::Init { home, network } => {
             let file = RecordFile::prepare(home)?;
             let key = public_key(&home.join(KEY_FILE))?;
+            // A name that no committee can have would get every request refused.
+            let (name, address) = ("signer".into(), "signer.invalid:1".into());
+            let only = Validator { name, key, address, weight: Weight(1) };
+            Committee::new(CommitteeSpec::new(network, vec![only]))?;
             file.write(&record::Record::new(key, network.clone()))?;
             output::print(key)
         }
@@ -96,7 +100,11 @@ fn serve(home: &Path, listen: SocketAddr, clients: &[PublicKey]) -> Result {
     }
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "rota=info".into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    log.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    // A log that cannot be written must not stop the signing.
+    log.log_internal_errors(false)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .init();
 
     let runtime = Builder::new_current_thread().enable_all().build().to("start the runtime")?;
     let stop = signals::catch(&runtime)?;
