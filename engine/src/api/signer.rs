@@ -72,7 +72,7 @@ impl SignRequest {
         // Where the texts go on after "rota", a message of the protocol has a hash.
         match self {
             Self::Consensus(scope, subject) => {
-                [encode(&(b"rota", scope.committee_id())), subject.statement()].concat()
+                encode(&(b"rota", scope.committee_id(), subject.statement()))
             }
             Self::SessionKey { key, expires } => {
                 encode(&(b"rota transport: a session key for links to peers", key, expires))
@@ -206,9 +206,8 @@ impl Subject {
         }
     }
 
-    fn statement(self) -> Vec<u8> {
-        const EARLY_PROPOSAL: u8 = 5;
-        encode(&match self {
+    fn statement(self) -> Statement {
+        match self {
             Self::Proposal(block) => Statement::Proposal(block),
             Self::Vote { block, .. } => Statement::Vote(block),
             Self::NewView { view, qc_view } => Statement::NewView { view, qc_view },
@@ -217,8 +216,8 @@ impl Subject {
                 Statement::Batch(BatchRef { author, position, digest, count, bytes })
             }
             Self::Snapshot(height, hash) => Statement::Snapshot(height, hash),
-            Self::EarlyProposal(block) => return encode(&(EARLY_PROPOSAL, block)),
-        })
+            Self::EarlyProposal(block) => Statement::EarlyProposal(block),
+        }
     }
 }
 

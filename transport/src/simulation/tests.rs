@@ -254,15 +254,18 @@ async fn a_large_value_crosses_a_thin_uplink_about_once_and_in_its_least_time() 
 
 #[tokio::test(start_paused = true)]
 async fn the_log_names_a_lossy_link_and_a_backed_up_one_and_no_sound_one() {
-    let cluster = Cluster::start(&[link(20, 0.0, 1), link(20, 0.05, 0), link(20, 0.0, 0)], 4).await;
+    // The sound link has a node of its own, since the thin uplink also drops acknowledgements.
+    let uplinks = [link(20, 0.0, 1), link(20, 0.05, 0), link(20, 0.0, 0), link(20, 0.0, 0)];
+    let cluster = Cluster::start(&uplinks, 4).await;
     cluster.saturate((0, 1, Batches), MIB);
     cluster.offer((1, 2, Batches), 2000, 10);
-    cluster.offer((2, 0, Batches), 2000, 10);
+    cluster.offer((2, 3, Batches), 2000, 10);
     cluster.measure(31.0).await;
     let (lossy, backed_up) = (log::lines("link_lossy"), log::lines("link_backed_up"));
     let of = |lines: &[String], peer| lines.iter().filter(|line| line.contains(peer)).count();
     assert_eq!((of(&lossy, "node2"), of(&backed_up, "node1"), backed_up.len()), (2, 2, 2));
-    let (thin, sound) = (cluster.stats(0, 1), cluster.stats(2, 0));
+    assert_eq!(of(&lossy, "node3"), 0);
+    let (thin, sound) = (cluster.stats(0, 1), cluster.stats(2, 3));
     assert!(thin.queued_bytes > 900_000 && (100_000..130_000).contains(&thin.bytes_per_second));
     assert!(sound.loss == 0.0 && sound.queued_bytes < 50_000 && sound.sent_bytes > 6_000_000);
 }

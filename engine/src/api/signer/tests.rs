@@ -23,6 +23,7 @@ fn a_request_gives_the_bytes_that_peers_verify_and_no_two_kinds_give_the_same() 
     let (author, digest, count, bytes) = (ValidatorIndex(1), Digest([2; 32]), 3, 4);
     let position = Position { incarnation: 5, sequence: 6 };
     let pairs = [
+        (Subject::EarlyProposal(BLOCK), Statement::EarlyProposal(BLOCK)),
         (Subject::Proposal(BLOCK), Statement::Proposal(BLOCK)),
         (Subject::Vote { block: BLOCK, entry: View(1), justify: View(0) }, Statement::Vote(BLOCK)),
         (Subject::NewView { view, qc_view }, Statement::NewView { view, qc_view }),
@@ -37,7 +38,6 @@ fn a_request_gives_the_bytes_that_peers_verify_and_no_two_kinds_give_the_same() 
         assert_eq!(request(subject).message(), statement.message(&committee));
     }
     let others = [
-        request(Subject::EarlyProposal(BLOCK)),
         SignRequest::SessionKey { key: key().public_key(), expires: Timestamp(1) },
         SignRequest::ResetSecret,
     ];
