@@ -129,6 +129,6 @@ pub use rota_engine::Node;
 pub use rota_engine::*;
 pub use rota_storage::{DiskStore, StorageError};
 pub use rota_transport::{
-    LinkStats, MAX_MESSAGE_BYTES, MAX_SHARDS, Message, MessageError, Messenger, ShardNetwork,
-    Transport, TransportError,
+    LinkStats, MAX_MESSAGE_BYTES, MAX_SHARDS, Message, MessageError, Messenger, RemoteSigner,
+    ShardNetwork, SignerServer, Transport, TransportError,
 };

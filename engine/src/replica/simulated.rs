@@ -1,6 +1,6 @@
 //! What the simulator alone may see of a replica, or do to it.
 
-use super::state::{Replica, chain};
+use super::state::{Life, Replica, chain};
 
 impl Replica {
     /// The last committed block that is safe on disk.
@@ -16,6 +16,10 @@ impl Replica {
     /// The signature checks of its consensus in this epoch, and how far its certificates have got.
     pub fn work(&mut self) -> (u64, (crate::View, crate::View)) {
         (self.consensus.checks(), chain(&self.consensus, &self.membership).highest.progress())
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.life != Life::Running
     }
 
     /// A faulty validator does not stop signing when it meets what its owner has forged.

@@ -93,7 +93,7 @@ impl Replica {
 
     pub(super) fn watch_deadline(&mut self) -> Result<(), NodeError> {
         let Self { io, membership, consensus, mempool, execution, sync, .. } = self;
-        if !sync.is_catching_up() {
+        if !sync.is_catching_up() || chain(consensus, membership).round.has_parent {
             consensus.beat(membership.links(), io);
         }
         // P13: a leader answers for another author's batch only once it has been asked for it.

@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use crate::chain::InvalidBlock;
-use crate::primitives::{Digest, Timestamp, View};
+use crate::primitives::{Digest, Height, Timestamp, View};
 use crate::tests::fixture::{Fixture, ME, index, result, spec, unknown_block};
-use crate::types::{BatchRef, Block, BlockContent, Command, Position};
+use crate::types::{BatchRef, Block, BlockContent, BlockFormat, Command, Position};
 
 /// Judges the honest child of `parent` after an edit.
 fn judge(
@@ -111,4 +113,29 @@ fn while_execution_lags_only_empty_blocks_are_valid() {
     assert_eq!(judge(&f, &parent, |_| {}), Ok(()));
     assert_eq!(judge(&f, &parent, |one| one.payload = payload.clone()), Err(InvalidBlock::Lag));
     assert_eq!(judge(&f, &parent, |one| (one.payload, one.result) = (payload, result(1))), Ok(()));
+}
+
+#[test]
+fn each_author_is_as_often_ahead_of_another_as_behind_it_except_in_the_first_format() {
+    let mut f = Fixture::new(0);
+    let payload: Vec<_> = (0..8).map(|n| f.batch(n / 2, n as u64 % 2).reference).collect();
+    let mut block = BlockContent { payload, ..BlockContent::clone(&f.block(&f.genesis())) };
+    let mut wins = [[0; 4]; 4];
+    for height in 0..2000 {
+        Arc::make_mut(&mut block.certificates.qc).block.height = Height(height);
+        let order: Vec<_> = block.batches_in_order().collect();
+        assert!(order.chunks(2).all(|two| two[0].author == two[1].author && two[0] < two[1]));
+        for (place, first) in order.iter().enumerate().step_by(2) {
+            order[place + 2..]
+                .iter()
+                .step_by(2)
+                .for_each(|later| wins[first.author.get()][later.author.get()] += 1);
+        }
+    }
+    assert!(
+        wins.as_flattened().iter().all(|count| *count == 0 || (900..1100).contains(count)),
+        "{wins:?}"
+    );
+    block.format = BlockFormat::One;
+    assert!(block.batches_in_order().eq(&block.payload));
 }

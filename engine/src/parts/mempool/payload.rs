@@ -7,7 +7,7 @@ use crate::primitives::{Members, ValidatorIndex};
 use crate::types::BatchRef;
 
 /// An author with less than this uncommitted is taken to have empty links,
-const LIGHT_AUTHOR_BYTES: usize = 128 << 10;
+const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
 /// so that a voter soon has this much of what it has not reported.
 const LIGHT_ALLOWANCE: usize = 16 << 10;
 /// What a member may have to fetch from a leader that has a miss against it, if not just one batch.

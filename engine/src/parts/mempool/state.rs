@@ -204,7 +204,9 @@ impl Mempool {
         }
         let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
         let spare = |peer| self.streams.spare_bytes(peer, time, now);
-        let prompt = |author| self.is_prompt(author, now);
+        // Where this node's links are full, others' are likely to be.
+        let is_clear = !self.streams.is_any_full(links.members, now);
+        let prompt = |author| is_clear && self.is_prompt(author, now);
         payload::choose(&self.pool, &self.config, parent, (links.members, prompt), spare)
     }
 

@@ -116,7 +116,7 @@ impl Streams {
             let backlog = || unsent + stream.in_flight_bytes() + queued().sum::<usize>();
             !stream.is_full(now) || backlog() < stream.window(now).max(LEAST_BACKLOG)
         };
-        if !self.taking(connected).any(|(_, stream)| stream.is_full(now)) {
+        if !self.is_any_full(connected, now) {
             return false;
         }
         let (open, full): (Vec<_>, Vec<_>) =
@@ -137,6 +137,10 @@ impl Streams {
             };
             now < at + lasts && full.iter().any(|(_, stream)| keeps_up(stream))
         })
+    }
+
+    pub fn is_any_full(&self, connected: Members, now: Duration) -> bool {
+        self.taking(connected).any(|(_, stream)| stream.is_full(now))
     }
 
     /// What the fastest quorum receives in `time`, as far as its links have shown.

@@ -11,6 +11,7 @@ pub(super) const MEMBERS: [(usize, u64); 4] = [(0, 1), (1, 1), (2, 1), (3, 1)];
 pub(super) fn setup() -> Setup {
     let mut setup = Setup::equal(MEMBERS.len());
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
+    setup.spec.timing.idle_interval = Duration::from_millis(500);
     setup.options.retain = Some(Duration::ZERO);
     setup
 }

@@ -97,6 +97,9 @@ impl<A: Application> Simulation<A> {
 
     /// Starts `host` from its disk if it is down, and calls off a crash that is yet to come.
     pub fn start(&mut self, host: usize) {
+        if self.hosts[host].replica.as_ref().is_some_and(|replica| replica.is_leaving()) {
+            self.crash(host);
+        }
         self.hosts[host].actions_until_crash = None;
         if !self.is_up(host) {
             self.note(|| format!("host {host} starts"));

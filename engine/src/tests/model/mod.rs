@@ -2,7 +2,8 @@
 //!
 //! Of four validators one is Byzantine: it signs anything and leads every view, so a certificate
 //! takes two honest signers. It may offer any view on any certified parent, with any TC that exists
-//! or with none, which covers every way to skip. Steps come in any order, not view by view.
+//! or with none, which covers every way to skip. It may also offer an early proposal on any parent,
+//! certified or not, and show any QC with it. Steps come in any order, not view by view.
 //!
 //! What keeps the search small:
 //! - The honest are interchangeable, so their records are kept sorted.

@@ -6,9 +6,9 @@ use super::state::{Certified, HONEST, Record, State};
 use crate::chain::ChainState;
 use crate::committee::Committee;
 use crate::primitives::{Height, View};
-use crate::safety::{VotingRecord, is_valid_entry};
+use crate::safety::{VotingRecord, is_valid_entry, justify};
 use crate::sim::{Setup, Simulation};
-use crate::types::{Block, BlockContent, BlockRef, Certificates};
+use crate::types::{Block, BlockContent, BlockRef, Certificates, Qc};
 
 pub const NO_FORK: &str = "no two commits conflict";
 
@@ -23,8 +23,21 @@ pub struct Timeout {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
-    Vote { by: &'static [usize], view: u8, parent: u8, tc: Option<Timeout> },
-    NewViewMessage { by: &'static [usize], stating: Timeout },
+    Vote {
+        by: &'static [usize],
+        view: u8,
+        parent: u8,
+        tc: Option<Timeout>,
+    },
+    /// For the early proposal at this place among those that can be justified.
+    EarlyVote {
+        by: &'static [usize],
+        place: usize,
+    },
+    NewViewMessage {
+        by: &'static [usize],
+        stating: Timeout,
+    },
 }
 
 pub struct Rules {
@@ -34,6 +47,8 @@ pub struct Rules {
     genesis: ChainState,
     /// Every block within the bound, valid or not, so that the search hashes none.
     blocks: Vec<Block>,
+    /// Each early proposal that a QC turns into a block, with the view of that QC.
+    justified: Vec<(u8, Block)>,
 }
 
 impl Rules {
@@ -51,7 +66,14 @@ impl Rules {
         };
         let blocks = (0..base.pow(4)).map(block).collect();
         let genesis = ChainState::genesis(&forge.committee);
-        Self { views, strays, committee: forge.committee, genesis, blocks }
+        let justified = |place: u64| {
+            let [view, parent, shown] = [2, 1, 0].map(|n| (place / base.pow(n) % base) as u8);
+            let certificates = Certificates { qc: Qc::genesis(reference(parent)).into(), tc: None };
+            let early = BlockContent { view: View(view.into()), certificates, ..template.clone() };
+            Some((shown, justify(&Block::new(early), &forge.qc(reference(shown), everyone))?))
+        };
+        let justified = (0..base.pow(3)).filter_map(justified).collect();
+        Self { views, strays, committee: forge.committee, genesis, blocks, justified }
     }
 
     fn block(&self, view: u8, parent: u8, tc: Option<Timeout>) -> &Block {
@@ -66,6 +88,16 @@ impl Rules {
         let tcs = (0..)
             .zip(state.tcs)
             .filter_map(|(view, qc_view)| qc_view.map(|qc_view| Some(Timeout { view, qc_view })));
+        // Most blocks get no vote, and it is quicker to find that out here.
+        let gets_vote = |block: &Block| {
+            let votes = |record: &Record| record.after(|full| full.vote(block)).is_some();
+            is_valid_entry(&block.certificates) && state.records.iter().any(votes)
+        };
+        for (place, (shown, block)) in self.justified.iter().enumerate() {
+            if state.blocks[usize::from(*shown)].is_some() && gets_vote(block) {
+                steps.extend(signers.iter().map(|by| Step::EarlyVote { by, place }));
+            }
+        }
         for (parent, _) in state.certified() {
             for view in 1..=self.views {
                 // A TC for the last view could only lead to blocks past the bound.
@@ -74,10 +106,7 @@ impl Rules {
                     steps.extend(signers.iter().map(|by| Step::NewViewMessage { by, stating }));
                 }
                 for tc in tcs.clone().chain([None]) {
-                    let block = self.block(view, parent, tc);
-                    // Most blocks get no vote, and it is quicker to find that out here.
-                    let votes = |record: &Record| record.after(|full| full.vote(block)).is_some();
-                    if is_valid_entry(&block.certificates) && state.records.iter().any(votes) {
+                    if gets_vote(self.block(view, parent, tc)) {
                         steps.extend(signers.iter().map(|by| Step::Vote { by, view, parent, tc }));
                     }
                 }
@@ -95,15 +124,9 @@ impl Rules {
     fn take(&self, mut state: State, step: Step) -> Option<State> {
         match step {
             Step::Vote { by, view, parent, tc } => {
-                let block = self.block(view, parent, tc);
-                if sign(&mut state, by, |record| record.vote(block))? {
-                    let anchor = self.anchor(block, parent, state.block(parent).anchor);
-                    let certified = Certified { parent, anchor, is_direct: block.is_direct() };
-                    let place = &mut state.blocks[usize::from(view)];
-                    state.certified_twice |= place.is_some();
-                    place.get_or_insert(certified);
-                }
+                self.vote(&mut state, by, self.block(view, parent, tc))?
             }
+            Step::EarlyVote { by, place } => self.vote(&mut state, by, &self.justified[place].1)?,
             Step::NewViewMessage { by, stating: Timeout { view, qc_view } } => {
                 let views = (View(view.into()), View(qc_view.into()));
                 if sign(&mut state, by, |record| record.newview(views.0, views.1))? {
@@ -116,6 +139,22 @@ impl Rules {
         }
         state.records.sort_unstable();
         Some(state)
+    }
+
+    fn vote(&self, state: &mut State, by: &[usize], block: &Block) -> Option<()> {
+        if sign(state, by, |record| record.vote(block))? {
+            let (view, parent) = (block.view.0 as usize, block.parent().view.0 as u8);
+            // A parent without a QC is the leader's own invention, which it builds on the genesis.
+            let before = *state.blocks[usize::from(parent)].get_or_insert_default();
+            let anchor = self.anchor(block, parent, before.anchor);
+            state.certified_twice |= state.blocks[view].is_some();
+            state.blocks[view].get_or_insert(Certified {
+                parent,
+                anchor,
+                is_direct: block.is_direct(),
+            });
+        }
+        Some(())
     }
 
     fn anchor(&self, block: &Block, parent: u8, anchor: u8) -> u8 {

@@ -150,6 +150,7 @@ fn an_application_whose_own_snapshot_is_damaged_gets_it_from_the_peers() {
     run.start(0);
     let height = run.status_of(1).height;
     run.until(|simulation| simulation.status(0).unwrap().applied > height);
+    run.commit(1);
     assert_eq!((restores(&run, 0), repairs(&run, 0)), (1, 3));
 }
 

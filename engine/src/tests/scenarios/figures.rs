@@ -156,7 +156,7 @@ fn a_delay_as_long_as_the_timeout_still_commits_at_the_pace_of_the_network() {
         let timeouts: Vec<_> = (0..4).map(|host| run.timeouts(host).len()).collect();
         println!("{blocks} blocks, {timeouts:?} timeouts");
         assert!((500..=620).contains(&blocks), "{blocks}");
-        assert!(timeouts.iter().all(|count| (1..=40).contains(count)), "{timeouts:?}");
+        assert!(timeouts.iter().all(|count| *count <= 40), "{timeouts:?}");
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::{DELAY, Run, Stage, index, ms};
+use super::{DELAY, Run, Stage, index, members, ms};
 use crate::chain::DummyReason;
 use crate::committee::Suspension;
 use crate::io::Message;
+use crate::primitives::View;
 use crate::sim::{Link, Setup, Tactic};
 use crate::types::Certificates;
 
@@ -106,6 +107,39 @@ fn blamed_by_hiding(seed: u64) -> Vec<usize> {
 fn hiding_qcs_gets_no_honest_leader_blamed() {
     let has_victim = |seed: &u64| !blamed_by_hiding(*seed).is_empty();
     assert_eq!((0..60).find(has_victim), None);
+}
+
+/// P11. The faulty leader of view 5 gets a bare quorum to vote, among them the next leader, which
+/// proposes early. It keeps its own vote back until `moment` after the first
+/// NEWVIEW, and shows the QC to `seers`.
+fn blamed_by_a_qc_shown_at(moment: Duration, seers: &[usize]) -> Vec<usize> {
+    let mut run = Run::loaded(Setup::equal(4));
+    run.corrupt(0, &[]);
+    run.lose(|from, to, message| match message {
+        Message::Proposal(one) | Message::Relayed(one) => one.block.view == View(5) && to == 3,
+        Message::Vote(vote) => from == 0 && vote.block.view >= View(5),
+        _ => false,
+    });
+    let block = run.until_proposed(|block| block.view == View(5)).reference();
+    run.pass(DELAY / 2);
+    run.freeze(0, Duration::from_secs(100));
+    run.until(|simulation| simulation.traffic().newviews > 0);
+    run.pass(moment);
+    let highest = Certificates { qc: run.forge.qc(block, members(0..3)), tc: None };
+    let seers = members(seers.iter().copied());
+    run.transmit(0, seers, &Message::Certificates { highest, ask: false });
+    run.commit_on(&[1, 2, 3], 4);
+    run.blamed()
+}
+
+#[test]
+fn a_qc_that_is_shown_at_any_moment_does_not_split_the_votes_of_the_next_leader() {
+    for seers in [&[1][..], &[2], &[3], &[2, 3], &[1, 2]] {
+        for moment in (0..=400).step_by(10).map(ms) {
+            let blamed = blamed_by_a_qc_shown_at(moment, seers);
+            assert!(!blamed.contains(&1), "the next leader is blamed: {seers:?} at {moment:?}");
+        }
+    }
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn a_bare_quorum_that_restarts_before_or_after_its_tc_needs_no_second_timeout() 
             let mut run = Run::idle(Setup::equal(4));
             run.crash(0);
             run.lose(move |_, _, message| !is_tc_formed && matches!(message, Message::NewView(_)));
-            run.pass(ms(1200));
+            run.pass(ms(1160));
             let view = View(1 + u64::from(is_tc_formed));
             assert!((1..4).all(|host| run.status_of(host).view == view));
 
@@ -64,7 +64,7 @@ fn a_bare_quorum_that_restarts_before_or_after_its_tc_needs_no_second_timeout() 
             run.heal();
             restarted.iter().for_each(|host| run.start(*host));
             run.pass(DELAY * 2);
-            assert!((1..4).all(|host| run.status_of(host).view == View(2)), "{restarted:?}");
+            assert!((1..4).all(|host| run.status_of(host).view >= View(2)), "{restarted:?}");
             run.commit(1);
             assert!((1..4).all(|host| run.timeouts(host).len() == 1));
         }

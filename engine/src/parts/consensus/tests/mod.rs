@@ -1,5 +1,6 @@
 mod block_store;
 mod budget;
+mod early;
 mod evidence;
 mod pacemaker;
 mod progress;

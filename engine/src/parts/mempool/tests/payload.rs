@@ -15,8 +15,9 @@ fn a_large_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
     assert!(s.receive(&first) && s.receive(&second));
     s.report([1], second.reference);
     assert_eq!(s.chosen(), []);
-    s.report([2], first.reference);
+    s.report([1], first.reference);
     assert_eq!(s.chosen(), [(0, 0), (0, 1)]);
+    s.report([2], first.reference);
     s.mempool.forget_reports_of(index(1));
     assert_eq!(s.chosen(), [(0, 0)]);
 }
