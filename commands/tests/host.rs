@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rota::*;
-use rota_transport::{RemoteSigner, SignerServer};
 use tempfile::TempDir;
 
 /// Replies to each transaction with how many there have been. A restart replays the chain.
@@ -135,33 +134,29 @@ async fn stalled_shards_share_the_room_for_submissions_and_leave_some_to_another
 }
 
 #[tokio::test]
-async fn a_host_whose_key_is_at_a_signer_follows_a_chain_but_cannot_be_a_member() {
+async fn a_validator_signs_through_a_remote_signer_and_outlasts_its_outage() {
     let ([key, client], listen) =
-        ([2, 3].map(|seed| SecretKey::from_seed([seed; 32])), "127.0.0.1:0".parse().unwrap());
-    let holder = Arc::new(ThreadedSigner::new(Arc::new(key.clone())).unwrap());
-    let server = SignerServer::bind(listen, &key, [client.public_key()], holder).unwrap();
-    let remote = RemoteSigner::new(server.local_addr().to_string(), key.public_key(), &client);
-    let follower = Host::bind_async(listen, Arc::new(remote.unwrap())).await.unwrap();
-    // Handshakes do not need it.
-    server.close().await;
-
-    let (member, dirs) = (host(1), [data(), data()]);
-    let refusal = add_with(&follower, 0, &dirs[1], &[2]).await.unwrap_err();
-    assert!(matches!(refusal, HostError::KeyElsewhere(Shard(0))), "{refusal}");
-
-    let (name, address) = ("v1".into(), member.transport().local_addr().to_string());
-    let only = Validator {
-        name,
-        key: SecretKey::from_seed([1; 32]).public_key(),
-        address,
-        weight: Weight(1),
+        ([1, 3].map(|seed| SecretKey::from_seed([seed; 32])), "127.0.0.1:0".parse().unwrap());
+    let serve = |listen| {
+        let holder = Arc::new(ThreadedSigner::new(Arc::new(key.clone())).unwrap());
+        SignerServer::bind(listen, &key, [client.public_key()], holder).unwrap()
     };
-    let committee = Committee::new(CommitteeSpec::new("test", vec![only])).unwrap();
-    let mut options = Options::default();
-    options.peers.push(Peer { name: "follower".into(), key: key.public_key(), address: None });
-    let [ours, theirs] = dirs.each_ref().map(|dir| DataDir::open(dir).unwrap());
-    let leading = member.add_shard_with(committee.clone(), ours, Counter::default(), options).await;
-    let following = follower.add_shard(committee, theirs, Counter::default()).await.unwrap();
-    let receipt = leading.unwrap().submit(Transactions::new([&b"x"[..]]).unwrap()).await.unwrap();
-    assert!(following.barrier().await.unwrap() >= receipt.height);
+    let (server, dir) = (serve(listen), data());
+    let address = server.local_addr();
+    let remote = RemoteSigner::new(address.to_string(), key.public_key(), &client).unwrap();
+    let host = Host::bind_async(listen, Arc::new(remote)).await.unwrap();
+    let node = add(&host, 0, &dir).await.unwrap();
+    assert_eq!(count(&node).await, 1);
+
+    let mut events = node.events();
+    server.close().await;
+    let waiting = tokio::spawn({
+        let node = node.clone();
+        async move { count(&node).await }
+    });
+    while !matches!(events.recv().await, Ok(Event::SignerFailed(SignError::Unavailable(_)))) {}
+    assert!(!node.status().await.unwrap().healthy && !waiting.is_finished());
+    let _server = serve(address);
+    assert_eq!(waiting.await.unwrap(), 2);
+    host.shutdown().await.unwrap();
 }

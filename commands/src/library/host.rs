@@ -4,16 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rota_engine::{
-    Application, AsyncSigner, BoxError, Committee, Node, NodeError, Options, Parts, PublicKey,
-    QueueSpace, Roster, Shard, Signature, Signer,
+    Application, AsyncSigner, Committee, Node, NodeError, Options, Parts, PublicKey, QueueSpace,
+    Roster, Shard, Signer,
 };
 use rota_transport::{Messenger, Transport, TransportError};
 use tokio::task::JoinSet;
 
 use super::data::DataDir;
 use super::nodes::{Nodes, ShardError};
-
-const KEY_ELSEWHERE: &str = "a node cannot vote through an asynchronous signer";
 
 /// Why a [`Host`] or one of its shards did not start, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
@@ -33,9 +31,6 @@ pub enum HostError {
     /// The shard was never added, or has been removed.
     #[error(transparent)]
     Shard(#[from] ShardError),
-    /// The host came from [`Host::bind_async`], and its key is a member's.
-    #[error("this host cannot be a member in shard {0}: {KEY_ELSEWHERE}")]
-    KeyElsewhere(Shard),
 }
 
 /// One key and one UDP port, with one connection to each peer and a [`Node`] for each shard.
@@ -44,8 +39,7 @@ pub enum HostError {
 /// [`Node::stopped`] gives the cause.
 pub struct Host {
     key: PublicKey,
-    /// `None` if the key is at an asynchronous signer.
-    signer: Option<Arc<dyn Signer>>,
+    signer: AnySigner,
     transport: Transport,
     nodes: Nodes,
     queue_space: QueueSpace,
@@ -59,11 +53,11 @@ impl Host {
     /// If there is no runtime, the signer fails or the port cannot be opened.
     pub fn bind(listen: SocketAddr, signer: Arc<dyn Signer>) -> Result<Self, HostError> {
         let transport = Transport::bind(listen, signer.clone())?;
-        Ok(Self::new(signer.public_key(), Some(signer), transport))
+        Ok(Self::new(signer.public_key(), AnySigner::Here(signer), transport))
     }
 
-    /// Like [`bind`](Self::bind), with a key that is at a signer such as `rota signer`. The host can
-    /// follow chains and carry messages, but it cannot be a member of a committee.
+    /// Like [`bind`](Self::bind), with a key that is at a signer such as `rota signer`. An outage
+    /// of the signer costs the host its turns, and stops nothing.
     ///
     /// # Errors
     /// As for `bind`.
@@ -71,10 +65,11 @@ impl Host {
         listen: SocketAddr,
         signer: Arc<dyn AsyncSigner>,
     ) -> Result<Self, HostError> {
-        Ok(Self::new(signer.public_key(), None, Transport::bind_async(listen, signer).await?))
+        let transport = Transport::bind_async(listen, signer.clone()).await?;
+        Ok(Self::new(signer.public_key(), AnySigner::Elsewhere(signer), transport))
     }
 
-    fn new(key: PublicKey, signer: Option<Arc<dyn Signer>>, transport: Transport) -> Self {
+    fn new(key: PublicKey, signer: AnySigner, transport: Transport) -> Self {
         Self { key, signer, transport, nodes: Nodes::default(), queue_space: QueueSpace::default() }
     }
 
@@ -107,14 +102,9 @@ impl Host {
         options: Options,
     ) -> Result<Node, HostError> {
         let shard = committee.spec().shard;
-        let signer = match &self.signer {
-            Some(signer) => signer.clone(),
-            None if committee.index_of(&self.key).is_none() => Arc::new(Follower(self.key)),
-            None => return Err(HostError::KeyElsewhere(shard)),
-        };
         // The node gives the whole roster once it has read its store. Until then, no address that
         // the operator has replaced may be dialled.
-        let mut roster = Roster::of(&committee, &signer.public_key());
+        let mut roster = Roster::of(&committee, &self.key);
         for peer in &mut roster.peers {
             let listed = options.peers.iter().find(|listed| listed.key == peer.key);
             let moved = listed.and_then(|listed| listed.address.as_ref());
@@ -123,8 +113,33 @@ impl Host {
         }
         let network = self.transport.join_roster(roster)?;
         let (store, queue_space) = (data.store, self.queue_space.clone());
-        let parts = Parts { committee, signer, store, network, application, options, queue_space };
-        let node = Node::start(parts).await.map_err(|error| HostError::Node { shard, error })?;
+        let started = match self.signer.clone() {
+            AnySigner::Here(signer) => {
+                Node::start(Parts {
+                    committee,
+                    signer,
+                    store,
+                    network,
+                    application,
+                    options,
+                    queue_space,
+                })
+                .await
+            }
+            AnySigner::Elsewhere(signer) => {
+                Node::start_async(Parts {
+                    committee,
+                    signer,
+                    store,
+                    network,
+                    application,
+                    options,
+                    queue_space,
+                })
+                .await
+            }
+        };
+        let node = started.map_err(|error| HostError::Node { shard, error })?;
         self.nodes.insert(node.clone());
         Ok(node)
     }
@@ -186,17 +201,10 @@ impl Host {
     }
 }
 
-/// A follower signs nothing. If a later committee names it, its node stops with this error.
-struct Follower(PublicKey);
-
-impl Signer for Follower {
-    fn public_key(&self) -> PublicKey {
-        self.0
-    }
-
-    fn sign(&self, _: &[u8]) -> Result<Signature, BoxError> {
-        Err(KEY_ELSEWHERE.into())
-    }
+#[derive(Clone)]
+enum AnySigner {
+    Here(Arc<dyn Signer>),
+    Elsewhere(Arc<dyn AsyncSigner>),
 }
 
 async fn stop(shard: Shard, node: Node) -> Result<(), HostError> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::signer::SignError;
 use super::status::PendingChange;
 use crate::chain::{InvalidBlock, Standing};
 use crate::committee::Committee;
@@ -288,6 +289,9 @@ pub enum Event {
         /// What the store said.
         cause: String,
     },
+    /// The asynchronous signer is out of reach, or has refused. The node goes on without that signature.
+    /// It comes at most every ten seconds.
+    SignerFailed(SignError),
 }
 
 impl Event {
@@ -311,6 +315,7 @@ impl Event {
             Self::PollUnanswered(_) => "poll_unanswered",
             Self::KeyInUse => "key_in_use",
             Self::ResultsDiffer { .. } => "results_differ",
+            Self::SignerFailed(_) => "signer_failed",
             Self::SigningResumed => "signing_resumed",
             Self::SnapshotTaken { .. } => "snapshot_taken",
             Self::SnapshotFailed { .. } => "snapshot_failed",

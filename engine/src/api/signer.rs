@@ -206,7 +206,7 @@ impl Subject {
         }
     }
 
-    fn statement(self) -> Statement {
+    pub(crate) fn statement(self) -> Statement {
         match self {
             Self::Proposal(block) => Statement::Proposal(block),
             Self::Vote { block, .. } => Statement::Vote(block),

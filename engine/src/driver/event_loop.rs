@@ -7,16 +7,16 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, watch};
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::lanes;
 use super::log::Log;
-use super::parts::Parts;
+use super::parts::{Parts, Signing};
 use super::queue_space::Reservation;
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use crate::api::{
-    Application, Event, Lane, Network, NodeError, PendingChange, Receipt, Status, Store,
-    SubmitError, Topic,
+    Application, AsyncSigner, Event, Lane, Network, NodeError, PendingChange, Receipt, SignError,
+    Status, Store, SubmitError, Topic,
 };
 use crate::archive::Archive;
 use crate::chain::Lineage;
@@ -35,6 +35,9 @@ const REQUESTS_PER_STEP: usize = 256;
 /// An honest peer has open requests for blocks, a proof, two chunks and three runs of batches, and
 /// may retry.
 const QUERIES_PER_PEER: usize = 8;
+
+/// A signer that takes longer counts as down, and is asked again.
+const SIGNER_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) type Submitter = oneshot::Sender<Result<Receipt, SubmitError>>;
 
@@ -56,6 +59,7 @@ pub(super) struct EventLoop<N> {
     origin: Instant,
     log: Log,
     network: Arc<N>,
+    signer: Option<Arc<dyn AsyncSigner>>,
     pub committees: watch::Sender<Committees>,
     lanes: JoinSet<()>,
     probes: JoinSet<Input>,
@@ -75,12 +79,13 @@ pub(super) struct EventLoop<N> {
 }
 
 impl<N: Network> EventLoop<N> {
-    pub async fn start(
-        parts: Parts<impl Store, N, impl Application>,
+    pub async fn start<K: ?Sized>(
+        (signing, parts): (Signing, Parts<impl Store, N, impl Application, K>),
         requests: mpsc::Receiver<Request>,
         events: broadcast::Sender<Event>,
     ) -> Result<Self, NodeError> {
-        let Parts { committee, signer, store, network, mut application, options, .. } = parts;
+        let Signing { key: signer, elsewhere } = signing;
+        let Parts { committee, store, network, mut application, options, .. } = parts;
         if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
             return Err(NodeError::WeakKey(weak.name.clone()));
         }
@@ -115,6 +120,7 @@ impl<N: Network> EventLoop<N> {
             origin,
             log: Log::new(key),
             network,
+            signer: elsewhere,
             lanes: lanes.into_iter().collect(),
             probes: JoinSet::new(),
             workers,
@@ -279,6 +285,17 @@ impl<N: Network> EventLoop<N> {
                 self.probes.spawn(async move {
                     let has_answered = network.probe(&peer, &address).await;
                     Input::Probed(peer, address, has_answered)
+                });
+            }
+            Output::Sign(id, request) => {
+                let signer =
+                    self.signer.clone().expect("only a key that is elsewhere is asked for");
+                self.probes.spawn(async move {
+                    let late = |_| Err(SignError::Unavailable("it gave no answer in time".into()));
+                    Input::Signed(
+                        id,
+                        timeout(SIGNER_LIMIT, signer.sign(request)).await.unwrap_or_else(late),
+                    )
                 });
             }
             Output::Event(event) => {

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use event_loop::{Committees, EventLoop, Request};
 pub use parts::Parts;
+use parts::Signing;
 use queue_space::QueueShare;
 pub use queue_space::QueueSpace;
 pub use reading::*;
@@ -21,12 +22,12 @@ use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 
 use crate::api::{
-    Application, Event, Gate, Network, NodeError, PendingChange, Receipt, Status, Store,
-    SubmitError, Topic,
+    Application, AsyncSigner, Event, Gate, Network, NodeError, PendingChange, Receipt, Status,
+    Store, SubmitError, Topic,
 };
 use crate::chain::{BlockSummary, Incident, Proof};
 use crate::committee::Committee;
-use crate::primitives::{Epoch, Height, Transactions};
+use crate::primitives::{Epoch, Height, Signer, Transactions};
 
 /// How many events a subscriber may fall behind before it starts to miss some.
 const EVENT_BACKLOG: usize = 1024;
@@ -57,13 +58,31 @@ impl Node {
     /// # Errors
     /// If the store fails or belongs to another key or chain, or the application is ahead of it.
     pub async fn start(
-        parts: Parts<impl Store, impl Network, impl Application>,
+        parts: Parts<impl Store, impl Network, impl Application, impl Signer + ?Sized>,
+    ) -> Result<Self, NodeError> {
+        Self::start_with(Signing::here(parts.signer.clone()), parts).await
+    }
+
+    /// Like [`start`](Self::start), with a key that is somewhere else. While that signer is down or
+    /// refuses, the node follows the chain, misses its turns and takes no transaction further.
+    ///
+    /// # Errors
+    /// As for `start`.
+    pub async fn start_async(
+        parts: Parts<impl Store, impl Network, impl Application, dyn AsyncSigner>,
+    ) -> Result<Self, NodeError> {
+        Self::start_with(Signing::elsewhere(parts.signer.clone()), parts).await
+    }
+
+    async fn start_with<K: ?Sized>(
+        signing: Signing,
+        parts: Parts<impl Store, impl Network, impl Application, K>,
     ) -> Result<Self, NodeError> {
         let (gate, share) = (parts.application.gate(), QueueShare::new(parts.queue_space.clone()));
         let (requests, incoming) = mpsc::channel(QUEUED_REQUESTS);
         let sender = broadcast::Sender::new(EVENT_BACKLOG);
         let events = sender.downgrade();
-        let event_loop = EventLoop::start(parts, incoming, sender).await?;
+        let event_loop = EventLoop::start((signing, parts), incoming, sender).await?;
         let committees = event_loop.committees.subscribe();
         let (ended, end) = watch::channel(None);
         tokio::spawn(async move { ended.send_replace(Some(event_loop.run().await)) });

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::damage::Damage;
 use super::job::Executed;
-use super::message::Message;
+use super::message::{Message, RequestId};
 use super::outbox::{SyncId, Ticket};
 use super::task::TaskDone;
-use crate::api::{Lane, Offence};
-use crate::primitives::{Epoch, PublicKey, Transactions};
+use crate::api::{Lane, Offence, SignError};
+use crate::primitives::{Epoch, PublicKey, Signature, Transactions};
 
 /// A step that comes this long after the last [`Input::Received`] must follow fresh ones.
 pub(crate) const COUNT_INTERVAL: Duration = Duration::from_millis(50);
@@ -29,6 +29,7 @@ pub(crate) enum Input {
     /// Someone waits until all that is committed anywhere by now has been applied here.
     Barrier(Ticket),
     Synced(SyncId),
+    Signed(RequestId, Result<Signature, SignError>),
     Executed(Box<Executed>),
     TaskDone(TaskDone),
     /// A read of the store has failed.

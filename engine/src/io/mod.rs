@@ -9,6 +9,7 @@ mod outbox;
 mod query;
 mod stored;
 mod task;
+mod unsigned;
 
 pub(crate) use clock::{Clock, Now};
 pub(crate) use damage::{Damage, Finding, MAX_DAMAGE, Piece, Suspect};
@@ -22,3 +23,4 @@ pub(crate) use outbox::{Held, Outbox, Output, SyncId, Ticket};
 pub(crate) use query::{Prover, Query};
 pub(crate) use stored::Stored;
 pub(crate) use task::{FrozenState, Task, TaskDone};
+pub(crate) use unsigned::Unsigned;

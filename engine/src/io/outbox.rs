@@ -4,14 +4,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::job::Job;
-use super::message::{Message, NewViewMessage, Proposal};
+use super::message::{Message, NewViewMessage, Proposal, RequestId};
 use super::query::Query;
 use super::stored::Stored;
 use super::task::Task;
-use crate::api::{Event, Receipt, Roster, SubmitError};
-use crate::chain::{Committed, Manifest};
+use super::unsigned::Unsigned;
+use crate::api::{Event, Receipt, Roster, SignRequest, SubmitError};
+use crate::chain::{Committed, Manifest, SnapshotId};
 use crate::committee::Committee;
-use crate::primitives::{Epoch, Members, PublicKey};
+use crate::primitives::{Epoch, Members, PublicKey, Signature};
 use crate::types::{Batch, Signed};
 
 /// The driver's name for a submission.
@@ -38,6 +39,8 @@ pub(crate) enum Output {
     Roster(Roster),
     /// Find out whether the peer answers at this address, and report it with `Input::Probed`.
     Probe(PublicKey, String),
+    /// Ask the asynchronous signer, and report its answer with `Input::Signed`.
+    Sign(RequestId, SignRequest),
     Event(Event),
 }
 
@@ -48,6 +51,9 @@ pub(crate) enum Held {
     Vote(Signed),
     NewView(NewViewMessage),
     Batch(Arc<Batch>),
+    Endorsement(SnapshotId, Signature),
+    /// What an asynchronous signer may be asked for once it is in the record.
+    Unsigned(Unsigned),
     /// The application must never be ahead of the store.
     Commit(Committed, Vec<Arc<Batch>>),
     /// The same for a snapshot that was fetched.

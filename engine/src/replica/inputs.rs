@@ -7,7 +7,7 @@ use super::state::{Life, Replica, chain};
 use crate::api::{NodeError, Offence};
 use crate::chain::Manifest;
 use crate::io::{Executed, Held, Input, Message, Now, Query, Report, RequestId, Run, TaskDone};
-use crate::parts::common::{Fault, Note};
+use crate::parts::common::{Answered, Fault, Note};
 use crate::parts::sync::{BlocksAnswer, serve_batches, serve_blocks};
 use crate::primitives::{Epoch, PublicKey, ValidatorIndex};
 use crate::types::{Batch, BatchId};
@@ -38,6 +38,13 @@ impl Replica {
             Input::Synced(sync) => {
                 while let Some(held) = self.io.outbox.release(sync) {
                     self.on_durable(held);
+                }
+            }
+            Input::Signed(id, answer) => {
+                match self.consensus.lend_notary().0.on_signed(id, answer, io) {
+                    Some(Answered::Signed(held)) => self.on_durable(held),
+                    Some(Answered::Refused(batches)) => self.mempool.on_refused(&batches, io),
+                    None => {}
                 }
             }
             Input::Executed(executed) => self.on_executed(*executed)?,
@@ -273,6 +280,10 @@ impl Replica {
                 consensus.on_own_vote(vote, io);
             }
             Held::NewView(newview) => consensus.on_own_newview(newview, io),
+            Held::Unsigned(item) => consensus.lend_notary().0.on_recorded(item),
+            Held::Endorsement(snapshot, signature) => {
+                self.snapshots.on_signed((snapshot, signature), chain(consensus, membership), io)
+            }
             Held::Batch(batch) => self.mempool.on_own_batch(batch),
             Held::Commit(committed, batches) => {
                 self.health.on_durable(&committed, execution.durable(), membership.config(), io);

@@ -12,5 +12,6 @@ mod start;
 mod state;
 mod turns;
 
+pub(crate) use crate::parts::common::Key;
 pub(crate) use start::{Identity, Saved};
 pub(crate) use state::Replica;

@@ -46,6 +46,7 @@ impl Replica {
         self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
         self.catch_up();
         self.tend_store()?;
+        self.consensus.lend_notary().0.ask_signer(&mut self.io);
         self.pass_on_notes();
         self.tick();
         self.finish_step();
@@ -188,8 +189,7 @@ impl Replica {
             sync.set_need(execution.catch_up(supply, info, io), io);
         }
         if let Some(snapshot) = snapshots.unsigned(info) {
-            let signature = consensus.lend_notary().0.endorse(snapshot)?;
-            snapshots.on_signed((snapshot, signature), chain(consensus, membership), io);
+            consensus.lend_notary().0.endorse(snapshot, &mut io.outbox)?;
         }
         Ok(())
     }

@@ -7,15 +7,16 @@ use crate::chain::{Lineage, NextCommittee, Tree};
 use crate::committee::Committee;
 use crate::crypto::Scheme;
 use crate::io::RequestId;
+use crate::parts::common::Key;
 use crate::parts::mempool::Pool;
 use crate::parts::snapshots::SavedSnapshots;
-use crate::primitives::{Epoch, Height, Signer};
+use crate::primitives::{Epoch, Height};
 use crate::safety::VotingRecord;
 use crate::types::{Certificates, Evidence};
 
 /// Who a replica is.
 pub(crate) struct Identity {
-    pub signer: Arc<dyn Signer>,
+    pub signer: Key,
     pub scheme: Scheme,
     pub options: Options,
     /// Whether its application can take and import snapshots.

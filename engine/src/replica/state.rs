@@ -172,6 +172,7 @@ pub(super) fn observe<'a>(
         is_retired: membership.is_retired(),
         disagreement: execution.disagreement(),
         has_twin: consensus.has_twin(),
+        is_signer_down: consensus.is_signer_down(),
         durable: execution.durable(),
         applied: execution.applied(),
         oldest: snapshots.oldest(),

@@ -20,6 +20,13 @@ use crate::replica::Replica;
 /// The wall clock at the start of every run.
 pub(super) const START: u64 = 1_700_000_000_000;
 
+/// An asynchronous signer that signs whatever it is asked.
+#[derive(Clone, Copy)]
+pub(super) struct RemoteSigner {
+    pub delay: Duration,
+    pub down_until: Duration,
+}
+
 pub(super) struct Host<A> {
     /// The number of its key.
     pub validator: ValidatorIndex,
@@ -37,6 +44,8 @@ pub(super) struct Host<A> {
     pub bytes_sent: Vec<[u64; 3]>,
     pub uplink: Uplink<Input>,
     pub machine: Machine,
+    /// It takes effect at the next start.
+    pub remote_signer: Option<RemoteSigner>,
     pub archive: Archive<Disk>,
     pub executor: Executor<Reconfigurable<A>>,
     /// `None` while it is down.
@@ -89,6 +98,7 @@ impl<A: Application> Host<A> {
             bytes_sent: Vec::new(),
             uplink: Uplink::new(),
             machine: Machine::default(),
+            remote_signer: None,
             archive: Archive::new(disk),
             executor: Executor::new(application, key),
             replica: None,

@@ -56,6 +56,7 @@ pub struct Outputs {
     pub tasks: Vec<Task>,
     pub queries: Vec<Query>,
     pub answers: Vec<(Ticket, Result<Receipt, SubmitError>)>,
+    pub signings: Vec<(u64, crate::api::SignRequest)>,
     pub probes: Vec<(PublicKey, String)>,
     /// The last one.
     pub roster: Option<Roster>,
@@ -101,7 +102,12 @@ impl Fixture {
     pub fn notary(&self, record: VotingRecord) -> Notary {
         let signer =
             self.forge.signers[self.config.me.map_or(FOLLOWER, ValidatorIndex::get)].clone();
-        Notary::new(self.committee().clone(), signer, record, Position::default())
+        Notary::new(
+            self.committee().clone(),
+            crate::parts::common::Key::Here(signer),
+            record,
+            Position::default(),
+        )
     }
 
     pub fn chain(&self) -> ChainInfo<'_> {
@@ -135,6 +141,7 @@ impl Fixture {
                 Output::Send(to, _, message) => all
                     .sent
                     .push((to.iter().map(|key| self.forge.number_of(key)).collect(), message)),
+                Output::Sign(id, request) => all.signings.push((id, request)),
                 Output::Write(items, sync) => {
                     all.stored.extend(items.into_iter().map(|(_, item)| item));
                     all.held.extend(std::iter::from_fn(|| io.outbox.release(sync?)));

@@ -208,6 +208,9 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
              answer from {}",
             names(silent)
         ),
+        Event::SignerFailed(error) => {
+            line!(ERROR, view, "this validator does without a signature: {error}")
+        }
         Event::KeyInUse => line!(
             ERROR,
             view,

@@ -5,6 +5,7 @@ mod info;
 mod io;
 mod notary;
 mod poll;
+mod signatures;
 mod supply;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ mod weights;
 pub(crate) use config::EpochConfig;
 pub(crate) use info::{ChainInfo, Disagreement, Links, RoundInfo};
 pub(crate) use io::{Fault, Io, Note};
-pub(crate) use notary::Notary;
+pub(crate) use notary::{Answered, Key, Notary};
 pub(crate) use poll::Poll;
 pub(crate) use supply::{Need, Supply};
 pub(crate) use weights::highest_reached;

@@ -2,21 +2,49 @@
 
 use std::sync::Arc;
 
-use crate::api::NodeError;
+use super::io::Io;
+use super::signatures::Requests;
+use crate::api::{NodeError, Scope, SignError};
 use crate::chain::{SnapshotId, Tree};
 use crate::committee::Committee;
-use crate::crypto::Statement;
-use crate::io::{Held, NewViewMessage, Outbox, Proposal, Stored};
-use crate::primitives::{Signature, Signer, Transactions, ValidatorIndex, View};
+use crate::io::{Held, Outbox, RequestId, Stored, Unsigned};
+use crate::primitives::{PublicKey, Signature, Signer, Transactions, ValidatorIndex, View};
 use crate::safety::VotingRecord;
-use crate::types::{Batch, BatchRef, Block, BlockRef, Certificates, NewView, Position, Signed};
+use crate::types::{BatchRef, Block, Certificates, Position};
+
+/// Where a validator's key is.
+#[derive(Clone)]
+pub(crate) enum Key {
+    Here(Arc<dyn Signer>),
+    /// At an asynchronous signer, which the driver asks.
+    Elsewhere(PublicKey),
+}
+
+/// What comes of an asynchronous signer's answer.
+pub(crate) enum Answered {
+    /// Its record is synced already.
+    Signed(Held),
+    /// These batches were sealed, and will never be sent.
+    Refused(Vec<BatchRef>),
+}
+
+impl Key {
+    pub fn public_key(&self) -> PublicKey {
+        match self {
+            Self::Here(signer) => signer.public_key(),
+            Self::Elsewhere(key) => *key,
+        }
+    }
+}
 
 /// Signs what the rules allow. It returns no signature that binds it: each goes into the [`Outbox`] behind the
 /// record of it, and comes out only once that is synced (S5). So not even the replica's own
 /// tallies, from which a certificate could carry it away, see one early.
 pub(crate) struct Notary {
     committee: Committee,
-    signer: Arc<dyn Signer>,
+    key: Key,
+    /// Only for a key that is elsewhere.
+    requests: Requests,
     record: VotingRecord,
     next_batch: Position,
     /// The progress of the certificates last written.
@@ -25,32 +53,31 @@ pub(crate) struct Notary {
     has_recovered: bool,
     /// Whether the store has yet to be told that the record is lost.
     is_unwritten: bool,
+    /// The snapshot whose signature is on its way.
+    endorsed: Option<SnapshotId>,
 }
 
 impl Notary {
     /// `next_batch` is past every batch that this validator has stored.
-    pub fn new(
-        committee: Committee,
-        signer: Arc<dyn Signer>,
-        record: VotingRecord,
-        next_batch: Position,
-    ) -> Self {
+    pub fn new(committee: Committee, key: Key, record: VotingRecord, next_batch: Position) -> Self {
         let next_batch = next_batch.max(Position { incarnation: record.incarnation, sequence: 0 });
         Self {
+            requests: Requests::new(Scope::of(&committee)),
             committee,
-            signer,
+            key,
             record,
             next_batch,
             stored: None,
             has_recovered: false,
             is_unwritten: false,
+            endorsed: None,
         }
     }
 
     /// The notary of a later epoch, in which views and batch numbers start again.
     pub fn for_epoch(&self, committee: Committee) -> Self {
         let record = self.record.in_epoch(committee.epoch());
-        let fresh = Self::new(committee, self.signer.clone(), record, Position::default());
+        let fresh = Self::new(committee, self.key.clone(), record, Position::default());
         Self { has_recovered: self.has_recovered, is_unwritten: self.is_unwritten, ..fresh }
     }
 
@@ -99,7 +126,8 @@ impl Notary {
     ) -> Result<(), NodeError> {
         assert!(self.record.vote(block), "S2, S3: the replica asks before it votes");
         self.write_record(highest, outbox);
-        self.hold_vote(block.reference(), outbox)
+        let (entry, justify) = (block.entry(), block.parent().view);
+        self.sign(Unsigned::Vote { block: block.reference(), entry, justify }, outbox)
     }
 
     pub fn newview(
@@ -111,14 +139,7 @@ impl Notary {
         let qc_view = highest.qc.view();
         assert!(self.record.newview(view, qc_view), "S3: the highest QC covers every justify");
         self.write_record(highest, outbox);
-        let signature = self.sign(Statement::NewView { view, qc_view })?;
-        let signed = NewView { view, qc_view, signature };
-        outbox.hold(Held::NewView(NewViewMessage {
-            signed,
-            highest: highest.clone(),
-            last_vote: None,
-        }));
-        Ok(())
+        self.sign(Unsigned::NewView { view, highest: highest.clone() }, outbox)
     }
 
     /// Proposes `block`, which must be written already.
@@ -130,7 +151,7 @@ impl Notary {
     ) -> Result<(), NodeError> {
         assert!(self.record.propose(block.reference()), "S5: one proposal for a view");
         self.write_record(highest, outbox);
-        self.hold_proposal(block, false, outbox)
+        self.sign(Unsigned::Proposal { block: block.clone(), is_early: false }, outbox)
     }
 
     /// Proposes `block` before its parent's QC. The block is not written: one that is lost in a crash
@@ -143,7 +164,7 @@ impl Notary {
     ) -> Result<(), NodeError> {
         assert!(self.record.propose_early(block.view), "S5: one early proposal for a view");
         self.write_record(highest, outbox);
-        self.hold_proposal(block, true, outbox)
+        self.sign(Unsigned::Proposal { block: block.clone(), is_early: true }, outbox)
     }
 
     /// Signs the next batch. `first_unordered` is what the chain expects of the author, which is
@@ -158,16 +179,16 @@ impl Notary {
         let position = self.next_batch.max(first_unordered);
         self.next_batch = position.next();
         let reference = BatchRef::new(author, position, &transactions);
-        let signature = self.sign(Statement::Batch(reference))?;
-        let batch = Arc::new(Batch { reference, transactions, signature });
-        outbox.write(Stored::Batch(batch.clone()));
-        outbox.hold(Held::Batch(batch));
+        self.sign(Unsigned::Batch(reference, transactions), outbox)?;
         Ok(reference)
     }
 
     /// Says that this validator took `snapshot`. That contradicts nothing, so it needs no record.
-    pub fn endorse(&self, snapshot: SnapshotId) -> Result<Signature, NodeError> {
-        self.sign(snapshot.statement())
+    pub fn endorse(&mut self, snapshot: SnapshotId, outbox: &mut Outbox) -> Result<(), NodeError> {
+        match self.endorsed.replace(snapshot) == Some(snapshot) {
+            true => Ok(()),
+            false => self.sign(Unsigned::Snapshot(snapshot), outbox),
+        }
     }
 
     /// P7: signs again, after a restart, what the record says was signed last.
@@ -178,10 +199,13 @@ impl Notary {
         outbox: &mut Outbox,
     ) -> Result<(), NodeError> {
         if let Some(node) = self.record.proposed.and_then(|block| tree.node(&block)) {
-            self.hold_proposal(&node.block, false, outbox)?;
+            self.sign(Unsigned::Proposal { block: node.block.clone(), is_early: false }, outbox)?;
         }
         if let Some(block) = self.record.voted_for {
-            self.hold_vote(block, outbox)?;
+            // Without the block, it claims the least that any vote for it uses up.
+            let below = View(block.view.0.saturating_sub(1));
+            let entry = tree.node(&block).map_or(below, |node| node.block.entry());
+            self.sign(Unsigned::Vote { block, entry, justify: self.record.locked }, outbox)?;
         }
         if self.record.last_newview > highest.entry() {
             self.newview(self.record.last_newview, highest, outbox)?;
@@ -203,26 +227,67 @@ impl Notary {
         self.is_unwritten = false;
     }
 
-    fn hold_vote(&self, block: BlockRef, outbox: &mut Outbox) -> Result<(), NodeError> {
-        outbox.hold(Held::Vote(Signed { block, signature: self.sign(Statement::Vote(block))? }));
-        Ok(())
-    }
-
-    fn hold_proposal(
-        &self,
-        block: &Arc<Block>,
-        is_early: bool,
-        outbox: &mut Outbox,
-    ) -> Result<(), NodeError> {
-        let signature = self.sign(Statement::proposal(block.reference(), is_early))?;
-        outbox.hold(Held::Proposal(Proposal { block: block.clone(), signature, is_early }));
-        Ok(())
-    }
-
-    fn sign(&self, statement: Statement) -> Result<Signature, NodeError> {
+    fn sign(&mut self, item: Unsigned, outbox: &mut Outbox) -> Result<(), NodeError> {
         let is_current = self.record.epoch == self.committee.epoch();
         assert!(is_current && !self.record.lost, "S5, S6: nothing is signed without its record");
-        let message = statement.message(&self.committee);
-        self.signer.sign(&message).map_err(|error| NodeError::Signer(error.into()))
+        match &self.key {
+            Key::Here(signer) => {
+                let message = item.subject().statement().message(&self.committee);
+                let signature =
+                    signer.sign(&message).map_err(|error| NodeError::Signer(error.into()))?;
+                hold(item.with(signature), outbox);
+            }
+            // A batch is stored with its signature, so the signer's own record guards its position.
+            Key::Elsewhere(_) if matches!(item, Unsigned::Batch(..)) => self.requests.add(item),
+            Key::Elsewhere(_) => outbox.hold(Held::Unsigned(item)),
+        }
+        Ok(())
     }
+
+    /// The record of `item` is synced, so the signer may be asked.
+    pub fn on_recorded(&mut self, item: Unsigned) {
+        self.requests.add(item);
+    }
+
+    pub fn ask_signer(&mut self, io: &mut Io) {
+        self.requests.send(io);
+    }
+
+    /// Whether the signer was out of reach when it was last asked.
+    pub fn is_signer_down(&self) -> bool {
+        self.requests.is_failing()
+    }
+
+    /// Takes the signer's answer, and gives what may go on now. A refusal costs the vote or the turn.
+    pub fn on_signed(
+        &mut self,
+        id: RequestId,
+        answer: Result<Signature, SignError>,
+        io: &mut Io,
+    ) -> Option<Answered> {
+        match self.requests.on_answer(id, answer, io)? {
+            (item @ Unsigned::Batch(..), Some(signature)) => {
+                hold(item.with(signature), &mut io.outbox)
+            }
+            (item, Some(signature)) => return Some(Answered::Signed(item.with(signature))),
+            // The position was signed before a crash, or by another node, so a new incarnation begins.
+            (Unsigned::Batch(first, _), None) => {
+                self.record.incarnation = self.next_batch.incarnation.saturating_add(1);
+                self.next_batch = Position { incarnation: self.record.incarnation, sequence: 0 };
+                io.outbox.write(Stored::Voting(self.record));
+                return Some(Answered::Refused(
+                    [first].into_iter().chain(self.requests.take_batches()).collect(),
+                ));
+            }
+            (_, None) => {}
+        }
+        None
+    }
+}
+
+fn hold(signed: Held, outbox: &mut Outbox) {
+    if let Held::Batch(batch) = &signed {
+        outbox.write(Stored::Batch(batch.clone()));
+    }
+    outbox.hold(signed);
 }

@@ -1,3 +1,6 @@
+use super::Answered;
+use crate::api::{SignError, SignRequest, Subject};
+use crate::tests::fixture::FALSE_SIGNATURE;
 use std::sync::Arc;
 
 use super::{Notary, Poll, highest_reached};
@@ -114,4 +117,66 @@ fn what_has_been_reached_goes_by_weight_and_not_by_heads() {
         || [40, 30, 20, 10].into_iter().enumerate().map(|(one, value)| (index(one), value));
     let reached = |enough| highest_reached(f.committee(), values(), |sum| sum >= Weight(enough));
     assert_eq!([1, 3, 4, 9].map(reached), [Some(40), Some(20), Some(10), None]);
+}
+
+/// A notary whose key is elsewhere, and what it has asked for since the last call.
+struct Remote(Fixture, super::Io, super::Notary);
+
+impl Remote {
+    fn new() -> Self {
+        let f = Fixture::new(ME);
+        let key = super::Key::Elsewhere(f.key(ME));
+        let notary =
+            super::Notary::new(f.committee().clone(), key, new_record(), Position::default());
+        Self(Fixture::new(ME), f.io(), notary)
+    }
+
+    fn asks_at(&mut self, now: u64) -> Vec<(u64, Subject)> {
+        let Self(f, io, notary) = self;
+        io.clock.begin_step(at(now));
+        notary.ask_signer(io);
+        let out = f.take(io);
+        for held in out.held {
+            let Held::Unsigned(item) = held else { panic!("{held:?} is signed") };
+            notary.on_recorded(item);
+        }
+        let subject = |(id, request)| match request {
+            SignRequest::Consensus(_, subject) => (id, subject),
+            other => panic!("{other:?}"),
+        };
+        out.signings.into_iter().map(subject).collect()
+    }
+}
+
+#[test]
+fn a_remote_signer_is_asked_after_the_sync_and_after_an_outage_only_for_the_latest_vote() {
+    let mut s = Remote::new();
+    let blocks = s.0.blocks::<3>();
+    s.2.vote(&blocks[0], &s.0.highest, &mut s.1.outbox).unwrap();
+    assert_eq!(s.asks_at(0), []);
+    let [(id, _)] = s.asks_at(0)[..] else { panic!("one request") };
+    for block in &blocks[1..] {
+        s.2.vote(block, &block.certificates, &mut s.1.outbox).unwrap();
+        assert_eq!(s.asks_at(0), []);
+    }
+    assert!(s.2.on_signed(id, Err(SignError::Unavailable("down".into())), &mut s.1).is_none());
+    assert!(s.2.is_signer_down() && s.asks_at(99).is_empty());
+    let [(id, subject)] = s.asks_at(100)[..] else { panic!("one request") };
+    assert_eq!(subject.view(), Some(View(3)));
+    let answered = s.2.on_signed(id, Ok(FALSE_SIGNATURE), &mut s.1);
+    assert!(matches!(answered, Some(Answered::Signed(Held::Vote(_)))) && !s.2.is_signer_down());
+}
+
+#[test]
+fn a_batch_that_the_signer_refuses_ends_its_incarnation() {
+    let mut s = Remote::new();
+    let seal = |s: &mut Remote| {
+        let transactions = Transactions::new([&b"x"[..]]).unwrap();
+        s.2.seal(index(ME), transactions, Position::default(), &mut s.1.outbox).unwrap()
+    };
+    let sealed = [seal(&mut s), seal(&mut s)];
+    let [(id, _)] = s.asks_at(0)[..] else { panic!("one request") };
+    let answered = s.2.on_signed(id, Err(SignError::Refused("taken".into())), &mut s.1);
+    assert!(matches!(answered, Some(Answered::Refused(batches)) if batches == sealed));
+    assert_eq!(seal(&mut s).position, Position { incarnation: 1, sequence: 0 });
 }

@@ -73,7 +73,9 @@ impl Consensus {
 
     /// P12: shows that this validator is able to lead.
     pub fn beat(&mut self, links: &Links, io: &mut Io) {
-        self.presence.beat(links, io);
+        if !self.notary.is_signer_down() {
+            self.presence.beat(links, io);
+        }
     }
 
     /// The proof that the epoch has ended, if this replica's own certificates are the first to show it.

@@ -171,6 +171,10 @@ impl Consensus {
         self.notary.has_twin()
     }
 
+    pub fn is_signer_down(&self) -> bool {
+        self.notary.is_signer_down()
+    }
+
     /// By how many milliseconds this node's clock is ahead of each of `peers` that has told its time.
     pub fn clock_leads(&self, peers: Members, now: Now) -> Vec<(ValidatorIndex, i128)> {
         self.clocks.leads(peers, now)

@@ -203,7 +203,7 @@ impl Execution {
     ) -> Option<Need> {
         let Supply { oldest, snapshot, .. } = supply;
         if self.is_blocked && self.jobs.is_empty() {
-            (self.dispatched, self.is_restoring, self.is_blocked) = (self.applied, false, false);
+            (self.dispatched, self.is_blocked) = (self.applied, false);
         }
         while let Some(height) = self.next_job().filter(|next| *next <= self.durable.block.height) {
             match snapshot.filter(|snapshot| snapshot.height().next() >= oldest) {
@@ -227,6 +227,8 @@ impl Execution {
         self.jobs.pop_front().expect("only a job that was given is done");
         self.is_blocked |= executed.blocked_by.is_some();
         if executed.is_superseded {
+            // An import that could not begin must not keep a fetched snapshot from taking its place.
+            self.is_restoring &= !self.jobs.is_empty();
             return Ok(None);
         }
         let (results, height) = (&mut self.epoch.results, executed.result.height);

@@ -28,6 +28,7 @@ pub(crate) struct Observed<'a> {
     pub is_at_rest: bool,
     pub is_retired: bool,
     pub has_twin: bool,
+    pub is_signer_down: bool,
     pub disagreement: Option<Disagreement>,
     /// `Some` while the validator waits to sign again, with the view that it waits for if that is known.
     pub waiting_to_sign: Option<Option<View>>,
@@ -196,6 +197,7 @@ impl Health {
             healthy: self.last_well.is_some_and(|at| now.saturating_sub(at) <= REPORT_INTERVAL)
                 && !seen.is_far_behind
                 && !seen.has_twin
+                && !seen.is_signer_down
                 && seen.disagreement.is_none()
                 && cut_off(seen).is_none(),
             catching_up: seen.is_catching_up,

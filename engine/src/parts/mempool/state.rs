@@ -131,6 +131,12 @@ impl Mempool {
         self.pool.insert(batch);
     }
 
+    /// The signer has refused these of one's own batches.
+    pub fn on_refused(&mut self, batches: &[BatchRef], io: &mut Io) {
+        batches.iter().for_each(|batch| self.batcher.note_synced(batch));
+        self.submissions.displace(batches, &mut io.outbox);
+    }
+
     /// Sends one's own batches that are not decided yet, as far as each link has room.
     pub fn stream(&mut self, ChainInfo { tree, links, is_open, .. }: ChainInfo<'_>, io: &mut Io) {
         if let Some(me) = self.config.me.filter(|_| is_open) {

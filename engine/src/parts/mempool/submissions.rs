@@ -171,6 +171,17 @@ impl Submissions {
         self.settle_failed(outbox);
     }
 
+    /// These batches will never be ordered.
+    pub fn displace(&mut self, batches: &[BatchRef], outbox: &mut Outbox) {
+        let epoch = self.committee.epoch();
+        for sealed in &mut self.sealed {
+            if batches.iter().any(|batch| sealed.fate == Ok((epoch, *batch))) {
+                sealed.fate = Err(SubmitError::Displaced);
+            }
+        }
+        self.settle_failed(outbox);
+    }
+
     /// Answers the submissions that an applied block completes.
     pub fn settle(&mut self, executed: &Executed, outbox: &mut Outbox) {
         let mut start = 0;

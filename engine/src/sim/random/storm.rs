@@ -105,6 +105,11 @@ impl<A: Application> Run<'_, A> {
             0 if simulation.rng.bool() => simulation.crash(host),
             0 => self.damage_start(),
             1 if simulation.rng.bool() => simulation.stop(host),
+            2 if simulation.rng.bool() => {
+                let (delay, outage) =
+                    (simulation.up_to(timeout / 100), simulation.up_to(timeout * 2));
+                simulation.use_remote_signer(host, delay, outage);
+            }
             1..=3 => {
                 let actions = simulation.rng.u8(..40).into();
                 simulation.crash_after(host, actions);

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::state::Simulation;
-use crate::api::{Application, Lane, NodeError};
+use crate::api::{Application, Lane, NodeError, SignError};
 use crate::io::{COUNT_INTERVAL, Input, Job, Message, Output, Stored, SyncId, Task};
 use crate::primitives::{Epoch, PublicKey};
-use crate::replica::{Identity, Replica};
+use crate::replica::{Identity, Key, Replica};
+use crate::sim::host::RemoteSigner;
 use crate::sim::monitor::{Property, SubmissionId};
 use crate::sim::scheduler::{Action, Scheduled};
 use crate::sim::signing::validator;
@@ -23,7 +24,10 @@ impl<A: Application> Simulation<A> {
         let applied = host.executor.resume(&host.archive, &saved)?;
         host.committee = saved.committee.clone();
         let identity = Identity {
-            signer: self.forge.signers[host.validator.get()].clone(),
+            signer: match host.remote_signer {
+                Some(_) => Key::Elsewhere(host.key),
+                None => Key::Here(self.forge.signers[host.validator.get()].clone()),
+            },
             scheme: self.signatures.scheme(),
             options: host.options.clone(),
             has_snapshots: host.executor.application.snapshots().is_some(),
@@ -219,6 +223,15 @@ impl<A: Application> Simulation<A> {
                     now,
                     Action::Input(Input::Probed(peer, address, has_answered)),
                 );
+            }
+            Output::Sign(id, request) => {
+                let host = &self.hosts[index];
+                let RemoteSigner { delay, down_until } =
+                    host.remote_signer.expect("only such a host asks");
+                let signature = self.forge.signers[host.validator.get()].sign(&request.message());
+                let answer = signature.ok().filter(|_| now >= down_until);
+                let answer = answer.ok_or_else(|| SignError::Unavailable("it is down".into()));
+                self.schedule(index, now + delay, Action::Input(Input::Signed(id, answer)));
             }
             Output::Event(event) => {
                 self.note(|| format!("host {index} logs {event:?}"));

@@ -9,6 +9,7 @@ use crate::chain::{Checkpoint, Commit, Committed};
 use crate::io::Input;
 use crate::primitives::{Digest, Epoch, Height, ValidatorIndex};
 use crate::sim::disk::Disk;
+use crate::sim::host::RemoteSigner;
 use crate::sim::scheduler::Action;
 use crate::types::Position;
 
@@ -41,6 +42,16 @@ impl<A: Application> Simulation<A> {
     /// Stops `host` cleanly, as SIGTERM would. It is down once its disk has caught up.
     pub fn stop(&mut self, host: usize) {
         self.schedule(host, self.now(), Action::Input(Input::Stop));
+    }
+
+    /// Has `host` sign through an asynchronous signer that takes `delay`, and is down for `outage` from now.
+    pub(crate) fn use_remote_signer(&mut self, host: usize, delay: Duration, outage: Duration) {
+        self.note(|| format!("host {host} has a remote signer, which is down for {outage:?}"));
+        let signer = RemoteSigner { delay, down_until: self.now() + outage };
+        if self.hosts[host].remote_signer.replace(signer).is_none() && self.is_up(host) {
+            self.crash(host);
+            self.start(host);
+        }
     }
 
     /// Makes `host` crash in place of a write or a send, once it has made `actions` more of them.

@@ -41,6 +41,7 @@ impl Subject {
             is_at_rest: false,
             is_retired: false,
             has_twin: false,
+            is_signer_down: false,
             disagreement: None,
             is_far_behind: false,
             backed_up: Default::default(),
