@@ -156,8 +156,10 @@ impl<S: Store> Archive<S> {
         scheme: Scheme,
     ) -> Result<(), NodeError> {
         let committee = lineage.committee_at(lack.piece().height());
-        let (epoch, mut verifier) =
-            (committee.epoch(), Verifier::new(committee.clone(), scheme, None));
+        let (epoch, mut verifier) = (
+            committee.epoch(),
+            Verifier::new(committee.clone(), scheme, Some(lineage.genesis(committee))),
+        );
         let mut items = Vec::new();
         match lack {
             Lack::Batch(_, _, wanted) => {
@@ -172,6 +174,8 @@ impl<S: Store> Archive<S> {
                 if let Ok((block, qc)) = borsh::from_slice::<(Arc<Block>, Arc<Qc>)>(copy)
                     && [block.reference(), qc.block] == [*wanted; 2]
                     && verifier.qc(&qc)
+                    // Its id does not cover these signatures.
+                    && verifier.qc(&block.certificates.qc)
                 {
                     items.push((epoch, Stored::Block(block.clone())));
                     if let Some(parent) = self.state_before(wanted.height, lineage) {

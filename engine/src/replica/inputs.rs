@@ -162,6 +162,8 @@ impl Replica {
                 self.report_batches(new);
             }
             (Message::Mark(id), Some(from)) => {
+                // F1: first, or the author would send again what has just arrived.
+                self.reports.send_news(chain(&self.consensus, &self.membership), &mut self.io);
                 self.mempool.on_mark(from, id, self.sync.is_far_behind(), &mut self.io)
             }
             (Message::Marked(id, wanted), Some(from)) => self.mempool.on_marked(from, id, wanted),

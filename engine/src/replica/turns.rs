@@ -96,12 +96,10 @@ impl Replica {
         if !sync.is_catching_up() || chain(consensus, membership).round.has_parent {
             consensus.beat(membership.links(), io);
         }
-        // P13: a leader answers for another author's batch only once it has been asked for it.
         let is_excused = |block: &Block| {
             let leader = membership.config().committee.leader(block.view);
             let mut missing = block.payload.iter().filter(|one| !mempool.holds(one)).peekable();
-            missing.peek().is_some()
-                && missing.all(|batch| batch.author != leader && !sync.has_asked_for(batch))
+            missing.peek().is_some() && missing.all(|batch| batch.author != leader)
         };
         consensus.watch_deadline(readiness(mempool, execution, membership), is_excused, io)
     }

@@ -12,14 +12,14 @@ use crate::types::BatchRef;
 /// A signer that gave no answer is asked again after this.
 const RETRY: Duration = Duration::from_millis(100);
 /// The place of the batches among the lanes.
-const BATCHES: usize = 4;
+const BATCHES: usize = 3;
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// One request of each kind is open at a time. Batches wait their turn, and of any other kind only the
 /// latest waits, so an outage takes no memory.
 pub(super) struct Requests {
     scope: Scope,
-    lanes: [Lane; 6],
+    lanes: [Lane; 5],
     /// Whether the last answer was an outage.
     is_failing: bool,
     next_log: Duration,
@@ -97,9 +97,9 @@ impl Requests {
 fn lane(item: &Unsigned) -> usize {
     match item {
         Unsigned::Proposal { is_early, .. } => usize::from(*is_early),
-        Unsigned::Vote { .. } => 2,
-        Unsigned::NewView { .. } => 3,
+        // They must leave in the order of the record (S3).
+        Unsigned::Vote { .. } | Unsigned::NewView { .. } => 2,
         Unsigned::Batch(..) => BATCHES,
-        Unsigned::Snapshot(_) => 5,
+        Unsigned::Snapshot(_) => 4,
     }
 }

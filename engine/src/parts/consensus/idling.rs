@@ -43,7 +43,8 @@ impl Consensus {
     pub fn wake_leader(&mut self, has_need: bool, io: &mut Io) {
         let round = self.pacemaker.round();
         let is_asked = self.wake_asked.take() == Some(round.entry);
-        if self.has_proposal() {
+        // Without the parent, any member could pass for the leader.
+        if round.has_parent && self.has_proposal() {
             self.pacemaker.wake(io.now());
         }
         if !self.is_open || !self.pacemaker.is_asleep() {
@@ -52,14 +53,13 @@ impl Consensus {
         let has_need = has_need || (!round.has_parent && self.signer().is_some());
         let patience = self.config.timing.view_timeout / PATIENCE_DIVISOR;
         let since = self.pacemaker.note_need(has_need, io.now());
-        let to = match since.is_some_and(|since| io.clock.is_due(since + patience)) {
-            _ if is_asked => Members::from(self.config.committee.leader(round.view)),
-            true => self.config.others,
-            false => return,
-        };
-        self.pacemaker.wake(io.now());
-        if !is_asked || self.config.me.is_some() {
-            let to = self.config.me.map_or(to, |me| to.without(me));
+        if is_asked || since.is_some_and(|since| io.clock.is_due(since + patience)) {
+            self.pacemaker.wake(io.now());
+            let leader = self.config.committee.leader(round.view);
+            let to = match self.config.me {
+                Some(me) if is_asked && round.has_parent => Members::from(leader).without(me),
+                _ => self.config.others,
+            };
             io.outbox.send(to, Message::Wake(self.store.highest().clone()));
         }
     }

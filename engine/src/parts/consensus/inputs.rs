@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::broadcaster::{certificates, help_if_behind};
 use super::proposal_checks::Received;
 use super::state::Consensus;
+use super::tally::Stage;
 use crate::api::Offence;
 use crate::chain::CommitProof;
 use crate::crypto::Claim;
@@ -232,7 +233,9 @@ impl Consensus {
 
     /// Answers with the leader's own signature, at the cost of a QC's checks to the asker's budget.
     fn relay(&mut self, peer: PublicKey, block: BlockRef, io: &mut Io) {
-        let ordinary = self.proposals.get(block.view).map(|one| (&one.block, one.signature, false));
+        let ordinary =
+            self.proposals.get(block.view).filter(|one| !matches!(one.stage, Stage::Invalid(_)));
+        let ordinary = ordinary.map(|one| (&one.block, one.signature, false));
         let early = self.early.get(block.view).map(|one| (&one.block, one.signature, true));
         for (held, signature, is_early) in ordinary.into_iter().chain(early) {
             if let Some(signature) = signature.filter(|_| held.reference() == block) {
@@ -255,7 +258,7 @@ impl Consensus {
 
     /// P8: a peer waits for a block from `entry`.
     fn note_wake(&mut self, entry: View) {
-        if entry == self.store.highest().entry() {
+        if entry == self.store.highest().entry() && self.config.me.is_some() {
             self.wake_asked = Some(entry);
         }
     }

@@ -29,8 +29,8 @@ pub(super) struct Turn {
     pub follows_tc: bool,
     /// Whether there is evidence against the leader.
     pub is_convicted: bool,
-    /// Whether this replica is waiting for the leader.
-    pub is_running: bool,
+    /// From when this replica is waiting for the leader, if it is. No time before the proposal is due counts.
+    pub awaited_from: Option<Duration>,
 }
 
 struct Present {
@@ -76,8 +76,9 @@ impl LeaderClocks {
         if round.timeout > self.config.timing.view_timeout {
             self.used.fill(Duration::ZERO);
         }
-        let is_timed = turn.is_running && round.timeout <= self.config.timing.view_timeout;
-        let runs_from = is_timed.then(|| round.proposal_due.max(now));
+        let awaited_from =
+            turn.awaited_from.filter(|_| round.timeout <= self.config.timing.view_timeout);
+        let runs_from = awaited_from.map(|from| from.max(round.proposal_due).max(now));
         let (entry, began) = (round.entry, round.proposal_due);
         self.present = Some(Present { entry, leader: *leader, began, runs_from });
         runs_from.is_some_and(|from| io.clock.is_due(from + full - self.used[leader.get()]))

@@ -178,6 +178,10 @@ impl Consensus {
         if self.pacemaker.is_rebroadcast_due(io) {
             self.budget.renew();
             self.broadcaster.resend(self.config.others, highest, io);
+            // A node that cannot sign has no NEWVIEW to repeat its need with.
+            if self.signer().is_none() && self.pacemaker.has_need() {
+                io.outbox.send(self.config.others, Message::Wake(highest.clone()));
+            }
             io.outbox.send_to(links.followers.clone(), certificates(highest, true));
         }
         io.outbox.send(self.pacemaker.take_peers_ahead(), certificates(highest, true));

@@ -72,20 +72,30 @@ impl Consensus {
     fn run_leaders_clock(&mut self, is_excused: impl Fn(&Block) -> bool, io: &mut Io) -> bool {
         let round = self.pacemaker.round();
         let leader = self.config.committee.leader(round.view);
-        let is_awaited = self.proposal_of_round().is_none_or(|seen| match seen.stage {
-            Stage::Valid => !is_excused(&seen.block),
-            Stage::Invalid(_) => true,
-            Stage::Orphan | Stage::Settled => false,
+        let timing = &self.config.timing;
+        let after = |block: &Block, grace: Duration| {
+            Some(self.store.tree().node(&block.reference())?.proposed_at? + grace)
+        };
+        let awaited_from = self.proposal_of_round().map_or(Some(Duration::ZERO), |seen| match seen
+            .stage
+        {
+            Stage::Invalid(_) => Some(Duration::ZERO),
+            Stage::Valid if is_excused(&seen.block) => after(&seen.block, timing.view_timeout / 2),
+            Stage::Valid => Some(Duration::ZERO),
+            // A leader that has split the votes could keep the QC back with its own.
+            Stage::Settled if !self.votes.voters(&seen.block.reference()).contains(leader) => {
+                after(&seen.block, self.config.turn_increment)
+            }
+            Stage::Orphan | Stage::Settled => None,
         });
         let follows_tc = self.store.has_timed_out(round.entry);
-        let is_running = is_awaited
-            && round.has_parent
+        let is_running = round.has_parent
             && !follows_tc
             && !self.pacemaker.is_held()
-            && self.notary.record().last_voted <= round.entry
             && Some(leader) != self.config.me;
+        let awaited_from = awaited_from.filter(|_| is_running);
         let is_convicted = self.evidence.is_against(leader);
-        self.leader_clocks.run(Turn { round, leader, follows_tc, is_convicted, is_running }, io)
+        self.leader_clocks.run(Turn { round, leader, follows_tc, is_convicted, awaited_from }, io)
     }
 
     fn timeout_reason(&self, readiness: impl Readiness, io: &mut Io) -> TimeoutReason {

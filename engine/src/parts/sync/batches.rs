@@ -53,10 +53,6 @@ impl BatchFetcher {
         self.wanted.contains(batch)
     }
 
-    pub fn has_asked_for(&self, batch: &BatchRef) -> bool {
-        self.requests.values().any(|request| request.batches.contains(batch))
-    }
-
     /// How many requests `peer` has yet to answer, and for how many bytes.
     pub fn open_to(&self, peer: &PublicKey) -> (usize, usize) {
         let open = self.requests.values().filter(|request| request.deadline.peer == *peer);

@@ -133,11 +133,6 @@ impl Syncer {
         self.epoch.batches.wants(batch)
     }
 
-    /// Whether a peer has been asked for `batch`.
-    pub fn has_asked_for(&self, batch: &BatchRef) -> bool {
-        self.epoch.batches.has_asked_for(batch)
-    }
-
     /// Those of an answer's batches that a block names.
     pub fn wanted(&self, mut batches: Vec<Arc<Batch>>) -> Result<Vec<Arc<Batch>>, Offence> {
         if batches.len() > MAX_LISTED_BATCHES {

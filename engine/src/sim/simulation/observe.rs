@@ -19,6 +19,7 @@ impl<A: Application> Simulation<A> {
                 // Only its leader stores a block that nobody has seen.
                 let is_own = self.forge.block(&block.reference()).is_none();
                 self.forge.learn(block);
+                self.observe_justify(host, block)?;
                 return if is_own { self.observe_time(block) } else { Ok(()) };
             }
             _ if !self.is_honest(host) => {}
@@ -43,6 +44,18 @@ impl<A: Application> Simulation<A> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A block's id does not cover its justify's signatures. The faulty spoil them all, so one tells.
+    fn observe_justify(&self, host: usize, block: &Block) -> Verdict {
+        let qc = &block.certificates.qc;
+        let first =
+            qc.signers.iter().next().map(|voter| self.forge.vote(voter, qc.block).signature);
+        let holds =
+            first == qc.signatures.first().copied() && (first.is_some() || qc.view().0 == 0);
+        require(holds || !self.is_honest(host), Property::Agreement, || {
+            format!("it stores {:?} with a false justify", block.reference())
+        })
     }
 
     fn observe_time(&self, block: &Block) -> Verdict {

@@ -94,7 +94,7 @@ fn a_proof_that_meets_damage_fails_alone_and_works_after_the_repair() {
 
 #[test]
 fn false_copies_and_silent_peers_cost_only_retries() {
-    for (liar, silent) in [(1, 2), (2, 3), (3, 1)] {
+    for (liar, silent) in [(1, 2), (2, 3), (3, 1), (1, 3), (2, 1), (3, 2)] {
         let mut run = started();
         run.corrupt(liar, &[Tactic::WrongAnswers]);
         run.lose(move |from, _, message| from == silent && matches!(message, Message::Piece(..)));

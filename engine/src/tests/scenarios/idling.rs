@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{DELAY, Run, index, ms};
+use super::{DELAY, Run, Stage, index, members, ms};
 use crate::api::Event;
 use crate::io::Message;
-use crate::primitives::Transactions;
+use crate::primitives::{Transactions, View};
 use crate::sim::{Setup, Simulation, Tactic};
-use crate::types::Command;
+use crate::types::{BlockContent, Certificates, Command};
 
 const TIMEOUT: Duration = ms(1000);
 
@@ -115,6 +115,37 @@ fn a_leader_that_cannot_see_a_need_is_told_of_it_and_not_blamed() {
     assert!(write(&mut run, (leader + 1) % 4) < TIMEOUT);
     run.pass(TIMEOUT * 5);
     assert!(run.blamed().is_empty());
+}
+
+#[test]
+fn a_faulty_validator_cannot_use_up_a_followers_call_for_a_block() {
+    let mut run = resting();
+    run.corrupt(0, &[Tactic::FalseReports]);
+    run.meddle(|from, _, _| Some(ms(if from == 0 { 0 } else { 1 })));
+    for _ in 0..8 {
+        let last = run.sent.iter().rev().find_map(|sent| sent.vote()).unwrap();
+        let highest = Certificates { qc: run.forge.qc(last, members(0..3)), tc: None };
+        run.transmit(0, members([4]), &Message::Wake(highest));
+        assert!(read(&mut run, 4) < TIMEOUT / 2);
+        run.pass(TIMEOUT);
+    }
+}
+
+#[test]
+fn a_node_that_lacks_the_certified_block_starts_no_deadline_without_telling_everyone() {
+    for is_proposal in [true, false] {
+        let mut stage = Stage::with(9, |setup| setup.spec.timing.idle_interval = TIMEOUT * 50);
+        let first = stage.next_block();
+        let hidden = stage.forge.proposal(first).block.reference();
+        stage.tip.qc = stage.forge.qc(hidden, Stage::quorum());
+        let (orphan, wake) = (stage.next_block(), Message::Wake(stage.tip.clone()));
+        match is_proposal {
+            true => _ = stage.propose(BlockContent { view: View(5), ..orphan }),
+            false => stage.say(4, wake.clone()),
+        }
+        stage.pass(TIMEOUT / 8);
+        assert!(stage.heard().any(|sent| sent.message == wake));
+    }
 }
 
 #[test]

@@ -107,6 +107,28 @@ fn assert_rate_with_a_late_leader(minutes: u32, least: f64) {
 }
 
 #[test]
+fn a_leader_that_keeps_the_qc_back_with_its_own_vote_is_suspended() {
+    let mut run = running(4);
+    run.corrupt(0, &[]);
+    let committee = run.committee().clone();
+    run.meddle(move |from, to, message| match message {
+        Message::Proposal(one) | Message::Relayed(one)
+            if to == 3 && committee.leader(one.block.view) == index(0) =>
+        {
+            None
+        }
+        Message::Vote(vote) if from == 0 && committee.leader(vote.block.view) == index(0) => {
+            Some(ms(900))
+        }
+        Message::Certificates { .. } | Message::NewView(_) if from == 0 => None,
+        Message::Proposal(one) if from == 0 && !one.is_early => None,
+        _ => Some(ms(0)),
+    });
+    run.pass(TIMEOUT * 15);
+    assert_eq!(run.blamed(), [0]);
+}
+
+#[test]
 fn a_leader_inside_its_increment_is_not_blamed_and_a_setting_widens_that() {
     for (late, turn_increment) in [(140, None), (400, Some(ms(450)))] {
         let mut setup = Setup::equal(4);

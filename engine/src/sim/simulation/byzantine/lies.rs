@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::api::Application;
-use crate::io::{Message, Report};
-use crate::primitives::{Digest, Height, Members, Timestamp, View};
+use crate::io::{Message, Piece, Report};
+use crate::primitives::{Digest, Height, Members, Timestamp, View, encode};
 use crate::sim::adversary::Tactic;
 use crate::sim::simulation::state::Simulation;
 use crate::types::{Block, Qc};
@@ -135,6 +135,12 @@ impl<A: Application> Simulation<A> {
                     let qc = self.forge.qc(blocks[0].reference(), me.into());
                     (blocks, qc)
                 });
+            }
+            Message::Piece(Piece::Block(_), copy) if self.uses(host, Tactic::WrongAnswers, 0.6) => {
+                if let Ok((mut block, qc)) = borsh::from_slice::<(Arc<Block>, Qc)>(copy) {
+                    spoil_justify(&mut block);
+                    *copy = encode(&(block, qc));
+                }
             }
             Message::Chunk { bytes, .. } | Message::Piece(_, bytes)
                 if self.uses(host, Tactic::WrongAnswers, 0.9) =>
