@@ -55,6 +55,18 @@ pub enum StorageError {
         /// Where the first bad record starts.
         offset: u64,
     },
+    /// A sector is damaged, and nothing is lost. Only [`verify`](crate::DiskStore::verify) gives
+    /// this, and only for a store that is open for reading.
+    #[error(
+        "{file:?} is damaged at offset {offset}, but nothing is lost: the node restores that sector \
+         from its parity. Check the disk"
+    )]
+    Restorable {
+        /// The damaged file.
+        file: PathBuf,
+        /// Where the sector starts.
+        offset: u64,
+    },
     /// Part of the journal is gone while the rest is there.
     #[error("{file:?} is missing from the store. {RECOVERY}")]
     FileLost {

@@ -32,9 +32,11 @@ pub struct Record {
 /// writer's syncs for long.
 ///
 /// A read must fail rather than give bytes that were never written. The node then fetches a copy of a
-/// block or a chunk, and writes it again. It gives up a snapshot of its own for which
-/// [`put_chunk`](Store::put_chunk) fails. Any other error stops the node, so its message should name
-/// the file and the cause. Test an implementation with `conformance::check_store`, behind the
+/// block or a chunk, and writes it again. If [`put_chunk`](Store::put_chunk) fails, it gives up a
+/// snapshot of its own and tries again later for one that it fetches. Any other failed write stops the
+/// node, so the message should name the file and the cause.
+///
+/// Test an implementation with `conformance::check_store`, behind the
 /// `conformance` feature.
 pub trait Store: Send + Sync + 'static {
     /// Adds `records` in order. Reads see them once this returns.
@@ -68,4 +70,10 @@ pub trait Store: Send + Sync + 'static {
     /// A drop may be durable at once, so sync first whatever made the keys obsolete. `is_obsolete`
     /// must not call the store.
     fn prune(&self, is_obsolete: &dyn Fn(&[u8]) -> bool) -> Result<(), BoxError>;
+
+    /// Checks and mends the next megabyte or so of whatever the store keeps for its own repair, such
+    /// as parity. The node's scrub calls it about once a second, and logs an error without stopping.
+    fn scrub(&self) -> Result<(), BoxError> {
+        Ok(())
+    }
 }

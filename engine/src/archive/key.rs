@@ -43,6 +43,8 @@ pub(crate) enum Key {
     Snapshot(Height),
     Endorsement(Height),
     Refused,
+    /// The snapshot that was last begun to be fetched.
+    Incoming,
     Oldest,
 }
 
@@ -82,6 +84,7 @@ impl Key {
             Self::Snapshot(height) => key(SNAPSHOT, &[height.0], &[]),
             Self::Endorsement(height) => key(ENDORSEMENT, &[height.0], &[]),
             Self::Refused => key(b'r', &[], &[]),
+            Self::Incoming => key(b'f', &[], &[]),
             Self::Oldest => key(OLDEST, &[], &[]),
         }
     }

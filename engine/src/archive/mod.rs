@@ -5,6 +5,7 @@ mod audit;
 mod evidence;
 mod format;
 mod key;
+mod log;
 mod lookup;
 mod next_committees;
 mod query;

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use borsh::BorshDeserialize;
 use bytes::Bytes;
 
-use super::key::{Key, is_essential};
+use super::key::{Key, is_essential, number_in};
+use super::log::log_rewritten;
 use super::spares::with_spare;
 use crate::api::{NodeError, Record, Store};
 use crate::chain::{Commit, Committed, Contents, chunk_digest};
@@ -26,12 +27,14 @@ pub(crate) struct Archive<S> {
     damage: Mutex<BTreeSet<Damage>>,
     /// The latest value of each essential record that has been read or written since the start.
     essentials: Mutex<BTreeMap<Vec<u8>, Bytes>>,
+    /// Whether the store refused the last fetched chunk.
+    pub(super) lacks_room: AtomicBool,
 }
 
 impl<S: Store> Archive<S> {
     pub fn new(store: S) -> Self {
-        let (writing, damage, essentials) = Default::default();
-        Self { store, writing, oldest: AtomicU64::new(1), damage, essentials }
+        let (writing, damage, essentials, lacks_room) = Default::default();
+        Self { store, writing, oldest: AtomicU64::new(1), damage, essentials, lacks_room }
     }
 
     pub fn append(&self, items: &[(Epoch, Stored)]) -> Result<(), NodeError> {
@@ -43,9 +46,10 @@ impl<S: Store> Archive<S> {
                 self.oldest.fetch_max(height.0, Ordering::SeqCst);
             }
         }
-        let essential = records.iter().filter(|record| is_essential(&record.key));
-        self.essentials().extend(essential.map(|one| (one.key.clone(), one.value.clone())));
-        self.store.append(&records).map_err(NodeError::store)
+        self.store.append(&records).map_err(NodeError::store)?;
+        let essential = records.into_iter().filter(|record| is_essential(&record.key));
+        self.essentials().extend(essential.map(|Record { key, value }| (key, value)));
+        Ok(())
     }
 
     /// R4: writes each essential record again that cannot be read, since the next start needs it.
@@ -127,7 +131,7 @@ impl<S: Store> Archive<S> {
     ) -> Result<Option<Height>, NodeError> {
         let [first, last] = [Height(0), last].map(|height| table(height).bytes());
         let key = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
-        Ok(key.and_then(|key| key.last_chunk().map(|bytes| Height(u64::from_be_bytes(*bytes)))))
+        Ok(key.map(|key| Height(number_in(&key, 0))))
     }
 
     pub fn commit(&self, height: Height) -> Result<Arc<Commit>, NodeError> {
@@ -236,25 +240,4 @@ impl<S: Store> Archive<S> {
         let key = self.store.last_key(&first[..]..=&last[..]).map_err(NodeError::store)?;
         key.map_or(Ok(None), |key| self.read(&key))
     }
-}
-
-/// Tells the operator of damage that needed no peer's copy.
-#[cfg_attr(not(feature = "driver"), expect(unused_variables))]
-pub(super) fn log_rewritten(cause: &dyn std::fmt::Display) {
-    #[cfg(feature = "driver")]
-    tracing::error!(
-        event = "record_rewritten",
-        "a record could not be read, and has been written again; check the disk: {cause}"
-    );
-}
-
-/// Tells the operator of an uncommitted block or batch that a start does without.
-#[cfg_attr(not(feature = "driver"), expect(unused_variables))]
-pub(super) fn log_skipped(cause: &NodeError) {
-    #[cfg(feature = "driver")]
-    tracing::error!(
-        event = "record_skipped",
-        "an uncommitted block or batch cannot be read, and is fetched if the chain needs it; check \
-         the disk: {cause}"
-    );
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 
 use super::format::FORMAT_VERSION;
 use super::key::{Key, number_in};
-use super::records::{Archive, log_rewritten, log_skipped};
+use super::log::{log_rewritten, log_skipped};
+use super::records::Archive;
 use super::salvage::{without_certificates, without_own_batch};
 use crate::api::{NodeError, Store};
 use crate::chain::{ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, Tree};
@@ -41,10 +42,10 @@ impl<S: Store> Archive<S> {
         let last = self.settle_last_commit(&lineage)?;
         let Checkpoint { committee, root, qc } = self.checkpoint(&lineage, last.as_deref())?;
         let epoch = committee.epoch();
-        let found = self
-            .get(Key::Voting)?
-            .unwrap_or(VotingRecord { lost: true, ..VotingRecord::new(epoch) })
-            .in_epoch(epoch);
+        // S6: one that cannot be read is as lost as one that is not there.
+        let record = self.get::<VotingRecord>(Key::Voting);
+        let lost = VotingRecord { lost: true, ..VotingRecord::new(epoch) };
+        let found = record.as_ref().ok().copied().flatten().unwrap_or(lost).in_epoch(epoch);
         // The tree can be ahead of the stored certificates, which only signing brings up to date.
         let (mut voting, mut highest) = (found, Certificates { qc, tc: None });
         let tree = self.load_tree(&committee, root, &mut highest)?;
@@ -66,8 +67,11 @@ impl<S: Store> Archive<S> {
         // since a start that fails for a passing cause must leave the record as it was.
         voting.lost |= unowned.is_some();
         // The record goes first: once the others are replaced, nothing shows what was lost.
-        if voting != found {
+        if voting != found || record.is_err() {
             self.persist(epoch, Stored::Voting(voting))?;
+        }
+        if let Err(cause) = record {
+            log_rewritten(&cause);
         }
         if let Some(cause) = unowned {
             self.persist(epoch, Stored::Owner(key))?;

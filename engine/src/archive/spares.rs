@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 
 use super::key::{Key, SPARED_AT_START, number_in, spare_of};
-use super::records::{Archive, log_rewritten};
+use super::log::log_rewritten;
+use super::records::Archive;
 use crate::api::{MAX_KEY_BYTES, NodeError, Record, Store};
 use crate::primitives::{BoxError, Height};
 

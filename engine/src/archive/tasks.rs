@@ -2,14 +2,16 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::key::{Cut, Key};
+use super::log::{log_unscrubbed, log_waiting};
 use super::records::Archive;
-use crate::api::{MAX_CHUNK_BYTES, NodeError, Store};
+use crate::api::{MAX_CHUNK_BYTES, NodeError, Record, Store};
 use crate::chain::{Contents, Endorsement, KEPT_SNAPSHOTS, MAX_CHUNKS, Manifest, chunk_digest};
 use crate::io::{Damage, FrozenState, Stored, Task, TaskDone};
 use crate::parts::snapshots::SavedSnapshots;
-use crate::primitives::{BoxError, Height, Timestamp};
+use crate::primitives::{BoxError, Height, Timestamp, encode};
 
 impl<S: Store> Archive<S> {
     /// An export gives up once `is_stopping`, and the task then gives no snapshot.
@@ -24,14 +26,20 @@ impl<S: Store> Archive<S> {
                 TaskDone::Certified(self.certify(*contents, last, endorsement)?)
             }
             Task::Scan(manifest) => {
+                self.note_incoming(&manifest)?;
                 let all = 0..manifest.contents.chunks.len() as u32;
                 let missing =
                     all.filter(|index| self.read_chunk(&manifest.contents, *index).is_err());
                 TaskDone::Scanned(manifest.id(), missing.collect())
             }
             Task::StoreChunk(snapshot, index, bytes) => {
-                self.store.put_chunk(snapshot.height, index, &bytes).map_err(NodeError::store)?;
-                TaskDone::ChunkStored(snapshot)
+                let refusal = self.store.put_chunk(snapshot.height, index, &bytes).err();
+                let lacked_room = self.lacks_room.swap(refusal.is_some(), Ordering::Relaxed);
+                refusal.iter().filter(|_| !lacked_room).for_each(log_waiting);
+                match refusal {
+                    Some(_) => TaskDone::ChunkRefused(snapshot, index, bytes),
+                    None => TaskDone::ChunkStored(snapshot),
+                }
             }
             Task::Keep(heights) => {
                 self.store.keep_snapshots(&heights).map_err(NodeError::store)?;
@@ -42,6 +50,7 @@ impl<S: Store> Archive<S> {
             }
             Task::Mend(suspect, copy) => TaskDone::Checked(self.mend(&suspect, copy.as_deref())?),
             Task::ScrubBlocks(heights) => {
+                self.store.scrub().unwrap_or_else(|cause| log_unscrubbed(&cause));
                 // Once in a pass.
                 if heights.contains(&1) {
                     self.mend_essentials()?;
@@ -69,8 +78,17 @@ impl<S: Store> Archive<S> {
         Ok(SavedSnapshots {
             endorsements: manifests.iter().filter_map(endorsement).collect(),
             refused: self.get(Key::Refused).ok().flatten(),
+            incoming: self.get(Key::Incoming).ok().flatten(),
+            has_leftovers: self.last_height()? > Height(0),
             manifests,
         })
+    }
+
+    /// So a start can tell the chunks of a transfer, which may go on, from those of an export.
+    fn note_incoming(&self, manifest: &Manifest) -> Result<(), NodeError> {
+        let record = Record { key: Key::Incoming.bytes(), value: encode(&manifest.id()).into() };
+        let _alone = self.alone();
+        self.store.append(&[record]).and_then(|()| self.store.sync()).map_err(NodeError::store)
     }
 
     fn export(

@@ -9,7 +9,7 @@ use crate::crypto::Scheme;
 use crate::io::Message;
 use crate::primitives::{Epoch, Height, ValidatorIndex, View};
 
-/// The chain in the store of a node that is not running. Nothing is written to the store.
+/// The chain in a store that does not change meanwhile. Nothing is written to the store.
 pub struct StoredChain<S> {
     archive: Archive<S>,
     lineage: Lineage,

@@ -54,6 +54,8 @@ pub(crate) enum TaskDone {
     Certified(Option<Arc<Manifest>>),
     Scanned(SnapshotId, BTreeSet<u32>),
     ChunkStored(SnapshotId),
+    /// The store did not take this chunk, as when its disk is full.
+    ChunkRefused(SnapshotId, u32, Vec<u8>),
     Kept,
     /// The first block that is still held.
     Pruned(Height),

@@ -1,15 +1,18 @@
-//! Bytes of a node's key-value store that change on its disk.
+//! Bytes of a node's data directory that change on its disk.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rota_integration_tests::{Client, Node, wait_for, wait_until};
+use rota::inspect::SignedViews;
+use rota::{DataDir, DiskStore, ValidatorIndex};
+use rota_integration_tests::{Client, Load, Node, wait_for, wait_until};
 
 use crate::ROTA;
 
 const VALUE: &[u8] = b"balance=1000";
+const SECTOR: usize = 4096;
 
 fn state_file(node: &Node) -> PathBuf {
     node.shard().data.join("kv/state.redb")
@@ -83,4 +86,115 @@ fn a_running_node_finds_damage_that_nobody_reads() {
     assert_eq!(read(&cluster[0].client()), VALUE);
     cluster[0].stop();
     cluster[0].rota(&["inspect", "verify"]);
+}
+
+/// Every file under `dir`, with its bytes.
+fn files(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let under = |path: PathBuf| match path.is_dir() {
+        true => files(&path),
+        false => vec![(path.clone(), fs::read(path).unwrap())],
+    };
+    paths.flat_map(under).collect()
+}
+
+/// Where the sectors of a file start, leaving out the zeros at its end.
+fn sectors(bytes: &[u8]) -> impl Iterator<Item = usize> + use<> {
+    (0..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)).step_by(SECTOR)
+}
+
+/// Fills the sector at `start` with zeros or with other bytes, or changes one byte of it.
+fn damage(file: &Path, start: usize, manner: usize) {
+    let mut bytes = fs::read(file).unwrap();
+    let sector = bytes[start..].chunks_mut(SECTOR).next().unwrap();
+    match manner % 3 {
+        0 => sector.fill(0),
+        1 => sector.iter_mut().zip(1u32..).for_each(|(byte, n)| *byte = (n * n / 7) as u8),
+        _ => sector[manner * 37 % sector.len()] ^= 0x10,
+    }
+    fs::write(file, bytes).unwrap();
+}
+
+fn signed_views(node: &Node) -> SignedViews {
+    let shard = node.shard();
+    let store = DiskStore::open_read_only(&DataDir::store_path(&shard.data)).unwrap();
+    SignedViews::in_store(store, &shard.committee, ValidatorIndex(0)).unwrap()
+}
+
+/// A committee of one has no peer to give anything back, and could never recover a lost record.
+#[test]
+fn a_killed_node_loses_nothing_with_any_one_sector_of_its_data() {
+    let mut cluster = ROTA.cluster(1);
+    cluster.configure(|spec| spec.timing.snapshot_interval = Duration::from_secs(1));
+    let node = &mut cluster[0];
+    node.log_routine();
+    node.start();
+    node.client().put("account", b"balance=1");
+    node.wait_for_event("snapshot_taken", "");
+    // A clean stop writes the key-value store out.
+    node.stop();
+    node.start();
+    node.client().put("account", VALUE);
+    node.kill();
+    let (whole, signed) = (files(&node.shard().data), signed_views(node));
+    let cases = whole.iter().flat_map(|(file, bytes)| sectors(bytes).map(move |at| (file, at)));
+    for (manner, (file, start)) in cases.enumerate() {
+        node.wipe();
+        for (file, bytes) in &whole {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, bytes).unwrap();
+        }
+        println!("{file:?} at {start}, in manner {}", manner % 3);
+        damage(file, start, manner);
+        assert_eq!(signed_views(node), signed);
+        node.start();
+        assert_eq!(read(&node.client()), VALUE);
+        node.client().put("after", b"the damage");
+        node.kill();
+    }
+}
+
+#[test]
+fn a_validator_votes_at_once_after_losing_the_first_or_the_last_sector_of_its_journal() {
+    let mut cluster = ROTA.cluster(4);
+    // There is no quorum without any of these, so none could wait for one (S6).
+    cluster.start(0..3);
+    let (store, load) = (cluster[0].shard().data.join("consensus"), cluster.clients([0, 1]));
+    let (journal, load) = (store.join("0000000001.journal"), Load::start(load));
+    for manner in 0..3 {
+        load.wait_for_writes(3);
+        cluster[0].rota(&["inspect", "verify"]);
+        cluster.kill([0]);
+        let last = sectors(&fs::read(&journal).unwrap()).last().unwrap();
+        damage(&journal, if manner == 1 { 0 } else { last }, manner);
+        damage(&store.join("manifest"), manner % 2 * SECTOR, manner);
+        cluster[0].start();
+        cluster[0].wait_for_event("sector_restored", "manifest");
+    }
+    load.wait_for_writes(3);
+    load.finish().assert_kept_by(&cluster[0].client());
+    for event in ["equivocation", "waiting_to_sign", "unknown_signature"] {
+        assert!(cluster.nodes.iter().all(|node| node.events_ever(event).is_empty()), "{event}");
+    }
+}
+
+#[test]
+fn verify_finds_damage_beside_a_running_node() {
+    let mut cluster = ROTA.cluster(1);
+    cluster[0].start();
+    cluster[0].client().put("account", VALUE);
+    cluster[0].stop();
+    cluster[0].start();
+    let height = cluster[0].client().put("other", b"value");
+    // It holds its locks, and finds nothing by itself.
+    cluster[0].freeze();
+    let verify = ["inspect", "verify", "--json"];
+    let audit: serde_json::Value = serde_json::from_str(&cluster[0].rota(&verify)).unwrap();
+    assert!(audit["running"] == true && audit["state_checked"] == true, "{audit}");
+    assert!(audit["blocks"].as_u64() >= Some(height), "{audit}");
+
+    spoil(&cluster[0], VALUE);
+    assert!(cluster[0].rota_fails(&verify).contains("the key-value store is damaged"));
+    damage(&cluster[0].shard().data.join("consensus/0000000001.journal"), 0, 0);
+    assert!(cluster[0].rota_fails(&verify).contains("0000000001.journal"));
 }

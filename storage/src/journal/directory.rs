@@ -10,6 +10,7 @@ use super::files::{random, sync_dir};
 use super::frame::HEADER_BYTES;
 use super::location::{EXTENSION, segment_path};
 use super::manifest::{self, Manifest};
+use super::parity;
 use super::reader::Journal;
 use super::writer::Segment;
 use crate::error::{Context, Result, StorageError};
@@ -123,6 +124,11 @@ pub fn check(dir: &Path) -> Result<Manifest> {
         Some(lost) => Err(StorageError::FileLost { file: segment_path(dir, lost) }),
         None => Ok(manifest),
     }
+}
+
+/// Removes the segments before `first`, with their parity.
+pub fn remove_segments(dir: &Path, first: u64) -> Result<()> {
+    [EXTENSION, parity::EXTENSION].iter().try_for_each(|kind| remove_before(dir, kind, first))
 }
 
 /// Removes the files numbered below `first`. If a crash brings any back, they are still below it.

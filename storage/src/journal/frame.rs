@@ -89,6 +89,10 @@ impl Codec {
         intact.then_some((header, key))
     }
 
+    pub fn checksum(&self, parts: &[&[u8]]) -> Checksum {
+        checksum(&self.0, parts)
+    }
+
     pub fn value_is_intact(&self, header: &Header, value: &[u8]) -> bool {
         header.value_checksum == checksum(&self.0, &[value])
     }

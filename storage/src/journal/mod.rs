@@ -3,9 +3,12 @@
 pub mod directory;
 pub mod files;
 pub mod frame;
+pub mod groups;
 pub mod location;
 pub mod manifest;
+pub mod parity;
 mod reader;
+pub mod readers;
 pub mod scan;
 pub mod writer;
 

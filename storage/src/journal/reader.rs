@@ -1,33 +1,60 @@
 //! Reads and checks the frames of segments.
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 
 use super::frame::{Codec, HEADER_BYTES, Kind};
+use super::groups::Groups;
 use super::location::{Keys, Location, SealId, segment_path};
+use super::parity::{self, SECTOR_BYTES};
 use super::scan;
 use crate::error::{Context, Result, StorageError};
 
 const SEAL_BYTES: u32 = (HEADER_BYTES + size_of::<SealId>()) as u32;
+/// How many restored sectors are noted at a time. The scrub finds any others.
+const NOTED_SECTORS: usize = 1024;
 
 /// Reads segments. It shares no lock with the writer, so a read never waits for a sync.
 #[derive(Clone)]
 pub struct Journal {
     pub dir: PathBuf,
     salt: [u8; 32],
+    /// The segments and offsets of sectors that reads have restored, and that are still wrong on disk.
+    damage: Arc<Mutex<BTreeSet<(u64, u64)>>>,
 }
 
 impl Journal {
     pub fn new(dir: &Path, salt: [u8; 32]) -> Self {
-        Self { dir: dir.to_owned(), salt }
+        Self { dir: dir.to_owned(), salt, damage: Arc::default() }
     }
 
     pub fn path(&self, segment: u64) -> PathBuf {
         segment_path(&self.dir, segment)
+    }
+
+    pub fn parity(&self, segment: u64) -> PathBuf {
+        self.dir.join(format!("{segment:010}{}", parity::EXTENSION))
+    }
+
+    pub fn damage(&self) -> MutexGuard<'_, BTreeSet<(u64, u64)>> {
+        self.damage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn take_damage(&self) -> BTreeSet<(u64, u64)> {
+        std::mem::take(&mut self.damage())
+    }
+
+    pub(super) fn note_damage(&self, segment: u64, offset: u64) {
+        let mut damage = self.damage();
+        if damage.len() < NOTED_SECTORS {
+            damage.insert((segment, offset));
+        }
     }
 
     /// The value of the record at `at`, once its key and checksums are verified.
@@ -50,24 +77,63 @@ impl Journal {
 
     /// Finds the keys of a sealed segment, where no tail can be torn.
     pub fn scan_sealed(&self, segment: u64) -> Result<Keys> {
-        let scan = self.read_through(segment, u32::MAX)?;
+        let scan = self.read_through(Groups::open(self, segment)?, segment, u32::MAX)?;
         if scan.sealed { Ok(scan.keys) } else { Err(self.damaged(segment, scan.end)) }
     }
 
+    /// Reads the last segment.
     pub fn scan(&self, segment: u64) -> Result<scan::Scan> {
-        let scan = self.read_through(segment, 0)?;
-        if scan.damaged() { Err(self.damaged(segment, scan.end)) } else { Ok(scan) }
+        let groups = Groups::open(self, segment)?;
+        let synced = groups.synced();
+        self.read_through(groups, segment, synced)
     }
 
-    fn read_through(&self, segment: u64, synced: u32) -> Result<scan::Scan> {
-        scan::scan(self.open(segment)?, self.codec(segment), segment, synced)
-            .on("read", &self.path(segment))
+    /// Reads as much of it as is synced by now, while a writer adds to it.
+    pub fn scan_beside_writer(&self, segment: u64) -> Result<scan::Scan> {
+        let mut groups = Groups::open(self, segment)?;
+        groups.limit =
+            Some(groups.synced().into()).filter(|synced| *synced > 0).unwrap_or(u64::MAX);
+        self.read_through(groups, segment, 0)
     }
 
+    fn read_through(&self, mut groups: Groups, segment: u64, synced: u32) -> Result<scan::Scan> {
+        let path = self.path(segment);
+        let scan =
+            scan::scan(&mut groups, self.codec(segment), segment, synced).on("read", &path)?;
+        // A sector that cannot be read may hold more frames, unless zeros come between.
+        let end = u64::from(scan.end);
+        let may_hold_frames = |offset: u64| {
+            offset + SECTOR_BYTES as u64 > end && (scan.torn || offset < end + HEADER_BYTES as u64)
+        };
+        match groups.lost.into_iter().find(|(offset, _)| may_hold_frames(*offset)) {
+            Some((_, error)) => Err(error).on("read", &path),
+            None if scan.damaged() => Err(self.damaged(segment, scan.end)),
+            None => Ok(scan),
+        }
+    }
+
+    /// Only a frame that fails as it is on the disk is read through the parity.
     fn frame(&self, file: &File, kind: Kind, key: &[u8], at: Location) -> Result<Bytes> {
+        let offset = u64::from(at.offset);
+        self.checked(kind, key, at, |bytes| file.read_exact_at(bytes, offset)).or_else(|error| {
+            let mut groups = Groups::open(self, at.segment)?;
+            let restored = self.checked(kind, key, at, |bytes| {
+                groups.seek(SeekFrom::Start(offset)).and_then(|_| groups.read_exact(bytes))
+            });
+            restored.map_err(|_| error)
+        })
+    }
+
+    fn checked(
+        &self,
+        kind: Kind,
+        key: &[u8],
+        at: Location,
+        read: impl FnOnce(&mut [u8]) -> io::Result<()>,
+    ) -> Result<Bytes> {
         let damaged = || self.damaged(at.segment, at.offset);
         let mut bytes = vec![0; at.len as usize];
-        match file.read_exact_at(&mut bytes, at.offset.into()) {
+        match read(&mut bytes) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Err(damaged()),
             Err(error) => return Err(error).on("read", &self.path(at.segment)),
@@ -84,7 +150,7 @@ impl Journal {
         Ok(Bytes::from(bytes).slice(value))
     }
 
-    fn open(&self, segment: u64) -> Result<File> {
+    pub(super) fn open(&self, segment: u64) -> Result<File> {
         let file = self.path(segment);
         match File::open(&file) {
             Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -27,7 +27,7 @@ impl Scan {
     /// Whether bytes that are known to have been synced failed their check. A segment's first
     /// mark is synced before the segment is used.
     pub fn damaged(&self) -> bool {
-        self.end == 0 || self.synced > self.end
+        self.end == 0 || (self.synced > self.end && !self.sealed)
     }
 }
 

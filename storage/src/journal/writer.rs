@@ -9,7 +9,9 @@ use rota_engine::Record;
 
 use super::files::{random, sync_dir};
 use super::frame::{Codec, HEADER_BYTES, Kind};
+use super::groups::Groups;
 use super::location::{Keys, Location, SealId};
+use super::parity::{GROUP_BYTES, ParityWriter};
 use super::reader::Journal;
 use crate::error::{Context, Result};
 
@@ -22,7 +24,6 @@ const SMALL_SYNC_BYTES: u32 = 16 << 10;
 /// How much of the end of the journal stays in the page cache, for readers who are a little behind.
 const CACHED_BYTES: u32 = 2 << 20;
 const PAGE_BYTES: u32 = 4 << 10;
-const REWRITE_BYTES: u32 = 256 << 10;
 
 /// The segment being written.
 pub struct Segment {
@@ -32,7 +33,8 @@ pub struct Segment {
     file: File,
     path: PathBuf,
     codec: Codec,
-    synced: u32,
+    parity: ParityWriter,
+    pub synced: u32,
     /// Whether a record was written since the last mark.
     unmarked: bool,
     /// Where the zeros after `end` stop, if there are any.
@@ -47,7 +49,7 @@ impl Segment {
     pub fn create(journal: &Journal, number: u64) -> Result<Self> {
         let path = journal.path(number);
         let file = File::create(&path).on("create", &path)?;
-        let mut segment = Self::new(journal, number, file, 0);
+        let mut segment = Self::new(journal, number, file, 0)?;
         segment.write_own(Kind::Mark, &[])?;
         segment.sync_data()?;
         sync_dir(&journal.dir)?;
@@ -58,43 +60,57 @@ impl Segment {
     pub fn recover(journal: &Journal, number: u64) -> Result<(Self, Keys)> {
         let scan = journal.scan(number)?;
         let path = journal.path(number);
-        let file = File::options().read(true).write(true).open(&path).on("open", &path)?;
+        let file = File::options().write(true).open(&path).on("open", &path)?;
         if scan.torn {
             tracing::warn!(event = "journal_tail_dropped", file = ?path, offset = scan.end, "dropped a write that a crash cut off");
         }
-        // This also drops a seal, if the manifest never came to name the next segment.
-        file.set_len(scan.end.into()).on("truncate", &path)?;
-        // After a failed sync, Linux goes on showing pages that it never wrote and will not try
-        // again. Writing them anew is the only way to know that the sync below covers them.
-        let mut buffer = Vec::new();
-        for offset in (scan.synced..scan.end).step_by(REWRITE_BYTES as usize) {
-            buffer.resize(REWRITE_BYTES.min(scan.end - offset) as usize, 0);
-            file.read_exact_at(&mut buffer, offset.into()).on("read", &path)?;
-            file.write_all_at(&buffer, offset.into()).on("write", &path)?;
+        let groups = Groups::open(journal, number)?;
+        for (_, offset) in journal.take_damage() {
+            let group = offset as usize / GROUP_BYTES;
+            groups.write_back(group, &groups.group(group))?;
         }
-        (&file).seek(SeekFrom::Start(scan.end.into())).on("seek in", &path)?;
-        let mut segment = Self::new(journal, number, file, scan.end);
+        // The parity goes on from the last group that has any.
+        let (synced, end) = (scan.synced as usize, scan.end as usize);
+        let first = (groups.synced().min(scan.end) as usize).saturating_sub(1) / GROUP_BYTES;
+        let mut segment = Self::new(journal, number, file, first)?;
+        for start in (first * GROUP_BYTES..end).step_by(GROUP_BYTES) {
+            let group = groups.group(start / GROUP_BYTES).bytes;
+            let bytes = &group[..group.len().min(end - start)];
+            // After a failed sync, Linux goes on showing pages that it never wrote and will not try
+            // again. Writing them anew is the only way to know that the sync below covers them.
+            let unsynced = bytes.get(synced.saturating_sub(start)..).unwrap_or_default();
+            segment.file.write_all_at(unsynced, synced.max(start) as u64).on("write", &path)?;
+            segment.parity.add(bytes);
+        }
+        segment.end = scan.end;
         segment.sync_data()?;
+        // The parity must not vouch for a seal that is dropped, as it is if the manifest never came
+        // to name the next segment.
+        segment.parity.settle()?;
+        segment.file.seek(SeekFrom::Start(scan.end.into())).on("seek in", &path)?;
+        segment.unmarked = scan.unconfirmed;
+        segment.finish()?;
         // The last process may have died between renaming the manifest and syncing that.
         sync_dir(&journal.dir)?;
-        segment.unmarked = scan.unconfirmed;
-        segment.mark()?;
         Ok((segment, scan.keys))
     }
 
-    fn new(journal: &Journal, number: u64, file: File, end: u32) -> Self {
-        Self {
+    /// Its parity is kept from the start of `group` on.
+    fn new(journal: &Journal, number: u64, file: File, group: usize) -> Result<Self> {
+        let codec = journal.codec(number);
+        Ok(Self {
             number,
-            end,
+            end: 0,
             file,
             path: journal.path(number),
-            codec: journal.codec(number),
+            codec,
+            parity: ParityWriter::open(journal.parity(number), codec, group)?,
             synced: 0,
             unmarked: false,
             runway_end: 0,
             average_sync: 0,
             cached_from: 0,
-        }
+        })
     }
 
     /// Writes `records` with one system call, and returns where they went.
@@ -160,8 +176,14 @@ impl Segment {
         self.cached_from = end;
     }
 
-    /// Leaves the segment synced and with nothing after its frames.
+    /// Leaves the segment and its parity synced.
     pub fn close(&mut self) -> Result<()> {
+        self.finish()?;
+        self.parity.settle()
+    }
+
+    /// Leaves the segment synced and with nothing after its frames.
+    fn finish(&mut self) -> Result<()> {
         self.file.set_len(self.end.into()).on("truncate", &self.path)?;
         self.runway_end = 0;
         self.sync_data()?;
@@ -173,7 +195,7 @@ impl Segment {
         let id = random(&self.path)?;
         self.write_own(Kind::Seal, &id)?;
         self.unmarked = false;
-        self.close()?;
+        self.finish()?;
         self.uncache(self.end);
         Ok(id)
     }
@@ -191,7 +213,7 @@ impl Segment {
     fn sync_data(&mut self) -> Result<()> {
         self.file.sync_data().on("sync", &self.path)?;
         self.synced = self.end;
-        Ok(())
+        self.parity.write()
     }
 
     fn write_own(&mut self, kind: Kind, value: &[u8]) -> Result<()> {
@@ -201,6 +223,7 @@ impl Segment {
 
     fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
+        slices.iter().for_each(|slice| self.parity.add(slice));
         let mut rest = &mut slices[..];
         while !rest.is_empty() {
             match self.file.write_vectored(rest) {

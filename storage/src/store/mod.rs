@@ -2,6 +2,7 @@
 
 mod prune;
 pub mod records;
+mod scrub;
 
 use std::fmt;
 use std::fs::Permissions;
@@ -22,8 +23,8 @@ use crate::index::indexer::Indexer;
 use crate::journal::Journal;
 use crate::journal::directory::{self, Lock};
 use crate::journal::frame::Kind;
-use crate::journal::location::EXTENSION;
-use crate::journal::manifest::VERSION;
+use crate::journal::manifest::{Manifest, VERSION};
+use crate::journal::readers::Readers;
 use crate::journal::writer::Segment;
 use crate::private::create_private_dir;
 
@@ -39,7 +40,15 @@ pub struct DiskStore {
     // Fields are dropped in order: the indexer must stop before the lock is released.
     _indexer: Indexer,
     _scratch: Option<TempDir>,
-    _lock: Lock,
+    _access: Access,
+}
+
+/// What a store may do with its directory, and the lock that allows it.
+#[expect(dead_code, reason = "the locks are only held")]
+enum Access {
+    Write(Lock),
+    Read(Lock),
+    BesideWriter(Readers),
 }
 
 impl DiskStore {
@@ -51,7 +60,7 @@ impl DiskStore {
         directory::make(dir)?;
         let lock = Lock::take(dir)?;
         directory::initialise(dir)?;
-        Self::load(dir, lock, None)
+        Self::load(dir, Access::Write(lock))
     }
 
     /// Opens the store in `dir`, dropping any torn tail. All that it shows is durable on return.
@@ -59,7 +68,7 @@ impl DiskStore {
     /// It never creates one: [`StorageError::Missing`] tells a validator that its voting record
     /// is gone (S6). A store of an earlier format is raised to this release's.
     pub fn open(dir: &Path) -> Result<Self> {
-        Self::load(dir, Lock::take(dir)?, None)
+        Self::load(dir, Access::Write(Lock::take(dir)?))
     }
 
     /// Opens the store in `dir` without changing it. It shows what [`open`](Self::open) would, and
@@ -68,10 +77,23 @@ impl DiskStore {
     /// Any number of readers can have a store open, but not beside a writer, which waits up to
     /// 10 s for them. Each builds its own index, in a temporary directory.
     pub fn open_read_only(dir: &Path) -> Result<Self> {
-        let lock = Lock::share(dir)?;
-        let mut scratch = tempfile::Builder::new();
-        let scratch = scratch.prefix("rota-index-").permissions(Permissions::from_mode(0o700));
-        Self::load(dir, lock, Some(scratch.tempdir().on("make a temporary index for", dir)?))
+        Self::load(dir, Access::Read(Lock::share(dir)?))
+    }
+
+    /// Like [`open_read_only`](Self::open_read_only), for a store that a writer has open. It shows
+    /// what was synced at the time of the call. Until it is dropped the writer frees no space, and is
+    /// not held up otherwise.
+    pub fn open_beside_writer(dir: &Path) -> Result<Self> {
+        loop {
+            let readers = Readers::join(dir)?;
+            let last = || Manifest::read(dir).ok().flatten().map(|manifest| manifest.last);
+            let before = last();
+            match Self::load(dir, Access::BesideWriter(readers)) {
+                // The writer began a segment between two looks at the directory.
+                Err(_) if last() != before => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Seals segments at `bytes` from now on, in place of 64 MiB, so that a test sees pruning at
@@ -83,7 +105,8 @@ impl DiskStore {
     }
 
     /// Reads and checks the latest record under every key. Damage to a record that has been written
-    /// again since does not count.
+    /// again since does not count. A sector that parity restores is written back or, if the store is
+    /// open for reading, reported as [`StorageError::Restorable`].
     pub fn verify(&self) -> Result<()> {
         let _no_pruning = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
         self.records.verify()
@@ -101,26 +124,34 @@ impl DiskStore {
         self
     }
 
-    /// With a `scratch` directory for the index, it only reads `dir`.
-    fn load(dir: &Path, lock: Lock, scratch: Option<TempDir>) -> Result<Self> {
+    fn load(dir: &Path, access: Access) -> Result<Self> {
         // Files are opened by name later on, when the working directory may be another.
         let dir = &std::path::absolute(dir).on("find", dir)?;
         let mut manifest = directory::check(dir)?;
         let (journal, chunks) = (Journal::new(dir, manifest.salt), Chunks::new(dir, manifest.salt));
-        let (writer, recent) = if scratch.is_some() {
+        let (writer, recent) = if let Access::Read(_) = access {
             (None, journal.scan(manifest.last)?.keys)
+        } else if let Access::BesideWriter(_) = access {
+            (None, journal.scan_beside_writer(manifest.last)?.keys)
         } else {
             create_private_dir(dir).on("restrict access to", dir)?;
             let (segment, recent) = Segment::recover(&journal, manifest.last)?;
             // A crash may have come between pruning a segment and removing its file.
-            directory::remove_before(dir, EXTENSION, manifest.first)?;
+            directory::remove_segments(dir, manifest.first)?;
+            Readers::create(dir)?;
             chunks.recover()?;
             if manifest.version < VERSION {
                 manifest.version = VERSION;
                 manifest.write(dir)?;
             }
+            manifest.mend(dir)?;
             (Some(segment), recent)
         };
+        // A reader keeps its index apart.
+        let mut scratch = tempfile::Builder::new();
+        let scratch = scratch.prefix("rota-index-").permissions(Permissions::from_mode(0o700));
+        let scratch = writer.is_none().then(|| scratch.tempdir()).transpose();
+        let scratch = scratch.on("make a temporary index for", dir)?;
         let (index, woken) =
             Index::new(&journal, &manifest, recent, scratch.as_ref().map(TempDir::path));
         let index = Arc::new(index);
@@ -130,7 +161,7 @@ impl DiskStore {
             chunks,
             _indexer: Indexer::start(index, woken)?,
             _scratch: scratch,
-            _lock: lock,
+            _access: access,
         })
     }
 }
@@ -176,12 +207,20 @@ impl Store for DiskStore {
 
     fn keep_snapshots(&self, keep: &[Height]) -> Answer<()> {
         self.records.writable()?;
+        let _alone = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
+        // With a reader about, they go at a later call.
+        let Some(_unread) = Readers::exclude(&self.records.journal.dir) else { return Ok(()) };
         Ok(self.chunks.keep(keep)?)
     }
 
     fn prune(&self, is_obsolete: &dyn Fn(&[u8]) -> bool) -> Answer<()> {
         let _alone = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(self.records.drop_obsolete(is_obsolete)?)
+    }
+
+    fn scrub(&self) -> Answer<()> {
+        self.records.mend_manifest()?;
+        Ok(self.records.scrub()?)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::error::{Result, StorageError};
 use crate::index::Entry;
 use crate::journal::directory;
 use crate::journal::frame::Kind;
-use crate::journal::location::EXTENSION;
+use crate::journal::readers::Readers;
 use crate::journal::writer::Segment;
 
 /// Segments are dropped when at most one part in this many must be copied.
@@ -57,12 +57,13 @@ impl Records {
 
     fn drop_segments(&self, is_obsolete: IsObsolete) -> Result<()> {
         for segment in self.droppable(is_obsolete)? {
+            let Some(_unread) = Readers::exclude(&self.journal.dir) else { break };
             let copied = self.copy_forward(segment, is_obsolete)?;
             // Even with no copies: what superseded a record of this segment may not be synced yet.
             self.write(Segment::sync)?;
             self.change_manifest(|manifest| manifest.first = segment + 1)?;
             self.index.drop_before(segment + 1)?;
-            directory::remove_before(&self.journal.dir, EXTENSION, segment + 1)?;
+            directory::remove_segments(&self.journal.dir, segment + 1)?;
             tracing::debug!(
                 event = "segment_pruned",
                 segment,

@@ -36,6 +36,8 @@ pub struct Records {
     /// Apart from `writer`, so that syncs go on while pruning replaces it.
     manifest: Mutex<Manifest>,
     failure: OnceLock<String>,
+    /// The segment and the group at which the scrub goes on.
+    pub(super) scrubbed: Mutex<(u64, usize)>,
 }
 
 impl Records {
@@ -46,20 +48,23 @@ impl Records {
         manifest: Manifest,
     ) -> Self {
         let (writer, manifest) = (writer.map(Mutex::new), manifest.into());
-        Self { journal, index, limits: LIMITS, writer, manifest, failure: OnceLock::new() }
+        let (failure, scrubbed) = Default::default();
+        Self { journal, index, limits: LIMITS, writer, manifest, failure, scrubbed }
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         loop {
             let Some(at) = self.locate(key)? else { return Ok(None) };
-            match self.journal.value(key, at) {
+            let value = self.journal.value(key, at);
+            self.heal_noted();
+            match value {
                 // It was pruned meanwhile, and may have been copied forward.
                 Err(_) if at.segment < self.index.first() => {}
                 Err(error) if error.is_unreadable() && at.segment == self.index.active() => {
                     // A start reads the last segment through, and could not get past a damaged head.
-                    // If sealing fails, the next write says why.
-                    self.seal(at.segment).ok();
-                    return Err(error);
+                    // Sealing also gives parity to what was not synced. If it fails, the next write
+                    // says why.
+                    self.seal(at.segment).map_err(|_| error)?;
                 }
                 other => return other.map(Some),
             }
@@ -72,9 +77,14 @@ impl Records {
         loop {
             let keys = self.search(&low[..]..=&[0xff; MAX_KEY_BYTES][..], VERIFIED_KEYS, false)?;
             keys.iter().try_for_each(|(key, at)| self.journal.value(key, *at).map(drop))?;
-            let Some(last) = keys.into_keys().next_back() else { return Ok(()) };
+            let Some(last) = keys.into_keys().next_back() else { break };
             low = [last, vec![0]].concat();
         }
+        self.heal_noted();
+        let restorable = self.journal.damage().first().copied();
+        restorable.map_or(Ok(()), |(segment, offset)| {
+            Err(StorageError::Restorable { file: self.journal.path(segment), offset })
+        })
     }
 
     /// A sync that is tried again can succeed although the data is lost, so one failure is final.
@@ -148,6 +158,12 @@ impl Records {
         manifest.write(&self.journal.dir).inspect_err(|error| {
             self.failure.get_or_init(|| error.to_string());
         })
+    }
+
+    pub fn mend_manifest(&self) -> Result<()> {
+        let manifest = self.manifest.lock().unwrap_or_else(PoisonError::into_inner);
+        self.writable()?;
+        manifest.mend(&self.journal.dir)
     }
 
     pub fn locate(&self, key: &[u8]) -> Result<Option<Location>> {

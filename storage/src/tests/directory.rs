@@ -1,9 +1,12 @@
 //! Creating, locking, versions, lost files, limits and failures.
 
+use std::ffi::OsString;
+
 use rota_engine::MAX_VALUE_BYTES;
 
 use super::*;
 use crate::journal::manifest::Manifest;
+use crate::journal::parity::SECTOR_BYTES;
 
 #[test]
 fn opening_never_creates() {
@@ -55,7 +58,9 @@ fn any_lost_file_is_named() {
     let (whole, _) = filled(30);
     let names: Vec<_> = fs::read_dir(whole.path()).unwrap().flatten().collect();
     assert!(names.len() > 5);
-    for name in names.iter().map(|entry| entry.file_name()).filter(|name| name != "index") {
+    let is_needed =
+        |name: &OsString| name == "manifest" || name.to_str().unwrap().ends_with(".journal");
+    for name in names.iter().map(|entry| entry.file_name()).filter(is_needed) {
         let dir = copy(whole.path());
         let lost = dir.path().join(name);
         fs::remove_file(&lost).unwrap();
@@ -65,14 +70,21 @@ fn any_lost_file_is_named() {
 }
 
 #[test]
-fn a_garbled_or_outdated_manifest_is_refused() {
+fn a_manifest_that_is_outdated_or_garbled_in_both_copies_is_refused() {
     let (dir, mut model) = filled(10);
     let manifest = dir.path().join("manifest");
     let old = fs::read(&manifest).unwrap();
-    for at in 0..old.len() {
+    for at in 0..old.len() - SECTOR_BYTES {
+        // Format 1 has only the one copy.
+        fs::write(&manifest, &old[SECTOR_BYTES..]).unwrap();
         edit(&manifest, |bytes| bytes[at] ^= 1);
         let error = refusal(dir.path());
         assert!(matches!(error, StorageError::Damaged { .. }), "byte {at}: {error}");
+        fs::write(&manifest, &old).unwrap();
+        edit(&manifest, |bytes| bytes[at] ^= 1);
+        Manifest::read(dir.path()).unwrap();
+        edit(&manifest, |bytes| *bytes.last_mut().unwrap() ^= 1);
+        refusal(dir.path());
         fs::write(&manifest, &old).unwrap();
     }
     extend(dir.path(), &mut model, 10..17);

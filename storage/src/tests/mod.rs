@@ -6,6 +6,7 @@ mod index;
 mod model;
 mod prune;
 mod recovery;
+mod sectors;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -105,6 +106,12 @@ fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = fs::read(file).unwrap();
     change(&mut bytes);
     fs::write(file, bytes).unwrap();
+}
+
+/// Changes a segment that has no parity to undo that, as in format 1 or just after a power cut.
+fn spoil(segment: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    fs::remove_file(segment.with_extension("parity")).ok();
+    edit(segment, change);
 }
 
 /// Every file under `dir`, with its bytes.

@@ -112,7 +112,7 @@ fn what_superseded_a_dropped_record_is_synced_first() {
     // Its frame says how much was synced, and damage to that much is not taken for a torn tail.
     store.append(&[record("witness", "")]).unwrap();
     let image = copy(dir.path());
-    edit(&segment(image.path(), 6), |bytes| {
+    spoil(&segment(image.path(), 6), |bytes| {
         let at = bytes.windows(6).position(|window| window == b"second").unwrap();
         bytes[at] = 0;
     });
@@ -192,7 +192,7 @@ fn a_tree_from_after_pruning_is_not_believed_before_it() {
 fn a_damaged_record_that_is_needed_holds_up_no_pruning_and_never_reads_as_absent() {
     let (dir, _) = filled(200);
     let (first, kept) = (segment(dir.path(), 1), 0u32.to_be_bytes());
-    edit(&first, |bytes| {
+    spoil(&first, |bytes| {
         let value = bytes.windows(7).position(|window| window == b"value 0").unwrap();
         bytes[value] ^= 1;
     });

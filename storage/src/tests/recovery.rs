@@ -1,4 +1,5 @@
-//! A torn tail is dropped, and damage to what had been synced never passes for one.
+//! A torn tail is dropped, and damage to what had been synced never passes for one. All this holds
+//! without parity.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -30,13 +31,13 @@ impl Killed {
             }
         }
         let image = copy(dir.path());
-        edit(&segment(image.path(), 1), |bytes| bytes.truncate(bounds[6] + 100));
+        spoil(&segment(image.path(), 1), |bytes| bytes.truncate(bounds[6] + 100));
         Self { image, records, bounds }
     }
 
     fn spoiled(&self, change: impl FnOnce(&mut Vec<u8>)) -> TempDir {
         let dir = copy(self.image.path());
-        edit(&segment(dir.path(), 1), change);
+        spoil(&segment(dir.path(), 1), change);
         dir
     }
 
@@ -101,7 +102,7 @@ fn damage_that_a_read_has_met_in_the_last_segment_fails_no_start() {
     let (store, mut model) = (DiskStore::create(dir.path()).unwrap(), Model::new());
     append(&store, &mut model, &[record("block", "first"), record("vote", "view 7")]);
     store.sync().unwrap();
-    edit(&segment(dir.path(), 1), |bytes| bytes[HEADER_BYTES] ^= 1);
+    spoil(&segment(dir.path(), 1), |bytes| bytes[HEADER_BYTES] ^= 1);
     assert_damaged(&store, b"block");
     append(&store, &mut model, &[record("block", "first")]);
     drop(store);
@@ -112,7 +113,7 @@ fn damage_that_a_read_has_met_in_the_last_segment_fails_no_start() {
 fn a_damaged_seal_costs_no_record_and_holds_up_no_pruning() {
     let (dir, model) = filled(30);
     for number in 1..crate::journal::directory::check(dir.path()).unwrap().last {
-        edit(&segment(dir.path(), number), |bytes| *bytes.last_mut().unwrap() ^= 1);
+        spoil(&segment(dir.path(), number), |bytes| *bytes.last_mut().unwrap() ^= 1);
     }
     assert_eq!(contents(&DiskStore::open_read_only(dir.path()).unwrap()), model);
     super::index::assert_heals(dir.path(), &model);
@@ -156,7 +157,7 @@ fn frames_inside_a_value_do_not_make_a_torn_tail_look_damaged() {
     let store = DiskStore::create(dir.path()).unwrap();
     store.append(&[record("k", &imitation[value_start..])]).unwrap();
     let image = copy(dir.path());
-    edit(&segment(image.path(), 1), |bytes| bytes[HEADER_BYTES..value_start].fill(0));
+    spoil(&segment(image.path(), 1), |bytes| bytes[HEADER_BYTES..value_start].fill(0));
     assert!(contents(&DiskStore::open(image.path()).unwrap()).is_empty());
 }
 
@@ -164,7 +165,7 @@ fn frames_inside_a_value_do_not_make_a_torn_tail_look_damaged() {
 fn damage_in_a_sealed_segment_is_found_by_reads_and_by_verify() {
     let (dir, _) = filled(30);
     let first = segment(dir.path(), 1);
-    edit(&first, |bytes| bytes[2 * HEADER_BYTES + 6] ^= 1);
+    spoil(&first, |bytes| bytes[2 * HEADER_BYTES + 6] ^= 1);
     let store = DiskStore::open(dir.path()).unwrap();
     for error in [typed(store.get(&[0; 4])), store.verify().unwrap_err()] {
         assert!(matches!(error, StorageError::Damaged { file, offset: 30 } if file == first));
@@ -177,7 +178,7 @@ fn a_sealed_segment_cut_short_is_damage() {
     fs::remove_dir_all(whole.path().join("index")).unwrap();
     for cut in (0..fs::read(segment(whole.path(), 1)).unwrap().len()).step_by(5) {
         let dir = copy(whole.path());
-        edit(&segment(dir.path(), 1), |bytes| bytes.truncate(cut));
+        spoil(&segment(dir.path(), 1), |bytes| bytes.truncate(cut));
         let store = DiskStore::open(dir.path()).unwrap();
         assert!(matches!(typed(store.keys(everything(), 99)), StorageError::Damaged { .. }));
         assert!(matches!(store.verify(), Err(StorageError::Damaged { .. })));

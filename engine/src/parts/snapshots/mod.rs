@@ -2,6 +2,7 @@
 
 mod draft;
 mod endorsements;
+mod incoming;
 mod pruning;
 mod schedule;
 mod shelf;

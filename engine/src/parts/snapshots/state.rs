@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::draft::Draft;
 use super::endorsements::Endorsements;
+use super::incoming::Incoming;
 use super::pruning::Pruning;
 use super::schedule::Schedule;
 use super::shelf::Shelf;
@@ -25,6 +26,10 @@ pub(crate) struct SavedSnapshots {
     pub endorsements: Vec<Arc<Endorsement>>,
     /// The last one that the application could not import.
     pub refused: Option<SnapshotId>,
+    /// The last one that was begun to be fetched.
+    pub incoming: Option<SnapshotId>,
+    /// Whether an earlier run got far enough to have begun an export.
+    pub has_leftovers: bool,
 }
 
 pub(crate) struct SnapshotStore {
@@ -34,7 +39,9 @@ pub(crate) struct SnapshotStore {
     pruning: Pruning,
     taking: Taking,
     /// The snapshot that was last begun to be fetched.
-    incoming: Option<SnapshotId>,
+    incoming: Option<Incoming>,
+    /// Whether the chunks that a crash may have left behind are still there.
+    has_leftovers: bool,
     /// The height of a snapshot that the committee is taking.
     due: Option<Height>,
     /// With the moment from which it is tried again.
@@ -64,7 +71,8 @@ impl SnapshotStore {
             schedule: Schedule::default(),
             pruning: Pruning::new(retain, oldest),
             taking: Taking::Nothing,
-            incoming: None,
+            incoming: saved.incoming.map(Incoming::new),
+            has_leftovers: saved.has_leftovers,
             due: None,
             refused: saved.refused.map(|snapshot| (snapshot, now + REFUSAL_WAIT)),
         }
@@ -136,7 +144,7 @@ impl SnapshotStore {
             {
                 io.outbox.event(Event::SnapshotUnendorsed { height: old.id.height });
             }
-            // That one's chunks go first, and any that a crash has left behind.
+            // That one's chunks go first.
             self.remove_others(io);
             self.schedule.on_export_begun(io.now());
             io.outbox.push(Output::Task(Task::Export(frozen)));
@@ -165,6 +173,11 @@ impl SnapshotStore {
                 self.give_up(io);
             }
             TaskDone::Certified(None) => self.give_up(io),
+            TaskDone::ChunkRefused(id, index, bytes) => {
+                if let Some(incoming) = self.incoming.as_mut().filter(|one| one.id == id) {
+                    incoming.on_refused(index, bytes, io);
+                }
+            }
             TaskDone::Pruned(oldest) => self.pruning.on_pruned(oldest, chain, io),
             _ => {}
         }
@@ -233,7 +246,7 @@ impl SnapshotStore {
         if self.shelf.get(manifest.id()).is_none() {
             self.shelf.remove(manifest.height());
         }
-        self.incoming = Some(manifest.id());
+        self.incoming = Some(Incoming::new(manifest.id()));
         self.remove_others(io);
         io.outbox.push(Output::Task(Task::Scan(manifest)));
     }
@@ -280,6 +293,10 @@ impl SnapshotStore {
         chain: ChainInfo<'_>,
         io: &mut Io,
     ) {
+        if std::mem::take(&mut self.has_leftovers) {
+            self.remove_others(io);
+        }
+        self.incoming.iter_mut().for_each(|incoming| incoming.step(io));
         self.schedule.watch(durable, chain, io);
         if let Taking::Written(draft) = &mut self.taking {
             draft.follow(durable, applied);
@@ -354,7 +371,7 @@ impl SnapshotStore {
     }
 
     fn keep(&mut self, manifest: Arc<Manifest>, chain: ChainInfo<'_>, io: &mut Io) {
-        self.incoming.take_if(|incoming| incoming.height <= manifest.height());
+        self.incoming.take_if(|incoming| incoming.id.height <= manifest.height());
         self.shelf.add(manifest, io.now());
         self.shelf.tidy(&mut io.clock);
         self.trim_endorsements();
@@ -368,7 +385,8 @@ impl SnapshotStore {
     }
 
     fn heights_in_use(&self) -> Vec<Height> {
-        let others = self.taking_height().into_iter().chain(self.incoming.map(|id| id.height));
+        let incoming = self.incoming.as_ref().map(|incoming| incoming.id.height);
+        let others = self.taking_height().into_iter().chain(incoming);
         self.shelf.ids().map(|id| id.height).chain(others).collect()
     }
 

@@ -31,8 +31,8 @@ impl Subject {
         let manifests = f.blocks().map(|block| f.manifest(&block, &[b"state"]));
         let endorsements =
             manifests[..endorsed].iter().map(|one| f.endorse(one.id(), &[0, 1])).collect();
-        let saved =
-            SavedSnapshots { manifests: manifests[..kept].to_vec(), endorsements, refused: None };
+        let held = manifests[..kept].to_vec();
+        let saved = SavedSnapshots { manifests: held, endorsements, ..SavedSnapshots::default() };
         let store = SnapshotStore::new(retain.map(ms), saved, Height(1), ms(0));
         Self { io: f.io(), f, store, manifests, damaged: None }
     }

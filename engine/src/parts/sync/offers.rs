@@ -42,7 +42,7 @@ impl Offers {
         self.0.remove(peer);
     }
 
-    pub fn is_offered_by(&self, peer: &PublicKey, snapshot: &SnapshotId) -> bool {
+    fn is_offered_by(&self, peer: &PublicKey, snapshot: &SnapshotId) -> bool {
         self.0.get(peer).is_some_and(|held| held.snapshots.contains(snapshot))
     }
 

@@ -79,9 +79,8 @@ impl Transfer {
             if !sources.throttle.is_open(io) {
                 break;
             }
-            let holders =
-                chain.links.all.iter().filter(|peer| offers.is_offered_by(peer, &snapshot));
-            let mut holders = sources.best(holders.copied().collect(), now);
+            let linked = offers.holders(snapshot).filter(|peer| chain.links.all.contains(peer));
+            let mut holders = sources.best(linked.collect(), now);
             let open =
                 |peer: &PublicKey| self.requests.values().filter(|one| one.peer == *peer).count();
             holders.retain(|peer| open(peer) < REQUESTS_PER_PEER);

@@ -244,6 +244,21 @@ fn a_node_that_cannot_tell_whose_voting_record_it_has_takes_it_for_lost() {
 }
 
 #[test]
+fn a_voting_record_that_cannot_be_read_counts_as_lost() {
+    let mut run = started();
+    run.crash(0);
+    run.store(0).damage([Key::Voting.bytes()]);
+    // The second start finds a record that can be read.
+    run.start(0);
+    run.crash(0);
+    run.start(0);
+    assert!(!run.status_of(0).signing && run.damaged(0) == 0);
+    run.until(|simulation| simulation.status(0).unwrap().signing);
+    run.crash(3);
+    run.commit(5);
+}
+
+#[test]
 fn a_start_goes_on_voting_without_any_one_kind_of_record_that_it_reads() {
     for records in [OPEN_BLOCKS, OPEN_BATCHES, CERTIFICATES, LAST_COMMIT, FIRST_COPIES] {
         let mut run = started();

@@ -6,7 +6,7 @@ use super::run::brisk;
 use super::{Run, ms};
 use crate::api::{
     Application, Applied, CommittedBlock, Context, Event, Export, Lane, MAX_CHUNK_BYTES, NodeError,
-    Snapshots,
+    Snapshots, Store,
 };
 use crate::io::Message;
 use crate::primitives::{BoxError, Digest, Epoch, Height};
@@ -131,6 +131,29 @@ fn an_interrupted_transfer_resumes() {
     run.start(4);
     assert_joins(&mut run);
     assert_eq!(chunk_senders(&run).len(), CHUNKS - 5);
+}
+
+#[test]
+fn a_transfer_that_finds_no_room_waits_for_it_and_fetches_nothing_twice() {
+    let mut run = pruned();
+    run.store(4).set_room(Some(3));
+    run.start(4);
+    run.pass(ms(15_000));
+    assert_eq!((run.store(4).chunks(), run.status_of(4).height), (3, Height(0)));
+    run.store(4).set_room(None);
+    assert_joins(&mut run);
+    assert_eq!(chunk_senders(&run).len(), CHUNKS);
+}
+
+#[test]
+fn a_start_removes_the_chunks_of_an_export_that_a_crash_cut_off() {
+    let mut run = pruned();
+    run.crash(0);
+    let (held, height) = (run.store(0).chunks(), Height(run.chain().len() as u64));
+    run.store(0).put_chunk(height, 0, b"the first of several").unwrap();
+    run.start(0);
+    run.commit(1);
+    assert_eq!(run.store(0).chunks(), held);
 }
 
 #[test]

@@ -13,8 +13,6 @@ pub enum InspectError {
     Read(#[from] NodeError),
     #[error(transparent)]
     Audit(#[from] AuditError),
-    #[error("{0}: stop the node first, since only a store at rest can be checked")]
-    Running(StorageError),
     #[error(transparent)]
     State(KvError),
     #[error("{0}. The node will rebuild it from the chain, at once if you remove its kv directory")]

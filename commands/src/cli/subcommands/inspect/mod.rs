@@ -66,7 +66,7 @@ pub enum Command {
         limit: usize,
     },
 
-    /// Check a stopped validator's stored chain from end to end
+    /// Check a validator's stored chain from end to end, whether or not it runs
     #[command(after_help = "Examples:
   rota inspect verify --home net/node0
   rota inspect verify --home net/node0 --shard 1 --json | jq .blocks")]
