@@ -29,6 +29,8 @@ pub enum Kind {
     Seal,
     /// Stands for a damaged record whose segment was pruned, so that its key still reads as damaged.
     Lost,
+    /// A record whose value is compressed.
+    Packed,
 }
 
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]

@@ -14,7 +14,7 @@ use crate::error::{Context, Result, StorageError};
 pub const NAME: &str = "manifest";
 /// Every version starts with this and its number, whatever follows.
 const MAGIC: [u8; 8] = *b"rotastor";
-/// Version 2 adds a kind of frame, parity and a second copy of the manifest to version 1. It keeps
+/// Version 2 adds two kinds of frame, parity and a second copy of the manifest to version 1. It keeps
 /// older releases from the engine's newer records.
 pub const VERSION: u32 = 2;
 

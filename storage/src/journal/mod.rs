@@ -6,6 +6,7 @@ pub mod frame;
 pub mod groups;
 pub mod location;
 pub mod manifest;
+mod packing;
 pub mod parity;
 mod reader;
 pub mod readers;

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::frame::{Codec, HEADER_BYTES, Kind};
 use super::groups::Groups;
 use super::location::{Keys, Location, SealId, segment_path};
+use super::packing::unpack;
 use super::parity::{self, SECTOR_BYTES};
 use super::scan;
 use crate::error::{Context, Result, StorageError};
@@ -140,14 +141,15 @@ impl Journal {
         }
         let codec = self.codec(at.segment);
         let (header, found) = codec.parse_head(&bytes, at.offset.into()).ok_or_else(damaged)?;
-        let value = header.head_len()..;
-        if header.kind != kind
-            || found != key
-            || !codec.value_is_intact(&header, &bytes[value.clone()])
-        {
+        if found != key || !codec.value_is_intact(&header, &bytes[header.head_len()..]) {
             return Err(damaged());
         }
-        Ok(Bytes::from(bytes).slice(value))
+        let value = Bytes::from(bytes).slice(header.head_len()..);
+        match header.kind {
+            Kind::Packed if kind == Kind::Record => unpack(&value).map(Bytes::from),
+            found => (found == kind).then_some(value),
+        }
+        .ok_or_else(damaged)
     }
 
     pub(super) fn open(&self, segment: u64) -> Result<File> {

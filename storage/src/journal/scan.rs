@@ -50,7 +50,7 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
         }
         scan.synced = scan.synced.max(header.synced);
         match header.kind {
-            Kind::Record | Kind::Lost => {
+            Kind::Record | Kind::Packed | Kind::Lost => {
                 scan.keys.insert(key, Location { segment, offset: scan.end, len });
                 records_end = end;
             }

@@ -1,5 +1,6 @@
 //! Appends to the last segment, and recovers it after a crash.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
@@ -11,6 +12,7 @@ use super::files::{random, sync_dir};
 use super::frame::{Codec, HEADER_BYTES, Kind};
 use super::groups::Groups;
 use super::location::{Keys, Location, SealId};
+use super::packing::pack;
 use super::parity::{GROUP_BYTES, ParityWriter};
 use super::reader::Journal;
 use crate::error::{Context, Result};
@@ -115,18 +117,21 @@ impl Segment {
 
     /// Writes `records` with one system call, and returns where they went.
     pub fn append(&mut self, kind: Kind, records: &[Record]) -> Result<Vec<Location>> {
-        let mut heads = Vec::with_capacity(records.len());
+        let mut parts = Vec::with_capacity(2 * records.len());
         let mut locations = Vec::with_capacity(records.len());
         let mut offset = self.end;
         for Record { key, value } in records {
-            let head = self.codec.head(kind, offset, self.synced, key, value);
+            let (kind, value) = match pack(value) {
+                Some(packed) => (Kind::Packed, Cow::Owned(packed)),
+                None => (kind, Cow::Borrowed(&value[..])),
+            };
+            let head = self.codec.head(kind, offset, self.synced, key, &value);
             let len = (head.len() + value.len()) as u32;
-            heads.push(head);
+            parts.extend([Cow::Owned(head), value]);
             locations.push(Location { segment: self.number, offset, len });
             offset += len;
         }
-        let parts = heads.iter().zip(records).flat_map(|(head, record)| [head, &record.value[..]]);
-        self.write(parts)?;
+        self.write(parts.iter().map(|part| &part[..]))?;
         self.unmarked = true;
         Ok(locations)
     }
@@ -240,7 +245,7 @@ impl Segment {
     }
 }
 
-/// The bytes that `record` takes in a segment.
+/// The most bytes that `record` takes in a segment.
 pub fn frame_len(record: &Record) -> usize {
     HEADER_BYTES + record.key.len() + record.value.len()
 }

@@ -115,7 +115,7 @@ fn a_failure_at_any_step_of_a_rollover_is_final_and_loses_nothing() {
         let dir = TempDir::new().unwrap();
         let store = DiskStore::create(dir.path()).unwrap().with_limits(SMALL);
         let mut model = Model::new();
-        append(&store, &mut model, &[record("full", [1; SMALL.bytes])]);
+        append(&store, &mut model, &[record("full", noise(0, SMALL.bytes))]);
         fs::create_dir_all(dir.path().join(obstacle)).unwrap();
         let error = typed(store.append(&[record("next", "")]));
         assert!(error.to_string().contains(obstacle), "{error}");

@@ -32,6 +32,13 @@ fn record(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Record {
     Record { key: key.as_ref().to_vec(), value: Bytes::copy_from_slice(value.as_ref()) }
 }
 
+/// Bytes that do not compress.
+fn noise(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes
+}
+
 fn append(store: &DiskStore, model: &mut Model, records: &[Record]) {
     store.append(records).unwrap();
     model.extend(records.iter().map(|record| (record.key.clone(), record.value.clone())));

@@ -35,7 +35,7 @@ fn chain(dir: &Path) -> DiskStore {
     let store = DiskStore::create(dir).unwrap().with_limits(SMALL);
     store.append(&[record("proof", "first")]).unwrap();
     for n in 0..11 {
-        store.append(&[record(block(n), [1; 1000]), record("vote", n.to_string())]).unwrap();
+        store.append(&[record(block(n), noise(0, 1000)), record("vote", n.to_string())]).unwrap();
     }
     assert_eq!(segments(dir), [1, 2, 3, 4, 5, 6]);
     store
@@ -127,7 +127,7 @@ fn a_copy_never_undoes_a_write_that_came_after_it_was_read() {
         let (active, copies) = (6, vec![record("proof", "first")]);
         store.append(&[record("proof", "second")]).unwrap();
         if seal {
-            store.append(&[record(block(20), [1; 2000]), record(block(21), "")]).unwrap();
+            store.append(&[record(block(20), noise(0, 2000)), record(block(21), "")]).unwrap();
         }
         assert_eq!(
             store.records.append_copies(active, Kind::Record, copies).unwrap(),
@@ -145,7 +145,7 @@ fn segments_full_of_permanent_records_do_not_block_pruning() {
     let proofs: Vec<_> = (0..12).map(|n| record([b'p', n], [n + 1; 500])).collect();
     append(&store, &mut model, &proofs);
     for n in 0..200 {
-        store.append(&[record(block(n), [1; 500])]).unwrap();
+        store.append(&[record(block(n), noise(0, 500))]).unwrap();
         store.prune(&is_block).unwrap();
         assert!(journal_bytes(dir.path()) < 6 * 12 * 500, "after {n} blocks");
     }
@@ -175,7 +175,7 @@ fn a_tree_from_after_pruning_is_not_believed_before_it() {
     store.prune(&|key| key < &block(4)[..]).unwrap();
     // The ranges of pruned segments are removed before another segment is added.
     let store = store.with_limits(SMALL);
-    store.append(&[record(block(20), [1; 2000]), record(block(21), "")]).unwrap();
+    store.append(&[record(block(20), noise(0, 2000)), record(block(21), "")]).unwrap();
     wait_for_index(&store);
     drop(store);
     assert!(!tree_entries(dir.path()).contains_key(&block(0)));
@@ -184,7 +184,7 @@ fn a_tree_from_after_pruning_is_not_believed_before_it() {
     copy_into(dir.path(), unpruned.path());
     let manifest = Manifest::read(dir.path()).unwrap().unwrap();
     Manifest { first: 1, ..manifest }.write(unpruned.path()).unwrap();
-    expected.extend([(block(20), vec![1; 2000].into()), (block(21), Bytes::new())]);
+    expected.extend([(block(20), noise(0, 2000).into()), (block(21), Bytes::new())]);
     super::index::assert_heals(unpruned.path(), &expected);
 }
 
@@ -205,7 +205,7 @@ fn a_damaged_record_that_is_needed_holds_up_no_pruning_and_never_reads_as_absent
     let store = DiskStore::open(dir.path()).unwrap().with_limits(SMALL);
     assert_damaged(&store, &kept);
     let holder = segments(dir.path())[0];
-    store.append(&[record(block(0), [1; 2000]), record(block(1), "")]).unwrap();
+    store.append(&[record(block(0), noise(0, 2000)), record(block(1), "")]).unwrap();
     store.prune(&|key| key != kept).unwrap();
     assert!(segments(dir.path())[0] > holder);
     assert_damaged(&store, &kept);

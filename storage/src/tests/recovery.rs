@@ -209,6 +209,18 @@ proptest! {
 }
 
 #[test]
+fn small_values_are_compressed_where_that_makes_them_shorter() {
+    for (value, shrinks) in [(vec![7; 900], true), (noise(0, 900), false), (vec![7; 20_000], false)]
+    {
+        let (dir, record) = (TempDir::new().unwrap(), record("k", value));
+        DiskStore::create(dir.path()).unwrap().append(std::slice::from_ref(&record)).unwrap();
+        let written = fs::read(segment(dir.path(), 1)).unwrap().len() - 2 * HEADER_BYTES;
+        assert!(if shrinks { written < 100 } else { written == frame_len(&record) });
+        assert_eq!(DiskStore::open(dir.path()).unwrap().get(b"k").unwrap(), Some(record.value));
+    }
+}
+
+#[test]
 fn zeros_are_laid_ahead_of_small_syncs_but_not_of_large_ones() {
     for (value_bytes, zeros) in [(100, true), (1 << 20, false)] {
         let dir = TempDir::new().unwrap();

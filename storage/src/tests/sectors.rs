@@ -7,12 +7,6 @@ use crate::journal::parity::{GROUP_BYTES, SECTOR_BYTES};
 
 const LIMITS: Limits = Limits { bytes: GROUP_BYTES + 2 * SECTOR_BYTES, keys: 1000 };
 
-fn noise(seed: usize, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
-    bytes
-}
-
 /// An open store with a sealed segment of two groups. Its last sync holds only the latest vote.
 fn running() -> (TempDir, DiskStore, Model) {
     let (dir, mut model) = (TempDir::new().unwrap(), Model::new());
@@ -160,7 +154,9 @@ fn a_busy_writer_never_looks_damaged_to_a_reader_beside_it() {
                 .for_each(|_| DiskStore::open_beside_writer(dir.path()).unwrap().verify().unwrap())
         });
         for n in (0usize..).take_while(|_| !reader.is_finished()) {
-            store.append(&[record(n.to_be_bytes(), [1; 500]), record("vote", [2; 99])]).unwrap();
+            store
+                .append(&[record(n.to_be_bytes(), noise(0, 500)), record("vote", [2; 99])])
+                .unwrap();
             store.sync().unwrap();
             store.prune(&|key| key != b"vote").unwrap();
         }
