@@ -47,11 +47,10 @@ fn write(
     retain: Option<u64>,
 ) -> Result<(), BoxError> {
     let store = &DiskStore::create(dir)?;
-    // Like the engine's own, the small records compress by about a quarter. The batches do not.
-    let (mut small, mut large) = (vec![0; 300], vec![0; bytes]);
-    let mut noise = blake3::Hasher::new().finalize_xof();
-    [&mut small[..220], &mut large].into_iter().for_each(|bytes| noise.fill(bytes));
-    let (small, large) = (Bytes::from(small), Bytes::from(large));
+    // A batch that does not compress.
+    let mut large = vec![0; bytes];
+    blake3::Hasher::new().finalize_xof().fill(&mut large);
+    let (small, large) = (Bytes::from(vec![1; 300]), Bytes::from(large));
     let mut times = Vec::new();
     let start = Instant::now();
     std::thread::scope(|scope| {

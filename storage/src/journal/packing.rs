@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-/// Shorter values gain nothing. Longer ones are payload, which is not worth the time.
-const PACKED_BYTES: RangeInclusive<usize> = 64..=16 << 10;
+/// Shorter values gain too little to be worth the time, and longer ones are payload.
+const PACKED_BYTES: RangeInclusive<usize> = 512..=16 << 10;
 
 /// The length of `value` and its LZ4 block, if those are shorter than it is.
 pub fn pack(value: &[u8]) -> Option<Vec<u8>> {
