@@ -8,58 +8,49 @@ use super::parity::{self, GROUP_BYTES, ParityWriter, SECTOR_BYTES, Slot};
 use super::reader::Journal;
 use crate::error::{Context, Result};
 
+/// What an unreadable sector reads as. Zeros would pass for a part that was never written.
+const GARBAGE: u8 = 0xa5;
+
 #[derive(Default)]
 pub struct Group {
     pub bytes: Vec<u8>,
     slot: Option<Slot>,
-    /// The sectors that are right here and wrong on the disk.
-    restored: Vec<usize>,
-    /// Those that the system could not read, and why. They are zeros here unless they are restored.
-    unreadable: Vec<(usize, io::Error)>,
+    /// The sector that is right here and wrong on the disk.
+    restored: Option<usize>,
+    /// Those that the system could not read.
+    unreadable: Vec<usize>,
 }
 
 impl Group {
-    /// `read` fills a buffer from an offset in the group, or tells how far it got before the end.
-    fn read(read: impl Fn(&mut [u8], usize) -> io::Result<usize>, slot: Option<Slot>) -> Self {
-        let mut group = Self { bytes: vec![0; GROUP_BYTES], ..Self::default() };
-        let len = read(&mut group.bytes, 0).unwrap_or_else(|_| {
-            let sectors = group.bytes.chunks_mut(SECTOR_BYTES).enumerate();
-            let read = sectors.map(|(sector, bytes)| {
-                read(bytes, sector * SECTOR_BYTES).unwrap_or_else(|error| {
-                    bytes.fill(0);
-                    group.unreadable.push((sector, error));
-                    SECTOR_BYTES
-                })
-            });
-            read.sum()
-        });
-        group.bytes.truncate(len.max(slot.as_ref().map_or(0, |slot| slot.len)));
+    /// The file holds `len` bytes of the group, and `read` fills a buffer from an offset in those.
+    fn read(
+        read: impl Fn(&mut [u8], usize) -> io::Result<()>,
+        len: usize,
+        slot: Option<Slot>,
+    ) -> Self {
+        let mut group = Self { bytes: vec![0; len], ..Self::default() };
+        if read(&mut group.bytes, 0).is_err() {
+            for (sector, bytes) in group.bytes.chunks_mut(SECTOR_BYTES).enumerate() {
+                if read(bytes, sector * SECTOR_BYTES).is_err() {
+                    bytes.fill(GARBAGE);
+                    group.unreadable.push(sector);
+                }
+            }
+        }
         if let Some(slot) = &slot {
-            let is_whole = slot.matches(&group.bytes) || {
-                group.restored.extend(slot.restore(&mut group.bytes));
-                !group.restored.is_empty()
-            };
-            // What is missing may have been zeros, and then no sector seems wrong.
-            let missing = (len < slot.len).then_some(len / SECTOR_BYTES);
-            let missing = missing.into_iter().flat_map(|first| first..);
-            let covered = |sector: &usize| is_whole && sector * SECTOR_BYTES < slot.len;
-            let unreadable = group.unreadable.iter().map(|(sector, _)| *sector);
-            group.restored.extend(unreadable.filter(covered).chain(missing.take_while(covered)));
-            group.restored.sort_unstable();
-            group.restored.dedup();
+            group.bytes.resize(len.max(slot.len), GARBAGE);
+            if !slot.matches(&group.bytes) {
+                group.restored = slot.restore(&mut group.bytes);
+            }
         }
         Self { slot, ..group }
-    }
-
-    fn is_lost(&self, sector: usize) -> bool {
-        !self.restored.contains(&sector)
     }
 
     /// Its first `len` bytes, if they are sound as far as anything shows and its slot is not theirs.
     fn without_parity(&self, len: usize) -> Option<&[u8]> {
         let bytes = self.bytes.get(..len)?;
         let is_sound = self.slot.as_ref().is_none_or(|slot| slot.matches(&self.bytes))
-            && !self.unreadable.iter().any(|(sector, _)| self.is_lost(*sector));
+            && self.unreadable.iter().all(|sector| self.restored == Some(*sector));
         (is_sound && self.slot != Some(Slot::of(bytes))).then_some(bytes)
     }
 }
@@ -75,15 +66,12 @@ pub struct Groups<'a> {
     held: Option<(usize, Group)>,
     /// Where reading ends, if that is before the end of the file.
     pub limit: u64,
-    /// The offsets of the sectors that read as zeros because the system failed, and why it did.
-    pub lost: Vec<(u64, io::Error)>,
 }
 
 impl<'a> Groups<'a> {
     pub fn open(journal: &'a Journal, segment: u64) -> Result<Self> {
         let (file, parity) = (journal.open(segment)?, File::open(journal.parity(segment)).ok());
-        let (position, held, lost) = Default::default();
-        Ok(Self { journal, segment, file, parity, position, held, limit: u64::MAX, lost })
+        Ok(Self { journal, segment, file, parity, position: 0, held: None, limit: u64::MAX })
     }
 
     /// How much of the segment its parity shows to have been synced.
@@ -92,18 +80,20 @@ impl<'a> Groups<'a> {
         self.parity.as_ref().map_or(0, |file| parity::synced(file, codec))
     }
 
-    pub fn group(&self, number: usize) -> Group {
+    pub fn group(&self, number: usize) -> Result<Group> {
         // The slot comes first, since a writer may be adding to both.
         let codec = self.journal.codec(self.segment);
         let slot = self.parity.as_ref().and_then(|file| Slot::read(file, codec, number));
-        let read = |bytes: &mut [u8], at| fill(&self.file, bytes, number * GROUP_BYTES + at);
-        Group::read(read, slot)
+        let (start, path) = (number * GROUP_BYTES, self.journal.path(self.segment));
+        let len = (self.file.metadata().on("read", &path)?.len() as usize).saturating_sub(start);
+        let read = |bytes: &mut [u8], at| fill(&self.file, bytes, start + at).map(drop);
+        Ok(Group::read(read, len.min(GROUP_BYTES), slot))
     }
 
-    /// Writes a group's restored sectors back, and its slot anew if that is wrong, missing or behind.
+    /// Writes a group's restored sector back, and its slot anew if that is wrong, missing or behind.
     /// The segment is synced up to `synced`, and nothing may be appended to it meanwhile.
     pub fn heal(&self, number: usize, synced: usize) -> Result<()> {
-        let (group, start) = (self.group(number), number * GROUP_BYTES);
+        let (group, start) = (self.group(number)?, number * GROUP_BYTES);
         self.write_back(number, &group)?;
         let len = synced.saturating_sub(start).min(GROUP_BYTES);
         if let Some(bytes) = group.without_parity(len).filter(|_| len > 0) {
@@ -118,7 +108,7 @@ impl<'a> Groups<'a> {
 
     pub fn write_back(&self, number: usize, group: &Group) -> Result<()> {
         let path = self.journal.path(self.segment);
-        for sector in &group.restored {
+        if let Some(sector) = group.restored {
             let offset = (number * GROUP_BYTES + sector * SECTOR_BYTES) as u64;
             let file = File::options().write(true).open(&path).on("open", &path)?;
             let covered = number * GROUP_BYTES + group.slot.as_ref().map_or(0, |slot| slot.len);
@@ -137,18 +127,13 @@ impl<'a> Groups<'a> {
         Ok(())
     }
 
-    fn load(&mut self, number: usize) -> Group {
-        let mut group = self.group(number);
-        let offset = |sector| (number * GROUP_BYTES + sector * SECTOR_BYTES) as u64;
-        if let Some(sector) = group.restored.first() {
-            self.journal.note_damage(self.segment, offset(*sector));
+    fn load(&self, number: usize) -> io::Result<Group> {
+        let group = self.group(number).map_err(io::Error::other)?;
+        if let Some(sector) = group.restored {
+            let offset = number * GROUP_BYTES + sector * SECTOR_BYTES;
+            self.journal.note_damage(self.segment, offset as u64);
         }
-        for (sector, error) in std::mem::take(&mut group.unreadable) {
-            if group.is_lost(sector) && self.lost.iter().all(|(at, _)| *at != offset(sector)) {
-                self.lost.push((offset(sector), error));
-            }
-        }
-        group
+        Ok(group)
     }
 }
 
@@ -157,7 +142,7 @@ impl Read for Groups<'_> {
         let (number, at) =
             (self.position as usize / GROUP_BYTES, self.position as usize % GROUP_BYTES);
         let held = self.held.take().filter(|(held, _)| *held == number);
-        let group = held.map_or_else(|| self.load(number), |(_, group)| group);
+        let group = held.map_or_else(|| self.load(number), |(_, group)| Ok(group))?;
         let rest = group.bytes.get(at..).unwrap_or_default();
         let len = rest.take(self.limit.saturating_sub(self.position)).read(buffer)?;
         self.position += len as u64;
@@ -198,9 +183,9 @@ mod tests {
             if bad.iter().any(|sector| (at..at + bytes.len()).contains(&(sector * SECTOR_BYTES))) {
                 return Err(io::Error::other("a bad sector"));
             }
-            written.get(at..).unwrap_or_default().read(bytes)
+            (&written[at..]).read_exact(bytes)
         };
-        Group::read(read, Some(Slot::of(written)))
+        Group::read(read, written.len(), Some(Slot::of(written)))
     }
 
     #[test]
@@ -209,9 +194,9 @@ mod tests {
         blake3::Hasher::new().finalize_xof().fill(&mut written[SECTOR_BYTES..]);
         for sector in 0..4 {
             let group = read(&written, &[sector]);
-            assert!(group.bytes.starts_with(&written) && group.restored == [sector]);
+            assert!(group.bytes.starts_with(&written) && group.restored == Some(sector));
         }
         let group = read(&written, &[1, 2]);
-        assert!(group.restored.is_empty() && group.without_parity(written.len()).is_none());
+        assert!(group.restored.is_none() && group.without_parity(written.len()).is_none());
     }
 }

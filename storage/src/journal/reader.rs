@@ -8,18 +8,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use rota_engine::{Record, first_record};
 
 use super::frame::{Codec, HEADER_BYTES, Kind};
 use super::groups::Groups;
 use super::location::{Keys, Location, SealId, segment_path};
 use super::packing::unpack;
-use super::parity::{self, SECTOR_BYTES};
-use super::scan;
+use super::{boot, parity, scan};
 use crate::error::{Context, Result, StorageError};
 
 const SEAL_BYTES: u32 = (HEADER_BYTES + size_of::<SealId>()) as u32;
 /// How many restored sectors are noted at a time. The scrub finds any others.
 const NOTED_SECTORS: usize = 1024;
+
+/// What stands for the voting record in a frame of the kind [`Kind::Lost`].
+pub(super) fn lost_vote() -> Record {
+    Record { value: Bytes::new(), ..first_record() }
+}
 
 /// Reads segments. It shares no lock with the writer, so a read never waits for a sync.
 #[derive(Clone)]
@@ -82,11 +87,19 @@ impl Journal {
         if scan.sealed { Ok(scan.keys) } else { Err(self.damaged(segment, scan.end)) }
     }
 
-    /// Reads the last segment.
+    /// Reads the last segment. After a power cut nothing vouches for its last sync, so a garbled tail
+    /// may have been synced. The voting record then reads as damaged, and not as an earlier one (S6).
     pub fn scan(&self, segment: u64) -> Result<scan::Scan> {
         let groups = Groups::open(self, segment)?;
         let synced = groups.synced();
-        self.read_through(groups, segment, synced)
+        let mut scan = self.read_through(groups, segment, synced)?;
+        scan.garbled &= !boot::is_same(&self.dir);
+        if scan.garbled {
+            let key = lost_vote().key;
+            let len = (HEADER_BYTES + key.len()) as u32;
+            scan.keys.insert(key, Location { segment, offset: scan.end, len });
+        }
+        Ok(scan)
     }
 
     /// Reads as much of it as is synced by now, while a writer adds to it.
@@ -97,20 +110,10 @@ impl Journal {
         self.read_through(groups, segment, 0)
     }
 
-    fn read_through(&self, mut groups: Groups, segment: u64, synced: u32) -> Result<scan::Scan> {
-        let path = self.path(segment);
-        let scan =
-            scan::scan(&mut groups, self.codec(segment), segment, synced).on("read", &path)?;
-        // A sector that cannot be read may hold more frames, unless zeros come between.
-        let end = u64::from(scan.end);
-        let may_hold_frames = |offset: u64| {
-            offset + SECTOR_BYTES as u64 > end && (scan.torn || offset < end + HEADER_BYTES as u64)
-        };
-        match groups.lost.into_iter().find(|(offset, _)| may_hold_frames(*offset)) {
-            Some((_, error)) => Err(error).on("read", &path),
-            None if scan.damaged() => Err(self.damaged(segment, scan.end)),
-            None => Ok(scan),
-        }
+    fn read_through(&self, groups: Groups, segment: u64, synced: u32) -> Result<scan::Scan> {
+        let scan = scan::scan(groups, self.codec(segment), segment, synced)
+            .on("read", &self.path(segment))?;
+        if scan.damaged() { Err(self.damaged(segment, scan.end)) } else { Ok(scan) }
     }
 
     /// Only a frame that fails as it is on the disk is read through the parity.

@@ -14,7 +14,7 @@ use super::groups::Groups;
 use super::location::{Keys, Location, SealId};
 use super::packing::pack;
 use super::parity::{GROUP_BYTES, ParityWriter};
-use super::reader::Journal;
+use super::reader::{Journal, lost_vote};
 use crate::error::{Context, Result};
 
 /// A sync that grows the file also commits the filesystem's own journal. Small syncs avoid that by
@@ -69,14 +69,14 @@ impl Segment {
         let groups = Groups::open(journal, number)?;
         for (_, offset) in journal.take_damage() {
             let group = offset as usize / GROUP_BYTES;
-            groups.write_back(group, &groups.group(group))?;
+            groups.write_back(group, &groups.group(group)?)?;
         }
         // The parity goes on from the last group that has any.
         let (synced, end) = (scan.synced as usize, scan.end as usize);
         let first = (groups.synced().min(scan.end) as usize).saturating_sub(1) / GROUP_BYTES;
         let mut segment = Self::new(journal, number, file, first)?;
         for start in (first * GROUP_BYTES..end).step_by(GROUP_BYTES) {
-            let group = groups.group(start / GROUP_BYTES).bytes;
+            let group = groups.group(start / GROUP_BYTES)?.bytes;
             let bytes = &group[..group.len().min(end - start)];
             // After a failed sync, Linux goes on showing pages that it never wrote and will not try
             // again. Writing them anew is the only way to know that the sync below covers them.
@@ -84,13 +84,16 @@ impl Segment {
             segment.file.write_all_at(unsynced, synced.max(start) as u64).on("write", &path)?;
             segment.parity.add(bytes);
         }
-        segment.end = scan.end;
+        segment.file.seek(SeekFrom::Start(scan.end.into())).on("seek in", &path)?;
+        (segment.end, segment.unmarked) = (scan.end, scan.unconfirmed);
+        if scan.garbled {
+            // Before the tail goes, so that a crash leaves the one or the other.
+            segment.append(Kind::Lost, &[lost_vote()])?;
+        }
         segment.sync_data()?;
         // The parity must not vouch for a seal that is dropped, as it is if the manifest never came
         // to name the next segment.
         segment.parity.settle()?;
-        segment.file.seek(SeekFrom::Start(scan.end.into())).on("seek in", &path)?;
-        segment.unmarked = scan.unconfirmed;
         segment.finish()?;
         // The last process may have died between renaming the manifest and syncing that.
         sync_dir(&journal.dir)?;

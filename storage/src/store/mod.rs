@@ -20,12 +20,12 @@ use crate::chunks::Chunks;
 use crate::error::{Context, Result, StorageError};
 use crate::index::Index;
 use crate::index::indexer::Indexer;
-use crate::journal::Journal;
 use crate::journal::directory::{self, Lock};
 use crate::journal::frame::Kind;
 use crate::journal::manifest::{Manifest, VERSION};
 use crate::journal::readers::Readers;
 use crate::journal::writer::Segment;
+use crate::journal::{Journal, boot};
 use crate::private::create_private_dir;
 
 /// A [`Store`] in a directory of its own. Dropping it syncs it and frees the directory.
@@ -139,6 +139,7 @@ impl DiskStore {
             // A crash may have come between pruning a segment and removing its file.
             directory::remove_segments(dir, manifest.first)?;
             Readers::create(dir)?;
+            boot::note(dir)?;
             chunks.recover()?;
             if manifest.version < VERSION {
                 manifest.version = VERSION;

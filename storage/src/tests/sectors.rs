@@ -129,6 +129,33 @@ fn parity_that_a_power_cut_left_behind_restores_what_it_covers_and_is_brought_up
 }
 
 #[test]
+fn after_a_power_cut_a_garbled_tail_loses_the_voting_record_and_a_torn_one_does_not() {
+    let (dir, store, _) = running();
+    let vote = |view| Record { value: noise(view, 2000).into(), ..rota_engine::first_record() };
+    store.append(&[vote(1)]).and_then(|()| store.sync()).unwrap();
+    let stale = fs::read(parity(dir.path(), 2)).unwrap();
+    let start = store.records.write(|writer| Ok(writer.end as usize)).unwrap();
+    store.append(&[vote(2)]).and_then(|()| store.sync()).unwrap();
+    let (key, atom) = (vote(0).key, (start + 100).next_multiple_of(512));
+    let torn = [(atom, vec![0; 512]), (start, vec![0; atom - start])];
+    let garbled = [(atom, vec![1; 512]), (start + 9, vec![0xff]), (atom, vec![0; 9])];
+    for (n, (offset, bytes)) in torn.iter().chain(&garbled).enumerate() {
+        let image = copy(dir.path());
+        fs::write(parity(image.path(), 2), &stale).unwrap();
+        fs::write(image.path().join("boot"), "an earlier one").unwrap();
+        overwrite(&segment(image.path(), 2), *offset, bytes);
+        for open in [DiskStore::open_read_only, DiskStore::open, DiskStore::open] {
+            let store = open(image.path()).unwrap();
+            if n < torn.len() {
+                assert_eq!(store.get(&key).unwrap(), Some(vote(1).value));
+            } else {
+                assert_damaged(&store, &key);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_reader_beside_the_writer_sees_what_was_synced_and_puts_off_pruning() {
     let (dir, store, model) = running();
     let snapshot = rota_engine::Height(1);
