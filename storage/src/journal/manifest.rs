@@ -57,8 +57,13 @@ impl Manifest {
         {
             return Err(StorageError::NewerFormat { dir: dir.into(), found, supported: VERSION });
         }
+        let is_padding = |rest: &[u8]| rest.iter().all(|byte| *byte == 0);
         match Fields::deserialize(&mut &bytes[..]) {
-            Ok((_, manifest, _)) if bytes.starts_with(&manifest.encode()) => Ok(manifest),
+            Ok((_, manifest, _))
+                if bytes.strip_prefix(&manifest.encode()[..]).is_some_and(is_padding) =>
+            {
+                Ok(manifest)
+            }
             _ => Err(StorageError::Damaged { file: dir.join(NAME), offset: 0 }),
         }
     }
