@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rota::inspect::SignedViews;
-use rota::{DataDir, DiskStore, ValidatorIndex};
+use rota::{DataDir, DiskStore, StorageError, ValidatorIndex};
 use rota_integration_tests::{Client, Load, Node, wait_for, wait_until};
 
 use crate::ROTA;
@@ -115,9 +115,9 @@ fn damage(file: &Path, start: usize, manner: usize) {
     fs::write(file, bytes).unwrap();
 }
 
-fn signed_views(node: &Node) -> SignedViews {
+fn signed_views(node: &Node, open: fn(&Path) -> Result<DiskStore, StorageError>) -> SignedViews {
     let shard = node.shard();
-    let store = DiskStore::open_read_only(&DataDir::store_path(&shard.data)).unwrap();
+    let store = open(&DataDir::store_path(&shard.data)).unwrap();
     SignedViews::in_store(store, &shard.committee, ValidatorIndex(0)).unwrap()
 }
 
@@ -136,7 +136,9 @@ fn a_killed_node_loses_nothing_with_any_one_sector_of_its_data() {
     node.start();
     node.client().put("account", VALUE);
     node.kill();
-    let (whole, signed) = (files(&node.shard().data), signed_views(node));
+    // This leaves out a sync that the kill cut off, whose signatures nobody has seen (S5).
+    let signed = signed_views(node, DiskStore::open_beside_writer);
+    let whole = files(&node.shard().data);
     let cases = whole.iter().flat_map(|(file, bytes)| sectors(bytes).map(move |at| (file, at)));
     for (manner, (file, start)) in cases.enumerate() {
         node.wipe();
@@ -146,7 +148,8 @@ fn a_killed_node_loses_nothing_with_any_one_sector_of_its_data() {
         }
         println!("{file:?} at {start}, in manner {}", manner % 3);
         damage(file, start, manner);
-        assert_eq!(signed_views(node), signed);
+        let kept = signed_views(node, DiskStore::open_read_only);
+        assert_eq!(kept.join(signed), kept);
         node.start();
         assert_eq!(read(&node.client()), VALUE);
         node.client().put("after", b"the damage");
