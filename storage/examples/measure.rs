@@ -47,7 +47,10 @@ fn write(
     retain: Option<u64>,
 ) -> Result<(), BoxError> {
     let store = &DiskStore::create(dir)?;
-    let (small, large) = (Bytes::from(vec![1; 300]), Bytes::from(vec![2; bytes]));
+    // A batch that does not compress.
+    let mut large = vec![0; bytes];
+    blake3::Hasher::new().finalize_xof().fill(&mut large);
+    let (small, large) = (Bytes::from(vec![1; 300]), Bytes::from(large));
     let mut times = Vec::new();
     let start = Instant::now();
     std::thread::scope(|scope| {

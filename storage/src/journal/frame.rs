@@ -29,6 +29,8 @@ pub enum Kind {
     Seal,
     /// Stands for a damaged record whose segment was pruned, so that its key still reads as damaged.
     Lost,
+    /// A record whose value is compressed.
+    Packed,
 }
 
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
@@ -87,6 +89,10 @@ impl Codec {
         let intact = header.value_len as usize <= MAX_VALUE_BYTES
             && stated == checksum(&self.0, &[fields, key]);
         intact.then_some((header, key))
+    }
+
+    pub fn checksum(&self, parts: &[&[u8]]) -> Checksum {
+        checksum(&self.0, parts)
     }
 
     pub fn value_is_intact(&self, header: &Header, value: &[u8]) -> bool {

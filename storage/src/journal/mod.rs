@@ -1,11 +1,16 @@
 //! The journal, which alone is the truth: numbered segments of checksummed frames.
 
+pub mod boot;
 pub mod directory;
 pub mod files;
 pub mod frame;
+pub mod groups;
 pub mod location;
 pub mod manifest;
+mod packing;
+pub mod parity;
 mod reader;
+pub mod readers;
 pub mod scan;
 pub mod writer;
 

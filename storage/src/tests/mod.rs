@@ -6,6 +6,7 @@ mod index;
 mod model;
 mod prune;
 mod recovery;
+mod sectors;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -29,6 +30,13 @@ fn everything() -> std::ops::RangeInclusive<&'static [u8]> {
 
 fn record(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Record {
     Record { key: key.as_ref().to_vec(), value: Bytes::copy_from_slice(value.as_ref()) }
+}
+
+/// Bytes that do not compress.
+fn noise(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut bytes);
+    bytes
 }
 
 fn append(store: &DiskStore, model: &mut Model, records: &[Record]) {
@@ -105,6 +113,12 @@ fn edit(file: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     let mut bytes = fs::read(file).unwrap();
     change(&mut bytes);
     fs::write(file, bytes).unwrap();
+}
+
+/// Changes a segment that has no parity to undo that, as in format 1 or just after a power cut.
+fn spoil(segment: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    fs::remove_file(segment.with_extension("parity")).ok();
+    edit(segment, change);
 }
 
 /// Every file under `dir`, with its bytes.
