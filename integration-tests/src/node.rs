@@ -21,7 +21,8 @@ pub struct Node {
     pub launcher: Vec<String>,
     /// Further arguments for `rota run`.
     pub flags: Vec<&'static str>,
-    binary: PathBuf,
+    /// The `rota` that it runs from its next start.
+    pub binary: PathBuf,
     child: Option<Child>,
     /// One for each time that it was started.
     logs: Vec<PathBuf>,

@@ -1,8 +1,9 @@
 //! Nodes that stop, and what they have when they are back.
 
-use std::thread;
+use std::time::Duration;
+use std::{fs, thread};
 
-use rota_integration_tests::{Load, wait_until};
+use rota_integration_tests::{Load, Setup, wait_until};
 
 use crate::ROTA;
 
@@ -72,4 +73,63 @@ fn a_second_process_on_the_same_directory_is_refused() {
     cluster[0].stop();
     second.start();
     assert_eq!(second.client().get("owner").unwrap(), b"first");
+}
+
+#[test]
+fn nobody_waits_for_a_validator_that_has_stopped_cleanly() {
+    let mut cluster = ROTA.quiet_cluster(4);
+    // So long that the test would end first.
+    cluster.configure(|spec| {
+        spec.timing.view_timeout = Duration::from_secs(600);
+        spec.timing.max_view_timeout = spec.timing.view_timeout;
+    });
+    cluster.start_healthy();
+    for stopped in 0..4 {
+        let witness = (stopped + 1) % 4;
+        let (client, load) = (cluster[witness].client(), Load::start(cluster.clients([witness])));
+        load.wait_for_writes(3);
+        cluster[stopped].stop();
+        wait_until("the suspension", || client.suspended() == [stopped]);
+        cluster[stopped].start();
+        wait_until("the return", || client.suspended().is_empty());
+        load.finish().assert_kept_by(&cluster[stopped].client());
+    }
+    cluster[0].wait_for_event("view_timed_out", "leader_stopped");
+    cluster.assert_agreement();
+}
+
+#[test]
+#[ignore = "needs the binary of release 0.1.0, named by ROTA_PREVIOUS"]
+fn a_committee_of_the_first_release_is_upgraded_node_by_node_under_load_and_loses_nothing() {
+    let previous = std::env::var("ROTA_PREVIOUS").expect("the path of that binary");
+    let mut cluster = Setup(previous.leak()).cluster(4);
+    cluster.start(0..4);
+    let load = Load::start(cluster.clients(0..4));
+    load.wait_for_writes(20);
+    for index in 0..4 {
+        // A kill leaves votes and blocks of the old format undecided.
+        if index % 2 == 0 { cluster[index].kill() } else { cluster[index].stop() }
+        cluster[index].binary = ROTA.0.into();
+        let file = cluster[index].home.join("node.toml");
+        let settings = fs::read_to_string(&file).unwrap().replace("[http]\n", "[http]\nopen = true\n");
+        fs::write(file, settings).unwrap();
+        cluster[index].start();
+        if index < 3 {
+            cluster[index].wait_for_event("peer_refused", "it speaks wire version 1");
+            cluster[3].wait_for_event("peer_refused", "upgrade this node");
+        }
+        // Two of each version make no quorum.
+        if index != 1 {
+            cluster[if index == 0 { 3 } else { 0 }].client().put("upgraded", &[index as u8]);
+        }
+    }
+    load.wait_for_writes(20);
+    let writes = load.finish();
+    for (node, client) in cluster.nodes.iter().zip(cluster.running()) {
+        writes.assert_kept_by(&client);
+        assert!(node.events_ever("equivocation").is_empty());
+        assert!(node.events_ever("unknown_signature").is_empty());
+    }
+    cluster.assert_agreement();
+    cluster[0].rota(&["inspect", "verify"]);
 }
