@@ -8,11 +8,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::context::Context;
+use super::policy::Policy;
 use crate::chain::BlockSummary;
 use crate::primitives::{BoxError, Digest, Height, Transaction};
 use crate::types::Batch;
 
 /// The replicated state machine. It runs on a thread of its own, so it never delays a vote.
+///
+/// That thread has entered the node's tokio runtime, as has the one that runs an [`Export`]. So
+/// `Handle::current().block_on(..)` awaits a database of the application's own.
 ///
 /// ```
 /// use rota_engine::*;
@@ -76,9 +80,15 @@ pub trait Application: Send + 'static {
         Ok(())
     }
 
-    /// A check of each transaction that is submitted to this node. The engine asks for it once.
+    /// A check of each transaction that is submitted or forwarded to this node. The engine asks for it once.
     /// It only spares the chain work: a faulty validator can get anything ordered all the same.
     fn gate(&self) -> Option<Gate> {
+        None
+    }
+
+    /// Ids, ranks and costs for its transactions. The engine asks once. All nodes of a chain should
+    /// agree in having a policy: those that differ do not forward transactions to each other.
+    fn policy(&self) -> Option<Arc<dyn Policy>> {
         None
     }
 
@@ -89,7 +99,8 @@ pub trait Application: Send + 'static {
     }
 }
 
-/// Lets a transaction in, or gives the submitter a reason. It runs on the submitter's task.
+/// Lets a transaction in, or gives the submitter a reason. It runs on the submitter's task, or on a
+/// blocking thread for what a peer has forwarded. A panic counts as a refusal.
 pub type Gate = Arc<dyn Fn(Transaction<'_>) -> Result<(), String> + Send + Sync>;
 
 /// Writes out a frozen state. It runs on another thread, while later blocks are applied.
@@ -156,8 +167,9 @@ pub struct CommittedBlock {
     pub summary: BlockSummary,
     /// The transactions, by the validator that took them.
     pub batches: Vec<Arc<Batch>>,
-    /// The places of the transactions that were submitted through this node: only they need
-    /// replies. It differs between nodes, so it must not affect the state.
+    /// The places of the transactions that need replies: those that this node took, those of a validator
+    /// to which it has forwarded some, and all under a [`Policy`]. It differs between nodes, so it must
+    /// not affect the state.
     pub local: Range<usize>,
 }
 

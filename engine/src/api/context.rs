@@ -22,6 +22,8 @@ pub struct Context<'a> {
     committee: &'a Committee,
     is_named: bool,
     pub(crate) late_evidence: Option<(Committee, Evidence)>,
+    /// What was last named through it.
+    pub(crate) named: Option<Committee>,
     /// Stores the next committee, and tells whether it could.
     keep: Option<&'a mut dyn FnMut(CommitteeSpec) -> bool>,
 }
@@ -40,7 +42,7 @@ pub enum NamingError {
 impl<'a> Context<'a> {
     /// One that belongs to no node, for testing an application.
     pub fn detached(committee: &'a Committee) -> Self {
-        Self { committee, is_named: false, late_evidence: None, keep: None }
+        Self { committee, is_named: false, late_evidence: None, named: None, keep: None }
     }
 
     pub(crate) fn new(
@@ -48,7 +50,7 @@ impl<'a> Context<'a> {
         is_named: bool,
         keep: &'a mut dyn FnMut(CommitteeSpec) -> bool,
     ) -> Self {
-        Self { committee, is_named, late_evidence: None, keep: Some(keep) }
+        Self { committee, is_named, late_evidence: None, named: None, keep: Some(keep) }
     }
 
     /// The committee that committed the block. Only what its id covers is the same on every node:
@@ -89,7 +91,7 @@ impl<'a> Context<'a> {
         if self.is_named {
             return Err(NamingError::AlreadyNamed);
         }
-        self.committee.successor(spec.clone())?;
+        self.named = Some(self.committee.successor(spec.clone())?);
         self.is_named = true;
         let is_kept = self.keep.as_mut().is_none_or(|keep| keep(spec));
         assert!(is_kept, "the store failed to keep the next committee");

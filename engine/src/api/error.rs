@@ -7,6 +7,9 @@ use crate::chain::ForeignCommittee;
 use crate::primitives::{BoxError, Digest, Height};
 
 /// Why a submission has no receipt.
+///
+/// A follower passes on a validator's refusal, and cannot check it. Under a [`Policy`](crate::Policy) an
+/// error speaks of this node's copy of a transaction: another node may have been given one too.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SubmitError {
     /// Nothing was ordered.
@@ -31,16 +34,17 @@ pub enum SubmitError {
     /// Nothing was ordered. It may succeed later.
     #[error("the queue of transactions is full")]
     QueueFull,
-    /// Nothing was ordered.
+    /// Nothing was ordered. Under a policy this also tells that one transaction was dropped after it
+    /// had been accepted: the others go on, and `reason` says if a validator may still order it.
     #[error("transaction {place} was refused: {reason}")]
     Refused {
         /// Its place in the submission.
         place: usize,
-        /// What the application's gate said.
+        /// What the application said, or why the queue dropped it.
         reason: String,
     },
     /// Nothing was ordered.
-    #[error("this node only follows the chain: submit to a validator")]
+    #[error("this node only follows the chain, and no validator took the submission from it")]
     NotAValidator,
     /// Some or all of it was not ordered, and never will be (E5).
     #[error(
@@ -48,7 +52,10 @@ pub enum SubmitError {
     )]
     NotOrdered,
     /// It may have been ordered, or may still be.
-    #[error("the node caught up from a snapshot, so the outcome is not known")]
+    #[error(
+        "the outcome is not known: the node caught up from a snapshot, or the validator to which it \
+         forwarded the submission did not account for it"
+    )]
     Skipped,
     /// Some or all of it was not ordered, and never will be.
     #[error("another process with this validator's key took the place of the submission")]

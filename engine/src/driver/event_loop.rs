@@ -9,22 +9,23 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, wat
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::in_runtime::InRuntime;
 use super::lanes;
 use super::log::Log;
 use super::parts::{Parts, Signing};
-use super::queue_space::Reservation;
+use super::ticket::{Submission, Waiting};
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use crate::api::{
     Application, AsyncSigner, Event, Lane, Network, NodeError, PendingChange, Receipt, SignError,
-    Status, Store, SubmitError, Topic,
+    Status, Store, SubmitError, Topic, TransactionStatus,
 };
 use crate::archive::Archive;
 use crate::chain::Lineage;
 use crate::committee::Committee;
 use crate::crypto::Scheme;
-use crate::executor::Executor;
-use crate::io::{COUNT_INTERVAL, Input, Now, Output, Ticket};
-use crate::primitives::{PublicKey, Timestamp, Transactions};
+use crate::executor::{Executor, Screen, Watched};
+use crate::io::{COUNT_INTERVAL, Input, Intake, Now, Output, Ticket};
+use crate::primitives::{Digest, PublicKey, Timestamp};
 use crate::replica::{Identity, Replica};
 
 /// Decoded messages that may wait for the replica: many small ones, few large ones.
@@ -42,8 +43,8 @@ const SIGNER_LIMIT: Duration = Duration::from_secs(5);
 pub(super) type Submitter = oneshot::Sender<Result<Receipt, SubmitError>>;
 
 pub(super) enum Request {
-    Submit(Transactions, Submitter, Reservation),
     Barrier(Submitter),
+    Transaction(Digest, oneshot::Sender<TransactionStatus>),
     Status(oneshot::Sender<Status>),
     PendingChange(oneshot::Sender<Option<PendingChange>>),
     Counts(oneshot::Sender<BTreeMap<Topic, u64>>),
@@ -62,15 +63,19 @@ pub(super) struct EventLoop<N> {
     signer: Option<Arc<dyn AsyncSigner>>,
     pub committees: watch::Sender<Committees>,
     lanes: JoinSet<()>,
+    /// Probes of addresses, and the application's checks.
     probes: JoinSet<Input>,
+    screen: Screen,
+    watched: Watched,
     workers: Workers,
     done: mpsc::UnboundedReceiver<Done>,
     urgent: mpsc::Receiver<Input>,
     bulk: mpsc::Receiver<Input>,
+    submissions: mpsc::UnboundedReceiver<Submission>,
     requests: mpsc::Receiver<Request>,
     events: broadcast::Sender<Event>,
     query_permits: HashMap<PublicKey, Arc<Semaphore>>,
-    submitters: HashMap<Ticket, (Submitter, Option<Reservation>)>,
+    submitters: HashMap<Ticket, Waiting>,
     last_ticket: Ticket,
     lookups: Vec<(Lookup, OwnedSemaphorePermit)>,
     /// When the network was last asked how much has arrived.
@@ -81,7 +86,8 @@ pub(super) struct EventLoop<N> {
 impl<N: Network> EventLoop<N> {
     pub async fn start<K: ?Sized>(
         (signing, parts): (Signing, Parts<impl Store, N, impl Application, K>),
-        requests: mpsc::Receiver<Request>,
+        screen: Screen,
+        (submissions, requests): (mpsc::UnboundedReceiver<Submission>, mpsc::Receiver<Request>),
         events: broadcast::Sender<Event>,
     ) -> Result<Self, NodeError> {
         let Signing { key: signer, elsewhere } = signing;
@@ -90,7 +96,10 @@ impl<N: Network> EventLoop<N> {
             return Err(NodeError::WeakKey(weak.name.clone()));
         }
         let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
+        let application = InRuntime(application, tokio::runtime::Handle::current());
         let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
+        let (policy, watched) = (screen.policy.clone(), executor.watched.clone());
+        executor.policy = policy.clone();
         let loading = spawn_blocking(move || {
             let saved = archive.load(key, &committee, Scheme::Ed25519)?;
             let applied = executor.resume(&archive, &saved)?;
@@ -101,7 +110,8 @@ impl<N: Network> EventLoop<N> {
 
         let origin = Instant::now();
         let nonce = std::hash::RandomState::new().hash_one(origin);
-        let identity = Identity { signer, scheme: Scheme::Ed25519, options, has_snapshots, nonce };
+        let identity =
+            Identity { signer, scheme: Scheme::Ed25519, options, has_snapshots, policy, nonce };
         let replica = Replica::new(identity, saved, applied, now(origin))?;
         let network = Arc::new(network);
         let (finished, done) = mpsc::unbounded_channel();
@@ -123,10 +133,13 @@ impl<N: Network> EventLoop<N> {
             signer: elsewhere,
             lanes: lanes.into_iter().collect(),
             probes: JoinSet::new(),
+            screen,
+            watched,
             workers,
             done,
             urgent,
             bulk,
+            submissions,
             requests,
             events,
             query_permits: HashMap::new(),
@@ -141,8 +154,17 @@ impl<N: Network> EventLoop<N> {
     /// Runs until it is stopped or fails, and then lets go of everything.
     pub async fn run(mut self) -> Result<(), NodeError> {
         let outcome = self.turn().await;
-        let Self { mut lanes, mut probes, workers, mut done, requests, submitters, .. } = self;
-        drop((requests, submitters));
+        let Self {
+            mut lanes,
+            mut probes,
+            workers,
+            mut done,
+            submissions,
+            requests,
+            submitters,
+            ..
+        } = self;
+        drop((submissions, requests, submitters));
         lanes.shutdown().await;
         probes.shutdown().await;
         spawn_blocking(|| workers.stop()).await.ok();
@@ -162,6 +184,7 @@ impl<N: Network> EventLoop<N> {
                 input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?)?,
                 Some(input) = self.bulk.recv() => self.handle(input)?,
                 Some(Ok(input)) = self.probes.join_next() => self.handle(input)?,
+                Some(submission) = self.submissions.recv(), if !self.stopping => self.submit(submission)?,
                 request = self.requests.recv(), if !self.stopping => self.on_request(request.unwrap_or(Request::Stop))?,
                 () = &mut timer => {}
             }
@@ -193,6 +216,7 @@ impl<N: Network> EventLoop<N> {
             let Ok(input) = self.bulk.try_recv() else { break };
             self.handle(input)?;
         }
+        self.take_submissions(REQUESTS_PER_STEP)?;
         for _ in 0..REQUESTS_PER_STEP {
             let Ok(request) = self.requests.try_recv() else { break };
             self.on_request(request)?;
@@ -206,12 +230,11 @@ impl<N: Network> EventLoop<N> {
 
     fn on_request(&mut self, request: Request) -> Result<(), NodeError> {
         match request {
-            Request::Submit(transactions, submitter, reservation) => {
-                let ticket = self.ticket(submitter, Some(reservation));
-                self.handle(Input::Submit(ticket, transactions))?;
+            Request::Transaction(id, reply) => {
+                _ = reply.send(self.replica.transaction(&id, self.origin.elapsed()));
             }
             Request::Barrier(submitter) => {
-                let ticket = self.ticket(submitter, None);
+                let ticket = self.ticket(Waiting { submitter, accepted: None, reservation: None });
                 self.handle(Input::Barrier(ticket))?;
             }
             Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
@@ -226,9 +249,41 @@ impl<N: Network> EventLoop<N> {
         Ok(())
     }
 
-    fn ticket(&mut self, submitter: Submitter, reservation: Option<Reservation>) -> Ticket {
+    /// Stops once it has taken `most` transactions with ids, or as many submissions without.
+    fn take_submissions(&mut self, mut most: usize) -> Result<(), NodeError> {
+        while most > 0
+            && let Ok(submission) = self.submissions.try_recv()
+        {
+            most = most.saturating_sub(submission.0.work());
+            self.submit(submission)?;
+        }
+        Ok(())
+    }
+
+    fn submit(&mut self, (screened, waiting): Submission) -> Result<(), NodeError> {
+        let ticket = self.ticket(waiting);
+        self.handle(Input::Submit(ticket, screened))
+    }
+
+    fn on_intake(&mut self, intake: Intake) {
+        match intake {
+            Intake::Accepted(ticket) => {
+                let Some(waiting) = self.submitters.get_mut(&ticket) else { return };
+                // A policy's queue has its own bound, within which a high rank must always find room.
+                waiting.reservation.take_if(|_| self.screen.policy.is_some());
+                waiting.accepted.take().map(|accepted| accepted.send(()));
+            }
+            Intake::Check(check) => {
+                let screen = self.screen.clone();
+                self.probes.spawn_blocking(move || Input::Checked(screen.check(check)));
+            }
+            Intake::Watch(authors) => self.watched.set(authors),
+        }
+    }
+
+    fn ticket(&mut self, waiting: Waiting) -> Ticket {
         self.last_ticket += 1;
-        self.submitters.insert(self.last_ticket, (submitter, reservation));
+        self.submitters.insert(self.last_ticket, waiting);
         self.last_ticket
     }
 
@@ -243,7 +298,9 @@ impl<N: Network> EventLoop<N> {
                 }
             }
         }
-        for output in self.replica.step(now)? {
+        let outputs = self.replica.step(now)?;
+        self.replica.take_intake().into_iter().for_each(|intake| self.on_intake(intake));
+        for output in outputs {
             self.carry_out(output);
         }
         // After the step, so that the store has been given all that the prover speaks of.
@@ -267,7 +324,9 @@ impl<N: Network> EventLoop<N> {
             Output::Execute(job) => self.workers.execute(job),
             Output::Task(task) => self.workers.assign(task),
             Output::Answer(ticket, outcome) => {
-                if let Some((submitter, reservation)) = self.submitters.remove(&ticket) {
+                if let Some(Waiting { submitter, reservation, .. }) =
+                    self.submitters.remove(&ticket)
+                {
                     // First, so that the submitter finds the room free.
                     drop(reservation);
                     submitter.send(outcome).ok();

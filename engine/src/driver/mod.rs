@@ -2,11 +2,13 @@
 //! writing, reading, applying and tasks, so that none of those delays a vote.
 
 mod event_loop;
+mod in_runtime;
 mod lanes;
 pub(crate) mod log;
 mod parts;
 mod queue_space;
 mod reading;
+mod ticket;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -18,16 +20,18 @@ use parts::Signing;
 use queue_space::QueueShare;
 pub use queue_space::QueueSpace;
 pub use reading::*;
+use ticket::Submission;
+pub use ticket::Ticket;
 use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 use workers::{Lookup, Reply};
 
 use crate::api::{
-    Application, AsyncSigner, Event, Gate, Network, NodeError, PendingChange, Receipt, Status,
-    Store, SubmitError, Topic,
+    Application, AsyncSigner, Event, Network, NodeError, PendingChange, Status, Store, Topic,
 };
 use crate::chain::{BlockSummary, Incident, Proof};
 use crate::committee::Committee;
-use crate::primitives::{Epoch, Height, Signer, Transactions};
+use crate::executor::Screen;
+use crate::primitives::{Epoch, Height, Signer};
 
 /// How many events a subscriber may fall behind before it starts to miss some.
 const EVENT_BACKLOG: usize = 1024;
@@ -38,8 +42,9 @@ const CONCURRENT_READS: usize = 16;
 #[derive(Clone)]
 pub struct Node {
     committees: watch::Receiver<Committees>,
-    gate: Option<Gate>,
+    screen: Screen,
     share: Arc<QueueShare>,
+    submissions: mpsc::UnboundedSender<Submission>,
     requests: mpsc::Sender<Request>,
     events: broadcast::WeakSender<Event>,
     reads: Arc<Semaphore>,
@@ -78,16 +83,20 @@ impl Node {
         signing: Signing,
         parts: Parts<impl Store, impl Network, impl Application, K>,
     ) -> Result<Self, NodeError> {
-        let (gate, share) = (parts.application.gate(), QueueShare::new(parts.queue_space.clone()));
+        let (screen, share) =
+            (Screen::of(&parts.application), QueueShare::new(parts.queue_space.clone()));
         let (requests, incoming) = mpsc::channel(QUEUED_REQUESTS);
+        let (submissions, submitted) = mpsc::unbounded_channel();
         let sender = broadcast::Sender::new(EVENT_BACKLOG);
         let events = sender.downgrade();
-        let event_loop = EventLoop::start((signing, parts), incoming, sender).await?;
+        let event_loop =
+            EventLoop::start((signing, parts), screen.clone(), (submitted, incoming), sender)
+                .await?;
         let committees = event_loop.committees.subscribe();
         let (ended, end) = watch::channel(None);
         tokio::spawn(async move { ended.send_replace(Some(event_loop.run().await)) });
         let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
-        Ok(Self { committees, gate, share, requests, events, reads, end })
+        Ok(Self { committees, screen, share, submissions, requests, events, reads, end })
     }
 
     /// The committee of the epoch that its chain is in.
@@ -98,23 +107,6 @@ impl Node {
     /// The committee of `epoch`, if it knows it. It does for every block that it has committed.
     pub fn committee_of(&self, epoch: Epoch) -> Option<Committee> {
         self.committees.borrow().1.get(epoch).cloned()
-    }
-
-    /// Orders `transactions`, one after the other, and waits until this node has applied them all.
-    /// Dropping the future does not withdraw them.
-    ///
-    /// # Errors
-    /// Each [`SubmitError`] says whether anything was ordered.
-    pub async fn submit(&self, transactions: Transactions) -> Result<Receipt, SubmitError> {
-        if let Some(gate) = &self.gate {
-            for (place, transaction) in transactions.iter().enumerate() {
-                gate(transaction).map_err(|reason| SubmitError::Refused { place, reason })?;
-            }
-        }
-        let reservation =
-            self.share.reserve(transactions.packed().len()).ok_or(SubmitError::QueueFull)?;
-        let answer = self.ask(|reply| Request::Submit(transactions, reply, reservation)).await;
-        answer.unwrap_or(Err(SubmitError::Stopped))
     }
 
     /// Its view of itself and its committee.

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Twice what one shard may queue.
 const BYTES: usize = 32 << 20;
+/// Twice as many as one shard may queue, so that empty ones have a bound too.
+const SUBMISSIONS: usize = 1 << 17;
 
 /// Room for submissions, shared by the nodes that are given clones of it.
 ///
@@ -36,7 +38,8 @@ impl QueueShare {
     /// A node that holds nothing is never refused. Its own limit bounds what this overdraws.
     pub fn reserve(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
         let free = BYTES.saturating_sub(self.space.0.load(Relaxed));
-        (self.held.load(Relaxed) <= free).then(|| {
+        // Each reservation holds a clone.
+        (self.held.load(Relaxed) <= free && Arc::strong_count(self) <= SUBMISSIONS).then(|| {
             self.held.fetch_add(bytes, Relaxed);
             self.space.0.fetch_add(bytes, Relaxed);
             Reservation { share: self.clone(), bytes }
@@ -77,6 +80,13 @@ mod tests {
         let space = QueueSpace::default();
         assert!(fill(&space, 15).iter().all(|one| (2.0..2.1).contains(&mebibytes(one))));
         assert_eq!(mebibytes(&fill(&space, 1)[0]).floor(), 16.0);
+    }
+
+    #[test]
+    fn empty_submissions_have_a_bound() {
+        let share = QueueShare::new(QueueSpace::default());
+        let held: Vec<_> = (0..2 * SUBMISSIONS).map_while(|_| share.reserve(0)).collect();
+        assert_eq!(held.len(), SUBMISSIONS);
     }
 
     #[test]

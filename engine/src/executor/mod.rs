@@ -1,21 +1,29 @@
 //! Runs committed blocks through the application, away from the voting path.
 
+mod answers;
+mod screen;
+
 use std::io;
 use std::sync::Arc;
 
+use answers::Answers;
+pub(crate) use answers::Watched;
 use bytes::{Buf, Bytes};
+pub(crate) use screen::Screen;
 
-use crate::api::{Application, CommittedBlock, Context, NodeError, Store};
+use crate::api::{Application, CommittedBlock, Context, NodeError, Policy, Store};
 use crate::archive::{Archive, NextCommittees};
 use crate::chain::{Cadence, Committed, Contents, NextCommittee};
 use crate::committee::{Committee, Terms};
 use crate::io::{Damage, Executed, FrozenState, Job, MAX_DAMAGE, Stored};
 use crate::primitives::{Digest, Epoch, Height, PublicKey, Timestamp};
 use crate::replica::Saved;
-use crate::types::{Batch, BatchRef, Command, ExecutionResult};
+use crate::types::{Batch, Command, ExecutionResult};
 
 pub(crate) struct Executor<A> {
     pub application: A,
+    pub watched: Watched,
+    pub policy: Option<Arc<dyn Policy>>,
     key: PublicKey,
     /// Those of the epoch last applied.
     next_committees: Option<NextCommittees>,
@@ -29,6 +37,8 @@ impl<A: Application> Executor<A> {
     pub fn new(application: A, key: PublicKey) -> Self {
         Self {
             application,
+            watched: Watched::default(),
+            policy: None,
             key,
             next_committees: None,
             timestamp: Timestamp(0),
@@ -103,12 +113,9 @@ impl<A: Application> Executor<A> {
         batches: Vec<Arc<Batch>>,
     ) -> Result<Executed, NodeError> {
         let (epoch, height) = (committee.epoch(), committed.height());
-        let me = committee.index_of(&self.key);
-        let payload: Vec<_> = batches.iter().map(|batch| batch.reference).collect();
-        let first = payload.iter().take_while(|batch| Some(batch.author) != me).count();
-        let end = first + payload[first..].iter().filter(|batch| Some(batch.author) == me).count();
-        let count = |batches: &[BatchRef]| batches.iter().map(|batch| batch.count as usize).sum();
-        let local = count(&payload[..first])..count(&payload[..end]);
+        let answers =
+            Answers::new(&batches, (committee, &self.key), self.policy.as_deref(), &self.watched);
+        let local = answers.local(&batches);
         let block = CommittedBlock { summary: committed.summary(committee), batches, local };
         let late_evidence = archive.late_evidence(&committed.block)?;
 
@@ -133,7 +140,6 @@ impl<A: Application> Executor<A> {
         named.set(archive, height, next_committee.clone())?;
         check_handover(committed, named, archive.oldest())?;
 
-        let replies = applied.replies.into_iter().filter(|(place, _)| block.local.contains(place));
         Ok(Executed {
             epoch,
             result: result(
@@ -144,12 +150,7 @@ impl<A: Application> Executor<A> {
             ),
             certified: committed.block.result,
             next_committee,
-            own_batches: payload[first..end].to_vec(),
-            replies: replies.map(|(place, reply)| (place - block.local.start, reply)).collect(),
-            snapshot: None,
-            restored: None,
-            is_superseded: false,
-            blocked_by: None,
+            ..answers.give(&block, applied.replies)
         })
     }
 

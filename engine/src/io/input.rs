@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::damage::Damage;
+use super::intake::{Checked, Screened};
 use super::job::Executed;
 use super::message::{Message, RequestId};
 use super::outbox::{SyncId, Ticket};
 use super::task::TaskDone;
 use crate::api::{Lane, Offence, SignError};
-use crate::primitives::{Epoch, PublicKey, Signature, Transactions};
+use crate::primitives::{Epoch, PublicKey, Signature};
 
 /// A step that comes this long after the last [`Input::Received`] must follow fresh ones.
 pub(crate) const COUNT_INTERVAL: Duration = Duration::from_millis(50);
@@ -25,7 +26,8 @@ pub(crate) enum Input {
     Received(PublicKey, Lane, u64),
     /// Whether the peer answered at this address.
     Probed(PublicKey, String, bool),
-    Submit(Ticket, Transactions),
+    Submit(Ticket, Screened),
+    Checked(Checked),
     /// Someone waits until all that is committed anywhere by now has been applied here.
     Barrier(Ticket),
     Synced(SyncId),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::damage::Damage;
+use super::intake::{Authored, Ordered};
 use super::task::FrozenState;
 use crate::chain::{Cadence, Commit, Committed, Manifest, NextCommittee};
 use crate::committee::Committee;
@@ -40,6 +41,10 @@ pub(crate) struct Executed {
     pub own_batches: Vec<BatchRef>,
     /// By place among the transactions of those batches.
     pub replies: BTreeMap<usize, Bytes>,
+    /// All the block's transactions, if the application has a policy.
+    pub ordered: Vec<Ordered>,
+    /// The parts of those to whom this node has forwarded writes.
+    pub watched: Vec<Authored>,
     pub snapshot: Option<FrozenState>,
     /// The last commit in the snapshot, if the job was to import one.
     pub restored: Option<Arc<Commit>>,

@@ -6,6 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 
 use super::damage::Piece;
+use super::intake::{Forwarded, Handed};
 use crate::api::{Lane, Offence, WIRE_VERSION};
 use crate::chain::{CommitProof, Endorsement, Manifest, ResultProof, SnapshotId};
 use crate::committee::{CommitteeSpec, Timing};
@@ -136,6 +137,9 @@ pub(crate) enum Message {
     Goodbye = 40,
     /// The sender waits for a block that follows these certificates (P8).
     Wake(Certificates) = 41,
+
+    Forwarded(Forwarded) = 64,
+    Handed(Handed) = 65,
 }
 
 /// Blocks, each the parent of the next, and the QC of the last.
@@ -195,6 +199,10 @@ impl Message {
     pub fn lane(&self) -> Lane {
         match self {
             Self::Batch(_) | Self::Mark(_) => Lane::Batches,
+            // A poll travels behind the writes that it asks about.
+            Self::Forwarded(Forwarded::Write { .. } | Forwarded::Poll { .. }) | Self::Handed(_) => {
+                Lane::Batches
+            }
             Self::Blocks { .. }
             | Self::Batches { .. }
             | Self::Manifest(_)

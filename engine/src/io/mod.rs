@@ -3,6 +3,7 @@
 mod clock;
 mod damage;
 mod input;
+mod intake;
 mod job;
 mod message;
 mod outbox;
@@ -14,6 +15,10 @@ mod unsigned;
 pub(crate) use clock::{Clock, Now};
 pub(crate) use damage::{Damage, Finding, MAX_DAMAGE, Piece, Suspect};
 pub(crate) use input::{COUNT_INTERVAL, Input};
+pub(crate) use intake::{
+    Authored, Candidate, Check, Checked, Forwarded, Handed, Intake, Ordered, Progress, Screened,
+    Span, brief, weight,
+};
 pub(crate) use job::{Executed, Job};
 pub(crate) use message::{
     ANSWER_BYTES, ChangeReport, MAX_ANSWERED_BLOCKS, MAX_LISTED_BATCHES, Message, NewViewMessage,

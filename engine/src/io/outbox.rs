@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::intake::Intake;
 use super::job::Job;
 use super::message::{Message, NewViewMessage, Proposal, RequestId};
 use super::query::Query;
@@ -76,6 +77,7 @@ pub(crate) struct Outbox {
     /// Gives members their keys, and messages and items their epoch.
     committee: Committee,
     ready: Vec<Output>,
+    intake: Vec<Intake>,
     items: Vec<(Epoch, Stored)>,
     queries: Vec<Output>,
     held: VecDeque<(SyncId, Held)>,
@@ -86,8 +88,8 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub fn new(committee: Committee) -> Self {
-        let (ready, items, queries, held) = Default::default();
-        Self { committee, ready, items, queries, held, held_bytes: 0, next_sync: 0 }
+        let (ready, intake, items, queries, held) = Default::default();
+        Self { committee, ready, intake, items, queries, held, held_bytes: 0, next_sync: 0 }
     }
 
     pub fn begin_epoch(&mut self, committee: Committee) {
@@ -97,6 +99,14 @@ impl Outbox {
 
     pub fn push(&mut self, output: Output) {
         self.ready.push(output);
+    }
+
+    pub fn intake(&mut self, intake: Intake) {
+        self.intake.push(intake);
+    }
+
+    pub fn take_intake(&mut self) -> Vec<Intake> {
+        std::mem::take(&mut self.intake)
     }
 
     pub fn send(&mut self, to: impl Into<Members>, message: Message) {

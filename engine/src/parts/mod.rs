@@ -7,6 +7,8 @@ pub(crate) mod execution;
 pub(crate) mod health;
 pub(crate) mod membership;
 pub(crate) mod mempool;
+pub(crate) mod queue;
+pub(crate) mod relay;
 pub(crate) mod repair;
 pub(crate) mod reports;
 pub(crate) mod snapshots;

@@ -31,9 +31,8 @@ impl Replica {
             Input::Probed(peer, address, answered) => {
                 membership.on_probed(&peer, &address, answered, io)
             }
-            Input::Submit(ticket, all) => {
-                self.mempool.submit(ticket, all, membership.is_validator(), membership.links(), io)
-            }
+            Input::Submit(ticket, submission) => self.on_submit(ticket, submission),
+            Input::Checked(checked) => self.on_checked(checked),
             Input::Barrier(ticket) => self.execution.add_barrier(ticket, io),
             Input::Synced(sync) => {
                 while let Some(held) = self.io.outbox.release(sync) {
@@ -92,6 +91,9 @@ impl Replica {
                     self.membership.ask_about_epochs(peers, &mut self.io);
                 }
             }
+
+            Message::Forwarded(message) => self.on_forwarded(from, message),
+            Message::Handed(message) => self.on_handed(from, message)?,
 
             Message::GetOffers => snapshots.send_offers(vec![from], io),
             Message::GetManifest(snapshot) => snapshots.serve_manifest(from, snapshot, io),
@@ -249,6 +251,7 @@ impl Replica {
 
     fn on_link(&mut self, peer: PublicKey, is_connected: bool) {
         self.sync.on_link(&peer, is_connected);
+        self.front.on_link(&peer);
         if self.membership.set_link(peer, is_connected, &mut self.io) && is_connected {
             if let Some(member) = self.committee().index_of(&peer) {
                 self.forget_reports_of(member);
@@ -326,6 +329,7 @@ impl Replica {
         if let Some(commit) = &executed.restored {
             self.mempool.on_restored(chain.lineage.next_batch(commit, self.membership.key()), io);
         }
+        self.front.on_executed(&mut executed);
         self.execution.queue_answers(executed);
         self.answer_submitters();
         Ok(())

@@ -5,6 +5,7 @@
 //! that has become possible, so that a burst of inputs shares one sync and one round of requests.
 
 mod inputs;
+mod intake;
 mod router;
 #[cfg(any(test, feature = "sim"))]
 mod simulated;

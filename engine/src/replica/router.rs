@@ -29,6 +29,7 @@ impl Replica {
         self.vote()?;
         self.commit()?;
         self.answer_submitters();
+        self.step_intake();
         self.consensus.recover_record(self.membership.links(), &mut self.io);
         self.execution.pass_barriers(chain(&self.consensus, &self.membership), &mut self.io);
         self.wake_leader();
@@ -105,6 +106,7 @@ impl Replica {
         membership.begin_epoch(committee.clone(), &root, io);
         let config = membership.config();
         self.mempool = self.mempool.hand_over(config.clone(), &root, membership.is_validator(), io);
+        self.front.begin_epoch(&committee);
         self.reports = self.reports.for_next_epoch();
         self.execution.begin_epoch(config, root.clone());
         self.sync.begin_epoch();

@@ -1,5 +1,6 @@
 //! What the simulator alone may see of a replica, or do to it.
 
+use super::intake::Front;
 use super::state::{Life, Replica, chain};
 
 impl Replica {
@@ -22,6 +23,16 @@ impl Replica {
         self.life != Life::Running
     }
 
+    /// Whether it forwards its submissions, in place of sealing them.
+    pub fn forwards(&self) -> bool {
+        !self.membership.is_validator()
+    }
+
+    /// Whether a transaction waits for an earlier one of its sender that nobody may ever send.
+    pub fn has_early_transaction(&self) -> bool {
+        matches!(&self.front, Front::Queue(queue) if queue.has_early())
+    }
+
     /// A faulty validator does not stop signing when it meets what its owner has forged.
     pub fn ignore_own_signatures(&mut self) {
         self.membership.sign_without_record();
@@ -37,7 +48,17 @@ impl Replica {
         let named: usize = tree.nodes().map(|node| node.block.payload.len()).sum();
         let open_views = self.view().0 - tree.root().block.view.0.min(self.view().0);
         let (batches, reports) = self.mempool.sizes();
+        let ([queued, outcomes, handed], (writes, waiting)) = match &self.front {
+            Front::Queue(queue) => (queue.sizes(), (0, 0)),
+            Front::Relay(relay) => ([0; 3], relay.1.sizes()),
+        };
+        let frame = crate::api::Lane::Batches.max_frame_bytes(self.committee());
         let parts = [
+            ("bytes in its queue", queued, 32 << 20),
+            ("bytes of outcomes", outcomes, 64 << 20),
+            ("bytes that were handed over", handed, (33 << 20) + frame),
+            ("writes of a follower", writes, 4096),
+            ("bytes of followers' writes", waiting, (32 << 20) + frame),
             ("votes", votes, 2 * 8 * validators),
             ("proposals", proposals, 8 * validators),
             // For each view, its first proposal of each kind and the block that was certified.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::Options;
+use crate::api::{Options, Policy};
 use crate::chain::{Lineage, NextCommittee, Tree};
 use crate::committee::Committee;
 use crate::crypto::Scheme;
@@ -21,6 +21,7 @@ pub(crate) struct Identity {
     pub options: Options,
     /// Whether its application can take and import snapshots.
     pub has_snapshots: bool,
+    pub policy: Option<Arc<dyn Policy>>,
     /// Differs from every earlier start's by far, so that no old answer passes for a fresh one.
     pub nonce: RequestId,
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::intake::Front;
 use super::start::{Identity, Saved};
 use crate::api::{Event, NodeError, PendingChange, Status};
 use crate::chain::{Lineage, Tree};
@@ -25,6 +26,7 @@ pub(crate) struct Replica {
     pub(super) io: Io,
     pub(super) membership: Membership,
     pub(super) consensus: Consensus,
+    pub(super) front: Front,
     pub(super) mempool: Mempool,
     pub(super) reports: Reports,
     pub(super) execution: Execution,
@@ -51,7 +53,7 @@ impl Replica {
         applied: ExecutionResult,
         now: Now,
     ) -> Result<Self, NodeError> {
-        let Identity { signer, scheme, options, has_snapshots, nonce } = identity;
+        let Identity { signer, scheme, options, has_snapshots, policy, nonce } = identity;
         if options.retain.is_some() && !has_snapshots {
             return Err(NodeError::RetainWithoutSnapshots);
         }
@@ -69,7 +71,8 @@ impl Replica {
             (committee.clone(), &root),
             &mut io,
         );
-        let mempool = Mempool::new(membership.config().clone(), saved.pool);
+        let front = Front::new(policy.clone(), &committee, applied.height);
+        let mempool = Mempool::new(membership.config().clone(), saved.pool, policy);
         let notary = Notary::new(committee, signer, saved.voting, mempool.own_end());
         let mut consensus =
             new_consensus(&membership, notary, (saved.highest, saved.tree), saved.evidence, &io);
@@ -82,6 +85,7 @@ impl Replica {
             io,
             membership,
             consensus,
+            front,
             mempool,
             reports,
             execution,

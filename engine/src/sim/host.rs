@@ -12,7 +12,7 @@ use super::uplink::Uplink;
 use crate::api::{Application, Event, Options, Store};
 use crate::archive::{Archive, first_record};
 use crate::committee::Committee;
-use crate::executor::Executor;
+use crate::executor::{Executor, Screen};
 use crate::io::{Input, Now};
 use crate::primitives::{Epoch, PublicKey, Timestamp, ValidatorIndex, View};
 use crate::replica::Replica;
@@ -48,6 +48,8 @@ pub(super) struct Host<A> {
     pub remote_signer: Option<RemoteSigner>,
     pub archive: Archive<Disk>,
     pub executor: Executor<Reconfigurable<A>>,
+    /// The application's checks, as they were at the last start.
+    pub screen: Screen,
     /// `None` while it is down.
     pub replica: Option<Box<Replica>>,
     pub boot: u32,
@@ -101,6 +103,7 @@ impl<A: Application> Host<A> {
             remote_signer: None,
             archive: Archive::new(disk),
             executor: Executor::new(application, key),
+            screen: Screen::default(),
             replica: None,
             boot: 0,
             events: Vec::new(),

@@ -17,6 +17,7 @@
 //! ```
 
 mod adversary;
+mod conduct;
 mod disk;
 mod forge;
 #[doc(hidden)]
@@ -40,7 +41,7 @@ pub(crate) use disk::Disk;
 #[cfg(test)]
 pub(crate) use forge::Forge;
 pub use hasher::Hasher;
-pub use monitor::{Outcome, Property, SubmissionId, Violation};
+pub use monitor::{Culprit, Outcome, Property, SubmissionId, Violation};
 pub use random::{Failure, RandomRun, RunReport};
 pub use setup::{Link, Machine, Setup};
 pub use signing::Signatures;

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use super::conduct::SharedConduct;
 use crate::api::{Application, Applied, CommittedBlock, Context, NamingError, Snapshots};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{BoxError, Digest, Epoch, Height, PublicKey};
@@ -14,6 +15,7 @@ pub(super) type NextCommittees = Arc<Mutex<Vec<(Height, CommitteeSpec)>>>;
 pub(super) struct Reconfigurable<A> {
     pub inner: A,
     pub schedule: NextCommittees,
+    conduct: SharedConduct,
     /// The height from which it gives wrong roots.
     pub flawed_from: Option<Height>,
     /// Against whom it has had evidence, and of which epoch.
@@ -21,8 +23,8 @@ pub(super) struct Reconfigurable<A> {
 }
 
 impl<A> Reconfigurable<A> {
-    pub fn new(inner: A, schedule: NextCommittees) -> Self {
-        Self { inner, schedule, flawed_from: None, convicted: BTreeSet::new() }
+    pub fn new(inner: A, schedule: NextCommittees, conduct: SharedConduct) -> Self {
+        Self { inner, schedule, conduct, flawed_from: None, convicted: BTreeSet::new() }
     }
 }
 
@@ -48,7 +50,10 @@ impl<A: Application> Application for Reconfigurable<A> {
         for (committee, evidence) in own.chain(context.late_evidence()) {
             self.convicted.insert((committee.epoch(), committee.validator(evidence.offender).key));
         }
+        context.named = None;
         let mut applied = self.inner.apply(block, context)?;
+        let mut conduct = self.conduct.lock().expect("a simulation runs on one thread");
+        conduct.note(block.summary.height, applied.root, context.named.as_ref())?;
         applied.root.0[0] ^=
             u8::from(self.flawed_from.is_some_and(|from| from <= block.summary.height));
         Ok(applied)

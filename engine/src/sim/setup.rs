@@ -14,7 +14,7 @@ pub struct Setup {
     pub seed: u64,
     /// The committee. The simulator puts keys of its own in place of those given.
     pub spec: CommitteeSpec,
-    /// How validators sign.
+    /// How validators sign under the simulator's own application. Under any other they use Ed25519.
     pub signatures: Signatures,
     /// Every link at the start.
     pub link: Link,

@@ -1,7 +1,7 @@
 //! Short descriptions for the trace.
 
 use super::forge::Forge;
-use crate::io::{Input, Message, TaskDone};
+use crate::io::{Checked, Input, Message, Screened, TaskDone};
 use crate::types::{BatchRef, BlockRef, Certificates};
 
 pub(super) fn input(forge: &Forge, input: &Input) -> String {
@@ -16,6 +16,13 @@ pub(super) fn input(forge: &Forge, input: &Input) -> String {
         }
         Input::Executed(executed) if executed.is_superseded => "a block back unapplied".into(),
         Input::Executed(executed) => format!("the result of height {}", executed.result.height),
+        Input::Submit(ticket, Screened::Plain(all)) => format!("submission {ticket}: {all:?}"),
+        Input::Submit(ticket, Screened::Each(all)) => {
+            let all: Vec<_> = all.iter().map(|one| (one.id, &one.priority)).collect();
+            format!("submission {ticket}: {all:?}")
+        }
+        Input::Checked(Checked::New(all)) => format!("{} submissions of peers checked", all.len()),
+        Input::Checked(Checked::Again(all)) => format!("{} transactions checked again", all.len()),
         other => format!("{other:?}"),
     }
 }
@@ -58,6 +65,8 @@ fn message(message: &Message) -> String {
         | Message::GetProposal(_)
         | Message::Alive
         | Message::Goodbye
+        | Message::Forwarded(_)
+        | Message::Handed(_)
         | Message::Lease(_)
         | Message::Mark(_)
         | Message::Marked(..)

@@ -1,5 +1,6 @@
 //! The values and tools that more than one part is given.
 
+mod carriers;
 mod config;
 mod info;
 mod io;
@@ -11,6 +12,7 @@ mod supply;
 mod tests;
 mod weights;
 
+pub(crate) use carriers::{Load, carriers};
 pub(crate) use config::EpochConfig;
 pub(crate) use info::{ChainInfo, Disagreement, Links, RoundInfo};
 pub(crate) use io::{Fault, Io, Note};

@@ -5,6 +5,7 @@
 
 mod batcher;
 mod doubts;
+mod meter;
 mod payload;
 mod peak_rate;
 mod pool;

@@ -32,6 +32,7 @@ pub(super) fn choose(
     parent: &ChainState,
     (linked, prompt): (Members, impl Fn(ValidatorIndex) -> bool),
     spare: impl Fn(ValidatorIndex) -> usize,
+    mut affords: impl FnMut(&BatchRef) -> bool,
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
     let has_quorum = |members| committee.is_quorum(members);
@@ -76,7 +77,7 @@ pub(super) fn choose(
                 lacking[voter.get()] > 0
                     && lacking[voter.get()] + batch.footprint() > CAREFUL_ALLOWANCE
             });
-            if !has_quorum(still_ready) || is_too_much || !room.take(&batch) {
+            if !has_quorum(still_ready) || is_too_much || !affords(&batch) || !room.take(&batch) {
                 return false;
             }
             ready = still_ready;

@@ -8,12 +8,12 @@ use super::doubts::Doubts;
 use super::payload;
 use super::pool::Pool;
 use super::streams::Streams;
-use super::submissions::Submissions;
-use crate::api::{NodeError, Offence, SubmitError};
+use super::submissions::{Owner, Placed, Submissions};
+use crate::api::{NodeError, Offence, Policy, SubmitError};
 use crate::chain::{ChainState, Commit, Tree};
 use crate::crypto::Verifier;
-use crate::io::{Executed, Message, Output, RequestId, Stored, Ticket};
-use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Notary};
+use crate::io::{Executed, Intake, Message, Output, RequestId, Stored, Ticket};
+use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Load, Notary};
 use crate::primitives::{Epoch, Members, Transactions, ValidatorIndex};
 use crate::types::{Batch, BatchId, BatchRef, Block, ExecutionResult, Position};
 
@@ -34,8 +34,8 @@ pub(crate) struct Mempool {
 
 impl Mempool {
     /// Starts with the batches that the store holds.
-    pub fn new(config: EpochConfig, pool: Pool) -> Self {
-        let mut submissions = Submissions::new(config.committee.clone());
+    pub fn new(config: EpochConfig, pool: Pool, policy: Option<Arc<dyn Policy>>) -> Self {
+        let mut submissions = Submissions::new(config.committee.clone(), policy);
         pool.own().for_each(|batch| submissions.adopt(batch));
         Self::with(config, pool, submissions)
     }
@@ -50,7 +50,7 @@ impl Mempool {
         stays: bool,
         io: &mut Io,
     ) -> Self {
-        let empty = Submissions::new(self.config.committee.clone());
+        let empty = Submissions::new(self.config.committee.clone(), None);
         let mut submissions = std::mem::replace(&mut self.submissions, empty);
         submissions.begin_epoch(
             config.committee.clone(),
@@ -75,24 +75,46 @@ impl Mempool {
         self.pool.own_end()
     }
 
-    /// Queues a submission, or refuses it at once.
+    /// Queues a client's submission, or refuses it at once.
     pub fn submit(
         &mut self,
         ticket: Ticket,
         transactions: Transactions,
-        is_validator: bool,
         links: &Links,
         io: &mut Io,
     ) {
-        let unsent = self.submissions.unsealed_bytes() + self.batcher.unsynced_bytes();
-        let are_full = self.streams.are_full(&self.pool, unsent, links.members, io.now());
-        let admitted = match is_validator {
-            true => self.submissions.admit(ticket, transactions, are_full),
-            false => Err(SubmitError::NotAValidator),
-        };
-        if let Err(refusal) = admitted {
-            io.outbox.push(Output::Answer(ticket, Err(refusal)));
+        let are_full = self.are_links_full(links, io);
+        match self.submissions.admit(Owner::Client(ticket), transactions, are_full) {
+            Ok(()) => io.outbox.intake(Intake::Accepted(ticket)),
+            Err(refusal) => io.outbox.push(Output::Answer(ticket, Err(refusal))),
         }
+    }
+
+    /// Queues transactions for another part, which learns their fate from [`take_placed`](Self::take_placed).
+    pub fn place(
+        &mut self,
+        ticket: Ticket,
+        transactions: Transactions,
+        links: &Links,
+        io: &Io,
+    ) -> Result<(), SubmitError> {
+        let are_full = self.are_links_full(links, io);
+        self.submissions.admit(Owner::Part(ticket), transactions, are_full)
+    }
+
+    pub fn take_placed(&mut self) -> impl Iterator<Item = Placed> {
+        self.submissions.take_placed()
+    }
+
+    /// How much it takes from a policy's queue now. Where there is any room, one transaction fits.
+    pub fn room(&mut self, ChainInfo { tree, links, .. }: ChainInfo<'_>, io: &Io) -> Load {
+        let me = self.config.me.filter(|_| !self.are_links_full(links, io));
+        me.map(|me| self.submissions.room(tree.top().next_batches[me.get()])).unwrap_or_default()
+    }
+
+    fn are_links_full(&mut self, links: &Links, io: &Io) -> bool {
+        let unsent = self.submissions.unsealed_bytes() + self.batcher.unsynced_bytes();
+        self.streams.are_full(&self.pool, unsent, links.members, io.now())
     }
 
     /// Answers the submissions that an applied block completes.
@@ -213,7 +235,14 @@ impl Mempool {
         // Where this node's links are full, others' are likely to be.
         let is_clear = !self.streams.is_any_full(links.members, now);
         let prompt = |author| is_clear && self.is_prompt(author, now);
-        payload::choose(&self.pool, &self.config, parent, (links.members, prompt), spare)
+        let mut budget = self.submissions.meter().map(|meter| meter.budget());
+        let affords = |batch: &BatchRef| {
+            let (Some(budget), is_own) = (&mut budget, Some(batch.author) == self.config.me) else {
+                return true;
+            };
+            self.pool.get(batch).is_some_and(|batch| budget(batch, is_own))
+        };
+        payload::choose(&self.pool, &self.config, parent, (links.members, prompt), spare, affords)
     }
 
     /// X2: whether a leader names this author's batches without waiting for reports. It has little
@@ -226,7 +255,13 @@ impl Mempool {
     pub fn needs_block(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
         let committee = &self.config.committee;
         let mut authors = committee.indexes().zip(&parent.next_batches);
-        let is_held = |batch| committee.is_quorum(self.pool.holders(&batch));
+        // No leader is expected to name a batch that costs more than a block may.
+        let is_affordable = |batch: &BatchRef| {
+            let meter = self.submissions.meter().zip(self.pool.get(batch));
+            meter.is_none_or(|(meter, batch)| meter.budget()(batch, false))
+        };
+        let is_held =
+            |batch| committee.is_quorum(self.pool.holders(&batch)) && is_affordable(&batch);
         parent.allows_payload(committee, result)
             && authors.any(|(author, next)| self.pool.following(author, *next).any(is_held))
     }
@@ -268,6 +303,7 @@ impl Mempool {
     pub fn on_commit(&mut self, payload: &[BatchRef], unnamed: &[BatchRef]) {
         payload.iter().for_each(|batch| self.pool.advance(batch.author, batch.position.next()));
         unnamed.iter().for_each(|batch| self.pool.forget_extra(batch));
+        self.submissions.meter().inspect(|meter| meter.retain(|batch| self.pool.holds(batch)));
     }
 
     /// A snapshot of this epoch or a later one takes the place of the blocks up to `commit`.

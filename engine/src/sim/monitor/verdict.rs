@@ -47,6 +47,18 @@ pub enum Property {
     Pruning,
 }
 
+/// Whose fault it is that a run failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Culprit {
+    /// It failed, or gave different roots for one block.
+    Application,
+    /// The run asks for more than Rota promises, as with a third of the weight faulty.
+    Settings,
+    /// Neither of those was seen, so this is a bug in Rota or in its simulator.
+    Engine,
+}
+
 /// A promise that a run broke.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
@@ -56,11 +68,19 @@ pub struct Violation {
     pub at: Duration,
     /// How.
     pub detail: String,
+    /// Who is at fault. The detail ends with why.
+    pub culprit: Culprit,
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} is violated at {:?}: {}", self.property, self.at, self.detail)
+        let Self { property, at, detail, culprit } = self;
+        let culprit = match culprit {
+            Culprit::Application => "the application is",
+            Culprit::Settings => "the run's settings are",
+            Culprit::Engine => "the engine is",
+        };
+        write!(f, "{property:?} is violated at {at:?}, and {culprit} at fault: {detail}")
     }
 }
 

@@ -8,7 +8,7 @@ use super::run::Run;
 use super::turns::Waits;
 use crate::api::Application;
 use crate::primitives::View;
-use crate::sim::monitor::{Property, Violation};
+use crate::sim::monitor::{Culprit, Property, Violation};
 use crate::sim::setup::{Link, Machine};
 
 impl<A: Application> Run<'_, A> {
@@ -26,10 +26,17 @@ impl<A: Application> Run<'_, A> {
         let (mut late_view, mut waits) = (None, Waits::new());
         loop {
             let watched = in_step.map_or(0, |(_, blocks)| self.simulation.chain().len() - blocks);
-            if watched < WATCHED_BLOCKS {
+            // Transactions can make an application change the committee again and again.
+            let is_restless = self.simulation.has_own_changes()
+                && self.simulation.chain().len() > blocks_before + WATCHED_BLOCKS;
+            if watched < WATCHED_BLOCKS && !is_restless {
                 self.offer_load();
             }
+            let epoch = self.last_epoch();
             self.simulation.run_for(timing.view_timeout / 8)?;
+            if self.last_epoch() > epoch {
+                (in_step, late_view, waits) = (None, None, Waits::new());
+            }
             let is_last_epoch = self.simulation.committee().epoch() == self.last_epoch();
             for (host, last) in live.iter().zip(&mut commits) {
                 if self.plan.strangers.contains(host) && !is_last_epoch {
@@ -46,9 +53,7 @@ impl<A: Application> Run<'_, A> {
             // in step once they have all committed a block that was proposed after that.
             let most = BLOCKS_PER_VALIDATOR * self.simulation.hosts();
             if in_step.is_none() && blocks - blocks_before > most {
-                return Err(
-                    self.violation((Property::Progress, "the hosts never get in step".into()))
-                );
+                return Err(self.out_of_step(&live, blocks_before));
             }
             if now >= start + timing.view_timeout * 3
                 && live.iter().all(|host| self.has_arrived(*host))
@@ -105,6 +110,38 @@ impl<A: Application> Run<'_, A> {
         };
         let hosts = (0..simulation.hosts()).filter(is_linked);
         hosts.filter(|host| simulation.is_honest(*host) && simulation.is_up(*host)).collect()
+    }
+
+    /// Says what keeps the hosts from getting in step, since the chain had so many `blocks`.
+    fn out_of_step(&self, live: &[usize], blocks: usize) -> Violation {
+        let (simulation, last) = (&self.simulation, self.last_epoch());
+        let changes = simulation.committee().epoch().0 - simulation.chain()[blocks].epoch.0;
+        let is_restless =
+            simulation.has_own_changes() && changes > self.plan.committees.len() as u64 + 1;
+        let lag = |host: &usize| {
+            let (replica, status) =
+                (simulation.hosts[*host].replica.as_ref()?, simulation.status(*host)?);
+            let epoch = status.committee.epoch();
+            match replica.pending_change() {
+                _ if epoch == last && self.has_arrived(*host) => None,
+                _ if epoch == last => Some(format!("host {host} is a member and does not sign")),
+                Some(change) => Some(format!("on host {host}, {change}")),
+                None => Some(format!("host {host} is still in epoch {epoch}, and not in {last}")),
+            }
+        };
+        let cause = live.iter().find_map(lag).filter(|_| !is_restless).unwrap_or_else(|| {
+            let slowest = live.iter().map(|host| (self.last_commit(*host).height, host)).min();
+            let (height, host) = slowest.expect("some host is live");
+            let of = simulation.chain().len();
+            format!("the committee has changed {changes} times in the calm, and host {host} is at height {height} of {of}")
+        });
+        let mut violation =
+            self.violation((Property::Progress, format!("the hosts never get in step: {cause}")));
+        if is_restless && violation.culprit == Culprit::Engine {
+            violation.culprit = Culprit::Settings;
+            violation.detail += "; a random run needs the application to stop naming committees once its clients are quiet";
+        }
+        violation
     }
 
     /// Whether `host` is in the last epoch, and signs if it is a member.

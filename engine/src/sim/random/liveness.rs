@@ -28,7 +28,8 @@ pub(super) struct LastCommit {
 
 impl<A: Application> Run<'_, A> {
     pub(super) fn last_epoch(&self) -> Epoch {
-        Epoch(self.plan.committees.len() as u64)
+        // The application may change the committee too.
+        Epoch(self.plan.committees.len() as u64).max(self.simulation.committee().epoch())
     }
 
     /// Whether `member` of `committee` is Byzantine or dead, or is among `also`.
@@ -128,11 +129,17 @@ impl<A: Application> Run<'_, A> {
             .flat_map(|host| &simulation.hosts[*host].caught)
             .find(|one| !is_delivered(one));
         require(lost.is_none(), Property::EvidenceDelivered, || format!("{lost:?}"))?;
-        let owing = simulation.submissions.waiting_hosts().find(|host| live.contains(host));
+        // A transaction whose sender has left out a sequence number may wait for minutes.
+        let is_excused = |host: &usize| {
+            simulation.hosts[*host].replica.as_ref().is_some_and(|one| one.has_early_transaction())
+        };
+        let mut owing = simulation.submissions.waiting_hosts();
+        let owing = owing.find(|host| live.contains(host) && !is_excused(host));
         require(owing.is_none(), Property::Progress, || format!("host {owing:?} owes a receipt"))
     }
 
     pub(super) fn violation(&self, (property, detail): (Property, String)) -> Violation {
-        Violation { property, at: self.simulation.now(), detail }
+        let down: Vec<_> = self.plan.dead.iter().chain(&self.plan.amnesiac).copied().collect();
+        self.simulation.diagnose(property, detail, Some(&down))
     }
 }

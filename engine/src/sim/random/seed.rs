@@ -8,6 +8,7 @@ use super::run::Run;
 use crate::api::Application;
 use crate::sim::hasher::Hasher;
 use crate::sim::monitor::Violation;
+use crate::sim::signing::Signatures;
 use crate::sim::simulation::Simulation;
 
 /// How many lines of its trace a failure shows.
@@ -47,12 +48,13 @@ impl RandomRun {
     pub fn run(self) -> Result<RunReport, Failure> {
         // From 512 bytes to 4 KiB.
         let bulk = |random: u64| random.to_le_bytes().repeat(64 << (random % 4));
-        self.run_on(Hasher::default, &|random| random.to_le_bytes().to_vec(), &bulk)
+        self.run_on(Hasher::default, None, &|random| random.to_le_bytes().to_vec(), &bulk)
     }
 
     /// Runs it with an application of the caller's. `transaction` makes one of at most 64 bytes
     /// or so from a random number; longer ones are refused in the runs that have small limits.
-    /// An application that is not deterministic, or that fails, breaks a promise too.
+    /// An application that is not deterministic, or that fails, breaks a promise too, and
+    /// [`Violation::culprit`] tells that from a fault of the engine's. Signatures are real.
     ///
     /// # Errors
     /// The first promise that it breaks.
@@ -61,20 +63,23 @@ impl RandomRun {
         new_application: impl Fn() -> A + Clone + 'static,
         transaction: impl Fn(u64) -> Vec<u8>,
     ) -> Result<RunReport, Failure> {
-        self.run_on(new_application, &transaction, &transaction)
+        self.run_on(new_application, Some(Signatures::Real), &transaction, &transaction)
     }
 
-    fn run_on<A: Application>(
+    /// Without `signatures`, the seed picks them.
+    pub(crate) fn run_on<A: Application>(
         self,
         new_application: impl Fn() -> A + Clone + 'static,
+        signatures: Option<Signatures>,
         transaction: &dyn Fn(u64) -> Vec<u8>,
         bulk: &dyn Fn(u64) -> Vec<u8>,
     ) -> Result<RunReport, Failure> {
         let attempt = |trace| {
             let (plan, mut setup) = Plan::draw(self.seed, self.validators);
             setup.trace = trace;
+            setup.signatures = signatures.unwrap_or(setup.signatures);
             setup.options.retain.take_if(|_| new_application().snapshots().is_none());
-            let simulation = Simulation::with_application(setup, new_application.clone());
+            let simulation = Simulation::signing_as_set(setup, new_application.clone());
             let simulation = simulation.expect("a plan's committee is valid");
             let mut run = Run { simulation, plan, transaction, bulk };
             let outcome = run.play();

@@ -9,14 +9,15 @@ use crate::committee::{Committee, CommitteeError, CommitteeSpec};
 use crate::io::Input;
 use crate::primitives::{Epoch, Height, Transactions, ValidatorIndex};
 use crate::sim::adversary::Adversary;
+use crate::sim::conduct::Conduct;
 use crate::sim::forge::Forge;
 use crate::sim::hasher::Hasher;
 use crate::sim::host::Host;
-use crate::sim::monitor::{ChainMonitor, SubmissionId, SubmissionMonitor, Violation};
+use crate::sim::monitor::{ChainMonitor, SubmissionId, SubmissionMonitor, Violation, Way};
 use crate::sim::reconfigurable::{NextCommittees, Reconfigurable};
 use crate::sim::scheduler::Scheduler;
 use crate::sim::setup::Setup;
-use crate::sim::signing::validator;
+use crate::sim::signing::{Signatures, validator};
 use crate::sim::traffic::Traffic;
 
 impl Simulation {
@@ -25,7 +26,7 @@ impl Simulation {
     /// # Errors
     /// If the committee is invalid.
     pub fn new(setup: Setup) -> Result<Self, CommitteeError> {
-        Self::with_application(setup, Hasher::default)
+        Self::signing_as_set(setup, Hasher::default)
     }
 }
 
@@ -33,9 +34,20 @@ impl<A: Application> Simulation<A> {
     /// Starts every host. `new_application` must give one that has applied nothing. After a crash,
     /// a host at random keeps its application or gets a new one and replays the chain.
     ///
+    /// The application is treated as on a real node, but for tokio. Its gate and its policy are called,
+    /// and validators sign with [`Signatures::Real`], so that proofs and evidence verify inside it.
+    ///
     /// # Errors
     /// If the committee is invalid.
     pub fn with_application(
+        setup: Setup,
+        new_application: impl Fn() -> A + 'static,
+    ) -> Result<Self, CommitteeError> {
+        Self::signing_as_set(Setup { signatures: Signatures::Real, ..setup }, new_application)
+    }
+
+    /// For an application that is known to verify nothing.
+    pub(crate) fn signing_as_set(
         setup: Setup,
         new_application: impl Fn() -> A + 'static,
     ) -> Result<Self, CommitteeError> {
@@ -48,6 +60,7 @@ impl<A: Application> Simulation<A> {
         let committee = Committee::new(spec)?;
         let forge = Forge::new(committee.clone(), followers + strangers, signatures);
         let schedule = NextCommittees::default();
+        let conduct = Conduct::shared(forge.signers.iter().map(|signer| signer.public_key()));
         let known = committee.size() + followers;
         let peer = |number| {
             let crate::Validator { name, key, address, .. } = validator(number, 1);
@@ -56,7 +69,8 @@ impl<A: Application> Simulation<A> {
         let options = Options { peers: (0..known).map(peer).collect(), ..options };
         let count = forge.signers.len() + twins.len();
         let host = |number: ValidatorIndex| {
-            let application = Reconfigurable::new(new_application(), schedule.clone());
+            let application =
+                Reconfigurable::new(new_application(), schedule.clone(), conduct.clone());
             let key = forge.signers[number.get()].public_key();
             let mut host = Host::new(number, key, committee.clone(), application);
             // A twin would otherwise notice the other's signatures, and stop signing.
@@ -87,6 +101,7 @@ impl<A: Application> Simulation<A> {
             forge,
             first: committee,
             schedule,
+            conduct,
             new_application: Box::new(new_application),
             violation: None,
             trace: trace.then(Vec::new),
@@ -139,7 +154,7 @@ impl<A: Application> Simulation<A> {
         }
     }
 
-    /// Gives `host` a submission. One to a host that is down is answered as stopped.
+    /// Gives `host` a submission, through its application's gate. One to a host that is down is answered as stopped.
     pub fn submit(&mut self, host: usize, transactions: Transactions) -> SubmissionId {
         self.ask(host, Some(transactions))
     }
@@ -151,16 +166,26 @@ impl<A: Application> Simulation<A> {
 
     fn ask(&mut self, host: usize, transactions: Option<Transactions>) -> SubmissionId {
         let committed = Height(self.chain().len() as u64);
-        let id = self.submissions.note_submitted(host, transactions.clone(), committed);
-        if self.is_up(host) {
-            let ticket = id.0 as u64;
-            let outcome = self.feed(
-                host,
-                transactions.map_or(Input::Barrier(ticket), |all| Input::Submit(ticket, all)),
-            );
-            self.stop_on_error(host, outcome);
-        } else {
+        let Host { replica, screen, .. } = &self.hosts[host];
+        let way = match replica {
+            _ if transactions.is_none() => Way::Direct,
+            _ if screen.policy.is_some() => Way::ById,
+            Some(replica) if replica.forwards() => Way::Forwarded,
+            _ => Way::Direct,
+        };
+        let id = self.submissions.note_submitted((host, way), transactions.clone(), committed);
+        if !self.is_up(host) {
             self.submissions.note_crash(host, self.now());
+            return id;
+        }
+        let ticket = id.0 as u64;
+        match transactions.map(|all| screen.screen(all)).transpose() {
+            Ok(all) => {
+                let input = all.map_or(Input::Barrier(ticket), |all| Input::Submit(ticket, all));
+                let outcome = self.feed(host, input);
+                self.stop_on_error(host, outcome);
+            }
+            Err(refusal) => self.answer(host, id, Err(refusal)),
         }
         id
     }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::state::Simulation;
-use crate::api::{Application, Lane, NodeError, SignError};
-use crate::io::{COUNT_INTERVAL, Input, Job, Message, Output, Stored, SyncId, Task};
+use crate::api::{Application, Lane, NodeError, Receipt, SignError, SubmitError};
+use crate::executor::Screen;
+use crate::io::{COUNT_INTERVAL, Input, Intake, Job, Message, Output, Stored, SyncId, Task};
 use crate::primitives::{Epoch, PublicKey};
 use crate::replica::{Identity, Key, Replica};
-use crate::sim::host::RemoteSigner;
+use crate::sim::host::{Host, RemoteSigner};
 use crate::sim::monitor::{Property, SubmissionId};
 use crate::sim::scheduler::{Action, Scheduled};
 use crate::sim::signing::validator;
@@ -23,6 +24,9 @@ impl<A: Application> Simulation<A> {
         let saved = host.archive.load(host.key, &host.file, self.signatures.scheme())?;
         let applied = host.executor.resume(&host.archive, &saved)?;
         host.committee = saved.committee.clone();
+        host.screen = Screen::of(&host.executor.application.inner);
+        host.executor.policy = host.screen.policy.clone();
+        host.executor.watched.set(Vec::new());
         let identity = Identity {
             signer: match host.remote_signer {
                 Some(_) => Key::Elsewhere(host.key),
@@ -31,6 +35,7 @@ impl<A: Application> Simulation<A> {
             scheme: self.signatures.scheme(),
             options: host.options.clone(),
             has_snapshots: host.executor.application.snapshots().is_some(),
+            policy: host.screen.policy.clone(),
             nonce,
         };
         host.replica = Some(Box::new(Replica::new(identity, saved, applied, host.clocks(now))?));
@@ -79,7 +84,7 @@ impl<A: Application> Simulation<A> {
 
     pub(super) fn stop_on_error(&mut self, index: usize, outcome: Result<(), NodeError>) {
         if let Err(error) = outcome {
-            self.record_verdict(index, Err((Property::NoFalseAlarm, format!("stopped: {error}"))));
+            self.record_stop(index, &error);
             self.crash(index);
         }
     }
@@ -152,6 +157,7 @@ impl<A: Application> Simulation<A> {
         host.next_step = Duration::MAX;
         host.steps += 1;
         let outputs = replica.step(clocks)?;
+        let intake = replica.take_intake();
         let excess =
             host.steps.is_multiple_of(STEPS_PER_MEASURE).then(|| replica.excess()).flatten();
         let wake = replica.next_wake();
@@ -164,6 +170,7 @@ impl<A: Application> Simulation<A> {
             excess.map_or(Ok(()), |part| Err((Property::BoundedMemory, part))),
         );
 
+        intake.into_iter().for_each(|intake| self.on_intake(index, intake));
         for output in outputs {
             if self.hosts[index].replica.is_none() {
                 break;
@@ -174,6 +181,35 @@ impl<A: Application> Simulation<A> {
             self.crash(index);
         }
         Ok(())
+    }
+
+    fn on_intake(&mut self, index: usize, intake: Intake) {
+        let (now, host) = (self.now(), &self.hosts[index]);
+        match intake {
+            Intake::Accepted(ticket) => {
+                self.submissions.note_accepted(SubmissionId(ticket as usize))
+            }
+            // The verdicts take as long as any other work of the machine's, so they can be stale.
+            Intake::Check(check) => {
+                let (at, checked) = (now + host.machine.sync, host.screen.check(check));
+                self.schedule(index, at, Action::Input(Input::Checked(checked)));
+            }
+            Intake::Watch(authors) => host.executor.watched.set(authors),
+        }
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        index: usize,
+        id: SubmissionId,
+        answer: Result<Receipt, SubmitError>,
+    ) {
+        let (now, Host { archive, screen, .. }) = (self.now(), &self.hosts[index]);
+        let block = |height| archive.committed(height).and_then(|one| archive.batches(&one)).ok();
+        let verdict = self.submissions.note_answer(id, (now, answer), block, |one| {
+            screen.policy.as_ref().map(|policy| policy.id(one))
+        });
+        self.record_verdict(index, verdict);
     }
 
     fn carry_out(&mut self, index: usize, output: Output) -> Result<(), NodeError> {
@@ -206,9 +242,7 @@ impl<A: Application> Simulation<A> {
                 self.schedule(index, done, Action::Task(task));
             }
             Output::Answer(ticket, answer) => {
-                let verdict =
-                    self.submissions.note_answer(SubmissionId(ticket as usize), (now, answer));
-                self.record_verdict(index, verdict);
+                self.answer(index, SubmissionId(ticket as usize), answer)
             }
             Output::Roster(roster) => {
                 let peers = roster.peers.iter().map(|peer| (peer.key, peer.address.is_some()));

@@ -5,6 +5,7 @@
 
 mod byzantine;
 mod control;
+mod diagnosis;
 mod driver;
 mod links;
 mod observe;

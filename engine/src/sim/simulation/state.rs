@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::api::{Application, Event, NodeError, Options, Status};
+use crate::api::{Application, Event, NodeError, Options, Status, TransactionStatus};
 use crate::archive::Archive;
 use crate::chain::{BlockSummary, Proof};
 use crate::committee::Committee;
-use crate::primitives::{Epoch, Height, Members, Timestamp, ValidatorIndex};
+use crate::primitives::{Digest, Epoch, Height, Members, Timestamp, ValidatorIndex};
 use crate::sim::adversary::Adversary;
+use crate::sim::conduct::SharedConduct;
 use crate::sim::forge::Forge;
 use crate::sim::hasher::Hasher;
 use crate::sim::host::{Host, START};
@@ -48,6 +49,7 @@ pub struct Simulation<A = Hasher> {
     pub(in crate::sim) copies: Option<CopyMonitor>,
     pub(in crate::sim) first: Committee,
     pub(in crate::sim) schedule: NextCommittees,
+    pub(in crate::sim) conduct: SharedConduct,
     pub(super) links: Vec<Link>,
     pub(super) new_application: Box<dyn Fn() -> A>,
     pub(super) violation: Option<Violation>,
@@ -143,6 +145,17 @@ impl<A: Application> Simulation<A> {
         self.submissions.outcome(submission)
     }
 
+    /// Whether a submission has been accepted, as `Node::enqueue` tells.
+    pub fn is_accepted(&self, submission: SubmissionId) -> bool {
+        self.submissions.is_accepted(submission)
+    }
+
+    /// What `host` knows of the transaction with this [id](crate::Policy::id).
+    pub fn transaction_status(&self, host: usize, id: Digest) -> TransactionStatus {
+        let replica = self.hosts[host].replica.as_ref();
+        replica.map_or(TransactionStatus::Unknown, |one| one.transaction(&id, self.now()))
+    }
+
     /// What has been sent so far.
     pub fn traffic(&self) -> Traffic {
         self.traffic
@@ -172,8 +185,8 @@ impl<A: Application> Simulation<A> {
         if let Err((property, detail)) = verdict
             && self.is_honest(host)
         {
-            let (at, detail) = (self.now(), format!("host {host}: {detail}"));
-            self.violation.get_or_insert(Violation { property, at, detail });
+            let violation = self.diagnose(property, format!("host {host}: {detail}"), None);
+            self.violation.get_or_insert(violation);
         }
     }
 

@@ -5,10 +5,12 @@
 
 mod applications;
 mod audit;
+mod bank;
 mod block_rules;
 mod changes;
 mod clocks;
 mod committees;
+mod culprits;
 mod damage;
 mod endorsements;
 mod epochs;
@@ -17,6 +19,7 @@ mod extremes;
 mod faulty_authors;
 mod figures;
 mod fork;
+mod forwarding;
 mod hidden_qcs;
 mod histories;
 mod idling;
@@ -29,6 +32,7 @@ mod logs;
 mod lost_disks;
 mod old_keys;
 mod payload;
+mod policies;
 mod proofs;
 mod reasons;
 mod restarts;

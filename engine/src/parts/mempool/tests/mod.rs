@@ -1,3 +1,4 @@
+mod costs;
 mod payload;
 mod streams;
 mod submissions;
@@ -5,7 +6,7 @@ mod submissions;
 use std::sync::Arc;
 
 use super::{Mempool, Pool};
-use crate::api::SubmitError;
+use crate::api::{Policy, SubmitError};
 use crate::chain::ChainState;
 use crate::io::{Held, Message};
 use crate::parts::common::{Io, Notary};
@@ -28,8 +29,12 @@ impl Subject {
     }
 
     fn of(f: Fixture) -> Self {
+        Self::under(f, None)
+    }
+
+    fn under(f: Fixture, policy: Option<Arc<dyn Policy>>) -> Self {
         let pool = Pool::new(f.committee().clone(), f.config.me, &f.tree.root().next_batches);
-        let mempool = Mempool::new(f.config.clone(), pool);
+        let mempool = Mempool::new(f.config.clone(), pool, policy);
         Self { io: f.io(), notary: f.notary(new_record()), mempool, own: Vec::new(), f }
     }
 
@@ -41,7 +46,7 @@ impl Subject {
     /// Submits one transaction, and gives the refusal if there is one.
     fn submit(&mut self, bytes: usize) -> Option<SubmitError> {
         let transactions = Transactions::new([&vec![7; bytes][..]]).unwrap();
-        self.mempool.submit(0, transactions, true, &self.f.links, &mut self.io);
+        self.mempool.submit(0, transactions, &self.f.links, &mut self.io);
         self.f.take(&mut self.io).answers.pop().map(|(_, answer)| answer.unwrap_err())
     }
 

@@ -39,7 +39,7 @@ fn nothing_is_sealed_before_a_quorum_has_been_heard() {
 fn a_submission_that_spans_batches_is_answered_after_the_last() {
     let mut s = Subject::new();
     let both = Transactions::new([&vec![7; 600_000][..]; 2]).unwrap();
-    s.mempool.submit(0, both, true, &s.f.links, &mut s.io);
+    s.mempool.submit(0, both, &s.f.links, &mut s.io);
     s.step();
     s.step();
     let [first, second] = s.own[..] else { panic!("two batches") };

@@ -1,0 +1,180 @@
+//! How transactions from clients and from peers join the queue.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::entries::{Entry, Stage};
+use super::room::find_room;
+use super::routes::Routes;
+use super::state::Queue;
+use super::waiters::{Loss, Waiter};
+use crate::api::SubmitError;
+use crate::io::{Candidate, Intake, Output, Screened, Ticket, weight};
+use crate::parts::common::{ChainInfo, Io};
+use crate::primitives::Digest;
+
+/// What the submissions may weigh whose refusal waits for a block. More are refused at once.
+const DOUBTFUL_BYTES: usize = 8 << 20;
+
+impl Queue {
+    /// Takes all of a client's transactions or none.
+    pub fn submit(
+        &mut self,
+        ticket: Ticket,
+        all: Vec<Candidate>,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        let committed = chain.tree.root().block.height;
+        if committed > self.upkeep.settled()
+            && self.doubtful_bytes < DOUBTFUL_BYTES
+            && all.iter().any(|one| one.priority.is_err() && !self.knows(&one.id, io.now()))
+        {
+            self.doubtful_bytes += weight_of(&all);
+            return self.doubtful.push_back((committed, ticket, all));
+        }
+        self.decide(ticket, all, Routes::new(chain, io.now()), io);
+    }
+
+    fn decide(&mut self, ticket: Ticket, all: Vec<Candidate>, routes: Routes<'_>, io: &mut Io) {
+        match self.admit(&all, |place| Waiter::Client(ticket, place), false, routes, io) {
+            Ok(repeats) => {
+                io.outbox.intake(Intake::Accepted(ticket));
+                self.waiters.add(ticket, all.len(), repeats);
+                for (place, one) in all.iter().enumerate() {
+                    if let Some(outcome) = self.outcomes.get(&one.id, routes.now) {
+                        self.waiters.settle(Waiter::Client(ticket, place), outcome, &mut io.outbox);
+                    }
+                }
+            }
+            Err(refusal) => io.outbox.push(Output::Answer(ticket, Err(refusal))),
+        }
+    }
+
+    fn knows(&self, id: &Digest, now: Duration) -> bool {
+        self.entries.get(id).is_some() || self.outcomes.get(id, now).is_some()
+    }
+
+    /// Gives how many of them were known. Those that it is to `keep` go to no other validator.
+    fn admit(
+        &mut self,
+        all: &[Candidate],
+        waiter: impl Fn(usize) -> Waiter,
+        keep: bool,
+        routes: Routes<'_>,
+        io: &mut Io,
+    ) -> Result<usize, SubmitError> {
+        let (mut new, mut ids) = (Vec::new(), BTreeSet::new());
+        for (place, one) in all.iter().enumerate() {
+            if !self.knows(&one.id, routes.now) && ids.insert(one.id) {
+                let priority = one.priority.clone();
+                new.push((
+                    place,
+                    one,
+                    priority.map_err(|reason| SubmitError::Refused { place, reason })?,
+                ));
+                continue;
+            }
+            let waiting = |entry: &mut Entry| entry.waiters.retain(|one| self.waiters.waits(one));
+            self.entries.update(one.id, waiting);
+            if self
+                .entries
+                .get(&one.id)
+                .is_some_and(|entry| waiter(place).is_shut_out(&entry.waiters))
+            {
+                return Err(SubmitError::QueueFull);
+            }
+        }
+        let repeats = all.len() - new.len();
+        let waits = all.iter().any(|one| self.outcomes.get(&one.id, routes.now).is_none());
+        match waiter(0) {
+            _ if all.is_empty() => return Err(SubmitError::Empty),
+            Waiter::Client(..) if waits && !self.waiters.has_room(repeats) => {
+                return Err(SubmitError::QueueFull);
+            }
+            _ => {}
+        }
+        let room = find_room(&self.entries, &new, self.limits)?;
+        // Nothing that this submission names may leave for it.
+        let named: BTreeSet<_> = all.iter().filter(|_| repeats > 0).map(|one| one.id).collect();
+        let needs = |id: &Digest| {
+            let slot = self.entries.get(id).and_then(|entry| entry.priority.slot);
+            named.contains(id)
+                || (repeats > 0 && self.entries.behind(slot).any(|one| named.contains(&one)))
+        };
+        if room.replaced.iter().any(|id| named.contains(id)) || room.evicted.iter().any(needs) {
+            return Err(SubmitError::QueueFull);
+        }
+
+        let replaced = Loss::Refused("another with its sequence number has replaced it".into());
+        room.replaced.iter().for_each(|id| self.lose(id, &replaced, io));
+        room.evicted.iter().for_each(|id| self.evict(id, io));
+        for (_, Candidate { id, transaction, cost, .. }, priority) in new {
+            let stage = if keep { Stage::Here } else { routes.next(*id, &priority, None) };
+            self.outgoing.add(stage, transaction);
+            let (transaction, cost, came) = (transaction.clone(), *cost, routes.now);
+            self.entries
+                .insert(*id, Entry { transaction, cost, priority, stage, came, waiters: vec![] });
+        }
+        for (waiter, one) in (0..).map(waiter).zip(all) {
+            self.entries.update(one.id, |entry| waiter.join(&mut entry.waiters));
+        }
+        Ok(repeats)
+    }
+
+    /// Its sender's later ones go with it.
+    fn evict(&mut self, id: &Digest, io: &mut Io) {
+        let slot = self.entries.get(id).and_then(|entry| entry.priority.slot);
+        let is_waiting =
+            |id: &Digest| self.entries.get(id).is_some_and(|one| one.stage != Stage::Sealed);
+        let later: Vec<_> = self.entries.behind(slot).filter(is_waiting).collect();
+        let loss =
+            Loss::Refused("the queue is full, and has evicted an earlier one of its sender".into());
+        later.iter().rev().for_each(|id| self.lose(id, &loss, io));
+        self.lose(
+            id,
+            &Loss::Refused("the queue is full, and has evicted it for a higher rank".into()),
+            io,
+        );
+    }
+
+    /// The application has checked what peers handed over. Each transaction is taken or refused alone.
+    pub fn on_checked(
+        &mut self,
+        checked: Vec<Result<Screened, SubmitError>>,
+        can_order: bool,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        let routes = Routes::new(chain, io.now());
+        for ((peer, keep), screened) in self.inbox.finish().into_iter().zip(checked) {
+            let Ok(Screened::Each(all)) = screened else { continue };
+            for one in all.chunks(1) {
+                let admitted = match can_order {
+                    true => self.admit(one, |_| Waiter::Peer(peer), keep, routes, io),
+                    false => Err(SubmitError::NotAValidator),
+                };
+                match admitted {
+                    Ok(_) => {}
+                    Err(SubmitError::Refused { reason, .. }) => {
+                        self.waiters.hand_back(peer, one[0].id, &reason)
+                    }
+                    Err(error) => self.waiters.hand_back(peer, one[0].id, &error.to_string()),
+                }
+            }
+        }
+    }
+
+    /// Decides on the submissions whose refusal has waited for a block.
+    pub(super) fn end_doubts(&mut self, routes: Routes<'_>, io: &mut Io) {
+        let settled = self.upkeep.settled();
+        while let Some((_, ticket, all)) = self.doubtful.pop_front_if(|(at, ..)| *at <= settled) {
+            self.doubtful_bytes -= weight_of(&all);
+            self.decide(ticket, all, routes, io);
+        }
+    }
+}
+
+fn weight_of(all: &[Candidate]) -> usize {
+    all.iter().map(|one| weight(&one.transaction)).sum()
+}

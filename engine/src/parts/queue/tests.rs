@@ -1,0 +1,212 @@
+use std::sync::Arc;
+
+use super::Queue;
+use super::entries::QUEUE_BYTES;
+use super::outcomes::{MOST_BYTES, WINDOW};
+use super::upkeep::LIFETIME;
+use crate::api::{Offence, Policy, Priority, SubmitError, TransactionStatus};
+use crate::io::{Candidate, Handed, Message, Ordered, Screened};
+use crate::parts::common::{Io, Load};
+use crate::primitives::{Digest, Height, Transaction, Transactions};
+use crate::tests::fixture::{Fixture, ME, at, index};
+
+/// With its overhead, 32 of these fill the queue.
+const LARGE: usize = (1 << 20) - 516;
+
+struct Open;
+
+impl Policy for Open {
+    fn check(&self, _: Transaction<'_>) -> Result<Priority, String> {
+        Ok(Priority::new(0))
+    }
+}
+
+/// A validator without links, which therefore keeps all that it is given.
+struct Subject {
+    f: Fixture,
+    io: Io,
+    queue: Queue,
+}
+
+fn id(number: u64) -> Digest {
+    Digest::of("id", &number)
+}
+
+fn candidate(number: u64, bytes: usize, priority: Priority) -> Candidate {
+    let mut content = vec![0; bytes];
+    content[..8].copy_from_slice(&number.to_le_bytes());
+    let transaction = Transactions::new([&content[..]]).unwrap();
+    Candidate { id: id(number), transaction, cost: 1, priority: Ok(priority) }
+}
+
+fn nth(sender: u64, sequence: u64, rank: u64) -> Priority {
+    Priority::new(rank).in_sequence(id(sender), sequence, 0)
+}
+
+impl Subject {
+    fn new() -> Self {
+        let mut f = Fixture::new(ME);
+        f.links = Default::default();
+        Self { io: f.io(), queue: Queue::new(Arc::new(Open), f.committee(), Height(0)), f }
+    }
+
+    /// The ticket is the transaction's number. Gives the refusals that this leads to.
+    fn submit(&mut self, number: u64, bytes: usize, priority: Priority) -> Vec<(u64, String)> {
+        let all = vec![candidate(number, bytes, priority)];
+        self.queue.submit(number, all, self.f.chain(), &mut self.io);
+        self.refusals()
+    }
+
+    fn refusals(&mut self) -> Vec<(u64, String)> {
+        let answers = self.f.take(&mut self.io).answers.into_iter();
+        answers.filter_map(|(ticket, answer)| Some((ticket, answer.err()?.to_string()))).collect()
+    }
+
+    fn step(&mut self, millis: u64) {
+        self.io.clock.begin_step(at(millis));
+        self.queue.step(true, self.f.chain(), &mut self.io);
+    }
+
+    /// The numbers of the next `count` to be sealed.
+    fn serve(&mut self, count: u64) -> Vec<u64> {
+        let taken = self.queue.take(Load { bytes: usize::MAX, cost: count }, &mut self.io);
+        let all = taken.iter().flat_map(|(_, all)| all.iter());
+        all.map(|one| u64::from_le_bytes(*one.bytes.first_chunk().unwrap())).collect()
+    }
+
+    /// Applies a block, and tells how many steps it takes to note its outcomes.
+    fn apply(&mut self, height: u64, all: impl Iterator<Item = (u64, &'static str)>) -> usize {
+        let ordered = all.map(|(number, reply)| Ordered {
+            id: id(number),
+            reply: Some(reply.into()),
+            is_final: reply != "early",
+            is_own: false,
+        });
+        self.queue.on_executed(Height(height), ordered.collect(), false);
+        let is_done = |_: &usize| {
+            self.step(self.io.now().as_millis() as u64);
+            self.queue.upkeep.settled() == Height(height)
+        };
+        (1..).find(is_done).unwrap()
+    }
+
+    fn status(&self, number: u64) -> TransactionStatus {
+        self.queue.status(&id(number), self.io.now())
+    }
+}
+
+#[test]
+fn it_serves_by_rank_then_by_age_and_each_sender_in_order() {
+    let mut s = Subject::new();
+    let all = [nth(1, 1, 9), nth(1, 0, 1), Priority::new(5), Priority::new(5), nth(2, 1, 99)];
+    (0..).zip(all).for_each(|(number, priority)| assert_eq!(s.submit(number, 8, priority), []));
+    assert_eq!((s.serve(1), s.serve(9)), (vec![2], vec![3, 1, 0]));
+    s.submit(5, 8, nth(2, 0, 0));
+    assert_eq!(s.serve(9), [5, 4]);
+}
+
+#[test]
+fn a_full_queue_evicts_what_cannot_be_served_and_then_the_lowest_with_its_senders_later_ones() {
+    let mut s = Subject::new();
+    let first = [nth(1, 5, 99), nth(2, 0, 1), nth(2, 1, 99)];
+    for (number, priority) in (0..32).zip(first.into_iter().chain([Priority::new(5); 29])) {
+        assert_eq!(s.submit(number, LARGE, priority), []);
+    }
+    let full = |number| [(number, SubmitError::QueueFull.to_string())];
+    let evicted =
+        "transaction 0 was refused: the queue is full, and has evicted it for a higher rank";
+    assert_eq!(s.submit(40, LARGE, nth(3, 7, 999)), full(40));
+    assert_eq!(s.submit(41, LARGE, Priority::new(2)), [(0, evicted.into())]);
+    assert_eq!(s.submit(42, LARGE, Priority::new(1)), full(42));
+    assert_eq!(s.submit(43, LARGE, nth(2, 2, 999)), full(43));
+    let both = s.submit(44, LARGE, Priority::new(2));
+    assert!(both[0].0 == 2 && both[0].1.contains("an earlier one of its sender"), "{both:?}");
+    assert_eq!(both[1..], [(1, evicted.into())]);
+}
+
+#[test]
+fn what_is_sealed_is_neither_evicted_nor_replaced() {
+    let mut s = Subject::new();
+    (0..32).for_each(|number| _ = s.submit(number, LARGE, nth(number, 0, 1)));
+    s.serve(32);
+    assert_eq!(s.submit(40, 8, Priority::new(9)), [(40, SubmitError::QueueFull.to_string())]);
+    assert!(s.submit(41, 8, nth(0, 0, 9))[0].1.contains("on its way into a block"));
+}
+
+#[test]
+fn only_so_many_wait_for_one_transaction() {
+    let mut s = Subject::new();
+    for ticket in 0..17 {
+        s.queue.submit(ticket, vec![candidate(1, 8, Priority::new(0))], s.f.chain(), &mut s.io);
+    }
+    assert_eq!(s.refusals(), [(16, SubmitError::QueueFull.to_string())]);
+    s.apply(1, [(1, "paid")].into_iter());
+    assert_eq!(s.f.take(&mut s.io).answers.len(), 16);
+}
+
+#[test]
+fn the_first_final_outcome_stands_until_its_window_ends() {
+    let mut s = Subject::new();
+    s.submit(1, 8, Priority::new(0));
+    s.apply(1, [(1, "early")].into_iter());
+    assert_eq!(s.status(1), TransactionStatus::Pending);
+    s.apply(2, [(1, "paid"), (1, "used")].into_iter());
+    let paid =
+        |height| TransactionStatus::Applied { height: Height(height), reply: Some("paid".into()) };
+    s.step(WINDOW.as_millis() as u64 - 1);
+    assert_eq!(s.status(1), paid(2));
+    s.step(WINDOW.as_millis() as u64);
+    assert_eq!(s.status(1), TransactionStatus::Unknown);
+    s.apply(3, [(1, "paid")].into_iter());
+    assert_eq!(s.status(1), paid(3));
+}
+
+#[test]
+fn a_huge_block_is_noted_over_many_steps_and_the_oldest_outcomes_give_way() {
+    let mut s = Subject::new();
+    assert!(s.apply(1, (0..270_000).map(|number| (number, ""))) > 100);
+    assert_eq!((s.queue.sizes()[1], s.status(7000)), (MOST_BYTES, TransactionStatus::Unknown));
+    assert_ne!(s.status(8000), TransactionStatus::Unknown);
+}
+
+#[test]
+fn a_transaction_whose_turn_never_comes_is_dropped() {
+    let mut s = Subject::new();
+    s.submit(1, 8, nth(1, 1, 0));
+    s.step(LIFETIME.as_millis() as u64 - 1000);
+    assert_eq!(s.refusals(), []);
+    s.step(LIFETIME.as_millis() as u64);
+    assert!(s.refusals()[0].1.ends_with("it has waited for 10 minutes"));
+}
+
+#[test]
+fn a_peer_that_floods_fills_only_its_own_room_and_is_told_of_refusals() {
+    let mut s = Subject::new();
+    let [flooder, other] = [0, 1].map(|peer| s.f.config.key_of(index(peer)));
+    let mut hand = |peer, count| {
+        let transactions = Transactions::new(vec![&[7; 100][..]; count]).unwrap();
+        let over = Handed::Over { keep: false, transactions };
+        s.queue.on_message(peer, over, s.f.chain(), &mut s.io).map(|()| s.queue.sizes()[2])
+    };
+    assert_eq!(
+        (hand(flooder, 0), hand(flooder, 1025)),
+        (Err(Offence::Malformed), Err(Offence::Malformed))
+    );
+    let held = (0..100).map(|_| hand(flooder, 1024).unwrap()).max().unwrap();
+    assert!(held < 17 << 20 && hand(other, 1).unwrap() > held);
+
+    s.step(0);
+    let refused =
+        Candidate { priority: Err("é".repeat(500)), ..candidate(1, 8, Priority::new(0)) };
+    s.queue.on_checked(vec![Ok(Screened::Each(vec![refused]))], true, s.f.chain(), &mut s.io);
+    s.queue.flush(&mut s.io);
+    let back = Message::Handed(Handed::Back(vec![(id(1), "é".repeat(128))]));
+    assert_eq!(s.f.take(&mut s.io).sent[0].1, back);
+}
+
+#[test]
+fn a_flood_of_rising_ranks_stays_within_the_bound() {
+    let mut s = Subject::new();
+    let evicted: usize = (0..5000).map(|one| s.submit(one, 8000, nth(one, 0, one)).len()).sum();
+    assert!(s.queue.sizes()[0] <= QUEUE_BYTES && evicted == 5000 - QUEUE_BYTES / 8516);
+}
