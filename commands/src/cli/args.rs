@@ -3,7 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use super::subcommands::{
-    bench, committee, init, inspect, log_level, proof, run, signer, simulate, status, testnet,
+    backup, bench, committee, init, inspect, log_level, proof, restore, run, signer, simulate,
+    status, testnet,
 };
 use super::support::node_args::NodeArgs;
 
@@ -73,6 +74,14 @@ pub enum Command {
     /// Change the committee while the chain runs
     #[command(subcommand, after_help = committee::EXAMPLES)]
     Committee(committee::Command),
+
+    /// Write a checked copy of a running or a stopped node's key-value store
+    #[command(after_help = backup::EXAMPLES)]
+    Backup(backup::Args),
+
+    /// Make a backup the first state of a new chain
+    #[command(after_help = restore::EXAMPLES)]
+    Restore(restore::Args),
 
     /// Verify that a block was committed, or that a result was certified
     #[command(subcommand, after_help = proof::EXAMPLES)]

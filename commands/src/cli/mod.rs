@@ -10,8 +10,8 @@ use clap::{CommandFactory, Parser};
 
 use self::args::{Args, Command};
 use self::subcommands::{
-    bench, check, committee, completions, demo, init, inspect, log_level, proof, run, signer,
-    simulate, status, testnet,
+    backup, bench, check, committee, completions, demo, init, inspect, log_level, proof, restore,
+    run, signer, simulate, status, testnet,
 };
 use self::support::output;
 
@@ -27,6 +27,8 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Committee(command) => committee::run(&command),
+        Command::Backup(args) => backup::run(&args),
+        Command::Restore(args) => restore::run(&args),
         Command::Proof(command) => proof::run(&command),
         Command::Status(args) => status::run(&args),
         Command::Inspect(command) => inspect::run(&command),

@@ -12,7 +12,8 @@ pub struct HttpOptions {
     pub max_body_bytes: usize,
     /// What clients must send as `Authorization: Bearer`. Without one, only loopback is served.
     pub token: Option<String>,
-    /// Each shard's store, for a follower's reads and for approvals.
+    /// Each shard's store, for reads, approvals and backups. A validator without its store here has
+    /// to order each get like a write.
     pub readers: KvReaders,
     /// What the API can show of the process, besides its nodes.
     pub process: monitor::Process,

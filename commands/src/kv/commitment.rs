@@ -49,7 +49,6 @@ pub(super) struct Commitment {
     branches: [Digest; FAN_OUT],
     top: Digest,
     unhashed: BTreeSet<u16>,
-    unsaved: BTreeSet<u16>,
 }
 
 impl Commitment {
@@ -63,11 +62,10 @@ impl Commitment {
             branches,
             top: join(&branches),
             unhashed: BTreeSet::new(),
-            unsaved: BTreeSet::new(),
         }
     }
 
-    /// Puts back a bucket that [`Self::take_unsaved`] gave, unless there is no such `index`.
+    /// Puts back a bucket that [`Self::buckets`] gave, unless there is no such `index`.
     pub fn restore(&mut self, index: u16, bucket: Bucket) -> Option<()> {
         *self.buckets.get_mut(usize::from(index))? = bucket;
         self.unhashed.insert(index);
@@ -90,7 +88,6 @@ impl Commitment {
 
     fn touch(&mut self, index: u16) -> &mut Bucket {
         self.unhashed.insert(index);
-        self.unsaved.insert(index);
         &mut self.buckets[usize::from(index)]
     }
 
@@ -111,10 +108,10 @@ impl Commitment {
         self.top
     }
 
-    /// The buckets that have changed since the last call.
-    pub fn take_unsaved(&mut self) -> impl Iterator<Item = (u16, &Bucket)> {
-        let unsaved = std::mem::take(&mut self.unsaved);
-        unsaved.into_iter().map(|index| (index, &self.buckets[usize::from(index)]))
+    /// The buckets that are not empty.
+    pub fn buckets(&self) -> Vec<(u16, Bucket)> {
+        let used = (0..).zip(&self.buckets).filter(|(_, bucket)| bucket.bytes > 0);
+        used.map(|(index, bucket)| (index, bucket.clone())).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! How the store fails.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A fault of the store itself. No transaction can cause one.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +34,7 @@ pub enum KvError {
     /// A [`KvReader`](super::KvReader) has outlived its store.
     #[error("the key-value store is closed")]
     Closed,
-    /// The database failed, or another process has it open.
+    /// Another process has the store open, or the database of an older format cannot be read.
     #[error("the key-value store failed: {0}")]
     Database(redb::Error),
     /// An earlier error may have left a block half applied.
@@ -46,4 +46,9 @@ impl<E: Into<redb::Error>> From<E> for KvError {
     fn from(error: E) -> Self {
         Self::Database(error.into())
     }
+}
+
+/// Says which file an error of the system is about.
+pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> KvError {
+    move |cause| KvError::File { path: path.to_owned(), cause }
 }

@@ -7,7 +7,8 @@ use super::approval::Approval;
 use super::codec::encode;
 use super::error::KvError;
 use super::operation::{EtagLists, Operation, REQUEST_ID_LIFETIME, Write};
-use super::records::{Records, Request};
+use super::record::{Entry, Request};
+use super::records::Records;
 use super::reply::{self, Outcome};
 
 /// A get is a few bytes and its reply may be a megabyte. Past this much, gets are told to retry.
@@ -15,27 +16,19 @@ pub(super) const MAX_READ_BYTES: u64 = 64 << 20;
 
 /// How many more ids a block may forget than it adds. The ids all expire at once after an outage,
 /// and must not hold up the first block.
-pub(super) const FORGOTTEN_PER_BLOCK: u64 = 256;
+pub(super) const FORGOTTEN_PER_BLOCK: usize = 256;
 
 pub(super) struct Execution<'a> {
-    records: Records<'a>,
+    records: &'a mut Records,
     height: Height,
     now: Timestamp,
     read_bytes: u64,
-    new_ids: u64,
-    work: Work,
-}
-
-/// What a block has left for the next checkpoint to write.
-#[derive(Default)]
-pub(super) struct Work {
-    pub changes: u64,
-    pub value_bytes: u64,
+    new_ids: usize,
 }
 
 impl<'a> Execution<'a> {
-    pub fn new(records: Records<'a>, height: Height, now: Timestamp) -> Self {
-        Self { records, height, now, read_bytes: 0, new_ids: 0, work: Work::default() }
+    pub fn new(records: &'a mut Records, height: Height, now: Timestamp) -> Self {
+        Self { records, height, now, read_bytes: 0, new_ids: 0 }
     }
 
     /// Runs `operation`, and replies if it is `local`. The state never depends on that.
@@ -63,33 +56,25 @@ impl<'a> Execution<'a> {
         let verdict = self.records.approvals(context.committee())?.with(approval, context);
         if let Ok(approvals) = &verdict {
             self.records.set_approvals(approvals.clone())?;
-            self.work.changes += 1;
         }
         Ok(local.then(|| encode(&verdict).into()))
     }
 
-    /// Forgets expired request ids, and tells when the next one expires.
-    pub fn finish(mut self) -> Result<(Work, Option<Timestamp>), KvError> {
-        for _ in 0..self.new_ids + FORGOTTEN_PER_BLOCK {
-            if self.records.next_expiry()?.is_none_or(|expiry| expiry > self.now) {
-                break;
-            }
-            self.records.forget_oldest_request()?;
-            self.work.changes += 1;
-        }
-        Ok((self.work, self.records.next_expiry()?))
+    /// Forgets expired request ids.
+    pub fn finish(self) -> Result<(), KvError> {
+        self.records.forget_requests(self.now, self.new_ids + FORGOTTEN_PER_BLOCK)
     }
 
     fn get(&mut self, key: &[u8]) -> Result<Bytes, KvError> {
-        let Some(entry) = self.records.entry(key)? else {
+        let Some(stored) = self.records.stored(key)? else {
             return Ok(reply::encode(self.height, Outcome::NotFound, &[]));
         };
         if self.read_bytes >= MAX_READ_BYTES {
             return Ok(reply::encode(self.height, Outcome::Busy, &[]));
         }
-        self.read_bytes += entry.length;
-        let value = self.records.value(key, &entry)?;
-        Ok(reply::encode(self.height, Outcome::Found(entry.digest), value.value()))
+        self.read_bytes += stored.entry.length;
+        let outcome = Outcome::Found(stored.entry.digest);
+        Ok(reply::encode(self.height, outcome, &self.records.value(key, stored)?))
     }
 
     fn write_once(
@@ -98,12 +83,12 @@ impl<'a> Execution<'a> {
         lists: &EtagLists,
         value: Option<&[u8]>,
     ) -> Result<(Height, Outcome), KvError> {
-        let value = value.map(|value| (value, Digest(blake3::hash(value).into())));
+        let value = value.map(|value| (value, Entry::of(value)));
         let Some(id) = &write.request_id else {
             return Ok((self.height, self.write(write, lists, value)?));
         };
         let mut fingerprint =
-            Digest::of("rota kv request", &(write, value.map(|(_, digest)| digest)));
+            Digest::of("rota kv request", &(write, value.map(|(_, entry)| entry.digest)));
         if !lists.is_empty() {
             fingerprint = Digest::of("rota kv request with lists", &(fingerprint, lists));
         }
@@ -116,7 +101,6 @@ impl<'a> Execution<'a> {
                 let expires = Timestamp(self.now.0.saturating_add(lifetime));
                 self.records.remember(id, Request { fingerprint, height, outcome, expires })?;
                 self.new_ids += 1;
-                self.work.changes += 1;
                 Ok((height, outcome))
             }
         }
@@ -126,19 +110,14 @@ impl<'a> Execution<'a> {
         &mut self,
         write: &Write,
         lists: &EtagLists,
-        value: Option<(&[u8], Digest)>,
+        value: Option<(&[u8], Entry)>,
     ) -> Result<Outcome, KvError> {
-        let current = self.records.entry(&write.key)?.map(|entry| entry.digest);
+        let old = self.records.stored(&write.key)?.map(|stored| stored.entry);
+        let current = old.map(|entry| entry.digest);
         if !write.condition.holds(current) || !lists.hold(current) {
             return Ok(Outcome::ConditionFailed);
         }
-        self.work.changes += 1;
-        let Some((value, digest)) = value else {
-            self.records.delete(&write.key)?;
-            return Ok(Outcome::Deleted);
-        };
-        self.records.put(&write.key, value, digest)?;
-        self.work.value_bytes += value.len() as u64;
-        Ok(Outcome::Stored(digest))
+        self.records.replace(&write.key, old, value);
+        Ok(value.map_or(Outcome::Deleted, |(_, entry)| Outcome::Stored(entry.digest)))
     }
 }

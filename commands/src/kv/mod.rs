@@ -14,19 +14,22 @@ mod execute;
 mod files;
 mod operation;
 mod reader;
+mod record;
 mod records;
 mod reply;
+mod rows;
 mod shared;
 mod snapshot;
 mod state;
 mod store;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use approval::{Approval, Approvals, Choice, Refusal, Verdict};
 pub use counters::Counters;
-pub(crate) use disk::checked::SCRUB_STEP_BYTES;
-pub(crate) use disk::directory::DAMAGED as DAMAGED_FILE;
+pub(crate) use disk::directory::{Directory, end_rebuild, is_rebuilding};
+pub(crate) use disk::table::SCRUB_STEP_BYTES;
 pub use error::KvError;
 pub(crate) use files::{last_checkpoint, verify};
 pub use operation::{
@@ -36,4 +39,5 @@ pub use operation::{
 pub(crate) use operation::{EtagLists, MAX_ETAGS};
 pub use reader::{KvReader, KvReaders};
 pub use reply::{Outcome, Reply};
+pub(crate) use snapshot::check as check_snapshot;
 pub use store::KvStore;

@@ -26,7 +26,8 @@ pub(crate) const MAX_ETAGS: usize = 64;
 /// One request to the store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Operation<'a> {
-    /// Reads a key. It is ordered like a write, which makes it linearizable.
+    /// Reads a key in order with the writes around it. A [`KvReader`](super::KvReader) reads without
+    /// a transaction.
     Get(Vec<u8>),
     /// Stores a value.
     Put(Write, &'a [u8]),
@@ -168,14 +169,17 @@ impl<'a> Operation<'a> {
         operation.check().is_ok().then_some(operation)
     }
 
+    pub(crate) fn check_key(key: &[u8]) -> Result<(), InvalidOperation> {
+        let fits = (1..=MAX_KEY_BYTES).contains(&key.len());
+        if fits { Ok(()) } else { Err(InvalidOperation::Key(key.len())) }
+    }
+
     fn check(&self) -> Result<(), InvalidOperation> {
         let (key, request_id) = match self {
             Self::Get(key) => (key, &None),
             Self::Put(write, _) | Self::Delete(write) => (&write.key, &write.request_id),
         };
-        if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-            return Err(InvalidOperation::Key(key.len()));
-        }
+        Self::check_key(key)?;
         match request_id {
             Some(id) if !(1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => {
                 Err(InvalidOperation::RequestId(id.len()))

@@ -5,13 +5,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use rota_engine::{Committee, Height, Shard};
+use rota_engine::{Committee, Export, Height, Shard};
 
 use super::approval::Approvals;
 use super::error::KvError;
 use super::reply::{Outcome, Reply};
 use super::shared::Shared;
 use super::state::State;
+
+/// A read of many keys ends its turn once it has this much, so that blocks need not wait for long.
+const TURN_BYTES: usize = 1 << 20;
 
 /// Reads the state after the last block that this node has applied. After a
 /// [`barrier`](rota_engine::Node::barrier), such a read is linearizable.
@@ -34,15 +37,31 @@ impl KvReader {
     /// # Errors
     /// If the store has failed or is closed.
     pub async fn get(&self, key: Vec<u8>) -> Result<Reply, KvError> {
+        self.read(move |state| get(state, &key)).await
+    }
+
+    /// The values of the first few of `keys`, and of at least one, in one turn.
+    pub(crate) async fn get_some(&self, keys: Vec<Bytes>) -> Result<Vec<Reply>, KvError> {
         self.read(move |state| {
-            let (height, records) = (state.height, state.records()?);
-            let Some(entry) = records.entry(&key)? else {
-                return Ok(Reply { height, outcome: Outcome::NotFound, value: Bytes::new() });
-            };
-            let value = Bytes::copy_from_slice(records.value(&key, &entry)?.value());
-            Ok(Reply { height, outcome: Outcome::Found(entry.digest), value })
+            let (mut replies, mut bytes) = (Vec::new(), 0);
+            while let Some(key) = keys.get(replies.len()).filter(|_| bytes < TURN_BYTES) {
+                let reply = get(state, key)?;
+                bytes += reply.value.len();
+                replies.push(reply);
+            }
+            Ok(replies)
         })
         .await
+    }
+
+    /// The height of the last applied block, and the means to write out the state after it, as for
+    /// a [`Backup`](crate::config::Backup). That writes nothing to the store.
+    ///
+    /// # Errors
+    /// If the store has failed or is closed.
+    pub async fn export(&self) -> Result<(Height, Export), KvError> {
+        let shared = self.shared.clone();
+        tokio::task::spawn_blocking(move || shared.export()).await.map_err(|_| KvError::Failed)?
     }
 
     /// The first `limit` keys that start with `prefix` and come after `after`, in the order of their
@@ -88,8 +107,8 @@ impl KvReader {
         self.is_rebuilding.store(is_rebuilding, Ordering::Relaxed);
     }
 
-    /// Checks the part of the file that begins at `offset`, and gives the offset of the next. A
-    /// pass begins at 0, and ends at the end of the file or at a part that fails. This blocks.
+    /// Checks the part of its files that begins at `offset`, and gives the offset of the next. A
+    /// pass begins at 0, and ends at the end of the last file or at a part that fails. This blocks.
     pub(crate) fn scrub(&self, offset: u64) -> Option<u64> {
         self.shared.scrubber.step(offset).ok().flatten()
     }
@@ -105,6 +124,15 @@ impl KvReader {
         };
         tokio::task::spawn_blocking(read).await.map_err(|_| KvError::Failed)?
     }
+}
+
+fn get(state: &State, key: &[u8]) -> Result<Reply, KvError> {
+    let (height, records) = (state.height, state.records()?);
+    let Some(stored) = records.stored(key)? else {
+        return Ok(Reply { height, outcome: Outcome::NotFound, value: Bytes::new() });
+    };
+    let outcome = Outcome::Found(stored.entry.digest);
+    Ok(Reply { height, outcome, value: records.value(key, stored)? })
 }
 
 /// The readers of a process's stores, by shard. Clones see the same ones.

@@ -3,10 +3,11 @@
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::disk::checked::Scrubber;
+use rota_engine::{Export, Height};
+
 use super::disk::damage::Damage;
+use super::disk::table::Scrubber;
 use super::error::KvError;
-use super::files::Loaded;
 use super::state::State;
 
 #[derive(Clone)]
@@ -22,7 +23,8 @@ impl UnwindSafe for Shared {}
 impl RefUnwindSafe for Shared {}
 
 impl Shared {
-    pub fn new(Loaded { state, damage, scrubber }: Loaded) -> Self {
+    pub fn new(state: State, damage: Damage) -> Self {
+        let scrubber = state.scrubber();
         Self { state: Arc::new(Mutex::new(Some(state))), damage, scrubber }
     }
 
@@ -36,6 +38,12 @@ impl Shared {
         self.damage.guard(|| act(state))
     }
 
+    /// The height of the present state, and the means to write it out while blocks go on.
+    pub fn export(&self) -> Result<(Height, Export), KvError> {
+        let (frozen, damage) = (self.with(|state| state.freeze())?, self.damage.clone());
+        Ok((frozen.height, Box::new(move |out| Ok(damage.guard(|| frozen.contents().write(out))?))))
+    }
+
     /// Reads what is held in memory, unless the store is closed.
     pub fn peek<T>(&self, read: impl FnOnce(&State) -> T) -> Option<T> {
         self.lock().as_ref().map(read)
@@ -46,7 +54,7 @@ impl Shared {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<State>> {
-        // A panic in a block leaves the state without its transaction, which it reports itself.
+        // A panic in a block leaves the state torn, which it reports itself.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,130 +1,118 @@
 //! The state as a stream, which depends on the state alone.
 //!
-//! After the version, the root and the counters come all records and then all values, each in the
-//! order of its table. So both ends go through their files from front to back, at any size.
+//! After the version, the root and the counters come the values by key, and then the other records
+//! by class and name. So both ends go through their files from front to back, at any size.
 
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::ops::ControlFlow;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use redb::{ReadTransaction, ReadableTable};
-use rota_engine::Digest;
+use rota_engine::{Digest, Height};
 
-use super::commitment::{Commitment, bucket_of, root};
+use super::commitment::{Commitment, root};
 use super::counters::Counters;
+use super::disk::table::View;
 use super::error::KvError;
-use super::records::{Pairing, RECORDS, Records, VALUES, add_record};
+use super::record::{self, Entry, Record};
+use super::rows;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
+/// It has the records first, and among them an [`Entry`] for each value.
+const VERSION_WITH_ENTRIES: u8 = 1;
 
 /// More than the longest transaction that any committee allows.
 const MAX_ITEM_BYTES: u64 = 17 << 20;
 
 #[derive(BorshSerialize, BorshDeserialize)]
-enum Item<B> {
-    Record { class: u8, name: B, encoded: B },
-    Value { key: B, value: B },
+pub(super) enum Item {
+    Record { class: u8, name: Vec<u8>, encoded: Vec<u8> },
+    Value { key: Vec<u8>, value: Vec<u8> },
     End,
 }
 
+impl Item {
+    /// Whether it only repeats what follows from a value.
+    pub fn is_entry(&self) -> bool {
+        matches!(self, Self::Record { class: Entry::CLASS, .. })
+    }
+}
+
+/// A whole state on its way from a store or a stream to another.
+pub(super) struct Contents<'a> {
+    /// What the source claims.
+    pub root: Digest,
+    pub counters: Counters,
+    pub items: Box<dyn Iterator<Item = Result<Item, KvError>> + 'a>,
+    /// Blames the source.
+    pub fault: fn(&'static str) -> KvError,
+}
+
+impl<'a> Contents<'a> {
+    pub fn read(bytes: &'a mut dyn Read) -> Result<Self, KvError> {
+        let mut input = BufReader::new(bytes);
+        let version = read::<u8>(&mut input)?;
+        if ![VERSION, VERSION_WITH_ENTRIES].contains(&version) {
+            return Err(KvError::BadSnapshot("it has the format of another release"));
+        }
+        let (root, counters) = read(&mut input)?;
+        let mut next = move || loop {
+            match read(&mut input)? {
+                Item::End if input.read(&mut [0]).map_err(KvError::Stream)? > 0 => {
+                    return Err(KvError::BadSnapshot("it goes on after its end"));
+                }
+                Item::End => return Ok(None),
+                item if version == VERSION_WITH_ENTRIES && item.is_entry() => {}
+                item => return Ok(Some(item)),
+            }
+        };
+        let items = Box::new(std::iter::from_fn(move || next().transpose()));
+        Ok(Self { root, counters, items, fault: KvError::BadSnapshot })
+    }
+
+    /// Writes the stream, and ends it only if what it holds adds up to the root.
+    pub fn write(self, out: &mut dyn Write) -> Result<(), KvError> {
+        let (mut out, mut commitment) = (BufWriter::new(out), Commitment::empty());
+        (VERSION, self.root, self.counters).serialize(&mut out).map_err(KvError::Stream)?;
+        for item in self.items {
+            let item = item?;
+            match &item {
+                Item::Value { key, value } => record::add(&mut commitment, key, &Entry::of(value)),
+                Item::Record { class, name, encoded } => {
+                    let record = record::Other::decode(*class, encoded);
+                    record
+                        .ok_or((self.fault)("a record cannot be read"))?
+                        .add(&mut commitment, name);
+                }
+                Item::End => break,
+            }
+            item.serialize(&mut out).map_err(KvError::Stream)?;
+        }
+        if root(&mut commitment, self.counters) != self.root {
+            return Err((self.fault)("its records differ from its root"));
+        }
+        Item::End.serialize(&mut out).and_then(|()| out.flush()).map_err(KvError::Stream)
+    }
+}
+
+/// The state after one block, which later blocks leave alone.
 pub(super) struct Frozen {
-    pub view: ReadTransaction,
+    pub view: View,
+    pub height: Height,
     pub root: Digest,
     pub counters: Counters,
 }
 
 impl Frozen {
-    /// Writes the stream, and ends it only if what it holds adds up to the root.
-    pub fn write(self, out: &mut dyn Write) -> Result<(), KvError> {
-        let mut out = BufWriter::new(out);
-        (VERSION, self.root, self.counters).serialize(&mut out).map_err(KvError::Stream)?;
-        let mut put = |item: Item<&[u8]>| item.serialize(&mut out).map_err(KvError::Stream);
-        let (mut commitment, mut pairing) = (Commitment::empty(), Pairing::new());
-        for row in self.view.open_table(RECORDS)?.iter()? {
-            let (address, encoded) = row?;
-            let (bucket, class, name) = address.value();
-            if bucket != bucket_of(name) {
-                return Err(KvError::Damaged("a record is in the wrong bucket"));
-            }
-            add_record(&mut commitment, class, name, encoded.value())?;
-            pairing.record(class, name, encoded.value())?;
-            put(Item::Record { class, name, encoded: encoded.value() })?;
-        }
-        for row in self.view.open_table(VALUES)?.iter()? {
-            let (key, value) = row?;
-            pairing.value(key.value(), value.value());
-            put(Item::Value { key: key.value(), value: value.value() })?;
-        }
-        if root(&mut commitment, self.counters) != self.root || !pairing.is_complete() {
-            return Err(KvError::Damaged("its records differ from its root"));
-        }
-        put(Item::End)?;
-        out.flush().map_err(KvError::Stream)
+    pub fn contents(&self) -> Contents<'_> {
+        let items = Box::new(rows::items(&self.view));
+        Contents { root: self.root, counters: self.counters, items, fault: KvError::Damaged }
     }
 }
 
-pub(super) struct Import<'a> {
-    input: BufReader<&'a mut dyn Read>,
-    /// What the snapshot claims.
-    pub root: Digest,
-    pub counters: Counters,
-    pairing: Pairing,
-    /// The place of the last item. Each must lie after it, so that none comes twice.
-    last: Option<(u16, u8, Vec<u8>)>,
+/// Checks that `bytes` are a snapshot of a key-value store that adds up to its root.
+pub(crate) fn check(bytes: &mut dyn Read) -> Result<(), KvError> {
+    Contents::read(bytes)?.write(&mut io::sink())
 }
 
-impl<'a> Import<'a> {
-    pub fn begin(bytes: &'a mut dyn Read) -> Result<Self, KvError> {
-        let mut input = BufReader::new(bytes);
-        if read::<u8>(&mut input)? != VERSION {
-            return Err(KvError::BadSnapshot("it has the format of another release"));
-        }
-        let (root, counters) = read(&mut input)?;
-        Ok(Self { input, root, counters, pairing: Pairing::new(), last: None })
-    }
-
-    /// Reads about `bytes` into `records`, and breaks at the snapshot's end.
-    pub fn step(
-        &mut self,
-        records: &mut Records<'_>,
-        bytes: usize,
-    ) -> Result<ControlFlow<()>, KvError> {
-        let mut taken = 0;
-        while taken < bytes {
-            let place = match read::<Item<Vec<u8>>>(&mut self.input)? {
-                Item::Record { class, name, encoded } => {
-                    records.import_record(class, &name, &encoded)?;
-                    self.pairing.record(class, &name, &encoded)?;
-                    taken += name.len() + encoded.len();
-                    (bucket_of(&name), class, name)
-                }
-                Item::Value { key, value } => {
-                    records.import_value(&key, &value)?;
-                    self.pairing.value(&key, &value);
-                    taken += key.len() + value.len();
-                    // Past every bucket.
-                    (u16::MAX, 0, key)
-                }
-                Item::End => return self.end().map(ControlFlow::Break),
-            };
-            if self.last.replace(place) >= self.last {
-                return Err(KvError::BadSnapshot("it is out of order"));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
-    }
-
-    fn end(&mut self) -> Result<(), KvError> {
-        if self.input.read(&mut [0]).map_err(KvError::Stream)? > 0 {
-            return Err(KvError::BadSnapshot("it goes on after its end"));
-        }
-        if !self.pairing.is_complete() {
-            return Err(KvError::BadSnapshot("its values differ from its entries"));
-        }
-        Ok(())
-    }
-}
-
-fn read<T: BorshDeserialize>(input: &mut impl io::Read) -> Result<T, KvError> {
+fn read<T: BorshDeserialize>(input: &mut impl Read) -> Result<T, KvError> {
     T::deserialize_reader(&mut input.take(MAX_ITEM_BYTES)).map_err(KvError::Stream)
 }

@@ -1,34 +1,32 @@
 //! The state: blocks in, roots out, and a checkpoint now and then.
 //!
-//! One database transaction stays open from one checkpoint to the next. A crash loses it whole,
-//! and the engine replays those blocks from its journal.
+//! A crash loses all that came after the last checkpoint, and the engine replays those blocks from
+//! its journal.
 
 use std::collections::BTreeMap;
-use std::io;
 
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use borsh::{BorshDeserialize, BorshSerialize};
 use rota_engine::{Applied, Context, Digest, Height, Timestamp, Transaction};
 
 use super::approval::Approval;
 use super::codec::{decode, encode};
-use super::commitment::{Commitment, root};
+use super::commitment::{Bucket, Commitment, root};
 use super::counters::Counters;
+use super::disk::table::{Scrubber, Table};
 use super::error::KvError;
 use super::execute::Execution;
-use super::operation::{EtagLists, Operation};
-use super::records::{self, Records};
-use super::snapshot::{Frozen, Import};
+use super::operation::EtagLists;
+use super::records::Records;
+use super::snapshot::{Contents, Frozen};
 
-/// The database keeps a little in memory for each page of an open transaction.
-pub(super) const IMPORT_STEP_BYTES: usize = 64 << 20;
-
-/// The height, the root and the [`Counters`].
-const CHECKPOINT: TableDefinition<(), &[u8]> = TableDefinition::new("checkpoint");
-const BUCKETS: TableDefinition<u16, &[u8]> = TableDefinition::new("buckets");
-
-enum Task<'a> {
-    Operation((EtagLists, Operation<'a>)),
-    Approval(Box<Approval>),
+/// What a checkpoint holds besides the rows.
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Summary {
+    height: Height,
+    root: Digest,
+    counters: Counters,
+    live_bytes: u64,
+    buckets: Vec<(u16, Bucket)>,
 }
 
 /// What has been applied since the last checkpoint.
@@ -38,107 +36,91 @@ struct Backlog {
     transactions: u64,
     payload_bytes: u64,
     operations: u64,
-    changes: u64,
-    value_bytes: u64,
 }
 
 impl Backlog {
-    fn is_due(&self) -> bool {
-        // Each of these takes about a second to replay at most. An idle chain needs over an hour
-        // to reach the first.
-        let long_replay = self.blocks >= 8192
+    /// Each of these takes about a second to replay at most.
+    fn is_long(&self) -> bool {
+        self.blocks >= 8192
             || self.transactions >= 1 << 22
             || self.payload_bytes >= 256 << 20
-            || self.operations >= 1 << 16;
-        // Blocks wait while a checkpoint is written, so it must stay small.
-        let long_write = self.changes >= 4096 || self.value_bytes >= 16 << 20;
-        long_replay || long_write
+            || self.operations >= 1 << 16
     }
 }
 
 pub(super) struct State {
-    /// `None` after an error, so that half a block can never be committed or read.
-    transaction: Option<WriteTransaction>,
-    database: Database,
-    commitment: Commitment,
+    records: Records,
+    /// Set during a change, and so after an error: half a block must never be saved or read.
+    is_torn: bool,
     pub counters: Counters,
     pub height: Height,
     pub root: Digest,
-    /// Kept here so that a block without operations need not touch the database.
-    next_expiry: Option<Timestamp>,
     backlog: Backlog,
 }
 
 impl State {
-    pub fn load(database: Database) -> Result<Self, KvError> {
-        let transaction = begin(&database)?;
-        let mut commitment = Commitment::empty();
-        for row in transaction.open_table(BUCKETS)?.iter()? {
-            let (index, bucket) = row?;
-            commitment
-                .restore(index.value(), decode(bucket.value())?)
-                .ok_or(KvError::Damaged("it has too many buckets"))?;
-        }
-        let checkpoint = transaction.open_table(CHECKPOINT)?.get(())?.map(|it| decode(it.value()));
-        let (height, saved_root, counters) = match checkpoint {
-            Some(checkpoint) => checkpoint?,
-            None => {
-                // What an interrupted import left.
-                records::clear(&transaction)?;
-                let counters = Counters::default();
-                (Height(0), root(&mut Commitment::empty(), counters), counters)
-            }
+    pub fn load(mut table: Table) -> Result<Self, KvError> {
+        let (summary, mut commitment) = (table.summary()?, Commitment::empty());
+        let Summary { height, root: saved_root, counters, live_bytes, buckets } = if summary
+            .is_empty()
+        {
+            // Any rows are what an interrupted import left.
+            table.clear();
+            let (height, counters, live_bytes, buckets) = Default::default();
+            Summary { height, root: root(&mut commitment, counters), counters, live_bytes, buckets }
+        } else {
+            decode(&summary)?
         };
+        for (index, bucket) in buckets {
+            commitment.restore(index, bucket).ok_or(KvError::Damaged("it has too many buckets"))?;
+        }
         let root = root(&mut commitment, counters);
         if root != saved_root {
             return Err(KvError::Damaged("its hashes differ from its root"));
         }
-        let next_expiry = Records::open(&transaction, &mut commitment)?.next_expiry()?;
-        let (transaction, backlog) = (Some(transaction), Backlog::default());
-        Ok(Self { transaction, database, commitment, counters, height, root, next_expiry, backlog })
+        let records = Records::new(table, commitment, live_bytes)?;
+        Ok(Self { records, is_torn: false, counters, height, root, backlog: Backlog::default() })
     }
 
-    /// The records after the last block, to read.
-    pub fn records(&mut self) -> Result<Records<'_>, KvError> {
-        Records::open(self.transaction.as_ref().ok_or(KvError::Failed)?, &mut self.commitment)
+    /// See [`Table::tidy`].
+    pub fn tidy(&self) -> Result<(), KvError> {
+        self.records.table.tidy(self.records.live_bytes)
+    }
+
+    pub fn scrubber(&self) -> Scrubber {
+        self.records.table.scrubber()
+    }
+
+    /// The records after the last block.
+    pub fn records(&self) -> Result<&Records, KvError> {
+        if self.is_torn { Err(KvError::Failed) } else { Ok(&self.records) }
     }
 
     /// A view of the present state that later blocks leave alone.
-    pub fn freeze(&mut self) -> Result<Frozen, KvError> {
-        self.checkpoint()?;
-        Ok(Frozen { view: self.database.begin_read()?, root: self.root, counters: self.counters })
+    pub fn freeze(&self) -> Result<Frozen, KvError> {
+        let Self { height, root, counters, .. } = *self;
+        Ok(Frozen { view: self.records()?.table.view(), height, root, counters })
     }
 
-    /// Takes the state from a snapshot, writing it out after every `step_bytes`. From the first
-    /// step to the last there is no checkpoint, so a crash leaves an empty store.
-    pub fn import(
-        &mut self,
-        height: Height,
-        bytes: &mut dyn io::Read,
-        step_bytes: usize,
-    ) -> Result<(), KvError> {
-        let mut import = Import::begin(bytes)?;
-        let mut transaction = self.transaction.take().ok_or(KvError::Failed)?;
-        transaction.delete_table(CHECKPOINT)?;
-        transaction.delete_table(BUCKETS)?;
-        records::clear(&transaction)?;
-        self.commitment = Commitment::empty();
-        loop {
-            transaction.commit()?;
-            transaction = begin(&self.database)?;
-            let mut records = Records::open(&transaction, &mut self.commitment)?;
-            if import.step(&mut records, step_bytes)?.is_break() {
-                self.next_expiry = records.next_expiry()?;
-                break;
+    /// Takes the state from `contents`. A crash meanwhile leaves the old one or an empty one.
+    pub fn import(&mut self, height: Height, contents: Contents<'_>) -> Result<(), KvError> {
+        self.change(|state| {
+            let records = &mut state.records;
+            records.clear();
+            for item in contents.items {
+                if !records.import(item?)? {
+                    return Err((contents.fault)("a record cannot be read, or comes twice"));
+                }
+                if records.table.needs_checkpoint(records.live_bytes) {
+                    records.table.checkpoint(&[], records.live_bytes)?;
+                }
             }
-        }
-        let root = root(&mut self.commitment, import.counters);
-        if root != import.root {
-            return Err(KvError::BadSnapshot("its records differ from its root"));
-        }
-        (self.height, self.root, self.counters) = (height, root, import.counters);
-        self.transaction = Some(transaction);
-        self.checkpoint()
+            if root(&mut records.commitment, contents.counters) != contents.root {
+                return Err((contents.fault)("its records differ from its root"));
+            }
+            (state.height, state.root, state.counters) = (height, contents.root, contents.counters);
+            state.write_checkpoint()
+        })
     }
 
     pub fn apply_block<'a>(
@@ -148,78 +130,60 @@ impl State {
         transactions: impl Iterator<Item = (Transaction<'a>, bool)>,
         context: &mut Context<'_>,
     ) -> Result<Applied, KvError> {
-        let transaction = self.transaction.take().ok_or(KvError::Failed)?;
-        let (counters, backlog) = (&mut self.counters, &mut self.backlog);
-        let mut operations = transactions
-            .enumerate()
-            .filter_map(|(position, (transaction, local))| {
+        self.change(|state| {
+            let Self { records, counters, backlog, .. } = state;
+            let (mut execution, mut replies) =
+                (Execution::new(records, height, now), BTreeMap::new());
+            for (position, (transaction, local)) in transactions.enumerate() {
                 backlog.transactions += 1;
                 backlog.payload_bytes += transaction.bytes.len() as u64;
-                if transaction.kind == 0 {
+                let reply = if transaction.kind == 0 {
                     counters.opaque += 1;
-                    return None;
-                }
-                let approval = || Some(Task::Approval(Approval::decode(transaction)?.into()));
-                let Some(task) =
-                    EtagLists::decode(transaction).map(Task::Operation).or_else(approval)
-                else {
+                    continue;
+                } else if let Some((lists, operation)) = EtagLists::decode(transaction) {
+                    execution.run(operation, &lists, local)?
+                } else if let Some(approval) = Approval::decode(transaction) {
+                    execution.approve(approval, context, local)?
+                } else {
                     counters.malformed += 1;
-                    return None;
+                    continue;
                 };
                 counters.operations += 1;
                 backlog.operations += 1;
-                Some((position, task, local))
-            })
-            .peekable();
-
-        let mut replies = BTreeMap::new();
-        if operations.peek().is_some() || self.next_expiry.is_some_and(|expiry| expiry <= now) {
-            let records = Records::open(&transaction, &mut self.commitment)?;
-            let mut execution = Execution::new(records, height, now);
-            for (position, task, local) in operations {
-                let reply = match task {
-                    Task::Operation((lists, operation)) => {
-                        execution.run(operation, &lists, local)?
-                    }
-                    Task::Approval(approval) => execution.approve(*approval, context, local)?,
-                };
                 replies.extend(reply.map(|reply| (position, reply)));
             }
-            let (work, next_expiry) = execution.finish()?;
-            self.next_expiry = next_expiry;
-            self.backlog.changes += work.changes;
-            self.backlog.value_bytes += work.value_bytes;
-        }
-
-        self.transaction = Some(transaction);
-        self.height = height;
-        self.root = root(&mut self.commitment, self.counters);
-        self.backlog.blocks += 1;
-        if self.backlog.is_due() {
-            self.checkpoint()?;
-        }
-        Ok(Applied { root: self.root, replies })
+            execution.finish()?;
+            backlog.blocks += 1;
+            (state.height, state.root) = (height, root(&mut records.commitment, *counters));
+            if backlog.is_long() || records.table.needs_checkpoint(records.live_bytes) {
+                state.write_checkpoint()?;
+            }
+            Ok(Applied { root: state.root, replies })
+        })
     }
 
+    /// Makes the state durable, unless it is so already.
     pub fn checkpoint(&mut self) -> Result<(), KvError> {
-        let transaction = self.transaction.take().ok_or(KvError::Failed)?;
-        let mut buckets = transaction.open_table(BUCKETS)?;
-        for (index, bucket) in self.commitment.take_unsaved() {
-            buckets.insert(index, &encode(bucket)[..])?;
-        }
-        drop(buckets);
-        let checkpoint = encode(&(self.height, self.root, self.counters));
-        transaction.open_table(CHECKPOINT)?.insert((), &checkpoint[..])?;
-        transaction.commit()?;
-        self.backlog = Backlog::default();
-        self.transaction = Some(begin(&self.database)?);
-        Ok(())
+        self.change(
+            |state| if state.backlog.blocks > 0 { state.write_checkpoint() } else { Ok(()) },
+        )
     }
-}
 
-fn begin(database: &Database) -> Result<WriteTransaction, KvError> {
-    let mut transaction = database.begin_write()?;
-    // Without it, opening after a crash reads the whole file.
-    transaction.set_quick_repair(true);
-    Ok(transaction)
+    fn write_checkpoint(&mut self) -> Result<(), KvError> {
+        let Self { height, root, counters, .. } = *self;
+        let (live_bytes, buckets) = (self.records.live_bytes, self.records.commitment.buckets());
+        let summary = encode(&Summary { height, root, counters, live_bytes, buckets });
+        self.backlog = Backlog::default();
+        self.records.table.checkpoint(&summary, live_bytes)
+    }
+
+    fn change<T>(
+        &mut self,
+        act: impl FnOnce(&mut Self) -> Result<T, KvError>,
+    ) -> Result<T, KvError> {
+        if std::mem::replace(&mut self.is_torn, true) {
+            return Err(KvError::Failed);
+        }
+        act(self).inspect(|_| self.is_torn = false)
+    }
 }

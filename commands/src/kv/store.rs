@@ -8,22 +8,22 @@ use rota_engine::{
 };
 
 use super::counters::Counters;
-use super::disk::directory::{self, Directory};
+use super::disk::directory::{self, Directory, Format};
 use super::error::KvError;
-use super::files::{self, Loaded};
+use super::files;
 use super::reader::KvReader;
 use super::shared::Shared;
-use super::state::{IMPORT_STEP_BYTES, State};
+use super::snapshot::Contents;
+use super::state::State;
 
 /// The key-value store of one node.
 ///
-/// Every byte that it reads from its file is checked. Once one is found damaged, every use of the
-/// store fails with [`KvError::Damaged`], which stops its node. Dropping it then renames the file to
+/// Every byte that it reads from its files is checked. Once one is found damaged, every use of the
+/// store fails with [`KvError::Damaged`], which stops its node. Dropping it then moves the files to
 /// `state.damaged`, so the store next opens empty and the node rebuilds it from its chain.
 pub struct KvStore {
     shared: Shared,
-    /// A store in memory has none.
-    dir: Option<Directory>,
+    dir: Directory,
 }
 
 impl KvStore {
@@ -34,8 +34,16 @@ impl KvStore {
     /// If the files cannot be used, are open in another process, or have a newer format.
     pub fn open(dir: &Path) -> Result<Self, KvError> {
         Self::check_format(dir)?;
-        let dir = Directory::lock(dir)?;
-        Ok(Self::new(files::open(&dir)?, Some(dir)))
+        let dir = Directory::create_and_lock(dir)?;
+        let (state, damage) = files::open(&dir)?;
+        Ok(Self { shared: Shared::new(state, damage), dir })
+    }
+
+    /// Opens a store in the empty directory `scratch` that starts from the last checkpoint of the
+    /// one in `dir`. That one is not changed, and must not be in use meanwhile.
+    pub(crate) fn open_copy(dir: &Path, scratch: &Path) -> Result<Self, KvError> {
+        directory::link_state(dir, scratch)?;
+        Self::open(scratch)
     }
 
     /// Sees that any store in `dir` has a format that this release reads, and changes nothing.
@@ -50,10 +58,6 @@ impl KvStore {
         }
     }
 
-    pub(super) fn new(loaded: Loaded, dir: Option<Directory>) -> Self {
-        Self { shared: Shared::new(loaded), dir }
-    }
-
     /// What has been ordered up to the last applied block.
     pub fn counters(&self) -> Counters {
         self.peek(|state| state.counters)
@@ -62,6 +66,11 @@ impl KvStore {
     /// A handle that reads the store while a node runs it. It does not keep the store open.
     pub fn reader(&self) -> KvReader {
         KvReader::new(self.shared.clone())
+    }
+
+    /// The height of the present state, and the means to write it out. It writes no checkpoint.
+    pub(crate) fn freeze(&self) -> Result<(Height, Export), KvError> {
+        self.shared.export()
     }
 
     pub(super) fn with<T>(
@@ -79,8 +88,8 @@ impl KvStore {
 impl Drop for KvStore {
     fn drop(&mut self) {
         self.shared.close();
-        if let (Some(dir), Some(finding)) = (&self.dir, self.shared.damage.finding())
-            && let Err(error) = dir.set_aside(finding)
+        if let Some(finding) = self.shared.damage.finding()
+            && let Err(error) = self.dir.set_aside(Format::Runs, finding)
         {
             tracing::warn!(event = "store_close_failed", "{error}");
         }
@@ -113,12 +122,12 @@ impl Application for KvStore {
 
 impl Snapshots for KvStore {
     fn export(&mut self) -> Result<Export, BoxError> {
-        let frozen = self.with(State::freeze)?;
-        let damage = self.shared.damage.clone();
-        Ok(Box::new(move |out| Ok(damage.guard(|| frozen.write(out))?)))
+        // So that no restart needs the blocks which this snapshot lets the node prune.
+        self.with(State::checkpoint)?;
+        Ok(self.freeze()?.1)
     }
 
     fn import(&mut self, height: Height, bytes: &mut dyn io::Read) -> Result<(), BoxError> {
-        Ok(self.with(|state| state.import(height, bytes, IMPORT_STEP_BYTES))?)
+        Ok(self.with(|state| state.import(height, Contents::read(bytes)?))?)
     }
 }

@@ -47,7 +47,7 @@ fn check_refuses_what_run_refuses_and_for_the_same_cause() {
         ("rm -r data/shard-0/consensus", "but the key-value store is there"),
         ("rm data/shard-0/consensus/*.journal", "is missing from the store"),
         (
-            "printf x | dd of=data/shard-0/consensus/0000000001.journal bs=1 seek=40 conv=notrunc status=none",
+            "cd data/*/consensus; rm *.parity; printf x | dd of=0000000001.journal bs=1 seek=40 conv=notrunc status=none",
             "damaged",
         ),
         ("rm -r data/*/consensus; cp -a ../fresh/data .", "the application is at height"),
@@ -65,7 +65,7 @@ fn check_refuses_what_run_refuses_and_for_the_same_cause() {
 #[test]
 fn check_passes_with_a_warning_what_run_mends() {
     let dir = used(Signal::TERM);
-    fs::write(dir.path("node0/data/shard-0/kv/state.redb"), "junk").unwrap();
+    fs::write(dir.path("node0/data/shard-0/kv/state/0-0.run"), "junk").unwrap();
     let warnings = dir.json("check --home node0 --json")["warnings"].to_string();
     assert!(warnings.contains("rota run rebuilds it"), "{warnings}");
     dir.run();
@@ -75,7 +75,7 @@ fn check_passes_with_a_warning_what_run_mends() {
 fn beside_a_running_node_check_refuses_another_committee() {
     let (dir, _) = Dir::solo();
     let _node = dir.run();
-    dir.edit("committee.toml", "\"500ms\"", "\"400ms\"");
+    dir.edit("committee.toml", "\"1m\"", "\"400ms\"");
     dir.succeeds("check --home node0");
     dir.edit("committee.toml", "weight = 1", "weight = 2");
     dir.fails("check --home node0", "not the committee that the running node has");

@@ -12,6 +12,7 @@ fn run_with(ulimit: &str, shards: u16) -> (Dir, Process, u16) {
     dir.succeeds(&format!("testnet --validators 1 --shards {shards} --dir . --base-port {port}"));
     // So that the shards keep opening files.
     dir.edit("committee.toml", "\"1h\"", "\"200ms\"");
+    dir.edit("committee.toml", "\"1m\"", "\"100ms\"");
     let script = format!(r#"ulimit {ulimit}; exec "$0" run --home node0"#);
     let mut command = Command::new("sh");
     command.args(["-c", &script, env!("CARGO_BIN_EXE_rota")]).current_dir(dir.path(""));
@@ -31,9 +32,9 @@ fn a_soft_limit_that_is_too_low_is_raised() {
 
 #[test]
 fn idle_clients_cannot_take_the_descriptors_of_the_shards() {
-    let (dir, node, port) = run_with("-n 128", 2);
+    let (dir, node, port) = run_with("-n 160", 2);
     assert!(node.stderr().contains("room for only 30 HTTP connections"), "{}", node.stderr());
-    let idle: Vec<_> = (0..150).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()).collect();
+    let idle: Vec<_> = (0..180).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()).collect();
     let snapshots = || node.stderr().matches("event=snapshot_taken").count();
     let before = snapshots();
     wait_for(|| (snapshots() > before + 2 || node.stderr().contains("Too many")).then_some(()));

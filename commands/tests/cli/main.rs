@@ -1,5 +1,6 @@
 //! The `rota` binary, driven as a user drives it.
 
+mod backup;
 mod bench;
 mod check;
 mod committee;

@@ -1,5 +1,6 @@
 //! The config files, as people write them and get them wrong.
 
+mod backup;
 mod committee;
 mod node;
 mod secrets;

@@ -4,6 +4,7 @@ mod bad_links;
 mod bad_members;
 mod clients;
 mod damaged_state;
+mod disasters;
 mod epochs;
 mod fixtures;
 mod full_disk;

@@ -1,11 +1,12 @@
 //! A blocking client of one node's HTTP API.
 
+use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use ureq::Agent;
 use ureq::http::{Method, Request};
+use ureq::{Agent, Body};
 
 use crate::config::Token;
 use crate::http::json::{Block, Committed, CurrentCommittee, Failure, Status};
@@ -42,7 +43,7 @@ impl Client {
         }
         // Neither a proxy from the environment nor a redirect may take the token elsewhere.
         let config = Agent::config_builder().proxy(None).max_redirects(0);
-        let config = config.http_status_as_error(false).timeout_global(Some(TIMEOUT));
+        let config = config.http_status_as_error(false);
         Self { agent: config.build().into(), address, token, query: String::new() }
     }
 
@@ -90,6 +91,21 @@ impl Client {
 
     /// The body of a 200 answer to a request for `/v1/{path}`.
     pub fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Vec<u8>, ClientError> {
+        self.read(self.request(method, path, body, Some(TIMEOUT))?)
+    }
+
+    /// The same for a GET whose answer may be of any length, and take any time once it has begun.
+    pub fn download(&self, path: &str) -> Result<impl Read + use<>, ClientError> {
+        Ok(self.request(Method::GET, path, &[], None)?.into_reader())
+    }
+
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: &[u8],
+        time: Option<Duration>,
+    ) -> Result<Body, ClientError> {
         let address = self.address;
         let mut request = Request::builder()
             .method(method)
@@ -98,16 +114,22 @@ impl Client {
             request = request.header("authorization", format!("Bearer {}", token.reveal()));
         }
         let exchange = || -> Result<_, ureq::Error> {
-            let mut response = self.agent.run(request.body(body)?)?;
-            Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
+            let request = self.agent.configure_request(request.body(body)?);
+            self.agent.run(request.timeout_global(time).build())
         };
-        match exchange().map_err(|error| ClientError::Unreachable { address, error })? {
-            (200, body) => Ok(body),
-            (status, body) => {
-                let reason = self.decode::<Failure>(&body)?.error;
+        let response = exchange().map_err(|error| ClientError::Unreachable { address, error })?;
+        match response.status().as_u16() {
+            200 => Ok(response.into_body()),
+            status => {
+                let reason = self.decode::<Failure>(&self.read(response.into_body())?)?.error;
                 Err(ClientError::Refused { address, status, reason })
             }
         }
+    }
+
+    fn read(&self, mut body: Body) -> Result<Vec<u8>, ClientError> {
+        body.read_to_vec()
+            .map_err(|error| ClientError::Unreachable { address: self.address, error })
     }
 
     fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, ClientError> {

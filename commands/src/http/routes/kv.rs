@@ -1,57 +1,57 @@
 //! `/v1/kv/{key}`.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use rota_engine::{Digest, Node, SubmitError, Transactions};
+use rota_engine::{Digest, Node, Transactions};
 
 use crate::http::json::Committed;
 use crate::http::support::api::Api;
 use crate::http::support::error::ApiError;
+use crate::http::support::operations::{self, Operations};
 use crate::http::support::preconditions::Preconditions;
 use crate::http::support::request::{self, bad};
-use crate::http::support::shard::ShardNode;
+use crate::http::support::shard;
 use crate::kv::{EtagLists, Operation, Outcome, Reply, Write};
 
-pub(super) async fn get(
-    State(api): State<Arc<Api>>,
-    ShardNode(node): ShardNode,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Result<Response, ApiError> {
-    let preconditions = Preconditions::read(&headers)?;
-    let reply = api.in_time(read(&api, &node, request::key(&uri)?)).await?;
+/// Room for an answer's own headers and for those that every answer gets.
+const HEADERS: usize = 8;
+
+pub(super) async fn entry(api: &Api, request: Request) -> Result<Response, ApiError> {
+    let node = shard::named(request.uri()).and_then(|shard| Ok(api.nodes.get(shard)?));
+    match *request.method() {
+        Method::GET | Method::HEAD => get(api, node?, request).await,
+        Method::PUT => put(api, node?, request).await,
+        Method::DELETE => delete(api, node?, request).await,
+        _ => Ok(([(header::ALLOW, "GET,HEAD,PUT,DELETE")], ApiError::Method).into_response()),
+    }
+}
+
+async fn get(api: &Api, node: Node, get: Request) -> Result<Response, ApiError> {
+    let preconditions = Preconditions::read(get.headers())?;
+    let reply = read(api, node, request::key(get.uri())?).await?;
     match reply.outcome {
         Outcome::Found(digest) if !preconditions.allow(digest) => {
             Err(ApiError::ConditionFailed(reply.height.0))
         }
         Outcome::Found(digest) if preconditions.is_known(digest) => {
-            Ok((StatusCode::NOT_MODIFIED, etag(digest)).into_response())
+            Ok(tagged(StatusCode::NOT_MODIFIED, digest))
         }
-        _ => answer(&api, reply).await,
+        _ => answer(api, reply).await,
     }
 }
 
-/// A validator orders the read, since that wakes an idle chain and a barrier does not.
-async fn read(api: &Api, node: &Node, key: Vec<u8>) -> Result<Reply, ApiError> {
-    use SubmitError::{Displaced, NotAValidator, NotOrdered, Skipped, Stopped};
-    match order(node, Operation::Get(key.clone()).encode()?).await {
-        // A read has no effect, so it does not matter whether it was ordered.
-        Err(ApiError::Submit(NotAValidator | NotOrdered | Skipped | Displaced | Stopped)) => {
-            Ok(api.reader_after_barrier(node).await?.get(key).await?)
-        }
-        outcome => outcome,
+async fn read(api: &Api, node: Node, key: Vec<u8>) -> Result<Reply, ApiError> {
+    Operation::check_key(&key)?;
+    match api.readers.get(node.committee().spec().shard) {
+        Ok(reader) => api.operations.get(node, reader, key.into()).await,
+        Err(_) => order_alone(api, &node, Operation::Get(key).encode()?).await,
     }
 }
 
-pub(super) async fn put(
-    State(api): State<Arc<Api>>,
-    ShardNode(node): ShardNode,
-    put: Request,
-) -> Result<Response, ApiError> {
+async fn put(api: &Api, node: Node, put: Request) -> Result<Response, ApiError> {
     // Ignoring it would store the part in place of the whole.
     if put.headers().contains_key(header::CONTENT_RANGE) {
         return Err(bad("a PUT replaces the whole value, and takes no Content-Range"));
@@ -67,16 +67,12 @@ pub(super) async fn put(
         return Err(ApiError::ValueTooLarge { most, limit });
     }
     drop(value);
-    run(&api, &node, operation).await
+    run(api, node, operation).await
 }
 
-pub(super) async fn delete(
-    State(api): State<Arc<Api>>,
-    ShardNode(node): ShardNode,
-    delete: Request,
-) -> Result<Response, ApiError> {
+async fn delete(api: &Api, node: Node, delete: Request) -> Result<Response, ApiError> {
     let (write, lists) = write(&delete)?;
-    run(&api, &node, lists.encode(Operation::Delete(write))?).await
+    run(api, node, lists.encode(Operation::Delete(write))?).await
 }
 
 fn write(request: &Request) -> Result<(Write, EtagLists), ApiError> {
@@ -85,22 +81,33 @@ fn write(request: &Request) -> Result<(Write, EtagLists), ApiError> {
     Ok((Write { key, condition, request_id }, lists))
 }
 
-async fn run(api: &Api, node: &Node, operation: Transactions) -> Result<Response, ApiError> {
-    answer(api, api.in_time(order(node, operation)).await?).await
+async fn run(api: &Api, node: Node, operation: Transactions) -> Result<Response, ApiError> {
+    let reply = match Operations::may_share(&node, &operation) {
+        true => api.operations.share(node, operation).await?,
+        false => order_alone(api, &node, operation).await?,
+    };
+    answer(api, reply).await
 }
 
-async fn order(node: &Node, operation: Transactions) -> Result<Reply, ApiError> {
-    node.submit(operation).await?.replies.get(&0).and_then(Reply::decode).ok_or(ApiError::NoReply)
+async fn order_alone(api: &Api, node: &Node, operation: Transactions) -> Result<Reply, ApiError> {
+    api.in_time(operations::order(node, &[operation])).await?.next().ok_or(ApiError::NoReply)?
 }
 
-fn etag(digest: Digest) -> [(HeaderName, String); 1] {
-    [(header::ETAG, format!("\"{digest}\""))]
+fn tagged(answer: impl IntoResponse, digest: Digest) -> Response {
+    let mut tag = [b'"'; 2 * size_of::<Digest>() + 2];
+    hex::encode_to_slice(digest.0, &mut tag[1..=2 * size_of::<Digest>()]).expect("it fits");
+    let mut response = answer.into_response();
+    response.headers_mut().reserve(HEADERS);
+    response
+        .headers_mut()
+        .insert(header::ETAG, HeaderValue::from_bytes(&tag).expect("it is ASCII"));
+    response
 }
 
 async fn answer(api: &Api, reply: Reply) -> Result<Response, ApiError> {
     let height = reply.height.0;
     match reply.outcome {
-        Outcome::Stored(digest) => Ok((etag(digest), Json(Committed { height })).into_response()),
+        Outcome::Stored(digest) => Ok(tagged(Json(Committed { height }), digest)),
         Outcome::Deleted => Ok(Json(Committed { height }).into_response()),
         Outcome::Found(digest) => {
             // A value may be a page that someone planted.
@@ -109,7 +116,11 @@ async fn answer(api: &Api, reply: Reply) -> Result<Response, ApiError> {
                 (header::CONTENT_DISPOSITION, "attachment"),
                 (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
             ];
-            Ok((etag(digest), inert, api.bodies.send(reply.value).await?).into_response())
+            let mut response = tagged(Body::from(api.bodies.send(reply.value).await?), digest);
+            response
+                .headers_mut()
+                .extend(inert.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            Ok(response)
         }
         Outcome::NotFound => Err(ApiError::NoValue(height)),
         Outcome::ConditionFailed => Err(ApiError::ConditionFailed(height)),

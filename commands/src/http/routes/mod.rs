@@ -1,5 +1,6 @@
 //! Which handler answers which request.
 
+mod backup;
 mod chain;
 mod committee;
 mod keys;
@@ -12,20 +13,59 @@ mod reading;
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{HeaderValue, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Router, middleware};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 
 use super::support::api::Api;
 use super::support::error::ApiError;
 use super::support::guard::{self, Guard};
+use super::support::request::KV_PREFIX;
 
-pub(super) fn router(api: Api, guard: Guard) -> Router {
-    let entry = get(kv::get).put(kv::put).delete(kv::delete);
+/// Makes the error for all requests of a connection that is not served.
+pub(super) type Refusal = fn() -> ApiError;
+
+pub(super) struct Routes {
+    api: Arc<Api>,
+    guard: Guard,
+    router: TowerToHyperService<Router>,
+}
+
+impl Routes {
+    pub fn new(api: Api, guard: Guard) -> Self {
+        let api = Arc::new(api);
+        Self { router: TowerToHyperService::new(router().with_state(api.clone())), api, guard }
+    }
+
+    /// A `refusal` also ends the connection.
+    pub async fn answer(&self, request: Request, refusal: Option<Refusal>) -> Response {
+        let note_answer = self.api.requests.observe(&request);
+        let mut response =
+            match refusal.map_or_else(|| self.guard.check(&request), |error| Err(error())) {
+                Err(error) => error.into_response(),
+                // The router's boxes would take more time than the rest of such a request.
+                Ok(()) if request.uri().path().starts_with(KV_PREFIX) => {
+                    kv::entry(&self.api, request).await.into_response()
+                }
+                Ok(()) => self.router.call(request).await.into_response(),
+            };
+        guard::protect(&mut response);
+        if refusal.is_some() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        note_answer(response.status());
+        response
+    }
+}
+
+fn router() -> Router<Arc<Api>> {
     Router::new()
-        // So that an empty key is refused as one.
-        .route("/v1/kv/", entry.clone())
-        .route("/v1/kv/{*key}", entry)
         .route("/v1/keys", get(keys::list))
+        .route("/v1/backup", get(backup::get))
         .route("/v1/transactions", post(chain::transactions))
         .route("/v1/blocks/{height}", get(chain::block))
         .route("/v1/proofs/{height}", get(proof::commit))
@@ -43,11 +83,4 @@ pub(super) fn router(api: Api, guard: Guard) -> Router {
         .merge(reading::routes())
         .fallback(async || ApiError::NoRoute)
         .method_not_allowed_fallback(async || ApiError::Method)
-        .layer(middleware::from_fn_with_state(guard, guard::protect))
-        .with_state(Arc::new(api))
-}
-
-/// Gives every request the same error, and ends its connection.
-pub(super) fn refusal(error: fn() -> ApiError) -> Router {
-    Router::new().fallback(async move || ([("connection", "close")], error()))
 }

@@ -2,30 +2,33 @@
 
 mod write_deadline;
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::{Router, middleware};
+use axum::body::Body;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use self::write_deadline::WriteDeadline;
 use super::options::HttpOptions;
-use super::routes::{refusal, router};
+use super::routes::{Refusal, Routes};
 use super::support::api::Api;
 use super::support::body::Bodies;
 use super::support::disk_space::FullDisks;
 use super::support::error::ApiError;
 use super::support::guard::Guard;
 use super::support::limits::Limits;
-use super::support::requests::{self, Requests};
+use super::support::operations::Operations;
+use super::support::requests::Requests;
 use super::support::stalls::{Budget, Shortage};
 use crate::Nodes;
 
@@ -68,23 +71,19 @@ pub(crate) async fn serve_within(
 ) {
     let shortage = Shortage::default();
     let bodies = Bodies::new(options.max_body_bytes, &limits, shortage.clone());
-    let requests = Requests::new();
-    let observe = middleware::from_fn_with_state(requests.clone(), requests::observe);
-    let api = router(
-        Api {
-            nodes,
-            readers: options.readers,
-            process: options.process,
-            full_disks,
-            home,
-            requests,
-            bodies,
-            answer_time: limits.answer_time,
-        },
-        guard.clone(),
-    )
-    .layer(observe.clone());
-    let refusal = move |error| refusal(error).layer(observe.clone());
+    let api = Api {
+        nodes,
+        readers: options.readers,
+        process: options.process,
+        full_disks,
+        home,
+        requests: Requests::new(),
+        bodies,
+        operations: Operations::new(limits.answer_time),
+        backups: Semaphore::new(limits.backups).into(),
+        answer_time: limits.answer_time,
+    };
+    let routes = Arc::new(Routes::new(api, guard.clone()));
     let places = Budget::new(limits.connections, shortage.clone());
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();
@@ -105,19 +104,20 @@ pub(crate) async fn serve_within(
                 continue;
             }
         };
-        let (is_admitted, api, places) = (guard.admits(peer.ip()), api.clone(), places.clone());
+        let (is_admitted, routes, places) =
+            (guard.admits(peer.ip()), routes.clone(), places.clone());
         let (shortage, stopping) = (shortage.clone(), stopping.clone());
-        let refusal = refusal.clone();
         connections.spawn(async move {
             let place = if is_admitted { places.take(1).await } else { None };
             // One that is only to be refused must not keep the next from being accepted.
             let brief = Limits { transfer_time: limits.stall_time, ..limits };
-            let (service, limits) = match place {
-                Some(_) => (api, limits),
-                None if is_admitted => (refusal(|| ApiError::TooManyConnections), brief),
-                None => (refusal(|| ApiError::NotLoopback), brief),
+            let (refusal, limits): (Option<Refusal>, _) = match place {
+                Some(_) => (None, limits),
+                None if is_admitted => (Some(|| ApiError::TooManyConnections), brief),
+                None => (Some(|| ApiError::NotLoopback), brief),
             };
-            shortage.watch(limits.stall_time, converse(stream, service, limits, stopping)).await;
+            let conversation = converse(stream, &routes, refusal, limits, stopping);
+            shortage.watch(limits.stall_time, conversation).await;
             drop(place);
         });
     }
@@ -131,7 +131,8 @@ pub(crate) async fn serve_within(
 /// Serves one connection. Its errors are the client's to see, and not worth a line in the log.
 async fn converse(
     mut stream: TcpStream,
-    service: Router,
+    routes: &Routes,
+    refusal: Option<Refusal>,
     limits: Limits,
     mut stopping: watch::Receiver<()>,
 ) {
@@ -139,6 +140,9 @@ async fn converse(
         return;
     }
     {
+        let service = service_fn(|request: hyper::Request<_>| async move {
+            Ok::<_, Infallible>(routes.answer(request.map(Body::new), refusal).await)
+        });
         let io = TokioIo::new(WriteDeadline::new(&mut stream, limits.transfer_time));
         let mut connection = pin!(
             http1::Builder::new()
@@ -147,7 +151,7 @@ async fn converse(
                 // A client may shut its side once it has sent its request.
                 .half_close(true)
                 .max_buf_size(limits.buffer_bytes)
-                .serve_connection(io, TowerToHyperService::new(service))
+                .serve_connection(io, service)
         );
         tokio::select! {
             _ = &mut connection => {}

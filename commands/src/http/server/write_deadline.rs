@@ -9,16 +9,21 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+/// An answer of any length, such as a backup, has its time anew for each part of this size.
+const PART_BYTES: usize = 16 << 20;
+
 pub(super) struct WriteDeadline<'a> {
     stream: &'a mut TcpStream,
     time: Duration,
     /// Runs from the first write that blocks until the next flush, so a trickle does not renew it.
     deadline: Option<Pin<Box<Sleep>>>,
+    /// Since the deadline began to run.
+    written: usize,
 }
 
 impl<'a> WriteDeadline<'a> {
     pub fn new(stream: &'a mut TcpStream, time: Duration) -> Self {
-        Self { stream, time, deadline: None }
+        Self { stream, time, deadline: None, written: 0 }
     }
 }
 
@@ -47,7 +52,11 @@ impl AsyncWrite for WriteDeadline<'_> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        if written.is_ready() {
+        if let Poll::Ready(outcome) = &written {
+            self.written += outcome.as_ref().map_or(0, |length| *length);
+            if self.deadline.is_none() || self.written > PART_BYTES {
+                (self.deadline, self.written) = (None, 0);
+            }
             return written;
         }
         let time = self.time;

@@ -1,11 +1,15 @@
 //! The state of the server.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use tokio::sync::Semaphore;
 
 use super::body::Bodies;
 use super::disk_space::FullDisks;
 use super::error::ApiError;
+use super::operations::Operations;
 use super::requests::Requests;
 use super::stalls;
 use crate::http::monitor;
@@ -22,6 +26,9 @@ pub struct Api {
     pub home: Option<PathBuf>,
     pub requests: Requests,
     pub bodies: Bodies,
+    pub operations: Operations,
+    /// A turn for each backup that may be under way.
+    pub backups: Arc<Semaphore>,
     pub answer_time: Duration,
 }
 

@@ -1,5 +1,6 @@
 //! Every answer that is not a success.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -56,6 +57,8 @@ pub enum ApiError {
     TooManyConnections,
     #[error("the node holds too many bodies; try again")]
     TooManyBodies,
+    #[error("the node is sending too many backups; try again")]
+    TooManyBackups,
     #[error("the node is sending too many values; try again")]
     TooManyValues,
     #[error(
@@ -71,6 +74,11 @@ pub enum ApiError {
     NoReply,
     #[error("no answer within {0:?}: the outcome is not known yet")]
     Timeout(Duration),
+    #[error("{0}: the outcome of this write is not known")]
+    Unknown(SubmitError),
+    /// That of a whole group of requests.
+    #[error(transparent)]
+    Shared(Arc<Self>),
     #[error(transparent)]
     Submit(#[from] SubmitError),
     #[error(transparent)]
@@ -84,6 +92,7 @@ pub enum ApiError {
 impl ApiError {
     fn status(&self) -> StatusCode {
         match self {
+            Self::Shared(error) => error.status(),
             Self::BodyTooLarge(_)
             | Self::ValueTooLarge { .. }
             | Self::Operation(InvalidOperation::Value)
@@ -115,6 +124,7 @@ impl ApiError {
             }
             Self::TooManyConnections
             | Self::TooManyBodies
+            | Self::TooManyBackups
             | Self::Node(NodeError::Busy)
             | Self::Submit(SubmitError::QueueFull) => StatusCode::TOO_MANY_REQUESTS,
             Self::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
@@ -126,7 +136,9 @@ impl ApiError {
             | Self::Rebuilding
             | Self::Store(_)
             | Self::Node(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Timeout(_) | Self::Submit(SubmitError::Skipped | SubmitError::Stopped) => {
+            Self::Timeout(_)
+            | Self::Unknown(_)
+            | Self::Submit(SubmitError::Skipped | SubmitError::Stopped) => {
                 StatusCode::GATEWAY_TIMEOUT
             }
         }

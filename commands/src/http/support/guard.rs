@@ -4,11 +4,10 @@ use std::net::IpAddr;
 use std::path::{self, Path};
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, header};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use axum::response::Response;
 
 use super::error::ApiError;
 use crate::config::TOKEN_FILE;
@@ -42,7 +41,7 @@ impl Guard {
         (self.token.is_some() && self.default_file.is_none()) || peer.to_canonical().is_loopback()
     }
 
-    fn check(&self, request: &Request) -> Result<(), ApiError> {
+    pub fn check(&self, request: &Request) -> Result<(), ApiError> {
         let (headers, path) = (request.headers(), request.uri().path());
         if is_from_foreign_page(headers) {
             return Err(ApiError::WebPage);
@@ -69,20 +68,20 @@ impl Guard {
     }
 }
 
-pub async fn protect(State(guard): State<Guard>, request: Request, next: Next) -> Response {
-    let mut response = match guard.check(&request) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
-    };
-    for (name, value) in [
+/// Tells caches and browsers to leave `response` alone.
+pub fn protect(response: &mut Response) {
+    static HEADERS: [(HeaderName, HeaderValue); 3] = [
         // A cached answer would not be linearizable.
-        ("cache-control", "no-store"),
-        ("x-content-type-options", "nosniff"),
-        ("cross-origin-resource-policy", "same-origin"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+        (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+        (
+            HeaderName::from_static("cross-origin-resource-policy"),
+            HeaderValue::from_static("same-origin"),
+        ),
+    ];
+    for (name, value) in &HEADERS {
+        response.headers_mut().insert(name, value.clone());
     }
-    response
 }
 
 fn is_from_foreign_page(headers: &HeaderMap) -> bool {

@@ -11,6 +11,8 @@ pub struct Limits {
     pub buffer_bytes: usize,
     /// All bodies held at once, coming and going.
     pub total_body_bytes: usize,
+    /// Backups under way at once. Each takes a thread, and keeps the files of its state on disk.
+    pub backups: usize,
     /// For a request's headers, for its body, and for taking an answer. It also ends idle
     /// connections.
     pub transfer_time: Duration,
@@ -29,6 +31,7 @@ impl Default for Limits {
             refusals: 32,
             buffer_bytes: 128 << 10,
             total_body_bytes: 256 << 20,
+            backups: 2,
             transfer_time: Duration::from_secs(30),
             stall_time: Duration::from_secs(2),
             answer_time: Duration::from_secs(10),

@@ -8,10 +8,11 @@ use rota_engine::Height;
 
 use super::error::ApiError;
 
+pub const KV_PREFIX: &str = "/v1/kv/";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 pub fn key(uri: &Uri) -> Result<Vec<u8>, ApiError> {
-    decode(uri.path().strip_prefix("/v1/kv/").unwrap_or_default())
+    decode(uri.path().strip_prefix(KV_PREFIX).unwrap_or_default())
 }
 
 pub fn decode(encoded: &str) -> Result<Vec<u8>, ApiError> {

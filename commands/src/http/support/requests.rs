@@ -1,13 +1,13 @@
 //! Counts answers, and times acknowledged writes.
 
-use axum::extract::{Request, State};
-use axum::http::Method;
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::extract::Request;
+use axum::http::{Method, StatusCode};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
+
+use super::request::KV_PREFIX;
 
 /// From a committee in one room to one around the world, and on to the limit on an answer.
 const BUCKETS: [f64; 15] =
@@ -15,11 +15,11 @@ const BUCKETS: [f64; 15] =
 /// Shown from zero, since Prometheus sees no rise in a series' first sample.
 const WATCHED_CODES: [u16; 4] = [200, 429, 503, 504];
 
-/// Clones share the figures.
-#[derive(Clone)]
+type Labels = ([(&'static str, &'static str); 1], [(&'static str, u16); 1]);
+
 pub struct Requests {
     pub acknowledgements: Histogram,
-    pub responses: Family<[(&'static str, String); 2], Counter>,
+    pub responses: Family<Labels, Counter>,
 }
 
 impl Requests {
@@ -32,25 +32,25 @@ impl Requests {
         requests
     }
 
-    fn add(&self, kind: &str, code: u16, count: u64) {
-        let labels = [("kind", kind.into()), ("code", code.to_string())];
-        self.responses.get_or_create(&labels).inc_by(count);
+    /// Notes that `request` has come. Give the result the status of its answer.
+    pub fn observe(&self, request: &Request) -> impl FnOnce(StatusCode) + use<'_> {
+        let path = request.uri().path();
+        let is_data = path.starts_with(KV_PREFIX) || path == "/v1/transactions";
+        let kind = match *request.method() {
+            Method::GET | Method::HEAD if is_data => "read",
+            Method::PUT | Method::DELETE | Method::POST if is_data => "write",
+            _ => "other",
+        };
+        let start = Instant::now();
+        move |status| {
+            if kind == "write" && status.is_success() {
+                self.acknowledgements.observe(start.elapsed().as_secs_f64());
+            }
+            self.add(kind, status.as_u16(), 1);
+        }
     }
-}
 
-pub async fn observe(State(requests): State<Requests>, request: Request, next: Next) -> Response {
-    let path = request.uri().path();
-    let is_data = path.starts_with("/v1/kv/") || path == "/v1/transactions";
-    let kind = match *request.method() {
-        Method::GET | Method::HEAD if is_data => "read",
-        Method::PUT | Method::DELETE | Method::POST if is_data => "write",
-        _ => "other",
-    };
-    let start = Instant::now();
-    let response = next.run(request).await;
-    if kind == "write" && response.status().is_success() {
-        requests.acknowledgements.observe(start.elapsed().as_secs_f64());
+    fn add(&self, kind: &'static str, code: u16, count: u64) {
+        self.responses.get_or_create(&([("kind", kind)], [("code", code)])).inc_by(count);
     }
-    requests.add(kind, response.status().as_u16(), 1);
-    response
 }

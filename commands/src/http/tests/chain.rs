@@ -28,8 +28,8 @@ async fn opaque_transactions_are_counted_and_never_interpreted() {
     assert_eq!(block["id"].as_str().unwrap().len(), 64);
 
     let store = KvStore::open(&server.stop().await.path().join("kv")).unwrap();
-    assert!(store.last_applied().0.0 > height);
-    assert_eq!(store.counters(), Counters { opaque: 3, operations: 1, malformed: 0 });
+    assert!(store.last_applied().0.0 >= height);
+    assert_eq!(store.counters(), Counters { opaque: 3, operations: 0, malformed: 0 });
 }
 
 #[tokio::test]

@@ -46,6 +46,13 @@ impl Client {
         Answer { status, headers, body }
     }
 
+    /// All that comes until the server closes the connection.
+    pub async fn rest(&mut self) -> String {
+        let mut text = String::new();
+        timeout(PATIENCE, self.0.read_to_string(&mut text)).await.unwrap().unwrap();
+        text
+    }
+
     pub async fn is_closed(&mut self) -> bool {
         self.line().await.is_empty()
     }

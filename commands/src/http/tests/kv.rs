@@ -218,3 +218,67 @@ async fn keys_are_listed_by_prefix_in_pages_and_can_be_read_as_listed() {
         assert_eq!(server.get(&format!("/v1/keys?{query}")).await.status, 400, "{query}");
     }
 }
+
+/// The server shares the test's thread, so it finds all of these requests waiting at once.
+async fn together(
+    server: &Server,
+    requests: impl Iterator<Item = (String, Vec<u8>)>,
+) -> Vec<Answer> {
+    let mut clients = Vec::new();
+    for request in requests {
+        let mut client = server.connect().await;
+        client.ask("GET /v1/shards", &[], b"").await.ok();
+        clients.push((client, request));
+    }
+    let asks = clients.iter_mut().map(|(client, (line, body))| client.ask(line, &[], body));
+    futures_util::future::join_all(asks).await
+}
+
+#[tokio::test]
+async fn requests_that_arrive_together_get_their_own_answers_and_gets_are_not_ordered() {
+    let server = Server::start().await;
+    // Some share a submission and some do not, and the gets take several turns.
+    let value = |key: usize| vec![key as u8; if key % 10 == 3 { 600_000 } else { key }];
+    let puts =
+        together(&server, (0..40).map(|key| (format!("PUT /v1/kv/{key}"), value(key)))).await;
+    let gets = together(&server, (0..41).map(|key| (format!("GET /v1/kv/{key}"), vec![]))).await;
+    for (key, (put, get)) in puts.iter().zip(&gets).enumerate() {
+        assert!(get.ok() == value(key) && get.headers["etag"] == put.headers["etag"], "key {key}");
+    }
+    gets[40].fails(404, "no value");
+    assert_eq!(server.ordered().await, 40);
+}
+
+#[tokio::test]
+async fn a_server_that_was_given_no_reader_orders_its_gets() {
+    let server = Server::start().await;
+    server.ask(PUT, &[], b"v").await.ok();
+    let bare = Setup::default().serve(server.node.clone(), tempfile::tempdir().unwrap()).await;
+    assert_eq!(bare.get("/v1/kv/k").await.ok(), b"v");
+    assert_eq!(server.ordered().await, 2);
+}
+
+#[tokio::test]
+async fn a_backup_needs_no_quorum_but_a_turn_and_a_sound_store() {
+    let setup = Setup { validators: 4, ..Setup::default() };
+    let server = setup.clone().start().await;
+    server.get("/v1/backup").await.ok();
+    setup.options.readers.get(rota_engine::Shard(0)).unwrap().set_rebuilding(true);
+    server.get("/v1/backup").await.fails(503, "rebuilding");
+
+    let busy = Setup { limits: Limits { backups: 0, ..setup.limits }, ..Setup::default() };
+    busy.start().await.get("/v1/backup").await.fails(429, "too many backups");
+}
+
+#[tokio::test]
+async fn a_head_gets_the_length_alone_and_another_method_is_told_which_there_are() {
+    let server = Server::start().await;
+    server.ask(PUT, &[], b"value").await.ok();
+    let mut client = server.connect().await;
+    client.send("HEAD /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").await;
+    let text = client.rest().await;
+    assert!(text.contains("content-length: 5\r\n") && text.ends_with("\r\n\r\n"), "{text}");
+    let refusal = server.ask("POST /v1/kv/k", &[], b"").await;
+    refusal.fails(405, "method");
+    assert_eq!(refusal.headers["allow"], "GET,HEAD,PUT,DELETE");
+}

@@ -1,15 +1,17 @@
 //! The note that a store is damaged, which whoever finds out leaves for all its other users.
 
+use std::path::PathBuf;
+
 use tokio::sync::watch;
 
 use crate::kv::error::KvError;
 
 /// What was found first.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Finding {
     pub cause: &'static str,
-    /// Where in the file, if that is known.
-    pub offset: Option<u64>,
+    /// The file and the offset in it, if they are known.
+    pub place: Option<(PathBuf, u64)>,
 }
 
 /// Clones share one note. It is never withdrawn: a damaged store is replaced, not mended.
@@ -17,12 +19,12 @@ pub struct Finding {
 pub struct Damage(watch::Sender<Option<Finding>>);
 
 impl Damage {
-    pub fn report(&self, cause: &'static str, offset: Option<u64>) {
-        self.0.send_modify(|found| _ = found.get_or_insert(Finding { cause, offset }));
+    pub fn report(&self, cause: &'static str, place: Option<(PathBuf, u64)>) {
+        self.0.send_modify(|found| _ = found.get_or_insert(Finding { cause, place }));
     }
 
     pub fn finding(&self) -> Option<Finding> {
-        *self.0.borrow()
+        self.0.borrow().clone()
     }
 
     /// Waits until there is a finding.

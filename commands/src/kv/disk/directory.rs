@@ -5,50 +5,52 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::damage::Finding;
-use crate::kv::error::KvError;
+use crate::kv::error::{KvError, at};
 
-/// Holds the [`Format`]'s number. It is a file of its own because opening a database writes to it.
+/// Holds the [`Format`]'s number.
 const FORMAT: &str = "format";
-pub const STATE: &str = "state.redb";
-/// A whole state in the present format, which waits for `format` to say so.
-const UPGRADED: &str = "state.upgraded";
 /// A damaged state, which is kept until another has been built.
-pub const DAMAGED: &str = "state.damaged";
+const DAMAGED: &str = "state.damaged";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
-    /// A plain redb file.
-    Plain = 1,
-    /// The same tables in a [`CheckedFile`](super::checked::CheckedFile).
-    Checked = 2,
+    /// A redb file.
+    Redb = 1,
+    /// The directory of a [`Table`](super::table::Table).
+    Runs = 2,
+}
+
+impl Format {
+    /// Where the state lies in the store's `dir`.
+    pub fn state(self, dir: &Path) -> PathBuf {
+        dir.join(if self == Self::Redb { "state.redb" } else { "state" })
+    }
 }
 
 /// The format of the store in `dir`, if there is one. Changes nothing.
 pub fn format(dir: &Path) -> Result<Option<Format>, KvError> {
     let path = dir.join(FORMAT);
+    let has_state = || [Format::Redb, Format::Runs].iter().any(|one| one.state(dir).exists());
     let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !dir.join(STATE).exists() => {
-            return Ok(None);
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !has_state() => return Ok(None),
         bytes => bytes.map_err(at(&path))?,
     };
     match String::from_utf8_lossy(&bytes).trim().parse() {
-        Ok(1) => Ok(Some(Format::Plain)),
-        Ok(2) => Ok(Some(Format::Checked)),
-        Ok(found @ 3..) => Err(KvError::NewerFormat { found, supported: Format::Checked as u32 }),
+        Ok(1) => Ok(Some(Format::Redb)),
+        Ok(2) => Ok(Some(Format::Runs)),
+        Ok(found @ 3..) => Err(KvError::NewerFormat { found, supported: Format::Runs as u32 }),
         _ => Err(KvError::Damaged("its `format` file holds no version")),
     }
 }
 
-/// The file that holds the state in `dir`, if there is one, open for reading. Changes nothing.
-pub fn read_state(dir: &Path) -> Result<Option<(Format, File)>, KvError> {
-    let Some(format) = format(dir)? else { return Ok(None) };
-    let is_upgrading = format == Format::Checked && dir.join(UPGRADED).exists();
-    let path = dir.join(if is_upgrading { UPGRADED } else { STATE });
-    match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        file => Ok(Some((format, file.map_err(at(&path))?))),
-    }
+/// Whether the store in `dir` replaces a damaged one, and has yet to catch up.
+pub fn is_rebuilding(dir: &Path) -> bool {
+    dir.join(DAMAGED).exists()
+}
+
+/// Removes the damaged state that the store in `dir` replaces.
+pub fn end_rebuild(dir: &Path) -> Result<(), KvError> {
+    remove(&dir.join(DAMAGED))
 }
 
 /// A store's directory, which nobody else can open meanwhile.
@@ -58,13 +60,30 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn lock(path: &Path) -> Result<Self, KvError> {
+    pub fn create_and_lock(path: &Path) -> Result<Self, KvError> {
         rota_storage::create_private_dir(path).map_err(at(path))?;
+        Self::lock(path, File::try_lock)
+    }
+
+    /// Keeps the store in `path` from being opened, if there is one. Others may do the same.
+    pub fn hold(path: &Path) -> Result<Option<impl Sized + use<>>, KvError> {
+        path.exists().then(|| Self::lock(path, File::try_lock_shared)).transpose()
+    }
+
+    fn lock(path: &Path, take: fn(&File) -> Result<(), TryLockError>) -> Result<Self, KvError> {
         let lock = File::open(path).map_err(at(path))?;
-        match lock.try_lock() {
+        match take(&lock) {
             Ok(()) => Ok(Self { path: std::path::absolute(path).map_err(at(path))?, lock }),
             Err(TryLockError::WouldBlock) => Err(redb::Error::DatabaseAlreadyOpen.into()),
             Err(TryLockError::Error(error)) => Err(at(path)(error)),
+        }
+    }
+
+    /// Whether a process has the store in `path` open.
+    pub fn is_in_use(path: &Path) -> Result<bool, KvError> {
+        match Self::hold(path) {
+            Err(KvError::Database(redb::Error::DatabaseAlreadyOpen)) => Ok(true),
+            other => other.map(|_| false),
         }
     }
 
@@ -72,87 +91,54 @@ impl Directory {
         &self.path
     }
 
-    /// Has `fill` write the state in the present format, for [`open_state`](Self::open_state) to
-    /// put in the place of the old one.
-    pub fn stage_upgrade(
-        &self,
-        fill: impl FnOnce(File) -> Result<(), KvError>,
-    ) -> Result<(), KvError> {
-        self.create(UPGRADED, fill)
+    /// The directory for a state in the present format, which is made if there is none.
+    pub fn state(&self) -> Result<PathBuf, KvError> {
+        let path = Format::Runs.state(&self.path);
+        fs::create_dir_all(&path).and_then(|()| self.lock.sync_all()).map_err(at(&path))?;
+        Ok(path)
     }
 
-    /// Opens the state's file, which `initialise` fills if there is none. A state in an older
-    /// format must have been upgraded or set aside.
-    pub fn open_state(
-        &self,
-        initialise: impl FnOnce(File) -> Result<(), KvError>,
-    ) -> Result<File, KvError> {
-        if format(&self.path)? != Some(Format::Checked) {
-            let write = |mut file: File| writeln!(file, "{}", Format::Checked as u32);
-            self.create(FORMAT, |file| write(file).map_err(at(&self.path)))?;
+    pub fn remove_state(&self, format: Format) -> Result<(), KvError> {
+        remove(&format.state(&self.path))
+    }
+
+    /// From here on the state in the present format counts, and one in an older format is gone.
+    pub fn adopt_present_format(&self) -> Result<(), KvError> {
+        if format(&self.path)? != Some(Format::Runs) {
+            let (path, number) = (self.path.join(FORMAT), Format::Runs as u32);
+            create(&path, |mut file| writeln!(file, "{number}").map_err(at(&path)))?;
         }
-        if self.has(UPGRADED)? {
-            self.rename(UPGRADED, STATE)?;
-        } else if !self.has(STATE)? {
-            self.create(STATE, initialise)?;
-        }
-        let path = self.path.join(STATE);
-        File::options().read(true).write(true).open(&path).map_err(at(&path))
+        self.remove_state(Format::Redb)
     }
 
     /// Takes a damaged state out of use, so that the store next opens empty.
-    pub fn set_aside(&self, Finding { cause, offset }: Finding) -> Result<(), KvError> {
-        let file = self.path.join(STATE);
+    pub fn set_aside(&self, format: Format, finding: Finding) -> Result<(), KvError> {
+        let (state, cause) = (format.state(&self.path), finding.cause);
+        let (file, offset) = finding.place.unzip();
         tracing::error!(
             event = "state_damaged",
-            file = %file.display(),
+            file = %file.as_ref().unwrap_or(&state).display(),
             offset,
             "the key-value store is damaged: {cause}. It will be rebuilt from the chain; check the disk"
         );
         // This one was still being rebuilt, so the earlier one holds more.
-        if self.has(DAMAGED)? {
-            return fs::remove_file(&file).and_then(|()| self.lock.sync_all()).map_err(at(&file));
+        if is_rebuilding(&self.path) {
+            remove(&state)
+        } else {
+            rename(&state, &self.path.join(DAMAGED))
         }
-        self.rename(STATE, DAMAGED)
     }
 
     /// Sets the state aside if nothing says which format it has. The `format` file goes last, so that
     /// a crash leaves no state without one.
     pub fn clear_if_garbled(&self) -> Result<(), KvError> {
         let Err(KvError::Damaged(cause)) = format(&self.path) else { return Ok(()) };
-        if self.has(UPGRADED)? {
-            self.rename(UPGRADED, STATE)?;
+        for format in [Format::Runs, Format::Redb] {
+            if format.state(&self.path).exists() {
+                self.set_aside(format, Finding { cause, place: None })?;
+            }
         }
-        if self.has(STATE)? {
-            self.set_aside(Finding { cause, offset: None })?;
-        }
-        let file = self.path.join(FORMAT);
-        fs::remove_file(&file).and_then(|()| self.lock.sync_all()).map_err(at(&file))
-    }
-
-    fn has(&self, name: &str) -> Result<bool, KvError> {
-        let path = self.path.join(name);
-        path.try_exists().map_err(at(&path))
-    }
-
-    fn create(
-        &self,
-        name: &str,
-        fill: impl FnOnce(File) -> Result<(), KvError>,
-    ) -> Result<(), KvError> {
-        let draft = self.path.join(name).with_extension("new");
-        let mut options = File::options();
-        let file = options.read(true).write(true).create(true).truncate(true).open(&draft);
-        let file = file.map_err(at(&draft))?;
-        // It may be large, and the disk full.
-        fill(file.try_clone().map_err(at(&draft))?).inspect_err(|_| _ = fs::remove_file(&draft))?;
-        file.sync_all().map_err(at(&draft))?;
-        self.rename(&draft, name)
-    }
-
-    fn rename(&self, from: impl AsRef<Path>, to: &str) -> Result<(), KvError> {
-        let to = self.path.join(to);
-        fs::rename(self.path.join(from), &to).and_then(|()| self.lock.sync_all()).map_err(at(&to))
+        remove(&self.path.join(FORMAT))
     }
 }
 
@@ -163,6 +149,54 @@ impl Drop for Directory {
     }
 }
 
-fn at(path: &Path) -> impl FnOnce(io::Error) -> KvError {
-    move |cause| KvError::File { path: path.to_owned(), cause }
+/// Makes the new store `copy` start from the state of the one in `dir`. It links to the files,
+/// which no store ever changes, so whatever happens to the copy leaves the original alone.
+pub fn link_state(dir: &Path, copy: &Path) -> Result<(), KvError> {
+    let format = match format(dir) {
+        Ok(Some(format)) => format,
+        Ok(None) | Err(KvError::Damaged(_)) => return Ok(()),
+        Err(error) => return Err(error),
+    };
+    let link = || {
+        let (from, to) = (std::path::absolute(format.state(dir))?, format.state(copy));
+        fs::write(copy.join(FORMAT), (format as u32).to_string())?;
+        if from.is_dir() {
+            fs::create_dir(&to)?;
+            for entry in fs::read_dir(from)? {
+                let entry = entry?;
+                std::os::unix::fs::symlink(entry.path(), to.join(entry.file_name()))?;
+            }
+        } else if from.exists() {
+            std::os::unix::fs::symlink(from, to)?;
+        }
+        Ok(())
+    };
+    link().map_err(at(copy))
+}
+
+/// Has `fill` write a file, which then takes the name `path`.
+pub fn create(path: &Path, fill: impl FnOnce(&File) -> Result<(), KvError>) -> Result<(), KvError> {
+    let draft = path.with_extension("new");
+    let file = File::create(&draft).map_err(at(&draft))?;
+    // It may be large, and the disk full.
+    fill(&file)
+        .and_then(|()| file.sync_all().map_err(at(&draft)))
+        .inspect_err(|_| _ = fs::remove_file(&draft))?;
+    rename(&draft, path)
+}
+
+fn rename(from: &Path, to: &Path) -> Result<(), KvError> {
+    fs::rename(from, to).and_then(|()| sync_parent(to)).map_err(at(to))
+}
+
+/// Removes a file or a directory, if it is there.
+fn remove(path: &Path) -> Result<(), KvError> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome.and_then(|()| sync_parent(path)).map_err(at(path)),
+    }
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(path.parent().unwrap_or(path))?.sync_all()
 }

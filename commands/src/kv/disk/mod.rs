@@ -1,6 +1,5 @@
-//! The store's files, below the database. Nothing here knows what the tables hold.
+//! The store's files. Nothing here knows what their rows mean.
 
-pub mod checked;
 pub mod damage;
 pub mod directory;
-pub mod overlay;
+pub mod table;

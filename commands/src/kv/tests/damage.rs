@@ -1,16 +1,17 @@
-//! Bytes of the store's file that change, while it is closed and while it is open.
+//! Bytes of the store's files that change, while it is closed and while it is open.
 
 use std::fs;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use rota_engine::Snapshots;
 
-use super::power_cut::Disk;
 use super::*;
-use crate::kv::disk::directory::{DAMAGED, STATE};
+use crate::kv::disk::damage::Damage;
+use crate::kv::disk::table::Table;
+use crate::kv::rows::{self, LONG_VALUE};
+use crate::kv::state::State;
 
-const KEYS: usize = 150;
+pub const KEYS: usize = 150;
 
 fn value(key: usize) -> Vec<u8> {
     vec![key as u8; if key == 0 { 9000 } else { key }]
@@ -20,7 +21,7 @@ fn once(key: usize) -> Raw {
     raw(Operation::Put(write(&format!("key{key}"), Some(&format!("id{key}"))), &value(key)))
 }
 
-/// Puts something in every table, and enough that they have branches.
+/// Stores every sort of row, and enough for several blocks.
 pub fn fill(store: &mut KvStore) {
     let pair = committee(&[1, 1]);
     let next = CommitteeSpec { epoch: rota_engine::Epoch(1), ..pair.spec().clone() };
@@ -52,19 +53,21 @@ fn exercise(store: &mut KvStore) -> (Vec<Digest>, Result<(), KvError>) {
     (seen, outcome)
 }
 
-/// A closed store, and its file's bytes.
-fn filled() -> (tempfile::TempDir, Vec<u8>) {
-    let dir = tempfile::tempdir().unwrap();
-    fill(&mut KvStore::open(dir.path()).unwrap());
-    let image = fs::read(dir.path().join(STATE)).unwrap();
-    (dir, image)
+/// A closed store, and the name and the bytes of its only run.
+fn filled() -> (TempDir, PathBuf, Vec<u8>) {
+    let Temporary(mut store, dir) = store();
+    fill(&mut store);
+    let run = runs(dir.path()).remove(0);
+    let image = fs::read(&run).unwrap();
+    (dir, run, image)
 }
 
-fn in_memory(image: &[u8]) -> Disk {
-    let backend = Disk::default();
-    backend.set_len(image.len() as u64).unwrap();
-    backend.write(0, image).unwrap();
-    backend
+/// A store's directory in which `image` is the only run.
+fn holding(image: &[u8]) -> (TempDir, PathBuf) {
+    let Temporary(_, dir) = store();
+    let run = dir.path().join("state/0-0.run");
+    fs::write(&run, image).unwrap();
+    (dir, run)
 }
 
 pub fn flip(file: &Path, offset: u64) {
@@ -74,37 +77,36 @@ pub fn flip(file: &Path, offset: u64) {
     file.write_all_at(&[byte[0] ^ 1 << (offset % 8)], offset).unwrap();
 }
 
-/// One in each page: by turns near its start, where its structure is, and anywhere.
-fn offsets(image: &[u8]) -> impl Iterator<Item = usize> {
-    let pages = image.chunks(4608).enumerate();
-    let written = pages.filter(|(_, page)| page[..512] != [0; 512]).map(|(number, _)| number);
-    written.map(|page| page * 4608 + if page % 2 == 0 { page % 13 } else { page * 769 % 4608 })
+/// Some in each block of rows, in the index and in the summary, and many in the trailer.
+fn offsets(image: &[u8]) -> impl Iterator<Item = u64> {
+    let length = image.len() as u64;
+    (0..45_000)
+        .step_by(2039)
+        .chain((45_000..length).step_by(100_003))
+        .chain((length - 24..length).step_by(3))
 }
 
 #[test]
 fn a_changed_byte_anywhere_gives_no_wrong_answer_and_is_found() {
-    let (_, image) = filled();
-    let (truth, outcome) = exercise(&mut store_on(in_memory(&image)));
+    let (dir, _, image) = filled();
+    let (truth, outcome) = exercise(&mut KvStore::open(dir.path()).unwrap());
     outcome.unwrap();
     let (mut at_open, mut in_use, mut by_scrub) = (0, 0, 0);
-    for (case, offset) in offsets(&image).chain((0..320).step_by(9)).enumerate() {
-        let file = in_memory(&image);
-        let open = (case % 3 > 0).then(|| store_on(file.clone()));
-        let mut byte = [0];
-        file.read(offset as u64, &mut byte).unwrap();
-        file.write(offset as u64, &[byte[0] ^ 1 << (offset % 8)]).unwrap();
-        let mut store = match open.map_or_else(|| try_store_on(file), Ok) {
-            Err(KvError::Damaged(_)) => {
-                at_open += 1;
-                continue;
-            }
-            store => store.unwrap(),
-        };
+    for (offset, is_open) in offsets(&image).flat_map(|offset| [(offset, false), (offset, true)]) {
+        let (dir, run) = holding(&image);
+        let open = is_open.then(|| KvStore::open(dir.path()).unwrap());
+        flip(&run, offset);
+        let mut store = open.unwrap_or_else(|| KvStore::open(dir.path()).unwrap());
+        if is_rebuilding(dir.path()) {
+            assert_eq!(store.last_applied().0, Height(0));
+            at_open += 1;
+            continue;
+        }
         let (seen, outcome) = exercise(&mut store);
         assert!(truth.starts_with(&seen), "offset {offset}");
         match outcome {
             Err(KvError::Damaged(_)) => in_use += 1,
-            // Nothing read the page, and it may have been written anew since.
+            // Nothing read those bytes, and a merge may have replaced them since.
             Ok(()) => by_scrub += usize::from(!passes_a_scrub(&store)),
             Err(error) => panic!("offset {offset}: {error}"),
         }
@@ -114,82 +116,111 @@ fn a_changed_byte_anywhere_gives_no_wrong_answer_and_is_found() {
 
 #[test]
 fn verifying_finds_any_changed_byte_and_changes_none() {
-    let (dir, image) = filled();
-    let file = dir.path().join(STATE);
-    for offset in offsets(&image).chain([image.len() - 1]) {
-        flip(&file, offset as u64);
+    let (dir, run, image) = filled();
+    for offset in offsets(&image) {
+        flip(&run, offset);
         assert!(matches!(verify(dir.path()), Err(KvError::Damaged(_))), "offset {offset}");
-        flip(&file, offset as u64);
+        flip(&run, offset);
     }
     assert_eq!(verify(dir.path()).unwrap(), Some(Height(1)));
-    assert!(fs::read(file).unwrap() == image);
+    assert!(fs::read(run).unwrap() == image);
 }
 
 #[test]
 fn a_sector_that_is_lost_or_misplaced_is_not_taken_for_data() {
-    let (_, image) = filled();
+    let (_, _, image) = filled();
     let at = image.windows(100).position(|bytes| bytes == value(100)).unwrap() / 512 * 512;
     for other in [&[0; 512], &image[at + 512..][..512]] {
-        let file = in_memory(&image);
-        let mut store = store_on(file.clone());
-        file.write(at as u64, other).unwrap();
+        let (dir, run) = holding(&[&image[..at], other, &image[at + 512..]].concat());
+        let mut store = KvStore::open(dir.path()).unwrap();
         let (_, outcome) = exercise(&mut store);
-        assert!(matches!(outcome, Err(KvError::Damaged("a sector fails its checksum"))));
+        assert!(matches!(outcome, Err(KvError::Damaged("a block fails its checksum"))), "{run:?}");
     }
+}
+
+#[test]
+fn a_run_that_is_missing_or_has_the_name_of_another_is_damage() {
+    let (dir, first, _) = filled();
+    let mut store = KvStore::open(dir.path()).unwrap();
+    apply(&mut store, 0, &[put("k", b"v")]);
+    store.flush().unwrap();
+    drop(store);
+    let second = runs(dir.path()).remove(1);
+    fs::remove_file(&first).unwrap();
+    assert!(matches!(verify(dir.path()), Err(KvError::Damaged("one of its files is missing"))));
+    fs::rename(second, first).unwrap();
+    assert!(matches!(verify(dir.path()), Err(KvError::Damaged("a block fails its checksum"))));
+}
+
+#[test]
+fn a_merge_does_not_give_damage_a_true_checksum() {
+    let (dir, run, _) = filled();
+    flip(&run, 9000);
+    let mut store = KvStore::open(dir.path()).unwrap();
+    while !store.reader().is_damaged() {
+        assert!(store.last_applied().0 < Height(20), "no merge found it");
+        apply(&mut store, 0, &[]);
+        let settle = |state: &mut State| {
+            state.checkpoint()?;
+            state.records().map(|records| records.table.wait_for_merges())
+        };
+        store.with(settle).unwrap();
+    }
+    assert!(run.exists());
 }
 
 #[tokio::test]
 async fn a_store_that_was_found_damaged_refuses_everything_and_opens_empty() {
-    let (dir, image) = filled();
+    let (dir, run, image) = filled();
     let mut open = KvStore::open(dir.path()).unwrap();
     let (reader, export) = (open.reader(), open.export().unwrap());
     assert!(passes_a_scrub(&open) && reader.is_sound());
-    flip(&dir.path().join(STATE), image.len() as u64 / 2);
+    flip(&run, image.len() as u64 / 2);
     assert!(!passes_a_scrub(&open) && !reader.is_sound());
     reader.damaged().await;
     assert!(matches!(reader.get("key1".into()).await, Err(KvError::Damaged(_))));
     assert!(export(&mut Vec::new()).is_err() && open.flush().is_err());
     drop(open);
-    assert!(dir.path().join(DAMAGED).exists());
+    assert!(is_rebuilding(dir.path()));
     assert_eq!(KvStore::open(dir.path()).unwrap().last_applied(), store().last_applied());
+}
+
+fn assert_set_aside(dir: &Path, image: &[u8]) {
+    assert_eq!(KvStore::open(dir).unwrap().last_applied(), store().last_applied());
+    assert!(fs::read(dir.join("state.damaged/0-0.run")).unwrap() == image);
 }
 
 #[test]
 fn a_file_that_was_cut_short_or_overwritten_opens_empty() {
-    let (dir, image) = filled();
-    let cuts = [0, 100, 4608, image.len() - 4608, image.len() - 1].map(|end| image[..end].to_vec());
+    let (_, _, image) = filled();
+    let cuts = [0, 7, 100, image.len() - 24, image.len() - 1].map(|end| image[..end].to_vec());
     for bytes in cuts.into_iter().chain([vec![0; image.len()], vec![7; image.len()]]) {
-        fs::write(dir.path().join(STATE), &bytes).unwrap();
-        assert_eq!(KvStore::open(dir.path()).unwrap().last_applied(), store().last_applied());
-        assert!(fs::read(dir.path().join(DAMAGED)).unwrap() == bytes);
-        fs::remove_file(dir.path().join(DAMAGED)).unwrap();
+        assert_set_aside(holding(&bytes).0.path(), &bytes);
     }
 }
 
 #[test]
 fn a_store_whose_format_file_is_garbled_opens_empty() {
     for garbled in [&b""[..], b"0\n", b"r\n", b"\xb2\n"] {
-        let (dir, image) = filled();
+        let (dir, _, image) = filled();
         fs::write(dir.path().join("format"), garbled).unwrap();
         KvStore::check_format(dir.path()).unwrap();
         assert!(matches!(verify(dir.path()), Err(KvError::Damaged(_))));
-        assert_eq!(KvStore::open(dir.path()).unwrap().last_applied(), store().last_applied());
-        assert!(fs::read(dir.path().join(DAMAGED)).unwrap() == image);
+        assert_set_aside(dir.path(), &image);
         assert_eq!(fs::read_to_string(dir.path().join("format")).unwrap(), "2\n");
     }
 }
 
-/// As when the disk drops a write, and an earlier page stays with its true checksum.
+/// Behind a true checksum, as after a fault in memory.
 #[test]
-fn a_stale_value_is_neither_read_nor_exported() {
-    let stale = || {
-        let mut store = store();
-        apply(&mut store, 0, &[put("k", b"new")]);
-        store.with(|state| state.records()?.import_value(b"k", b"old")).unwrap();
-        store
-    };
-    let read = try_apply(&mut stale(), true, 0, &[get("k")], &mut Context::detached(&SOLO));
+fn a_long_value_that_differs_from_its_entry_is_neither_read_nor_exported() {
+    let (dir, ..) = filled();
+    let mut table = Table::open(&dir.path().join("state"), &Damage::default()).unwrap();
+    table.set(rows::key(LONG_VALUE, b"key0"), Some(vec![1; 9000].into()));
+    table.checkpoint(&table.summary().unwrap(), 1 << 30).unwrap();
+    drop(table);
+    assert!(matches!(verify(dir.path()), Err(KvError::Damaged("a key has lost its value"))));
+    let mut store = KvStore::open(dir.path()).unwrap();
+    let read = try_apply(&mut store, true, 0, &[get("key0")], &mut Context::detached(&SOLO));
     assert!(matches!(read, Err(KvError::Damaged(_))), "{read:?}");
-    let mut store = stale();
-    assert!(store.export().unwrap()(&mut Vec::new()).is_err() && store.reader().is_damaged());
 }

@@ -8,7 +8,11 @@ use super::*;
 
 pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Digest> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| (path.clone(), hash(&fs::read(path).unwrap()))).collect()
+    let within = |path: PathBuf| match fs::read(&path) {
+        Ok(bytes) => [(path, hash(&bytes))].into(),
+        Err(_) => contents(&path),
+    };
+    paths.flat_map(within).collect()
 }
 
 #[test]
@@ -32,20 +36,17 @@ fn a_store_that_is_open_cannot_be_opened_again() {
 fn a_crash_during_creation_needs_no_help() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("format.new"), "").unwrap();
-    fs::write(dir.path().join("state.new"), "half a header").unwrap();
     assert_eq!(KvStore::open(dir.path()).unwrap().last_applied(), store().last_applied());
 }
 
 #[test]
 fn every_sort_of_load_leads_to_a_checkpoint_and_not_at_once() {
-    let distinct_puts = (0..1024).map(|i| put(&i.to_string(), b"")).collect();
     for (block, due) in [
         (vec![], 8192),
         (vec![(0, vec![]); 1 << 16], 64),
         (vec![(0, vec![0; 8 << 20])], 32),
         (vec![get("k"); 1 << 12], 16),
-        (distinct_puts, 4),
-        (vec![put("k", &vec![0; 1 << 20])], 16),
+        (vec![put("k", &vec![0; 1 << 20]); 16], 16),
     ] {
         let dir = tempfile::tempdir().unwrap();
         let mut store = KvStore::open(dir.path()).unwrap();
@@ -55,4 +56,13 @@ fn every_sort_of_load_leads_to_a_checkpoint_and_not_at_once() {
         drop(store);
         assert_eq!(KvStore::open(dir.path()).unwrap().last_applied().0, Height(due));
     }
+}
+
+#[test]
+fn changes_that_fill_memory_lead_to_a_checkpoint() {
+    let mut store = store();
+    for key in 0..12 {
+        apply(&mut store, 0, &[put(&key.to_string(), &vec![0; 1 << 20])]);
+    }
+    assert_eq!(last_checkpoint(store.1.path()).unwrap().0, Height(8));
 }

@@ -1,49 +1,68 @@
 mod approvals;
+mod crashes;
 mod damage;
 mod files;
 mod model;
-mod power_cut;
 mod rules;
 mod snapshots;
+mod space;
+mod table;
 mod upgrade;
 
+use std::ops::{Deref, DerefMut};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use redb::backends::InMemoryBackend;
-use redb::{Database, StorageBackend};
 use rota_engine::{
     Application, Applied, Committee, CommitteeSpec, Context, Digest, Height, SecretKey, Signer,
     Timestamp, Transaction, Validator, Weight,
 };
+use tempfile::TempDir;
 
-use super::disk::damage::Damage;
-use super::files::Loaded;
 use super::*;
 
 /// A transaction's kind and bytes.
 type Raw = (u8, Vec<u8>);
 
-fn try_store_on(backend: impl StorageBackend) -> Result<KvStore, KvError> {
-    let mut builder = Database::builder();
-    // So small that pages are written between checkpoints too.
-    builder.set_cache_size(64 << 10);
-    builder.set_repair_callback(|_| panic!("opening must not read the whole file"));
-    Ok(KvStore::new(Loaded::new(&builder, backend, &Damage::default())?, None))
+/// A store, and the directory that goes with it.
+struct Temporary(KvStore, TempDir);
+
+impl Deref for Temporary {
+    type Target = KvStore;
+
+    fn deref(&self) -> &KvStore {
+        &self.0
+    }
 }
 
-fn store_on(backend: impl StorageBackend) -> KvStore {
-    try_store_on(backend).unwrap()
+impl DerefMut for Temporary {
+    fn deref_mut(&mut self) -> &mut KvStore {
+        &mut self.0
+    }
 }
 
-/// Whether a scrub of its whole file finds nothing.
+/// The files that hold the state of the store in `dir`.
+fn runs(dir: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(dir.join("state")).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+fn wait_for_merges(store: &mut KvStore) {
+    store.with(|state| state.records().map(|records| records.table.wait_for_merges())).unwrap();
+}
+
+/// Whether a scrub of all its files finds nothing.
 fn passes_a_scrub(store: &KvStore) -> bool {
     let reader = store.reader();
     std::iter::successors(Some(0), |offset| reader.scrub(*offset)).for_each(drop);
     !reader.is_damaged()
 }
 
-fn store() -> KvStore {
-    store_on(InMemoryBackend::new())
+fn store() -> Temporary {
+    let dir = tempfile::tempdir().unwrap();
+    Temporary(KvStore::open(dir.path()).unwrap(), dir)
 }
 
 fn raw(operation: Operation) -> Raw {

@@ -57,7 +57,7 @@ fn expired_ids_go_a_few_to_a_block_and_leave_no_trace() {
     let count = 2 * FORGOTTEN_PER_BLOCK + 1;
     let (mut with_ids, mut without) = (store(), store());
     apply(&mut with_ids, 0, &(0..count).map(|i| put_once(&i.to_string())).collect::<Vec<_>>());
-    apply(&mut without, 0, &vec![put("k", b"v"); count as usize]);
+    apply(&mut without, 0, &vec![put("k", b"v"); count]);
     for _ in 0..3 {
         assert_ne!(root(&with_ids), root(&without));
         apply(&mut with_ids, LIFETIME, &[]);

@@ -14,7 +14,7 @@ fn once(id: &str) -> Raw {
     raw(Operation::Put(write("k", Some(id)), id.as_bytes()))
 }
 
-fn filled() -> KvStore {
+pub fn filled() -> Temporary {
     let mut store = store();
     apply(
         &mut store,
@@ -34,7 +34,7 @@ fn the_bytes_depend_on_the_state_alone() {
         other.flush().unwrap();
     }
     let bytes = export(&mut one);
-    joined.with(|state| state.import(Height(1), &mut &bytes[..], 100_000)).unwrap();
+    joined.import(Height(1), &mut &bytes[..]).unwrap();
     assert!(export(&mut other) == bytes && export(&mut joined) == bytes);
     assert_eq!(joined.last_applied(), one.last_applied());
 }
@@ -82,6 +82,7 @@ fn a_snapshot_with_any_byte_changed_missing_or_added_is_refused() {
     let resized = [vec![], good[..good.len() - 1].to_vec(), [&good[..], &[0]].concat()];
     for (case, bytes) in changed.chain(resized).enumerate() {
         let mut store = store();
+        assert!(check_snapshot(&mut &bytes[..]).is_err(), "case {case}");
         assert!(store.import(Height(1), &mut &bytes[..]).is_err(), "case {case}");
         assert_eq!(store.last_applied().0, Height(0));
     }
@@ -91,7 +92,7 @@ fn a_snapshot_with_any_byte_changed_missing_or_added_is_refused() {
 fn the_format_never_changes() {
     assert_eq!(
         hash(&export(&mut filled())).to_string(),
-        "2765c0c244c4aa5ecdb688591b74ced2390f17c2d53810c15477634633a1ef63"
+        "030a0a1cfcdf1464a3002980663bbcaad7821efe98be1a92f2146d22e633d6d2"
     );
 }
 

@@ -1,7 +1,9 @@
-//! The files that describe a node: `committee.toml`, `node.toml`, its key and its HTTP token.
+//! The files that describe a node: `committee.toml`, `node.toml`, its key, its HTTP token, and
+//! the [`Backup`] that its chain may begin from.
 //!
-//! Every refusal is a [`ConfigError`] that names the file, the line and the cause.
+//! Every refusal of a config file is a [`ConfigError`] that names the file, the line and the cause.
 
+pub(crate) mod backup;
 mod committee;
 mod document;
 mod editor;
@@ -16,6 +18,7 @@ mod shard;
 mod values;
 mod write;
 
+pub use backup::{Backup, BackupError};
 pub use committee::read_committee;
 pub use editor::NodeEditor;
 pub use error::ConfigError;

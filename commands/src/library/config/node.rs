@@ -10,6 +10,7 @@ use rota_transport::MAX_SHARDS;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::backup::origin::{self, Origin};
 use super::committee::{TimingTable, read_committee};
 use super::document::Document;
 use super::error::ConfigError;
@@ -65,7 +66,13 @@ impl NodeConfig {
         let options = file.options(key.public_key(), &document)?;
 
         let mut shards = BTreeMap::new();
-        for (committee, committee_file) in committees {
+        for (mut committee, committee_file) in committees {
+            let origin = Origin::find(home, committee.spec().shard)?;
+            if let Some(Origin { id, .. }) = origin {
+                let too_long = |error| format!("committees: with the id of its backup, {error}");
+                committee = origin::bind(committee, id)
+                    .map_err(|error| document.refuse("committees", too_long(error)))?;
+            }
             let in_effect = overridden(&committee, file.timing, &file.addresses, &document)?;
             let index = committee.index_of(&key.public_key());
             let (shard, second) = (committee.spec().shard, committee_file.clone());
@@ -75,6 +82,7 @@ impl NodeConfig {
                 committee_file,
                 index,
                 data: data_path(home, shard),
+                origin,
             };
             if let Some(ShardConfig { committee_file, .. }) = shards.insert(shard, config) {
                 let (first, second) = (committee_file.display(), second.display());

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rota_engine::{Committee, Place, Shard, Validator, ValidatorIndex};
 
+use super::backup::origin::Origin;
 use super::committee::TimingTable;
 use super::document::Document;
 use super::error::ConfigError;
@@ -16,7 +17,8 @@ pub(crate) const DATA_DIR: &str = "data";
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ShardConfig {
-    /// The committee as its file has it. The chain may have gone on to a later epoch.
+    /// The committee as its file has it. The chain may have gone on to a later epoch. If the shard
+    /// was restored from a backup, the network's name [says so](super::Backup::committee).
     pub committee: Committee,
     /// The same with this node's overrides of timeouts and addresses, for showing.
     pub in_effect: Committee,
@@ -26,9 +28,15 @@ pub struct ShardConfig {
     pub index: Option<ValidatorIndex>,
     /// The shard's data directory. Loading a config does not touch it.
     pub data: PathBuf,
+    pub(crate) origin: Option<Origin>,
 }
 
 impl ShardConfig {
+    /// The [`Backup`](super::Backup) that `rota restore` has put in the home, if any.
+    pub fn backup_file(&self) -> Option<&Path> {
+        self.origin.as_ref().map(|origin| &*origin.path)
+    }
+
     /// This node's entry in the committee, if it is a member.
     pub fn validator(&self) -> Option<&Validator> {
         self.index.map(|index| self.in_effect.validator(index))

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::rehearsal;
 use crate::cli::support::client::Client;
 use crate::cli::support::failure::{Attempt, Failure, Result, SubcommandError};
 use crate::cli::support::home::{KV_DIR, require_wholly_lost};
+use crate::cli::support::origin;
+use crate::cli::support::rehearsal::{self, Halted};
 use crate::config::{ConfigError, HttpAccess, NodeConfig, ShardConfig};
-use crate::kv::{self, KvError, KvStore};
-use crate::{DataDir, DataError, DiskStore, StorageError};
+use crate::kv::{self, Directory, KvError, KvStore};
+use crate::{DataDir, DataError, DiskStore, Height, StorageError};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -35,10 +36,11 @@ pub fn check_token(config: &NodeConfig) -> Result {
 pub fn check(config: &NodeConfig, shard: &ShardConfig) -> Result<Option<String>> {
     let (consensus, state) = (DataDir::store_path(&shard.data), shard.data.join(KV_DIR));
     KvStore::check_format(&state)?;
+    origin::require(shard)?;
+    if Directory::is_in_use(&state)? {
+        return compare_with_running(config, shard).map(|()| None);
+    }
     let store = match DiskStore::open_read_only(&consensus) {
-        Err(StorageError::Locked { .. }) => {
-            return compare_with_running(config, shard).map(|()| None);
-        }
         Err(StorageError::Missing { dir }) => Err(DataError::Missing(dir)),
         store => Ok(store.map_err(DataError::Storage)?),
     };
@@ -49,6 +51,7 @@ pub fn check(config: &NodeConfig, shard: &ShardConfig) -> Result<Option<String>>
         Ok(store) => store,
         Err(missing) => {
             require_wholly_lost(shard)?;
+            origin::needed_at(shard, Height(0))?;
             let outlook = "Otherwise rota run fetches the chain, and signs once that is safe";
             return Ok(Some(format!("{missing}. {outlook}")));
         }
@@ -59,7 +62,8 @@ pub fn check(config: &NodeConfig, shard: &ShardConfig) -> Result<Option<String>>
         }
         checkpoint => (checkpoint?, None),
     };
-    rehearsal::start(config, shard, store, applied)?;
+    origin::needed_at(shard, applied.0)?;
+    rehearsal::start(config, shard, store, Halted(applied))?;
     Ok(warning)
 }
 

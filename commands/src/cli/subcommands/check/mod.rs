@@ -1,7 +1,6 @@
 //! `rota check`. It changes nothing and opens no port, so it works beside a running node.
 
 mod data;
-mod rehearsal;
 
 use std::path::Path;
 

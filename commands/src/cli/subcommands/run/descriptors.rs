@@ -7,9 +7,9 @@ use crate::http::Limits;
 
 /// For the standard streams, the runtime, the ports, config files and lookups of names.
 const FOR_THE_PROCESS: u64 = 48;
-/// The most that a shard has open: two locks, the journal, the key-value store, four key lists,
-/// sled, and what its threads read and rename.
-const FOR_A_SHARD: u64 = 20;
+/// The most that a shard has open: two locks, the journal, four key lists, sled, the runs of the
+/// key-value store, and what its threads read and rename.
+const FOR_A_SHARD: u64 = 36;
 /// Clients get this many in any case, so that an operator can still ask the node.
 const FEWEST_FOR_CLIENTS: u64 = 12;
 

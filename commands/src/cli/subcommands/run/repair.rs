@@ -1,6 +1,5 @@
 //! Finding damage in the key-value stores, and seeing each through its rebuild.
 
-use std::fs;
 use std::future::pending;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,7 +8,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
-use crate::kv::{DAMAGED_FILE, KvReader, KvReaders, SCRUB_STEP_BYTES};
+use crate::kv::{self, KvReader, KvReaders, SCRUB_STEP_BYTES};
 use crate::{Node, NodeError};
 
 /// For all stores together.
@@ -50,16 +49,16 @@ pub enum Ending {
 /// Looks after one key-value store while a node runs it.
 pub struct Supervisor {
     reader: KvReader,
-    /// The file that this store replaces, if it is being rebuilt.
-    damaged_file: Option<PathBuf>,
+    /// The store's directory, if it is being rebuilt.
+    rebuilding: Option<PathBuf>,
 }
 
 impl Supervisor {
     /// For the store in `dir`, before anyone else has its `reader`.
     pub fn new(reader: KvReader, dir: &Path) -> Self {
-        let damaged_file = Some(dir.join(DAMAGED_FILE)).filter(|file| file.exists());
-        reader.set_rebuilding(damaged_file.is_some());
-        Self { reader, damaged_file }
+        let rebuilding = kv::is_rebuilding(dir).then(|| dir.into());
+        reader.set_rebuilding(rebuilding.is_some());
+        Self { reader, rebuilding }
     }
 
     /// Waits until `node` has stopped, and stops it if its store is found damaged.
@@ -85,7 +84,7 @@ impl Supervisor {
     /// The rebuild is over once the store has all that was committed when it began, and trails the
     /// chain by no more than any application may.
     async fn finish_rebuild(&self, node: &Node) -> Result<(), NodeError> {
-        let Some(file) = self.damaged_file.clone() else { return Ok(()) };
+        let Some(dir) = self.rebuilding.clone() else { return Ok(()) };
         let mut status = node.status().await?;
         let (goal, spec) = (status.height, node.committee().spec().clone());
         while status.applied < goal
@@ -95,8 +94,8 @@ impl Supervisor {
             status = node.status().await?;
         }
         let (shard, height) = (spec.shard.0, status.applied.0);
-        if let Ok(Err(error)) = spawn_blocking(|| fs::remove_file(file)).await {
-            warn!(event = "store_close_failed", shard, "cannot remove {DAMAGED_FILE}: {error}");
+        if let Ok(Err(error)) = spawn_blocking(move || kv::end_rebuild(&dir)).await {
+            warn!(event = "store_close_failed", shard, "cannot remove the damaged store: {error}");
         }
         self.reader.set_rebuilding(false);
         info!(event = "state_rebuilt", shard, height, "the key-value store has been rebuilt");

@@ -12,6 +12,7 @@ use super::disk_space;
 use super::repair::{Ending, Supervisor};
 use crate::cli::support::failure::{Failure, Result};
 use crate::cli::support::home::{KV_DIR, require_wholly_lost};
+use crate::cli::support::origin;
 use crate::config::{NodeConfig, ShardConfig};
 use crate::http::FullDisks;
 use crate::kv::{KvReaders, KvStore};
@@ -30,6 +31,7 @@ impl Opened {
         let kv = config.data.join(KV_DIR);
         // Opening either store writes to it, so both formats must be known to be readable first.
         KvStore::check_format(&kv)?;
+        origin::require(config)?;
         let data = match DataDir::open(&config.data) {
             Err(DataError::Missing(_)) => {
                 require_wholly_lost(config)?;
@@ -44,12 +46,9 @@ impl Opened {
             }
             other => other?,
         };
-        Ok(Self {
-            config: config.clone(),
-            options: options.clone(),
-            data,
-            store: KvStore::open(&kv)?,
-        })
+        let mut store = KvStore::open(&kv)?;
+        origin::seed(config, &mut store)?;
+        Ok(Self { config: config.clone(), options: options.clone(), data, store })
     }
 }
 

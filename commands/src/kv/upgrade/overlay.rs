@@ -5,7 +5,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use redb::{BackendError, StorageBackend};
 
-use super::checked::PAGE_BYTES;
+/// The unit in which the database reads and writes.
+const PAGE_BYTES: usize = 4096;
 
 #[derive(Debug)]
 pub struct Overlay<B> {

@@ -7,56 +7,64 @@ use std::io::Read;
 use std::ops::{Bound, RangeInclusive};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::cli::support::failure::{Attempt, Result};
+use super::failure::{Attempt, Result};
 use crate::config::{NodeConfig, ShardConfig};
 use crate::{
-    Application, Applied, BoxError, Bytes, CommittedBlock, Context, Digest, DiskStore, Export,
-    Height, HostError, Incoming, Lane, Network, Node, NodeError, Parts, PublicKey, Record, Roster,
-    Signature, Signer, Snapshots, Store,
+    Application, Applied, AsyncSigner, BoxError, Bytes, CommittedBlock, Context, Digest, DiskStore,
+    Export, Height, HostError, Incoming, Lane, Network, Node, Parts, PublicKey, Record, Roster,
+    SignRequest, Signer, Signing, Snapshots, Store,
 };
 
 const REFUSAL: &str = "a rehearsal ends with the start";
 
-/// Fails as the start of a node would, whose application has got as far as `applied`.
+/// Fails as the start of a node would.
 pub fn start(
     config: &NodeConfig,
     shard: &ShardConfig,
     store: DiskStore,
-    applied: (Height, Digest),
+    application: Halted,
+) -> Result {
+    run(config, shard, store, application, async |_| Ok(()))
+}
+
+/// Starts a node with `application`, and stops it once `work` is done.
+pub fn run(
+    config: &NodeConfig,
+    shard: &ShardConfig,
+    store: DiskStore,
+    application: impl Application,
+    work: impl AsyncFnOnce(&Node) -> Result,
 ) -> Result {
     let parts = Parts {
         committee: shard.committee.clone(),
-        signer: Arc::new(PublicOnly(config.key.public_key())),
+        signer: Arc::new(PublicOnly(config.key.public_key())) as Arc<dyn AsyncSigner>,
         store: Unsaved { store, appended: Mutex::default() },
         network: Offline,
-        application: Halted(applied),
+        application,
         options: config.options.clone(),
         queue_space: Default::default(),
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     runtime.to("start the runtime")?.block_on(async {
-        match Node::start(parts).await {
-            // Whatever it has tried since was refused.
-            Ok(node) => _ = node.shutdown().await,
-            // It has accepted the data, and gone on to take part.
-            Err(NodeError::Signer(_)) => {}
-            Err(error) => {
-                return Err(HostError::Node { shard: shard.committee.spec().shard, error }.into());
-            }
-        }
-        Ok(())
+        let failed = |error| HostError::Node { shard: shard.committee.spec().shard, error };
+        let node = Node::start_async(parts).await.map_err(failed)?;
+        let outcome = work(&node).await;
+        // Whatever it has tried since was refused.
+        _ = node.shutdown().await;
+        outcome
     })
 }
 
+/// It never answers, so the node replays its chain and takes no part in it.
 struct PublicOnly(PublicKey);
 
-impl Signer for PublicOnly {
+impl AsyncSigner for PublicOnly {
     fn public_key(&self) -> PublicKey {
         self.0
     }
 
-    fn sign(&self, _: &[u8]) -> Result<Signature, BoxError> {
-        Err(REFUSAL.into())
+    fn sign(&self, _: SignRequest) -> Signing<'_> {
+        Box::pin(std::future::pending())
     }
 }
 
@@ -73,7 +81,7 @@ impl Network for Offline {
 }
 
 /// Stands where the key-value store does, and goes no further.
-struct Halted((Height, Digest));
+pub struct Halted(pub (Height, Digest));
 
 impl Application for Halted {
     fn last_applied(&self) -> (Height, Digest) {
