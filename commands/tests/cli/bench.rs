@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Dir, wait_for};
+use crate::support::{Dir, http, wait_for};
 
 fn with_scratch() -> Dir {
     let dir = Dir::new();
@@ -116,5 +116,29 @@ fn a_run_that_cannot_work_is_refused() {
     }
     dir.fails("bench --home node0 --delay 5ms", "cannot be used with");
     dir.fails("bench --dir absent", "cannot use absent");
+    assert_eq!(leftovers(&dir), 0);
+}
+
+#[test]
+fn key_value_runs_put_what_they_report_and_get_it_back() {
+    let (dir, port) = Dir::solo();
+    let _node = dir.run();
+    let report =
+        dir.json("bench --home node0 --kv put --connections 1 --warmup 0 --seconds 1 --json");
+    let page: Value =
+        serde_json::from_str(&http(port, "GET", "/v1/keys?limit=1000", "", "").1).unwrap();
+    let (found, keys) = (page["keys"].as_array().unwrap().len() as u64, count(&report, "keys"));
+    // The last put may have been under way.
+    assert!(found > 0 && ((keys - 1).min(1000)..=keys).contains(&found), "{found} in {report}");
+
+    let dir = with_scratch();
+    let options = "--validators 1 --kv get --keys 40 --connections 8 --warmup 0 --seconds 1 --json";
+    let report =
+        dir.json(&format!("bench --dir scratch {options} --binary {}", env!("CARGO_BIN_EXE_rota")));
+    assert!(
+        report["rate"].as_f64() > Some(0.0) && count(&report, "live_bytes") == 40 * 528,
+        "{report}"
+    );
+    dir.fails(&format!("bench --dir scratch {options} --binary missing"), "cannot run missing");
     assert_eq!(leftovers(&dir), 0);
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use super::client::Client;
 use super::failure::{Attempt, Failure, Result};
 use super::signals;
-use super::testnet::{self, Layout, Member};
+use super::testnet::{self, Member};
 
 /// Below the ports that systems give to outgoing connections, one of which could otherwise take
 /// the port of a validator while it is down.
@@ -31,6 +31,7 @@ pub struct Cluster {
     /// Declared before `dir`, so that the processes end before their files go.
     processes: Vec<Option<Process>>,
     dir: TempDir,
+    binary: PathBuf,
     interrupted: Arc<AtomicBool>,
 }
 
@@ -48,18 +49,38 @@ impl Cluster {
     /// Writes the files of `count` validators, and starts none. From here on, SIGTERM and Ctrl-C
     /// fail the next wait instead of ending this process, so that it can clean up.
     pub fn create(count: u16) -> Result<Self> {
-        Self::create_in(&env::temp_dir(), count, 1)
+        Self::create_in(&env::temp_dir(), count, 1, None)
     }
 
     /// As [`create`](Self::create), with the temporary directory under `parent`, and with every
-    /// validator in each of `shards` shards.
-    pub fn create_in(parent: &Path, count: u16, shards: u16) -> Result<Self> {
+    /// validator in each of `shards` shards. A `binary` other than this one writes and runs them.
+    pub fn create_in(
+        parent: &Path,
+        count: u16,
+        shards: u16,
+        binary: Option<&Path>,
+    ) -> Result<Self> {
         let interrupted = watch_signals()?;
         let dir = TempDir::with_prefix_in("rota-", parent).to("create a temporary directory")?;
-        let layout = Layout::new(count, shards, Some(count))?;
-        let members = testnet::write_shards(dir.path(), layout, free_ports(count)?)?;
+        let binary = binary.map_or_else(env::current_exe, |binary| Ok(binary.into()));
+        let (binary, base) = (binary.to("find this program")?, free_ports(count)?);
+        let mut testnet = Command::new(&binary);
+        testnet.args(["testnet", "--dir"]).arg(dir.path()).process_group(0);
+        for (option, number) in
+            [("validators", count), ("shards", shards), ("shard-size", count), ("base-port", base)]
+        {
+            testnet.arg(format!("--{option}={number}"));
+        }
+        let Output { status, stderr, .. } =
+            testnet.output().to(format!("run {}", binary.display()))?;
+        if !status.success() {
+            let (name, last_words) =
+                ("rota testnet".into(), String::from_utf8_lossy(&stderr).trim().into());
+            return Err(Failure::Exited { name, status, last_words });
+        }
+        let members = testnet::members(dir.path(), count, base)?;
         let processes = members.iter().map(|_| None).collect();
-        Ok(Self { members, processes, dir, interrupted })
+        Ok(Self { members, processes, dir, binary, interrupted })
     }
 
     pub fn dir(&self) -> &Path {
@@ -77,7 +98,7 @@ impl Cluster {
     /// Starts a validator, and gives its process id.
     pub fn start(&mut self, node: usize) -> Result<u32> {
         let spawn = || {
-            Command::new(env::current_exe()?)
+            Command::new(&self.binary)
                 .args(["run", "--log-format", "json", "--until-stdin-closes", "--home"])
                 .arg(&self.members[node].home)
                 .env_remove("RUST_LOG")

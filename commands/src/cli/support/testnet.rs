@@ -52,16 +52,20 @@ impl Layout {
     }
 }
 
-/// Writes the committee files and every member's home.
-pub fn write_shards(dir: &Path, layout: Layout, base: u16) -> Result<Vec<Member>> {
-    let count = layout.validators;
+/// Those of a testnet in `dir` whose first port is `base`.
+pub fn members(dir: &Path, count: u16, base: u16) -> Result<Vec<Member>> {
     let last = base.checked_add(count - 1).ok_or(Failure::PortRange { base, count })?;
-    let members: Vec<_> = (base..=last)
+    Ok((base..=last)
         .map(|port| {
             let name = format!("node{}", port - base);
             Member { home: dir.join(&name), name, address: (Ipv4Addr::LOCALHOST, port).into() }
         })
-        .collect();
+        .collect())
+}
+
+/// Writes the committee files and every member's home.
+pub fn write_shards(dir: &Path, layout: Layout, base: u16) -> Result<Vec<Member>> {
+    let members = members(dir, layout.validators, base)?;
     let path = |shard| dir.join(home::committee_file(shard));
     layout.shards().map(path).try_for_each(home::require_absent)?;
     members.iter().try_for_each(|member| home::require_absent(member.home.clone()))?;

@@ -15,14 +15,17 @@ pub const EXAMPLES: &str = "Examples:
   rota bench --saturate --shards 16
   rota bench --rate 20000 --seconds 24 --kill 5 --restart 15 --svg kill.svg
   rota bench --rate 25000 --delay 50ms --loss 1% --bandwidth 20Mbit
+  rota bench --kv put --size 100 --keys 1000000
+  rota bench --kv get --connections 1 --binary /opt/rota-0.1.0/rota
   rota bench --rate 0 --json | jq .cpu_percent_per_validator
   rota bench --home net/node0 --home net/node1    # its chain keeps all that is sent";
 
 /// The options that need validators of the benchmark's own.
-const OWN: [&str; 10] = [
+const OWN: [&str; 11] = [
     "validators",
     "shards",
     "dir",
+    "binary",
     "kill",
     "restart",
     "victims",
@@ -31,6 +34,15 @@ const OWN: [&str; 10] = [
     "loss",
     "bandwidth",
 ];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Workload {
+    /// Puts of new keys, in no order
+    Put,
+    /// Gets of the keys that were put first
+    Get,
+}
 
 #[derive(Clone, clap::Args)]
 pub struct Args {
@@ -45,6 +57,9 @@ pub struct Args {
     /// Where to keep their files, in a directory that is removed afterwards
     #[arg(long, default_value = ".")]
     pub dir: PathBuf,
+    /// The rota that they run, such as another release [default: this one]
+    #[arg(long, value_name = "FILE")]
+    pub binary: Option<PathBuf>,
     /// Start none, and load the running validator with this home (may be repeated)
     #[arg(long, value_name = "DIR", conflicts_with_all = OWN)]
     pub home: Vec<PathBuf>,
@@ -55,10 +70,20 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10_000)]
     #[arg(value_parser = value_parser!(u32).range(..=100_000_000))]
     pub rate: u32,
-    /// Search from --rate for the highest rate that is sustained, and report on that
+    /// Search from --rate, or from 16 MiB/s if that is less, for the highest rate that is sustained, and report on that
     #[arg(long, conflicts_with = "kill")]
     pub saturate: bool,
-    /// The bytes in a transaction
+    /// Load the key-value store as fast as it answers, in place of transactions at a rate
+    #[arg(long, value_name = "WORKLOAD", conflicts_with_all = ["rate", "saturate", "kill", "svg", "shards"])]
+    pub kv: Option<Workload>,
+    /// How many clients it has, each with one request under way
+    #[arg(long, value_name = "N", default_value_t = 512, requires = "kv")]
+    #[arg(value_parser = value_parser!(u16).range(1..=720))]
+    pub connections: u16,
+    /// How many keys to put before the warm-up [default: 0 for put, 10000 for get]
+    #[arg(long, value_name = "N", requires = "kv")]
+    pub keys: Option<u64>,
+    /// The bytes in a transaction, or in a value
     #[arg(long, value_name = "BYTES", default_value_t = 512)]
     #[arg(value_parser = value_parser!(u32).range(1..=1 << 20))]
     pub size: u32,
@@ -104,6 +129,9 @@ impl Args {
         let times = [vec![0], self.schedule(), vec![self.seconds]].concat();
         if !(restarts..=restarts + 1).contains(&kills) || !times.is_sorted_by(|a, b| a < b) {
             return Err(BenchError::Schedule(self.seconds));
+        }
+        if self.kv == Some(Workload::Get) && self.keys == Some(0) {
+            return Err(BenchError::NoKeys);
         }
         let tolerated = (self.validators - 1) / 3;
         if kills > 0 && self.victims > tolerated {

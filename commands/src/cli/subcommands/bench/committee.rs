@@ -13,9 +13,9 @@ use super::usage;
 use crate::cli::support::client::Client;
 use crate::cli::support::cluster::Cluster;
 use crate::cli::support::failure::{Attempt, Result};
-use crate::cli::support::home::committee_file;
-use crate::config::{NodeConfig, Token, read_committee, write_committee};
-use crate::{Committee, Shard};
+use crate::cli::support::home::{KV_DIR, committee_file};
+use crate::config::{NodeConfig, Token, data_path, read_committee, write_committee};
+use crate::{Committee, Shard, system};
 
 /// The space that is left alone: several times what a fast disk takes between two checks.
 const RESERVE: ByteSize = ByteSize::gib(1);
@@ -40,6 +40,20 @@ impl Target {
             .collect()
     }
 
+    /// All of a request that comes after its path and before the length of its body.
+    pub fn head(&self) -> String {
+        let query = self.shard.map(|shard| format!("?shard={shard}")).unwrap_or_default();
+        let token = self
+            .token
+            .as_ref()
+            .map(|token| format!("authorization: Bearer {}\r\n", token.reveal()));
+        format!(
+            "{query} HTTP/1.1\r\nhost: {}\r\n{}content-length: ",
+            self.address,
+            token.unwrap_or_default()
+        )
+    }
+
     pub fn client(&self) -> Client {
         self.shard
             .into_iter()
@@ -61,7 +75,8 @@ impl Own {
     /// Returns once all are connected and have committed.
     pub fn start(args: &Args) -> Result<Self> {
         require_room(args)?;
-        let mut cluster = Cluster::create_in(&args.dir, args.validators, args.shards)?;
+        let mut cluster =
+            Cluster::create_in(&args.dir, args.validators, args.shards, args.binary.as_deref())?;
         for shard in (0..args.shards.into()).map(Shard).filter(|_| args.no_suspension) {
             let path = cluster.dir().join(committee_file(shard));
             let mut spec = read_committee(&path)?.spec().clone();
@@ -115,6 +130,11 @@ impl Own {
         self.pids.iter().flatten().try_fold(self.spent, add)
     }
 
+    /// What the first validator's key-value store takes on disk.
+    pub fn store_bytes(&self) -> u64 {
+        system::bytes_under(&data_path(&self.cluster.member(0).home, Shard(0)).join(KV_DIR))
+    }
+
     pub fn traffic(&self) -> Option<Traffic> {
         self.relay.as_ref().map(Relay::traffic)
     }
@@ -136,8 +156,12 @@ impl Own {
 
 /// Every validator stores every transaction, after its length.
 fn require_room(args: &Args) -> Result {
-    let factors = [args.rate, args.size + 4, args.warmup + args.seconds, args.validators.into()];
-    let bytes = factors.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+    let count = match args.kv {
+        // In the journal and in the store. How many more will come is not known.
+        Some(_) => args.keys.unwrap_or(0).saturating_mul(2),
+        None => u64::from(args.rate) * u64::from(args.warmup + args.seconds),
+    };
+    let bytes = count.saturating_mul(u64::from(args.size + 4) * u64::from(args.validators));
     let (needed, free) = (ByteSize(bytes.saturating_add(RESERVE.0)), usage::free_space(&args.dir)?);
     if needed > free {
         return Err(BenchError::NoRoom { dir: args.dir.clone(), needed, free }.into());

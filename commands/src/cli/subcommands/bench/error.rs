@@ -27,6 +27,10 @@ pub enum BenchError {
     DiskFilling { dir: PathBuf, free: ByteSize },
     #[error("the committee does not sustain even {0} tx/s")]
     NothingSustained(u32),
+    #[error("a get of the key {0:016x} gave another value than was put")]
+    WrongValue(u64),
+    #[error("gets need at least one key to find: raise --keys")]
+    NoKeys,
 }
 
 impl SubcommandError for BenchError {}

@@ -3,12 +3,14 @@
 mod args;
 mod committee;
 mod error;
+mod kv;
 mod links;
 mod load;
 mod measure;
 mod picture;
 mod record;
 mod report;
+mod response;
 mod search;
 mod table;
 #[cfg(test)]
@@ -31,14 +33,21 @@ pub fn run(args: &Args) -> Result {
     }
     // One flag for all runs, so that a signal between two of them is not lost.
     let interrupted = cluster::watch_signals()?;
+    if let Some(workload) = args.kv {
+        return kv::run(args, workload, &interrupted);
+    }
     let measure = |args: &Args| measure::run(args, &interrupted).map(|run| Report::new(args, &run));
 
     let mut report = if args.saturate {
-        search::highest_sustained(args.rate, args.seconds, |rate, seconds| {
-            let report = measure(&Args { rate, seconds, ..args.clone() })?;
-            output::note(table::verdict(&report));
-            Ok(report.sustained.then_some(report))
-        })?
+        search::highest_sustained(
+            search::first_rate(args.rate, args.size),
+            args.seconds,
+            |rate, seconds| {
+                let report = measure(&Args { rate, seconds, ..args.clone() })?;
+                output::note(table::verdict(&report));
+                Ok(report.sustained.then_some(report))
+            },
+        )?
     } else {
         measure(args)?
     };

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 
 use super::links::Links;
-use super::report::{Report, Window, Wire};
+use super::report::{Latency, Report, Window, Wire};
 use crate::cli::support::output::table;
 
 pub fn text(report: &Report) -> String {
@@ -36,8 +36,7 @@ pub fn verdict(report: &Report) -> String {
 
 fn figures(report: &Report) -> String {
     let whole = &report.whole;
-    let [mean, p50, p99] = latencies(whole);
-    let bytes = |bytes: Option<u64>| bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string());
+    let [mean, p50, p99] = latencies(whole.latency_ms);
     let mut rows = vec![
         ("rate", format!("{:.0} tx/s", whole.rate)),
         ("latency, mean", mean),
@@ -81,7 +80,7 @@ fn figures(report: &Report) -> String {
     }
     let header = ["SECONDS", "AFTER", "TX/S", "MEAN", "P50", "P99"].map(String::from);
     let phases = report.phases.iter().map(|phase| {
-        let [mean, p50, p99] = latencies(&phase.window);
+        let [mean, p50, p99] = latencies(phase.window.latency_ms);
         let time = format!("{:.1} to {:.1}", phase.from_second, phase.to_second);
         let after = phase.after.map_or("warm-up", |event| event.label());
         [time, after.into(), format!("{:.0}", phase.window.rate), mean, p50, p99]
@@ -95,11 +94,15 @@ fn links(Links { delay_ms, loss_percent, bits_per_second }: Links) -> String {
     format!("\nlinks of {delay_ms} ms one way, with {loss_percent}% loss and {capacity}")
 }
 
-fn latencies(window: &Window) -> [String; 3] {
-    let values = window.latency_ms.map_or([None; 3], |ms| [ms.mean, ms.p50, ms.p99].map(Some));
+pub fn latencies(latency_ms: Option<Latency>) -> [String; 3] {
+    let values = latency_ms.map_or([None; 3], |ms| [ms.mean, ms.p50, ms.p99].map(Some));
     values.map(|value| number(value, " ms"))
 }
 
-fn number(value: Option<f64>, unit: &str) -> String {
+pub fn bytes(bytes: Option<u64>) -> String {
+    bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string())
+}
+
+pub fn number(value: Option<f64>, unit: &str) -> String {
     value.map_or("-".into(), |value| format!("{value:.2}{unit}"))
 }

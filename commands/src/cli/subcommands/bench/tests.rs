@@ -113,6 +113,11 @@ fn the_search_reports_a_rate_that_held_for_the_full_time() {
             (285_000..=300_000).contains(&search::highest_sustained(start, 15, attempt).unwrap())
         );
     }
+    for limit in [1, 7, 90] {
+        let attempt = |rate, _| Ok((rate <= limit).then_some(rate));
+        let found = search::highest_sustained(search::first_rate(10_000, 1 << 20), 15, attempt);
+        assert!((limit - limit / 20..=limit).contains(&found.unwrap()));
+    }
     assert!(search::highest_sustained(1000, 15, |_, _| Ok(None::<()>)).is_err());
 }
 

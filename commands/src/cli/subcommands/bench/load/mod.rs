@@ -11,13 +11,12 @@ use std::ops::Range;
 use rustix::event::{Timespec, poll};
 use rustix::io::Errno;
 
-use self::request::{Request, Response};
+use self::request::Request;
 use super::committee::Target;
 use super::record::{Answer, Outcome, Pace};
+use super::response::Response;
 use super::watch::{Role, Shared};
-use crate::cli::support::client::ClientError;
 use crate::cli::support::failure::{Attempt, Result};
-use crate::http::json;
 
 pub use payload::Payload;
 
@@ -152,12 +151,7 @@ impl<'a> Generator<'a> {
             Ok(Response { status: 200, .. }) => Outcome::Committed,
             Ok(Response { status: 429, .. }) => Outcome::PushedBack,
             Ok(Response { status: 408 | 503 | 504, .. }) | Err(_) => Outcome::Unknown,
-            Ok(Response { status, body, .. }) => {
-                let address = self.targets[node].address;
-                let failure = serde_json::from_slice::<json::Failure>(body);
-                let reason = failure.map_err(|_| ClientError::Malformed { address })?.error;
-                return Err(ClientError::Refused { address, status: *status, reason }.into());
-            }
+            Ok(other) => return Err(other.refusal(self.targets[node].address).into()),
         };
         match response {
             Ok(Response { is_reusable: true, .. }) => link.idle.push((stream, at)),

@@ -29,6 +29,11 @@ impl Payload {
         (REQUEST_BYTES / self.stride).max(1) as u64
     }
 
+    /// The bytes of transaction `number`.
+    pub fn one(&self, number: u64) -> &[u8] {
+        &self.slice(number, 1)[4..]
+    }
+
     /// `count` transactions from number `first` on, or from the pool's start if it has too few left.
     pub fn slice(&self, first: u64, count: u64) -> &[u8] {
         let start = (first % (self.pool.len() / self.stride) as u64) as usize * self.stride;

@@ -10,6 +10,7 @@ use rustix::net::{AddressFamily, SocketType};
 
 use super::payload::Payload;
 use crate::cli::subcommands::bench::committee::Target;
+use crate::cli::subcommands::bench::response::Response;
 
 /// Far more than any answer of the API.
 const ANSWER_BYTES: usize = 4096;
@@ -22,12 +23,6 @@ pub struct Request<'a> {
     head: Vec<u8>,
     body: &'a [u8],
     answer: Vec<u8>,
-}
-
-pub struct Response {
-    pub status: u16,
-    pub body: Vec<u8>,
-    pub is_reusable: bool,
 }
 
 /// Returns before the handshake ends.
@@ -54,15 +49,7 @@ impl<'a> Request<'a> {
     ) -> Self {
         let count = numbers.end - numbers.start;
         let body = payload.slice(numbers.start, count);
-        let token = target.token.as_ref();
-        let token = token.map(|token| format!("authorization: Bearer {}\r\n", token.reveal()));
-        let head = format!(
-            "POST /v1/transactions{} HTTP/1.1\r\nhost: {}\r\n{}content-length: {}\r\n\r\n",
-            target.shard.map(|shard| format!("?shard={shard}")).unwrap_or_default(),
-            target.address,
-            token.unwrap_or_default(),
-            body.len() + 4
-        );
+        let head = format!("POST /v1/transactions{}{}\r\n\r\n", target.head(), body.len() + 4);
         let head = [head.as_bytes(), &(count as u32).to_le_bytes()].concat();
         Self { node, numbers, stream, head, body, answer: Vec::new() }
     }
@@ -93,20 +80,6 @@ impl<'a> Request<'a> {
             0 => return Err(ErrorKind::UnexpectedEof.into()),
             length => self.answer.extend_from_slice(&buffer[..length]),
         }
-        let mut headers = [httparse::EMPTY_HEADER; 32];
-        let mut response = httparse::Response::new(&mut headers);
-        let parsed = response.parse(&self.answer).map_err(io::Error::other)?;
-        let httparse::Status::Complete(head) = parsed else { return Ok(None) };
-        let header = |name: &str| {
-            let found = response.headers.iter().find(|one| one.name.eq_ignore_ascii_case(name))?;
-            str::from_utf8(found.value).ok()
-        };
-        let length = header("content-length").and_then(|text| text.parse::<usize>().ok());
-        let body = self.answer[head..].get(..length.ok_or(ErrorKind::InvalidData)?);
-        Ok(body.map(|body| Response {
-            status: response.code.unwrap_or_default(),
-            body: body.into(),
-            is_reusable: header("connection") != Some("close"),
-        }))
+        Response::parse(&self.answer)
     }
 }

@@ -7,10 +7,9 @@ mod wire;
 use serde::Serialize;
 
 use self::outages::{Outage, Phase};
-use self::window::Latency;
 use super::args::Args;
 use super::record::{Event, Mark, Record, Sample, Usage};
-pub use window::Window;
+pub use window::{Latency, Window};
 pub use wire::Wire;
 
 /// The share of the offered rate that counts as keeping up. The rest allows for what is in flight.

@@ -19,6 +19,18 @@ pub struct Latency {
     pub max: f64,
 }
 
+impl Latency {
+    pub fn of(micros: &Histogram<u64>) -> Option<Self> {
+        let quantile = |share| micros.value_at_quantile(share) as f64 / 1e3;
+        (!micros.is_empty()).then(|| Self {
+            mean: micros.mean() / 1e3,
+            p50: quantile(0.5),
+            p99: quantile(0.99),
+            max: quantile(1.0),
+        })
+    }
+}
+
 #[derive(Serialize)]
 pub struct Window {
     /// Commits acknowledged in the window, a second.
@@ -75,11 +87,5 @@ pub fn latency(pace: Pace, commits: impl Iterator<Item = (Range<u64>, f64)>) -> 
             micros.record_n(waited.round() as u64, count).expect("it grows as needed");
         }
     }
-    let quantile = |share| micros.value_at_quantile(share) as f64 / 1e3;
-    (!micros.is_empty()).then(|| Latency {
-        mean: micros.mean() / 1e3,
-        p50: quantile(0.5),
-        p99: quantile(0.99),
-        max: quantile(1.0),
-    })
+    Latency::of(&micros)
 }
