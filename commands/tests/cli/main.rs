@@ -6,6 +6,7 @@ mod check;
 mod committee;
 mod demo;
 mod descriptors;
+mod manual;
 mod metrics;
 mod monitoring;
 mod privacy;

@@ -13,7 +13,7 @@ use crate::support::{Dir, http, sample, wait_for};
 fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stopped() {
     let (dir, port) = Dir::testnet(4);
     dir.edit("committee.toml", "\"node3\"", r#"'東京 "3" \'"#);
-    dir.edit("committee.toml", "idle_interval = \"500ms\"", "idle_interval = \"50ms\"");
+    dir.edit("committee.toml", "idle_interval = \"1m\"", "idle_interval = \"50ms\"");
     let dead = r#"東京 "3" \"#;
     let mut nodes =
         [0, 1, 2].map(|node| dir.spawn(&mut dir.command(&format!("run --home node{node}"))));

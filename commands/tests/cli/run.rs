@@ -120,7 +120,7 @@ fn the_settings_of_node_toml_have_their_effect_and_secrets_stay_out_of_the_log()
     dir.edit("node0/node.toml", "4 MiB", "5 B");
     dir.edit("node0/node.toml", "# token_file", "token_file");
     // With the committee's interval the chain would not move, and `wait_for_commit` not return.
-    dir.edit("committee.toml", "500ms", "1h");
+    dir.edit("committee.toml", "\"1m\"", "\"1h\"");
     dir.edit("node0/node.toml", "# [timing]", "[timing]\nidle_interval = \"50ms\"");
     fs::write(dir.path("node0/http.token"), TOKEN).unwrap();
     fs::set_permissions(dir.path("node0/http.token"), fs::Permissions::from_mode(0o600)).unwrap();

@@ -29,6 +29,11 @@ pub fn free_port() -> u16 {
     })
 }
 
+/// The first of `count` such ports in a row.
+pub fn free_ports(count: u16) -> u16 {
+    wait_for(|| Some(free_port()).filter(|port| (*port..port + count).all(is_free)))
+}
+
 fn is_free(port: u16) -> bool {
     UdpSocket::bind(("127.0.0.1", port)).is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok()
 }
@@ -69,7 +74,7 @@ impl Dir {
 
     /// With a committee of `count`, and the port of `node0`.
     pub fn testnet(count: u16) -> (Self, u16) {
-        let port = wait_for(|| Some(free_port()).filter(|port| (*port..port + count).all(is_free)));
+        let port = free_ports(count);
         let dir = Self::new();
         dir.succeeds(&format!("testnet --validators {count} --dir . --base-port {port}"));
         (dir, port)
