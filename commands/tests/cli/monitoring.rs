@@ -47,7 +47,7 @@ fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stoppe
     }
     assert!(dir.succeeds("status --home node0").contains("node1       1       up, "));
 
-    dir.fails("inspect verify --home node0", "stop the node first");
+    assert!(dir.succeeds("inspect verify --home node0").contains("is sound"));
     let look = || {
         let mut standings = dir.json("inspect standings --home node0 --json");
         let record = standings["validators"][3].take();

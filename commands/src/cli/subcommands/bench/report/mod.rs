@@ -84,7 +84,8 @@ impl Report {
             seconds: args.seconds,
             offered_rate: args.rate,
             sustained: whole.pushed_back + whole.unanswered == 0
-                && whole.rate >= KEEPING_UP * record.pace.rate,
+                // One that ends just after the window is much of a low rate.
+                && whole.rate + 1.0 / end >= KEEPING_UP * record.pace.rate,
             blocks_per_second: progress
                 .map(|(a, b)| b.height.saturating_sub(a.height) as f64 / (b.at - a.at)),
             timeouts: progress.map(|(a, b)| b.timeouts.saturating_sub(a.timeouts)),
