@@ -1,10 +1,12 @@
 //! The `rota` binary, driven as a user drives it.
 
+mod backup;
 mod bench;
 mod check;
 mod committee;
 mod demo;
 mod descriptors;
+mod manual;
 mod metrics;
 mod monitoring;
 mod privacy;

@@ -13,7 +13,7 @@ use crate::support::{Dir, http, sample, wait_for};
 fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stopped() {
     let (dir, port) = Dir::testnet(4);
     dir.edit("committee.toml", "\"node3\"", r#"'東京 "3" \'"#);
-    dir.edit("committee.toml", "idle_interval = \"500ms\"", "idle_interval = \"50ms\"");
+    dir.edit("committee.toml", "idle_interval = \"1m\"", "idle_interval = \"50ms\"");
     let dead = r#"東京 "3" \"#;
     let mut nodes =
         [0, 1, 2].map(|node| dir.spawn(&mut dir.command(&format!("run --home node{node}"))));
@@ -47,7 +47,7 @@ fn a_dead_validator_shows_in_metrics_and_status_and_in_inspect_running_or_stoppe
     }
     assert!(dir.succeeds("status --home node0").contains("node1       1       up, "));
 
-    dir.fails("inspect verify --home node0", "stop the node first");
+    assert!(dir.succeeds("inspect verify --home node0").contains("is sound"));
     let look = || {
         let mut standings = dir.json("inspect standings --home node0 --json");
         let record = standings["validators"][3].take();

@@ -7,10 +7,9 @@ mod wire;
 use serde::Serialize;
 
 use self::outages::{Outage, Phase};
-use self::window::Latency;
 use super::args::Args;
 use super::record::{Event, Mark, Record, Sample, Usage};
-pub use window::Window;
+pub use window::{Latency, Window};
 pub use wire::Wire;
 
 /// The share of the offered rate that counts as keeping up. The rest allows for what is in flight.
@@ -85,7 +84,8 @@ impl Report {
             seconds: args.seconds,
             offered_rate: args.rate,
             sustained: whole.pushed_back + whole.unanswered == 0
-                && whole.rate >= KEEPING_UP * record.pace.rate,
+                // One that ends just after the window is much of a low rate.
+                && whole.rate + 1.0 / end >= KEEPING_UP * record.pace.rate,
             blocks_per_second: progress
                 .map(|(a, b)| b.height.saturating_sub(a.height) as f64 / (b.at - a.at)),
             timeouts: progress.map(|(a, b)| b.timeouts.saturating_sub(a.timeouts)),
