@@ -14,17 +14,24 @@ use crate::ROTA;
 const VALUE: &[u8] = b"balance=1000";
 const SECTOR: usize = 4096;
 
-fn state_file(node: &Node) -> PathBuf {
-    node.shard().data.join("kv/state.redb")
+fn state_dir(node: &Node) -> PathBuf {
+    node.shard().data.join("kv/state")
 }
 
 /// Changes the last byte of each copy of `text` in the node's store.
 fn spoil(node: &Node, text: &[u8]) {
-    let bytes = fs::read(state_file(node)).unwrap();
-    let file = File::options().write(true).open(state_file(node)).unwrap();
-    let copies = bytes.windows(text.len()).enumerate().filter(|(_, bytes)| *bytes == text);
-    let changed = copies.map(|(at, _)| file.write_at(b"9", (at + text.len() - 1) as u64).unwrap());
-    assert!(changed.count() > 0);
+    let mut changed = 0;
+    for path in fs::read_dir(state_dir(node)).unwrap().map(|entry| entry.unwrap().path()) {
+        // A merge may have replaced it since.
+        let (Ok(bytes), Ok(file)) = (fs::read(&path), File::options().write(true).open(&path))
+        else {
+            continue;
+        };
+        for (at, _) in bytes.windows(text.len()).enumerate().filter(|(_, bytes)| *bytes == text) {
+            changed += file.write_at(b"9", (at + text.len() - 1) as u64).unwrap();
+        }
+    }
+    assert!(changed > 0);
 }
 
 /// Reads until the node answers with a value. It may only be unavailable before that.
@@ -37,10 +44,10 @@ fn read(client: &Client) -> Vec<u8> {
 }
 
 fn wait_for_repair(node: &Node) {
-    node.wait_for_event("state_damaged", "state.redb");
+    node.wait_for_event("state_damaged", ".run");
     node.wait_for_event("state_rebuilt", "");
     wait_until("health", || node.client().status().healthy);
-    assert!(!state_file(node).with_extension("damaged").exists());
+    assert!(!state_dir(node).with_extension("damaged").exists());
 }
 
 #[test]
@@ -79,7 +86,6 @@ fn a_running_node_finds_damage_that_nobody_reads() {
     cluster[0].client().put("account", VALUE);
     cluster[0].stop();
     cluster[0].start();
-    // From here on the value is in the node's cache.
     assert_eq!(read(&cluster[0].client()), VALUE);
     spoil(&cluster[0], VALUE);
     wait_for_repair(&cluster[0]);

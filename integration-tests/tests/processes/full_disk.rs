@@ -30,10 +30,11 @@ fn a_journal_that_cannot_grow_stops_its_node_alone_which_later_rejoins() {
 #[test]
 fn a_key_value_store_that_cannot_grow_stops_the_node_and_loses_nothing() {
     let mut cluster = ROTA.cluster(1);
-    cluster[0].launcher = LIMITED.map(String::from).into();
     cluster[0].start();
+    // This is where the store writes its first checkpoint.
+    let draft = cluster[0].shard().data.join("kv/state/0-0.new");
+    std::os::unix::fs::symlink("/dev/full", draft).unwrap();
     let client = cluster[0].client();
-    // The database rounds each of these up to a megabyte, so it reaches the limit first.
     let value = |key: u8| vec![key; 530_000];
     let is_acknowledged = |key: &u8| {
         let answer = client.send("PUT", &format!("kv/{key}"), &[], &value(*key));
@@ -41,9 +42,8 @@ fn a_key_value_store_that_cannot_grow_stops_the_node_and_loses_nothing() {
     };
     let acknowledged: Vec<_> = (0..20).take_while(is_acknowledged).collect();
     let cause = cluster[0].wait_for_failure();
-    assert!(cause.contains("key-value store") && cause.contains("File too large"), "{cause}");
+    assert!(cause.contains("kv/state") && cause.contains("No space left"), "{cause}");
 
-    cluster[0].launcher.clear();
     cluster[0].start();
     assert!(!acknowledged.is_empty());
     for key in acknowledged {
