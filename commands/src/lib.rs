@@ -3,7 +3,7 @@
 //! Implement [`Application`], [bind](Host::bind) a [`Host`] with a key, and [add](Host::add_shard) a
 //! shard with its committee and its [`DataDir`]. The [`config`] module reads keys and committees
 //! from files. With `default-features = false` the crate leaves out the `rota` binary, its
-//! HTTP API and its key-value store.
+//! HTTP API and its key-value store. The [`shards`] module joins several shards into one network.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -55,7 +55,8 @@
 //! ```
 
 // Each layer imports only those after it in this list: `cli` (the binary), `http` (its server), `kv`
-// (its application), `library` (what an embedder uses) and `system` (figures of the machine).
+// (its application), `shards` (a network of shards), `library` (what an embedder uses) and `system`
+// (figures of the machine).
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -64,6 +65,7 @@ pub mod http;
 #[cfg(feature = "cli")]
 pub mod kv;
 mod library;
+pub mod shards;
 #[cfg(feature = "cli")]
 mod system;
 

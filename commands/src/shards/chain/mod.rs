@@ -1,0 +1,19 @@
+//! The layer's replicated state, and what applying a block does to it.
+
+mod application;
+mod context;
+mod feed;
+mod inbox;
+mod lifecycle;
+mod outbox;
+mod state;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wrapper;
+
+pub use application::{Changes, Mail, Records, ShardApplication, ShardSnapshots, Stored};
+pub use context::{PlanError, SendError, ShardContext};
+pub(super) use feed::{Feed, Lane, Outlook, Update};
+pub(super) use state::Stage;
+pub(super) use wrapper::{RELAYING, Wrapper};

@@ -1,0 +1,1 @@
+//! What the state makes of false and hostile input.

@@ -1,0 +1,217 @@
+//! Starts the shards that a host's key is called to, and stops those that are over.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
+
+use super::calling::{Calling, Hearsay};
+use super::contacts::{Contacts, committees};
+use super::driver::Driver;
+use super::handle::{Maker, Running, ShardHostError, Shared};
+use super::home::{Duty, Home};
+use super::letter::Letter;
+use crate::shards::chain::{Outlook, ShardApplication, Stage, Wrapper};
+use crate::shards::model::{Directory, Genesis};
+use crate::{Committee, Epoch, Host, Options, PublicKey, Shard, Signer};
+
+/// How often a host without an open shard asks for one.
+const TICK: Duration = Duration::from_millis(250);
+/// How often it looks over its shards when nothing has changed.
+const REVIEW: Duration = Duration::from_secs(1);
+/// How soon a shard that did not start is tried again.
+const RETRY: Duration = Duration::from_secs(10);
+const QUEUED_NOTES: usize = 64;
+
+struct Served {
+    calling: Calling,
+    is_idle: Arc<AtomicBool>,
+    /// Since when the host has had no part in it.
+    over: Option<Instant>,
+}
+
+pub struct Keeper<A> {
+    pub host: Host,
+    pub signer: Arc<dyn Signer>,
+    pub genesis: Genesis,
+    pub guides: Vec<Committee>,
+    pub home: Home,
+    pub options: Options,
+    pub make: Maker<A>,
+    pub shared: Arc<Shared>,
+    pub work: Work,
+}
+
+/// What a keeper starts without.
+#[derive(Default)]
+pub struct Work {
+    served: BTreeMap<Shard, Served>,
+    failed: BTreeMap<Shard, Instant>,
+    relays: JoinSet<()>,
+    hearsay: Hearsay,
+    changed: Arc<Notify>,
+}
+
+impl<A: ShardApplication> Keeper<A> {
+    /// Starts the shards of the roll, and those of the genesis that have yet to be entered in it.
+    pub async fn resume(&mut self) -> Result<(), ShardHostError> {
+        let entries = Arc::default();
+        let first = Directory { own: Shard(0), genesis: self.genesis.clone(), entries };
+        let mut callings = Calling::all(&first, &self.signer.public_key());
+        callings.retain(|calling| !self.home.duties().contains_key(&calling.shard));
+        callings.extend(self.home.duties().values().filter_map(|duty| match duty {
+            Duty::Serving(calling) => Some(calling.clone()),
+            Duty::Ended(_) => None,
+        }));
+        for calling in callings {
+            self.start(calling).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs until `answers` is closed, and gives the host back.
+    pub async fn run(
+        mut self,
+        mut answers: mpsc::Receiver<(PublicKey, Vec<Calling>)>,
+    ) -> (Host, Home) {
+        let (mut contacts, changed) =
+            (Contacts::new(self.host.messenger()), self.work.changed.clone());
+        loop {
+            let outlooks = self.shared.outlooks();
+            let known = outlooks.iter().flat_map(|outlook| committees(&outlook.directory));
+            let is_lost = outlooks.iter().all(|outlook| outlook.stage == Stage::Awaiting);
+            contacts.keep(known.chain(self.guides.iter().filter(|_| is_lost)));
+            self.shared.is_asking.store(is_lost, Relaxed);
+            if is_lost {
+                let members = self.guides.iter().flat_map(|guide| &guide.spec().validators);
+                members.for_each(|one| Letter::Inquiry.send(&self.host.messenger(), &one.key));
+            }
+            self.review(&outlooks).await;
+            let mut pause = std::pin::pin!(tokio::time::sleep(if is_lost { TICK } else { REVIEW }));
+            loop {
+                tokio::select! {
+                    () = changed.notified() => break,
+                    () = &mut pause => break,
+                    answer = answers.recv() => {
+                        let Some((key, answer)) = answer else {
+                            self.work.relays.shutdown().await;
+                            return (self.host, self.home);
+                        };
+                        for calling in self.work.hearsay.add(&self.guides, key, answer) {
+                            self.follow(calling).await;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    async fn review(&mut self, outlooks: &[Arc<Outlook>]) {
+        while self.work.relays.try_join_next().is_some() {}
+        let key = self.signer.public_key();
+        let open = || outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
+        for calling in open().flat_map(|outlook| Calling::all(&outlook.directory, &key)) {
+            self.follow(calling).await;
+        }
+        for Outlook { directory, stage, is_finished, .. } in outlooks.iter().map(|it| &**it) {
+            let (shard, committee) = (directory.own, directory.own_committee());
+            let Some(served) = self.work.served.get_mut(&shard) else { continue };
+            let mut listing = directory.named(shard).into_iter().chain([committee]);
+            // A naming can be replaced by one for the same epoch, so it is over only when that begins.
+            let has_left = committee.epoch() >= served.calling.epoch
+                && listing.all(|committee| committee.index_of(&key).is_none())
+                && served.is_idle.load(Relaxed);
+            let is_called_off = *stage == Stage::Awaiting
+                && open().any(|other| served.calling.is_called_off(&other.directory));
+            if !(*is_finished || has_left || is_called_off) {
+                served.over = None;
+                continue;
+            }
+            // Others may still lack its last blocks, or its last acknowledgements.
+            let timing = self.options.timing(&committee.spec().timing);
+            let linger = 10 * timing.view_timeout + 2 * timing.max_view_timeout;
+            if served.over.get_or_insert_with(Instant::now).elapsed() >= linger {
+                let is_final = *is_finished || is_called_off;
+                self.end(shard, if is_final { Epoch(u64::MAX) } else { committee.epoch() }).await;
+            }
+        }
+    }
+
+    /// Starts the shard unless it runs, or the calling is from before the host left it.
+    async fn follow(&mut self, calling: Calling) {
+        let shard = calling.shard;
+        if let Some(served) = self.work.served.get_mut(&shard) {
+            served.calling.epoch = served.calling.epoch.max(calling.epoch);
+            return;
+        }
+        let is_stale = matches!(self.home.duties().get(&shard), Some(Duty::Ended(epoch)) if calling.epoch <= *epoch);
+        let is_resting = self.work.failed.get(&shard).is_some_and(|at| at.elapsed() < RETRY);
+        if !is_stale
+            && !is_resting
+            && let Err(error) = self.start(calling).await
+        {
+            tracing::error!(event = "shard_not_started", %shard, %error, "the shard is tried again");
+            self.work.failed.insert(shard, Instant::now());
+        }
+    }
+
+    async fn start(&mut self, calling: Calling) -> Result<(), ShardHostError> {
+        let shard = calling.shard;
+        let committee = calling.committee(&self.genesis).ok_or(ShardHostError::Foreign(shard))?;
+        let data = self.home.enter(&calling)?;
+        let (changed, keeper) = (Arc::new(Notify::new()), self.work.changed.clone());
+        let relay = changed.clone();
+        let wake = Arc::new(move |is_news: bool| {
+            relay.notify_one();
+            if is_news {
+                keeper.notify_one();
+            }
+        });
+        let (make, path) = (self.make.clone(), self.home.path_of(shard));
+        let (genesis, identity) = (self.genesis.clone(), (shard, calling.charter.clone()));
+        let made = move || Wrapper::new(make(shard, &path)?, genesis, identity, wake);
+        let made = tokio::task::spawn_blocking(made).await.unwrap_or_else(|it| Err(it.into()));
+        let wrapper = made.map_err(|error| ShardHostError::Application { shard, error })?;
+
+        let (feed, options) = (wrapper.feed.clone(), self.options.clone());
+        let node =
+            self.host.add_shard_with(committee.clone(), data, wrapper, options.clone()).await?;
+        let ((sender, notes), is_idle) =
+            (mpsc::channel(QUEUED_NOTES), Arc::<AtomicBool>::default());
+        self.shared.running().insert(shard, Running { feed: feed.clone(), notes: sender });
+        let (messenger, signer) = (self.host.messenger(), self.signer.clone());
+        let driver = Driver {
+            node: node.clone(),
+            feed,
+            changed,
+            notes,
+            messenger,
+            signer,
+            options,
+            is_idle: is_idle.clone(),
+        };
+        self.work.relays.spawn(async move {
+            if let Err(error) = driver.run().await {
+                tracing::error!(event = "shard_relay_failed", %shard, %error, "signing failed");
+                node.shutdown().await.ok();
+            }
+        });
+        tracing::info!(event = "shard_started", %shard, epoch = %calling.epoch, "the host serves a shard");
+        self.work.served.insert(shard, Served { calling, is_idle, over: None });
+        self.work.changed.notify_one();
+        Ok(())
+    }
+
+    async fn end(&mut self, shard: Shard, epoch: Epoch) {
+        self.work.served.remove(&shard);
+        self.shared.running().remove(&shard);
+        let removed = self.host.remove_shard(shard).await.map_err(ShardHostError::from);
+        match self.home.set_duty(shard, Duty::Ended(epoch)).and(removed) {
+            Ok(()) => tracing::info!(event = "shard_ended", %shard, "its directory may be deleted"),
+            Err(error) => tracing::error!(event = "shard_ended", %shard, %error, "it ended badly"),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What the layer sends through a host's messenger.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::calling::Calling;
+use crate::shards::model::pack;
+use crate::shards::relay::Note;
+use crate::{Messenger, PublicKey, Shard};
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub enum Letter {
+    Note {
+        from: Shard,
+        to: Shard,
+        note: Note,
+    },
+    /// Which shards should the sender serve?
+    Inquiry,
+    /// The encoded [`Calling`]s. Reading them checks keys, so only a host that has asked does that.
+    Callings(Vec<Vec<u8>>),
+}
+
+impl Letter {
+    /// One shard is enough: from it a host learns of the others.
+    pub fn callings(callings: &[Calling]) -> Self {
+        Self::Callings(callings.iter().take(MAX_CALLINGS).map(pack).collect())
+    }
+
+    /// One that cannot be sent is as good as lost on the way.
+    pub fn send(&self, messenger: &Messenger, to: &PublicKey) {
+        messenger.send(to, pack(self)).ok();
+    }
+}
+
+pub const MAX_CALLINGS: usize = 4;

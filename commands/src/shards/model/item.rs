@@ -1,0 +1,57 @@
+//! What shards say to each other in order, and the transactions that bring it.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::directory::{Charter, Listed};
+use super::parcel::{Parcel, Seal};
+use crate::{Shard, ValidatorIndex};
+
+/// One thing in a batch.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Item {
+    /// The application's.
+    Message(Vec<u8>),
+    /// From a closed shard to its heir: a message of its own that the given shard did not take.
+    Bounced(Shard, Vec<u8>),
+    /// To a planned child. The acknowledgement shows that its quorum commits.
+    Call,
+    /// Part of a state, for a child or an heir.
+    Piece {
+        bytes: Vec<u8>,
+        is_last: bool,
+    },
+    /// The sender has named its next committee.
+    Named(Listed),
+    /// The sender has begun this many foundings, and this one waits.
+    Planned(u32, Option<Arc<Charter>>),
+    /// The sender has handed this child its first state.
+    Founded(Arc<Charter>),
+    /// The proof that an epoch of some third shard has ended.
+    Succession(Shard, Vec<u8>),
+    /// The sender would close into the receiver. The answer repeats the number.
+    Offer(u64),
+    Answer {
+        offer: u64,
+        is_accepted: bool,
+    },
+    /// It will not after all.
+    Withdrawn,
+    /// The sender has closed, having taken the messages of this many of the receiver's batches.
+    Closed {
+        heir: Shard,
+        taken: u64,
+    },
+    /// To an heir: nothing more will bounce.
+    Settled,
+}
+
+/// A transaction of the layer. Each proves itself, whoever submits it.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Record {
+    /// The index is the submitter's word for who brought the parcel. It only affects the route.
+    Delivery(Box<Parcel>, Seal, ValidatorIndex),
+    /// The proof that a shard's epoch has ended.
+    Succession(Shard, Vec<u8>),
+}

@@ -1,0 +1,115 @@
+//! Trust from one committee to the next, and from a parent to its child.
+
+use std::collections::BTreeMap;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::merkle::Path;
+use super::parcel::{Leaf, Seal};
+use super::{FORMAT, pack, unpack};
+use crate::{
+    Command, Committee, CommitteeSpec, Digest, Epoch, Fact, Proof, ProofError, Proven, Shard,
+};
+
+/// The committee that follows `trusted`, if `proof` is of the block that ended its epoch.
+pub fn successor(trusted: &Committee, proof: &[u8]) -> Result<Committee, ProofError> {
+    let Fact::Committed(header) = Proof::from_bytes(proof)?.verify(trusted)?.fact else {
+        return Err(ProofError::NoSuccessor);
+    };
+    let Some(Command::EndEpoch(next)) = header.commands.last() else {
+        return Err(ProofError::NoSuccessor);
+    };
+    trusted.successor(CommitteeSpec::clone(next)).map_err(|_| ProofError::NoSuccessor)
+}
+
+/// The root that the engine certifies.
+pub fn joint_root(application: Digest, layer: Digest) -> Digest {
+    Digest::of("rota shards root", &(application, layer))
+}
+
+/// How one committee vouches for another.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Step {
+    Succession(Vec<u8>),
+    Founding(Box<(CommitteeSpec, Leaf, Path, Seal)>),
+}
+
+/// By the committee that vouches.
+pub type Steps = BTreeMap<(Shard, Epoch), Step>;
+
+impl Step {
+    fn take(&self, trusted: &Committee) -> Result<Committee, ProofError> {
+        match self {
+            Self::Succession(proof) => successor(trusted, proof),
+            Self::Founding(founding) => {
+                let (spec, leaf, path, seal) = &**founding;
+                let child = Committee::new(spec.clone()).map_err(|_| ProofError::Malformed)?;
+                let holds = leaf.founds == Some(child.id()) && seal.holds(trusted, leaf.root(path));
+                holds.then_some(child).ok_or(ProofError::FalseCertificate)
+            }
+        }
+    }
+}
+
+/// A [`Proof`] from one shard, with that shard's descent from a first shard of the network.
+///
+/// It convinces a verifier that trusts any committee on the way: a genesis committee, a later one of
+/// that shard up to the founding, and so on down to the shard's own.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct ShardProof {
+    pub(in crate::shards) steps: Steps,
+    pub(in crate::shards) proof: Proof,
+    /// The application's and the layer's, for a proof of a result.
+    pub(in crate::shards) roots: Option<(Digest, Digest)>,
+}
+
+/// What a [`ShardProof`] shows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ShardProven {
+    /// The fact, and the committee that signed for it, which names the shard. Of that committee only
+    /// what its id covers is proved.
+    pub proven: Proven,
+    /// For a certified result, the root that the application gave at that height.
+    pub root: Option<Digest>,
+}
+
+impl ShardProof {
+    /// The format version and the proof, as [`from_bytes`](Self::from_bytes) reads them.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        pack(self)
+    }
+
+    /// Reads a proof without verifying it.
+    ///
+    /// # Errors
+    /// If the bytes are anything else.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ProofError> {
+        unpack(bytes).map_err(|_| match bytes.first() {
+            Some(&version) if version != FORMAT => ProofError::Version(version.into()),
+            _ => ProofError::Malformed,
+        })
+    }
+
+    /// Checks the proof for someone who trusts the committee `trusted`.
+    ///
+    /// # Errors
+    /// The first thing on the way from that committee that does not hold.
+    pub fn verify(&self, trusted: &Committee) -> Result<ShardProven, ProofError> {
+        let (mut committee, mut steps) = (trusted.clone(), BTreeMap::from_iter(&self.steps));
+        while let Some(step) = steps.remove(&(committee.spec().shard, committee.epoch())) {
+            committee = step.take(&committee)?;
+        }
+        let proven = self.proof.verify(&committee)?;
+        let root = match (&proven.fact, self.roots) {
+            (_, None) => None,
+            (Fact::Certified(result), Some((root, layer)))
+                if joint_root(root, layer) == result.root =>
+            {
+                Some(root)
+            }
+            _ => return Err(ProofError::Malformed),
+        };
+        Ok(ShardProven { proven, root })
+    }
+}

@@ -1,0 +1,200 @@
+//! The layer on real hosts, links and disks.
+
+use std::collections::BTreeMap;
+use std::net::UdpSocket;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rota::shards::*;
+use rota::*;
+use tempfile::TempDir;
+
+use crate::clerk::*;
+
+const A: Shard = Shard(0);
+const B: Shard = Shard(1);
+
+struct Machine {
+    key: Arc<SecretKey>,
+    entry: Validator,
+    dir: TempDir,
+    /// It holds the port until the first start.
+    port: Option<UdpSocket>,
+    host: Option<ShardHost>,
+    clerks: Arc<Mutex<BTreeMap<Shard, Clerk>>>,
+}
+
+impl Machine {
+    fn new(seed: u8) -> Self {
+        let (key, port) =
+            (SecretKey::from_seed([seed; 32]), UdpSocket::bind("127.0.0.1:0").unwrap());
+        let (name, address) = (format!("m{seed}"), port.local_addr().unwrap().to_string());
+        let entry = Validator { name, key: key.public_key(), address, weight: Weight(1) };
+        let dir = TempDir::new().unwrap();
+        Home::create(&dir).unwrap();
+        Self { key: key.into(), entry, dir, port: Some(port), host: None, clerks: Arc::default() }
+    }
+
+    async fn start(&mut self, genesis: &Genesis) {
+        self.port = None;
+        let host = Host::bind(self.entry.address.parse().unwrap(), self.key.clone()).unwrap();
+        let setup = HostSetup::new(genesis.clone(), Home::open(&self.dir).unwrap());
+        let clerks = self.clerks.clone();
+        clerks.lock().unwrap().clear();
+        let make = move |shard, _: &_| {
+            Ok(clerks.lock().unwrap().entry(shard).insert_entry(Clerk::default()).get().clone())
+        };
+        self.host = Some(ShardHost::start(host, self.key.clone(), setup, make).await.unwrap());
+    }
+
+    async fn stop(&mut self) {
+        self.host.take().unwrap().shutdown().await.unwrap();
+    }
+
+    fn host(&self) -> &ShardHost {
+        self.host.as_ref().unwrap()
+    }
+
+    fn serves(&self, shard: Shard) -> bool {
+        self.host().nodes().get(shard).is_ok()
+    }
+
+    async fn ask(&self, shard: Shard, order: Order) -> String {
+        let receipt = self.host().nodes().get(shard).unwrap().submit(transactions([order])).await;
+        String::from_utf8(receipt.unwrap().replies[&0].to_vec()).unwrap()
+    }
+
+    async fn gets(&self, shard: Shard, line: Line) {
+        let lines =
+            || self.clerks.lock().unwrap().get(&shard).map(Clerk::lines).unwrap_or_default();
+        until(&format!("{line:?} in shard {shard}"), || lines().contains(&line)).await;
+    }
+}
+
+async fn until(what: &str, holds: impl Fn() -> bool) {
+    let wait = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(90), wait).await.expect(what);
+}
+
+fn committee(shard: Shard, epoch: u64, members: &[&Machine]) -> CommitteeSpec {
+    let mut spec = CommitteeSpec::new("test", members.iter().map(|it| it.entry.clone()).collect());
+    spec.timing.view_timeout = Duration::from_millis(150);
+    spec.timing.max_view_timeout = Duration::from_millis(300);
+    CommitteeSpec { shard, epoch: Epoch(epoch), ..spec }
+}
+
+fn genesis(specs: impl IntoIterator<Item = CommitteeSpec>) -> Genesis {
+    Genesis::new(specs.into_iter().map(|spec| Committee::new(spec).unwrap())).unwrap()
+}
+
+#[tokio::test]
+async fn hosts_with_no_shard_in_common_found_hand_over_and_close_with_no_operator() {
+    let [mut ann, mut bob, mut cat, mut dan] = [1, 2, 3, 4].map(Machine::new);
+    let genesis = genesis([committee(A, 0, &[&ann]), committee(B, 0, &[&bob])]);
+    for machine in [&mut ann, &mut bob, &mut cat, &mut dan] {
+        machine.start(&genesis).await;
+    }
+    ann.ask(A, send(B, "hello")).await;
+    bob.gets(B, message(A, "hello")).await;
+
+    let child =
+        Shard(ann.ask(A, Order::Found(committee(A, 0, &[&cat]), 300_000)).await.parse().unwrap());
+    cat.gets(child, Line::State(A, 300_000)).await;
+    assert_eq!(cat.ask(child, Order::Name(committee(child, 1, &[&dan]))).await, "done");
+    until("the leaver to stop", || !cat.serves(child)).await;
+    dan.stop().await;
+    dan.start(&genesis).await;
+    dan.gets(child, Line::State(A, 300_000)).await;
+    dan.ask(child, send(B, "heir")).await;
+    bob.gets(B, message(child, "heir")).await;
+
+    assert_eq!(ann.ask(A, Order::Close(child)).await, "done");
+    dan.gets(child, Line::State(A, 300_000)).await;
+    until("the closed shard to stop", || !ann.serves(A)).await;
+    assert!(bob.host().committees(B).into_keys().eq([B, child]));
+    assert!(bob.host().backlog(B).is_empty());
+    ann.stop().await;
+    ann.start(&genesis).await;
+    assert!(!ann.serves(A));
+
+    let proof = dan.host().result_proof(child, Height(1)).await.unwrap().unwrap();
+    let shown =
+        ShardProof::from_bytes(&proof.to_bytes()).unwrap().verify(&genesis.committees()[&A]);
+    assert_eq!(shown.unwrap().proven.committee.spec().shard, child);
+    for mut machine in [ann, bob, cat, dan] {
+        machine.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_host_that_has_lost_its_home_finds_its_shards_again_and_gets_no_blank_record() {
+    let mut machines = [1, 2, 3, 4].map(Machine::new);
+    let spec = committee(A, 0, &machines.each_ref());
+    let genesis = genesis([committee(A, 0, &[&machines[0]])]);
+    for machine in &mut machines {
+        machine.start(&genesis).await;
+    }
+    let child = Shard(machines[0].ask(A, Order::Found(spec, 9)).await.parse().unwrap());
+    for machine in &machines {
+        machine.gets(child, Line::State(A, 9)).await;
+    }
+    for machine in &mut machines[1..] {
+        machine.stop().await;
+    }
+
+    // Without a quorum it cannot learn what it has signed.
+    machines[3].dir = TempDir::new().unwrap();
+    Home::replace_lost(&machines[3].dir).unwrap();
+    machines[3].start(&genesis).await;
+    until("the shard to be found", || machines[3].serves(child)).await;
+    let node = machines[3].host().nodes().get(child).unwrap();
+    assert!(!node.status().await.unwrap().signing);
+    for machine in &mut machines[1..3] {
+        machine.start(&genesis).await;
+    }
+    machines[3].gets(child, Line::State(A, 9)).await;
+    for mut machine in machines {
+        machine.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_client_cannot_submit_the_reserved_kind_and_a_home_is_made_and_opened_only_once() {
+    let mut ann = Machine::new(1);
+    ann.start(&genesis([committee(A, 0, &[&ann])])).await;
+    let imitation = Transactions::new([Transaction { kind: RESERVED_KIND, bytes: b"" }]).unwrap();
+    let refusal = ann.host().nodes().get(A).unwrap().submit(imitation).await.unwrap_err();
+    assert!(refusal.to_string().contains("kind 15 is reserved"), "{refusal}");
+
+    let failure = |outcome: Result<(), ShardHostError>| outcome.unwrap_err().to_string();
+    assert!(failure(Home::open(&ann.dir).map(drop)).contains("another process has it open"));
+    ann.stop().await;
+    assert!(failure(Home::create(&ann.dir)).contains("already exists"));
+    let roll = ann.dir.path().join("shards.roll");
+    let mut bytes = std::fs::read(&roll).unwrap();
+    bytes[6] ^= 1;
+    std::fs::write(&roll, bytes).unwrap();
+    assert!(failure(Home::open(&ann.dir).map(drop)).contains("it is damaged"));
+    std::fs::remove_file(roll).unwrap();
+    assert!(failure(Home::open(&ann.dir).map(drop)).contains("shards.roll"));
+}
+
+#[test]
+fn a_genesis_names_what_does_not_fit() {
+    let first = spec(A, 0, [0]);
+    let small = Limits { max_transaction_bytes: 1000, ..Limits::default() };
+    for (second, fault) in [
+        (first.clone(), "shard 0 is given twice"),
+        (spec(B, 1, [0]), "shard 1 is not of epoch 0"),
+        (CommitteeSpec { network: "other".into(), ..spec(B, 0, [0]) }, "is of another network"),
+        (CommitteeSpec { limits: small, ..spec(B, 0, [0]) }, "max_transaction_bytes under 512 KiB"),
+    ] {
+        let error = Genesis::new([first.clone(), second].map(|it| Committee::new(it).unwrap()));
+        assert!(error.unwrap_err().to_string().contains(fault));
+    }
+    assert_eq!(Genesis::new([]).unwrap_err(), GenesisError::Empty);
+}
