@@ -47,6 +47,23 @@ fn a_pair_leaves_carriers_that_are_down_and_does_not_come_back_to_them() {
 }
 
 #[test]
+fn large_batches_go_through_all_validators_until_one_of_those_fails() {
+    let mut network = network(Setup::equal(4), 2);
+    let burst = |network: &mut Network<Clerk>| {
+        let start = network.now();
+        network.submit(A, 0, transactions(vec![Order::Send(B, vec![0; MAX_MAIL_BYTES]); 4]));
+        network.settle(LONG).unwrap();
+        network.now() - start
+    };
+    burst(&mut network);
+    assert!((0..4).all(|host| network.cost(B, host).transactions == 1));
+
+    network.corrupt(B, 2, &[]);
+    let times: Vec<_> = (0..12).map(|_| burst(&mut network)).collect();
+    assert_eq!(times.iter().filter(|time| time.as_secs() >= 2).count(), 1, "{times:?}");
+}
+
+#[test]
 fn a_lost_acknowledgement_is_sent_again() {
     let mut network = network(Setup::equal(4), 2);
     network.order(A, send(B, "once"));

@@ -9,7 +9,7 @@ use super::context::ShardContext;
 use super::state::Stage;
 use crate::shards::model::limits::{PARCEL_BYTES, WINDOW_BATCHES, WINDOW_BYTES};
 use crate::shards::model::{
-    Batch, Channel, Item, Leaf, Listed, Marks, Parcel, Record, Seal, Step, successor,
+    Arrival, Batch, Channel, Item, Leaf, Listed, Marks, Parcel, Seal, Step, successor,
 };
 use crate::{BoxError, Shard, ValidatorIndex};
 
@@ -34,10 +34,12 @@ impl<A: ShardApplication> Run<'_, A> {
     }
 
     /// `author` is the validator that submitted it.
-    pub fn record(&mut self, record: Record, author: ValidatorIndex) -> Result<(), BoxError> {
-        match record {
-            Record::Delivery(parcel, seal, courier) => self.deliver(*parcel, seal, courier, author),
-            Record::Succession(shard, proof) => {
+    pub fn arrive(&mut self, arrival: Arrival, author: ValidatorIndex) -> Result<(), BoxError> {
+        match arrival {
+            Arrival::Delivery(parcel, seal, courier) => {
+                self.deliver(*parcel, seal, courier, author)
+            }
+            Arrival::Succession(shard, proof) => {
                 self.succeed(shard, proof);
                 Ok(())
             }
@@ -48,7 +50,7 @@ impl<A: ShardApplication> Run<'_, A> {
         &mut self,
         parcel: Parcel,
         seal: Seal,
-        courier: ValidatorIndex,
+        courier: Option<ValidatorIndex>,
         author: ValidatorIndex,
     ) -> Result<(), BoxError> {
         let (state, leaf, from) = (&mut *self.context.state, &parcel.leaf, parcel.leaf.from);
@@ -76,7 +78,7 @@ impl<A: ShardApplication> Run<'_, A> {
             return Ok(());
         }
 
-        if is_work {
+        if let Some(courier) = courier.filter(|_| is_work) {
             let ends = [(&committee, courier), (self.context.engine.committee(), author)];
             heard.route = heard.route.max(leaf.route.through(ends));
         }

@@ -49,22 +49,29 @@ impl State {
         items
     }
 
-    /// Cuts the drafts into batches. A batch is its items, one after the other.
+    /// Cuts the drafts into batches, which are even so that their carriers' work is. A batch is its
+    /// items, one after the other.
     pub fn seal(&mut self) {
-        let mut open = BTreeMap::<Shard, Vec<u8>>::new();
+        let mut drafts = BTreeMap::<Shard, Vec<Item>>::new();
         for (to, item) in std::mem::take(&mut self.drafts) {
-            if matches!(item, Item::Message(_)) {
-                let channel = self.channel(to);
-                channel.owed = channel.total + 1;
-            }
-            let batch = open.entry(to).or_default();
-            batch.extend(encode(&item));
-            if batch.len() >= BATCH_BYTES {
-                self.append(to, std::mem::take(batch));
-            }
+            drafts.entry(to).or_default().push(item);
         }
-        for (to, batch) in open.into_iter().filter(|(_, batch)| !batch.is_empty()) {
-            self.append(to, batch);
+        for (to, items) in drafts {
+            let bytes = items.iter().map(size).sum::<u64>() as usize;
+            let (enough, mut batch) = (bytes.div_ceil(bytes.div_ceil(BATCH_BYTES)), Vec::new());
+            for item in items {
+                if matches!(item, Item::Message(_)) {
+                    let channel = self.channel(to);
+                    channel.owed = channel.total + 1;
+                }
+                batch.extend(encode(&item));
+                if batch.len() >= enough {
+                    self.append(to, std::mem::take(&mut batch));
+                }
+            }
+            if !batch.is_empty() {
+                self.append(to, batch);
+            }
         }
     }
 

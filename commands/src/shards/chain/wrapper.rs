@@ -89,7 +89,7 @@ impl<A: ShardApplication> Wrapper<A> {
         }
         for (place, (author, transaction)) in transactions.enumerate() {
             if transaction.kind == RESERVED_KIND {
-                unpack(transaction.bytes).map_or(Ok(()), |record| run.record(record, author))?;
+                unpack(transaction.bytes).map_or(Ok(()), |arrival| run.arrive(arrival, author))?;
                 continue;
             }
             let reply = match refusal(run.context.state.own().stage) {

@@ -25,8 +25,14 @@ impl Route {
 
     /// The member of `committee` that deals with shard `other`.
     pub fn carrier(&self, committee: &Committee, other: Shard) -> ValidatorIndex {
+        self.helper(committee, other, 0)
+    }
+
+    /// The member that stands in for that one for a large batch of this `number`. Taking those in
+    /// turn spreads a busy pair's bytes over all uplinks.
+    pub fn helper(&self, committee: &Committee, other: Shard, number: u64) -> ValidatorIndex {
         let carrier = self.carriers[usize::from(committee.spec().shard > other)];
-        ValidatorIndex((carrier as usize % committee.size()) as u16)
+        ValidatorIndex((number.wrapping_add(carrier.into()) % committee.size() as u64) as u16)
     }
 
     /// The route to take after these two have carried a parcel that was sent under this one.

@@ -49,9 +49,10 @@ pub enum Item {
 
 /// A transaction of the layer. Each proves itself, whoever submits it.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
-pub enum Record {
-    /// The index is the submitter's word for who brought the parcel. It only affects the route.
-    Delivery(Box<Parcel>, Seal, ValidatorIndex),
+pub enum Arrival {
+    /// The index is who brought the parcel, if it came by a detour. That is only the submitter's word,
+    /// and affects only the route.
+    Delivery(Box<Parcel>, Seal, Option<ValidatorIndex>),
     /// The proof that a shard's epoch has ended.
     Succession(Shard, Vec<u8>),
 }

@@ -11,7 +11,7 @@ mod pedigree;
 pub(super) use channel::{Channel, Marks, Route, Sealed};
 pub(super) use directory::{Charter, Closure, Directory, Entry, Listed};
 pub use directory::{Genesis, GenesisError};
-pub(super) use item::{Item, Record};
+pub(super) use item::{Arrival, Item};
 pub(super) use parcel::{Batch, Leaf, Parcel, Seal, extend, sign};
 pub use pedigree::{ShardProof, ShardProven};
 pub(super) use pedigree::{Step, Steps, joint_root, successor};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::channel::{Marks, Route};
-use super::limits::WINDOW_BATCHES;
+use super::limits::{LARGE_BATCH_BYTES, WINDOW_BATCHES};
 use super::merkle::{self, Path};
 use super::{FORMAT, encode};
 use crate::{
@@ -89,6 +89,14 @@ impl Parcel {
 
     pub fn numbered(&self) -> impl Iterator<Item = (u64, &Batch)> {
         (self.first..=u64::MAX).zip(&self.batches)
+    }
+
+    /// Whose turn it is to carry it, for [`Route::helper`].
+    pub fn turn(&self) -> u64 {
+        match &self.batches[..] {
+            [only] if only.len() >= LARGE_BATCH_BYTES => self.first,
+            _ => 0,
+        }
     }
 
     /// Drops the first `count` batches.

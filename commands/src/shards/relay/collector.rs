@@ -3,24 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+use super::note::Share;
 use crate::shards::model::limits::{WINDOW_BATCHES, WINDOW_BYTES};
-use crate::shards::model::{Channel, Marks, Parcel, Record, Seal};
-use crate::{Committee, Digest, Epoch, Signature, ValidatorIndex};
+use crate::shards::model::{Arrival, Channel, Marks, Parcel, Seal};
+use crate::{Committee, Digest, Epoch, ValidatorIndex};
 
-/// How many signatures and parcels of each validator are held. The oldest give way.
+/// How many signatures of each validator are held, and how much of its parcels. The oldest give way.
 const HELD: usize = 64;
 const HELD_BYTES: usize = WINDOW_BYTES * 3 / 2;
 
-struct Share {
-    root: Digest,
-    signature: Signature,
-    is_checked: bool,
+/// A parcel that waits for its seal.
+pub struct Held {
+    pub root: Digest,
+    pub parcel: Parcel,
+    /// Whether it would usually have gone to another validator.
+    pub is_detour: bool,
 }
 
 pub struct Collector {
     pub epoch: Epoch,
-    shares: BTreeMap<ValidatorIndex, VecDeque<Share>>,
-    parcels: BTreeMap<ValidatorIndex, VecDeque<(Digest, Parcel)>>,
+    /// With whether each has been checked.
+    shares: BTreeMap<ValidatorIndex, VecDeque<(Share, bool)>>,
+    parcels: BTreeMap<ValidatorIndex, VecDeque<Held>>,
     /// The size of the parcels.
     pub bytes: usize,
     /// What it has submitted lately, and until when that is taken to be on its way.
@@ -56,24 +60,25 @@ impl Collector {
         }
     }
 
-    pub fn add_share(&mut self, signer: ValidatorIndex, root: Digest, signature: Signature) {
+    pub fn add_share(&mut self, signer: ValidatorIndex, share: Share) {
         let shares = self.shares.entry(signer).or_default();
-        if shares.iter().all(|share| share.root != root) {
-            shares.push_back(Share { root, signature, is_checked: false });
-            shares.drain(..shares.len().saturating_sub(HELD));
+        match shares.iter_mut().find(|(own, _)| own.root == share.root) {
+            Some((own, _)) => own.is_wide |= share.is_wide,
+            None => shares.push_back((share, false)),
         }
+        shares.drain(..shares.len().saturating_sub(HELD));
     }
 
-    pub fn add_parcel(&mut self, courier: ValidatorIndex, root: Digest, parcel: Parcel) {
+    pub fn add_parcel(&mut self, courier: ValidatorIndex, new: Held) {
         let held = self.parcels.entry(courier).or_default();
-        self.bytes += parcel.footprint();
-        held.push_back((root, parcel));
-        let mut bytes: usize = held.iter().map(|(_, parcel)| parcel.footprint()).sum();
-        while (bytes > HELD_BYTES || held.len() > HELD)
-            && let Some((_, oldest)) = held.pop_front()
+        self.bytes += new.parcel.footprint();
+        held.push_back(new);
+        let mut bytes: usize = held.iter().map(|one| one.parcel.footprint()).sum();
+        while (bytes > HELD_BYTES || held.len() > WINDOW_BATCHES as usize)
+            && let Some(oldest) = held.pop_front()
         {
-            bytes -= oldest.footprint();
-            self.bytes -= oldest.footprint();
+            bytes -= oldest.parcel.footprint();
+            self.bytes -= oldest.parcel.footprint();
         }
     }
 
@@ -84,16 +89,18 @@ impl Collector {
         root: Digest,
         committee: &Committee,
         channel: &Channel,
-    ) -> Vec<Record> {
-        if self.parcels.values().flatten().all(|(own, _)| *own != root) {
+    ) -> Vec<Arrival> {
+        if self.parcels.values().flatten().all(|held| held.root != root) {
             return Vec::new();
         }
         let Some(seal) = self.seal(root, committee) else { return Vec::new() };
-        let mut records = Vec::new();
+        // A faulty courier alone must not be able to take the route over.
+        let is_wide = self.have_signed(committee, |share| share.root == root && share.is_wide);
+        let mut arrivals = Vec::new();
         for (courier, held) in &mut self.parcels {
-            let (ready, rest) = held.drain(..).partition(|(own, _)| *own == root);
+            let (ready, rest) = held.drain(..).partition(|held| held.root == root);
             *held = rest;
-            for (_, mut parcel) in ready {
+            for Held { mut parcel, is_detour, .. } in ready {
                 self.bytes -= parcel.footprint();
                 let is_old = |number: u64| {
                     !(channel.received..channel.received + 2 * WINDOW_BATCHES).contains(&number)
@@ -104,28 +111,37 @@ impl Collector {
                 self.marks = known.join(parcel.leaf.marks());
                 if self.marks != known || !parcel.batches.is_empty() {
                     self.batches.extend(parcel.numbered().map(|(number, _)| number));
-                    records.push(Record::Delivery(parcel.into(), seal.clone(), *courier));
+                    let courier = (is_detour || is_wide).then_some(*courier);
+                    arrivals.push(Arrival::Delivery(parcel.into(), seal.clone(), courier));
                 }
             }
         }
-        records
+        arrivals
+    }
+
+    fn have_signed(&self, committee: &Committee, what: impl Fn(&Share) -> bool) -> bool {
+        let signers =
+            self.shares.iter().filter(|(_, all)| all.iter().any(|(share, _)| what(share)));
+        Seal::suffice(committee, signers.map(|(signer, _)| *signer))
     }
 
     /// No signature is checked before there are enough, and no more than are needed.
     fn seal(&mut self, root: Digest, committee: &Committee) -> Option<Seal> {
-        let signers = self.shares.iter().filter(|(_, all)| all.iter().any(|one| one.root == root));
-        if !Seal::suffice(committee, signers.map(|(signer, _)| *signer)) {
+        if !self.have_signed(committee, |share| share.root == root) {
             return None;
         }
         let mut seal = Seal(Vec::new());
         for (signer, shares) in &mut self.shares {
-            let Some(place) = shares.iter().position(|share| share.root == root) else { continue };
-            let (share, key) = (&mut shares[place], &committee.validator(*signer).key);
-            if !share.is_checked && !Seal::is_signed(committee, root, key, &share.signature) {
+            let Some(place) = shares.iter().position(|(share, _)| share.root == root) else {
+                continue;
+            };
+            let ((share, is_checked), key) =
+                (&mut shares[place], &committee.validator(*signer).key);
+            if !*is_checked && !Seal::is_signed(committee, root, key, &share.signature) {
                 shares.remove(place);
                 continue;
             }
-            share.is_checked = true;
+            *is_checked = true;
             seal.0.push((*signer, share.signature));
             if Seal::suffice(committee, seal.0.iter().map(|(signer, _)| *signer)) {
                 return Some(seal);

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::collector::Collector;
+use super::collector::{Collector, Held};
 use super::note::{Note, Output};
 use super::state::Relay;
-use crate::shards::model::{Channel, Record, Seal, pack, successor};
+use crate::shards::model::{Arrival, Channel, Seal, pack, successor};
 use crate::{BoxError, Committee, Digest, Epoch, PublicKey, Shard};
 
 /// The most that all collectors hold. Beyond it, the largest is dropped.
@@ -44,13 +44,17 @@ impl Relay {
                     self.go_round(from)?;
                 }
             }
-            (Note::Share(epoch, root, signature), Some(member)) if epoch == committee.epoch() => {
-                self.collect(&committee, root, |it| it.add_share(member, root, signature));
+            (Note::Share(share), Some(member)) if share.epoch == committee.epoch() => {
+                self.collect(&committee, share.root, |it| it.add_share(member, share));
             }
-            (Note::Parcel(parcel), Some(member)) => {
+            (Note::Parcel(parcel), Some(courier)) => {
                 let is_ours = (parcel.leaf.from, parcel.leaf.to) == (from, self.own());
                 if let Some(root) = parcel.root().filter(|_| is_ours) {
-                    self.collect(&committee, root, |it| it.add_parcel(member, root, *parcel));
+                    let (own, route) = (self.outlook.directory.own_committee(), parcel.leaf.route);
+                    let usual = [0, parcel.turn()].map(|turn| Some(route.helper(own, from, turn)));
+                    let held =
+                        Held { root, is_detour: !usual.contains(&self.index()), parcel: *parcel };
+                    self.collect(&committee, root, |it| it.add_parcel(courier, held));
                 }
             }
             _ => {}
@@ -82,7 +86,7 @@ impl Relay {
                 return;
             }
             self.collector(trusted).has_succession = true;
-            self.outputs.push(Output::Submit(from, pack(&Record::Succession(from, proof))));
+            self.outputs.push(Output::Submit(from, pack(&Arrival::Succession(from, proof))));
         }
     }
 
@@ -104,9 +108,9 @@ impl Relay {
         let collector = self.collector(of);
         let before = collector.bytes;
         add(collector);
-        let records = collector.complete(root, of, lane.as_ref().map_or(&fresh, |it| &it.channel));
+        let arrivals = collector.complete(root, of, lane.as_ref().map_or(&fresh, |it| &it.channel));
         self.held_bytes = collector.bytes + self.held_bytes - before;
-        self.outputs.extend(records.iter().map(|record| Output::Submit(from, pack(record))));
+        self.outputs.extend(arrivals.iter().map(|arrival| Output::Submit(from, pack(arrival))));
         if self.held_bytes > HELD_BYTES {
             let largest = self.collectors.iter().max_by_key(|(_, it)| it.bytes).map(|(of, _)| *of);
             let dropped = largest.and_then(|of| self.collectors.remove(&of));

@@ -12,5 +12,7 @@ mod outgoing;
 mod sender;
 mod state;
 
+#[cfg(feature = "sim")]
+pub(super) use note::Share;
 pub(super) use note::{Note, Output, Wanted};
 pub(super) use state::Relay;

@@ -5,11 +5,20 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use crate::shards::model::Parcel;
 use crate::{Digest, Epoch, Height, PublicKey, Shard, Signature};
 
+/// A validator's signature of a root, as a member of an epoch's committee.
+#[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Share {
+    pub epoch: Epoch,
+    pub root: Digest,
+    pub signature: Signature,
+    /// Whether it goes to all of the receiver, since the usual route has failed.
+    pub is_wide: bool,
+}
+
 /// From one shard's relay to another's. It may be lost, repeated or false.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Note {
-    /// The sender's signature of a root, as a member of that epoch's committee.
-    Share(Epoch, Digest, Signature),
+    Share(Share),
     Parcel(Box<Parcel>),
     /// The sender has waited too long to hear from the receiver's shard.
     Urge,

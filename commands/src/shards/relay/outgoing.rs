@@ -1,6 +1,8 @@
 //! What a relay sends for its shard's lanes.
 
-use super::note::Note;
+use std::collections::BTreeSet;
+
+use super::note::{Note, Share};
 use super::sender::patience;
 use super::state::Relay;
 use crate::shards::model::{Seal, sign};
@@ -35,16 +37,22 @@ impl Relay {
             return Ok(());
         };
         let (heard, is_wide) = (sender.lane.channel.heard, sender.is_wide(self.now, &timing));
-        let collector = other.validator(heard.route.carrier(other, outlook.directory.own)).key;
-        if index == Some(heard.route.carrier(outlook.directory.own_committee(), to)) {
-            for parcel in sender.unpushed() {
-                self.send(to, collector, Note::Parcel(parcel.into()));
-            }
-            self.prove(heard.epoch, Some((to, collector)));
+        let (own, parcels) = (outlook.directory.own_committee(), sender.unpushed());
+        let collector =
+            |turn| other.validator(heard.route.helper(other, own.spec().shard, turn)).key;
+        if index == Some(heard.route.carrier(own, to)) {
+            self.prove(heard.epoch, Some((to, collector(0))));
         }
-        match self.share(to)? {
+        let mut collectors = BTreeSet::new();
+        for (turn, parcel) in parcels {
+            collectors.insert(collector(turn));
+            if index == Some(heard.route.helper(own, to, turn)) {
+                self.send(to, collector(turn), Note::Parcel(parcel.into()));
+            }
+        }
+        match self.share(to, is_wide)? {
             Some(share) if is_wide => self.send_to_all(to, &share),
-            Some(share) => self.send(to, collector, share),
+            Some(share) => collectors.into_iter().for_each(|key| self.send(to, key, share.clone())),
             None => {}
         }
         Ok(())
@@ -60,12 +68,12 @@ impl Relay {
         let turn = index.map_or(self.key.0[0].into(), ValidatorIndex::get) + sender.turns;
         sender.turns += 1;
         let member = |of: &Committee| of.spec().validators[turn % of.size()].key;
-        let (parcel, trusted) = (sender.parcel(0), sender.lane.channel.heard.epoch);
+        let (parcel, trusted) = (sender.parcel(0, false), sender.lane.channel.heard.epoch);
         // The receiver's next committee may have taken over unheard of.
         for committee in [other].into_iter().chain(outlook.directory.named(to)) {
             self.prove(trusted, Some((to, member(committee))));
         }
-        if let Some((share, parcel)) = self.share(to)?.zip(parcel) {
+        if let Some((share, parcel)) = self.share(to, true)?.zip(parcel) {
             self.send_to_all(to, &share);
             self.send(to, member(other), Note::Parcel(parcel.into()));
         }
@@ -73,7 +81,7 @@ impl Relay {
     }
 
     /// This validator's signature for a lane, if it is a member.
-    fn share(&mut self, to: Shard) -> Result<Option<Note>, BoxError> {
+    fn share(&mut self, to: Shard, is_wide: bool) -> Result<Option<Note>, BoxError> {
         let stated = self.senders.get(&to).and_then(|sender| sender.lane.channel.stated.as_ref());
         let Some((leaf, path)) = stated.filter(|_| self.index().is_some()) else { return Ok(None) };
         let (epoch, root) = (self.epoch(), leaf.root(path));
@@ -86,6 +94,6 @@ impl Relay {
                 signature
             }
         };
-        Ok(Some(Note::Share(epoch, root, signature)))
+        Ok(Some(Note::Share(Share { epoch, root, signature, is_wide })))
     }
 }

@@ -5,9 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::shards::chain::Lane;
-use crate::shards::model::limits::PARCEL_BYTES;
-use crate::shards::model::{Parcel, Route};
+use crate::shards::model::limits::{LARGE_BATCH_BYTES, PARCEL_BYTES};
+use crate::shards::model::{Parcel, Route, Sealed};
 use crate::{Epoch, Timing, ValidatorIndex};
+
+/// After a large batch has gone missing, the route's own carriers take at least this many alone.
+const UNAIDED_BATCHES: u64 = 1 << 16;
+
+fn is_large(sealed: &Sealed) -> bool {
+    sealed.batch.len() >= LARGE_BATCH_BYTES
+}
 
 /// A message and its acknowledgement take about twelve message delays.
 pub fn patience(timing: &Timing) -> Duration {
@@ -29,6 +36,8 @@ pub struct Sender {
     /// The batches below this have gone by the usual route, since it and the epochs were these.
     pushed: u64,
     way: Option<(Route, Epoch, Epoch)>,
+    /// Below this batch there are no helpers, since one of them may be down.
+    unaided_until: u64,
     alarm: Option<Alarm>,
     /// How many parcels it has sent by other routes.
     pub turns: usize,
@@ -42,7 +51,17 @@ pub struct Sender {
 impl Sender {
     pub fn new(lane: Arc<Lane>) -> Self {
         let (urged, informed) = Default::default();
-        Self { lane, pushed: 0, way: None, alarm: None, turns: 0, urged, answered: None, informed }
+        Self {
+            lane,
+            pushed: 0,
+            way: None,
+            unaided_until: 0,
+            alarm: None,
+            turns: 0,
+            urged,
+            answered: None,
+            informed,
+        }
     }
 
     /// Takes the lane's next version, and tells whether there is something to push.
@@ -85,6 +104,11 @@ impl Sender {
         let wait = patience(timing) * (1 << (alarm.rings / 2).min(16));
         alarm.at = now + wait.min(timing.max_view_timeout.max(patience(timing)));
         (alarm.rings, alarm.has_rung) = (alarm.rings.saturating_add(1), true);
+        if self.lane.window.first().is_some_and(is_large) {
+            // Rounded, so that all validators come to the same.
+            let start = self.lane.channel.heard.acknowledged.next_multiple_of(UNAIDED_BATCHES);
+            self.unaided_until = start + UNAIDED_BATCHES;
+        }
         true
     }
 
@@ -110,17 +134,19 @@ impl Sender {
             || self.answered.is_some_and(|at| now < at + timing.view_timeout)
     }
 
-    /// What has yet to go by the usual route. There is always one, which may have no batch.
-    pub fn unpushed(&mut self) -> Vec<Parcel> {
+    /// What has yet to go by the usual route, with whose turn it is. There is always one parcel, which
+    /// may have no batch.
+    pub fn unpushed(&mut self) -> Vec<(u64, Parcel)> {
         let Some((leaf, _)) = &self.lane.channel.stated else { return Vec::new() };
         let way = Some((leaf.route, leaf.knows, self.lane.channel.heard.epoch));
         if std::mem::replace(&mut self.way, way) != way {
             self.pushed = 0;
         }
         let mut parcels = Vec::new();
-        while let Some(parcel) = self.parcel(self.pushed) {
+        let is_aided = leaf.offered > self.unaided_until;
+        while let Some(parcel) = self.parcel(self.pushed, is_aided) {
             self.pushed = parcel.first + parcel.batches.len() as u64;
-            parcels.push(parcel);
+            parcels.push((if is_aided { parcel.turn() } else { 0 }, parcel));
             if self.pushed >= leaf.offered {
                 break;
             }
@@ -128,8 +154,9 @@ impl Sender {
         parcels
     }
 
-    /// The parcel that begins with batch `from`, or as near to it as the window is.
-    pub fn parcel(&self, from: u64) -> Option<Parcel> {
+    /// The parcel that begins with batch `from`, or as near to it as the window is. If the
+    /// carriers are aided, a large batch goes alone.
+    pub fn parcel(&self, from: u64, is_aided: bool) -> Option<Parcel> {
         let Lane { channel, window, .. } = &*self.lane;
         let (leaf, path) = channel.stated.clone()?;
         let start = leaf.offered - window.len() as u64;
@@ -137,7 +164,7 @@ impl Sender {
         let (window, mut bytes) = (&window[(first - start) as usize..], 0);
         let fitting = window.iter().take_while(|sealed| {
             bytes += sealed.batch.len();
-            bytes <= PARCEL_BYTES
+            bytes <= PARCEL_BYTES && !(is_aided && is_large(sealed))
         });
         let (batches, rest) = window.split_at(fitting.count().max(1).min(window.len()));
         Some(Parcel {

@@ -8,7 +8,7 @@ use super::collector::Collector;
 use super::note::{Note, Output, Wanted};
 use super::sender::{Sender, patience};
 use crate::shards::chain::{Outlook, Stage, Update};
-use crate::shards::model::{Record, pack};
+use crate::shards::model::{Arrival, pack};
 use crate::{
     BoxError, Digest, Epoch, Options, Proof, PublicKey, Shard, Signature, Signer, Timing,
     ValidatorIndex,
@@ -154,7 +154,7 @@ impl Relay {
             Some((to, key)) => {
                 self.send(to, key, Note::Succession { epoch, proof, is_passed_on: false })
             }
-            None => self.outputs.push(Output::Submit(own, pack(&Record::Succession(own, proof)))),
+            None => self.outputs.push(Output::Submit(own, pack(&Arrival::Succession(own, proof)))),
         }
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::member::Member;
 use crate::shards::ShardApplication;
-use crate::shards::model::{Item, Leaf, Parcel, Record, Seal, encode, extend, pack, sign};
-use crate::shards::relay::Note;
+use crate::shards::model::{Arrival, Item, Leaf, Parcel, Seal, encode, extend, pack, sign};
+use crate::shards::relay::{Note, Share};
 use crate::{BoxError, Digest, Shard, Signer};
 
 /// A parcel with one more batch than `leaf` offers, and its root. Faulty validators make the same.
@@ -28,7 +28,8 @@ impl<A: ShardApplication> Member<A> {
         let stated = lane.and_then(|lane| lane.channel.stated.as_ref());
         let Some(((leaf, _), other)) = stated.zip(directory.committee(to)) else { return Ok(()) };
         let ((parcel, root), own) = (forgery(leaf), directory.own_committee());
-        let share = Note::Share(own.epoch(), root, sign(&*self.seats[host].key, own, root)?);
+        let signature = sign(&*self.seats[host].key, own, root)?;
+        let share = Note::Share(Share { epoch: own.epoch(), root, signature, is_wide: true });
         for member in &other.spec().validators {
             for note in [share.clone(), Note::Parcel(parcel.clone().into())] {
                 self.send(host, now, (self.shard, to, member.key), note);
@@ -51,7 +52,7 @@ impl<A: ShardApplication> Member<A> {
             _ => sender.indexes().collect::<Vec<_>>(),
         };
         let seal = Seal(signers.into_iter().map(|signer| (signer, signature)).collect());
-        self.submit_record(host, &pack(&Record::Delivery(parcel.into(), seal, Default::default())));
+        self.submit_arrival(host, &pack(&Arrival::Delivery(parcel.into(), seal, None)));
         Ok(())
     }
 }

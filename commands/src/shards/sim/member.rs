@@ -201,7 +201,7 @@ impl<A: ShardApplication> Member<A> {
                 }
                 (0..copies).for_each(|_| self.send(host, now, (from, to, key), note.clone()));
             }
-            Output::Submit(_, bytes) => (0..copies).for_each(|_| self.submit_record(host, &bytes)),
+            Output::Submit(_, bytes) => (0..copies).for_each(|_| self.submit_arrival(host, &bytes)),
             Output::Prove(wanted) => {
                 let proof = self.simulation.proof(host, wanted.height, wanted.epoch, false);
                 if let Some((relay, proof)) =
@@ -227,7 +227,7 @@ impl<A: ShardApplication> Member<A> {
         id
     }
 
-    pub fn submit_record(&mut self, host: usize, bytes: &[u8]) {
+    pub fn submit_arrival(&mut self, host: usize, bytes: &[u8]) {
         let cost = &mut self.seats[host].cost;
         cost.transactions += 1;
         cost.transaction_bytes += bytes.len() as u64;
