@@ -1,136 +1,231 @@
-//! What the ledger refuses. One validator serves all shards.
+//! The ledger's rules, in the simulator. `LEDGER_SEEDS=100..200` makes other random runs.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use redb::backends::InMemoryBackend;
+use rota::shards::sim::{Failure, Network};
+use rota::shards::{Records, ShardApplication, ShardSnapshots};
+use rota::sim::Setup;
 use rota::*;
-use rota_integration_tests::PATIENCE;
-use tempfile::TempDir;
-use tokio::time::{sleep, timeout};
 
 use crate::application::Ledger;
-use crate::service::Service;
-use crate::state::{Genesis, State};
+use crate::book::{Account, Opening};
 use crate::transaction::*;
 
-fn account(shard: u32) -> SecretKey {
-    let mut keys = (10..).map(|seed| SecretKey::from_seed([seed; 32]));
-    keys.find(|key| shard_of(&key.public_key()) == Shard(shard)).unwrap()
+const NETWORK: &str = "simulation";
+const LONG: Duration = Duration::from_secs(300);
+const ACCOUNTS: u8 = 24;
+/// The accounts from here on only swap, one gold for one silver, so each always holds 200 in all.
+const SWAPPERS: u8 = 12;
+
+fn key(seed: u8) -> SecretKey {
+    SecretKey::from_seed([seed; 32])
 }
 
-/// From the account of shard 0 to that of shard 1.
-fn transfer(network: &str, nonce: u64, amount: u64) -> Signed<Transfer> {
-    let payment = Payment { to: account(1).public_key(), amount };
-    Signed::new(TRANSFER, Transfer { network: network.into(), nonce, payment }, &account(0))
-        .unwrap()
-}
-
-/// The shards of a ledger whose validator and governor has the key of `seed`.
-async fn start(seed: u8) -> (Vec<Service>, Host, TempDir) {
-    let (dir, secret) = (TempDir::new().unwrap(), SecretKey::from_seed([seed; 32]));
-    let key = secret.public_key();
-    let host = Host::bind("127.0.0.1:0".parse().unwrap(), Arc::new(secret)).unwrap();
-    let address = host.transport().local_addr().to_string();
-    let only = Validator { name: "only".into(), key, address, weight: Weight(1) };
-    let mut spec = CommitteeSpec::new("test", vec![only]);
-    spec.timing.idle_interval = Duration::from_millis(20);
-    let committees = SHARDS.map(|shard| Committee::new(CommitteeSpec { shard, ..spec.clone() }));
-    let committees = committees.map(Result::unwrap).into();
-    let balances = [(account(0).public_key(), 100)].into();
-    let genesis = Genesis { committees, governor: key, balances };
-    let mut services = Vec::new();
-    for committee in &genesis.committees {
-        let path = dir.path().join(committee.spec().shard.to_string());
-        DataDir::create(&path).unwrap();
-        let (data, ledger) = (DataDir::open(path), Ledger::new(State::new(&genesis, committee)));
-        let node = host.add_shard(committee.clone(), data.unwrap(), ledger.clone()).await.unwrap();
-        services.push(Service { node, ledger });
+fn opening() -> Opening {
+    Opening {
+        network: NETWORK.into(),
+        shards: vec![Shard(0), Shard(1)],
+        governor: key(255).public_key(),
+        balances: (0..ACCOUNTS).map(|seed| (key(seed).public_key(), [100; 2])).collect(),
     }
-    (services, host, dir)
 }
 
-async fn accepts(service: &Service, request: Request) {
-    assert_eq!(timeout(PATIENCE, service.submit(&request)).await.unwrap().unwrap(), None);
+fn network(setup: Setup) -> Network<Ledger> {
+    let opening = opening();
+    let make = move |shard| {
+        let database = redb::Builder::new().create_with_backend(InMemoryBackend::new()).unwrap();
+        Ledger::open(database, &opening, shard).unwrap()
+    };
+    Network::new(setup, 2, make).unwrap()
 }
 
-async fn refuses(service: &Service, request: Request, reason: &str) {
-    let error = service.submit(&request).await.expect_err(reason).to_string();
-    assert!(error.contains(reason), "{error}");
+fn ledger(network: &Network<Ledger>, shard: Shard) -> &Ledger {
+    network.application(shard, network.foremost(shard))
 }
 
-/// Pays 1 as often as `count`, and gives the delivery of each page.
-async fn pay(source: &Service, count: u64) -> Vec<Delivery> {
-    for nonce in 0..count {
-        accepts(source, Request::Transfer(transfer("test", nonce, 1))).await;
-    }
-    let certified = async {
-        while source.delivery(Shard(1), count - 1, Epoch(0)).await.is_none() {
-            sleep(Duration::from_millis(10)).await;
+/// Every account with its shard.
+fn accounts(network: &Network<Ledger>) -> BTreeMap<PublicKey, (Shard, Account)> {
+    let mut all = BTreeMap::new();
+    for shard in network.shards() {
+        for (key, account) in &ledger(network, shard).book.lock().accounts {
+            all.insert(*key, (shard, *account));
         }
-    };
-    timeout(PATIENCE, certified).await.unwrap();
-    let mut pages = Vec::new();
-    for first in (0..count).step_by(64) {
-        pages.push(source.delivery(Shard(1), first, Epoch(0)).await.unwrap());
     }
-    pages
+    all
 }
 
-#[tokio::test]
-async fn the_gate_refuses_a_bad_request_with_its_reason() {
-    let (shards, host, _dir) = start(1).await;
-    let mut altered = transfer("test", 0, 1);
-    altered.body.payment.amount = 2;
-    for (shard, signed, reason) in [
-        (0, altered, "the signature is false"),
-        (0, transfer("other", 0, 1), "not a request of this ledger"),
-        (1, transfer("test", 0, 1), "it belongs in shard 0"),
-        (0, transfer("test", 1, 1), "next nonce is 0"),
-        (0, transfer("test", 0, 0), "from 1 to the balance, which is 100"),
-        (0, transfer("test", 0, 101), "from 1 to the balance, which is 100"),
-    ] {
-        refuses(&shards[shard], Request::Transfer(signed), reason).await;
-    }
-    accepts(&shards[0], Request::Transfer(transfer("test", 0, 100))).await;
-    refuses(&shards[0], Request::Transfer(transfer("test", 0, 100)), "next nonce is 1").await;
-
-    let next = CommitteeSpec { epoch: Epoch(1), ..shards[0].node.committee().spec().clone() };
-    let mut handover = Signed::new(HANDOVER, next, &account(0)).unwrap();
-    refuses(&shards[0], Request::Handover(handover.clone()), "only the governor").await;
-    handover.signer = SecretKey::from_seed([1; 32]).public_key();
-    refuses(&shards[0], Request::Handover(handover), "the signature is false").await;
-    host.shutdown().await.unwrap();
+fn submit(
+    network: &mut Network<Ledger>,
+    shard: Shard,
+    host: usize,
+    request: &Request,
+) -> sim::SubmissionId {
+    network.submit(shard, host, Transactions::new([&borsh::to_vec(request).unwrap()[..]]).unwrap())
 }
 
-#[tokio::test]
-async fn a_credit_needs_the_trusted_committees_proof_of_those_very_payments() {
-    let ((shards, host, _dir), (others, other_host, _other)) = (start(1).await, start(2).await);
-    let pages = pay(&shards[0], 70).await;
-    let [first, second] = [&pages[0], &pages[1]].map(|page| Request::Credit(page.clone()));
-    let altered = |change: fn(&mut Delivery)| {
-        let mut delivery = pages[0].clone();
-        change(&mut delivery);
-        Request::Credit(delivery)
-    };
+/// The reply, once all that follows from the request has happened.
+fn ask(network: &mut Network<Ledger>, shard: Shard, request: Request) -> String {
+    let id = submit(network, shard, 0, &request);
+    network.settle(LONG).unwrap();
+    let receipt = network.simulation(shard).outcome(id).unwrap().1.clone().unwrap();
+    String::from_utf8(receipt.replies[&0].to_vec()).unwrap()
+}
+
+fn transfer(from: u8, nonce: u64, to: u8, amount: u64) -> Signed<Transfer> {
+    let transfer = Transfer { nonce, to: key(to).public_key(), sum: Sum(amount, Asset::Gold) };
+    transfer.sign(NETWORK, &key(from)).unwrap()
+}
+
+fn swap(maker: u8, nonce: u64, taker: u8, amount: u64, expires: u64) -> Signed<Signed<Swap>> {
+    let (gives, takes) = (Sum(amount, Asset::Gold), Sum(amount, Asset::Silver));
+    let swap =
+        Swap { maker: key(maker).public_key(), nonce, gives, takes, expires: Timestamp(expires) };
+    swap.sign(NETWORK, &key(taker)).unwrap().sign(NETWORK, &key(maker)).unwrap()
+}
+
+fn edict(by: u8, shard: Shard, nonce: u64, action: Action) -> Request {
+    Request::Edict(Edict { shard, nonce, action }.sign(NETWORK, &key(by)).unwrap())
+}
+
+/// The seed of an account of a first shard.
+fn seed_in(shard: u8) -> u8 {
+    (0..ACCOUNTS).find(|seed| key(*seed).public_key().0[0] / 128 == shard).unwrap()
+}
+
+#[test]
+fn a_bad_request_is_refused_with_its_reason_and_changes_nothing() {
+    let (mut network, ann, bob) = (network(Setup::equal(1)), seed_in(0), seed_in(1));
+    let spec = Setup::equal(1).spec;
+    let mut altered = transfer(ann, 0, bob, 1);
+    altered.body.sum.0 = 2;
+    let foreign = transfer(ann, 0, bob, 1).body.sign("other", &key(ann)).unwrap();
+    let mut unagreed = swap(ann, 0, bob, 1, u64::MAX).body;
+    unagreed.body.takes.0 = 100;
+    let stolen = swap(ann, 0, bob, 1, u64::MAX).body.sign(NETWORK, &key(bob)).unwrap();
     for (request, reason) in [
-        (altered(|it| it.page.payments[0].amount += 1), "not of these payments"),
-        (altered(|it| it.page.first = 64), "not of these payments"),
-        (altered(|it| it.page.from = Shard(2)), "none has the trusted committee"),
-        (altered(|it| *it.proof.last_mut().unwrap() ^= 1), "the proof fails"),
-        (Request::Credit(pay(&others[0], 1).await.remove(0)), "none has the trusted committee"),
-        (second.clone(), "have not arrived"),
+        (Request::Transfer(altered), "the signature is false"),
+        (Request::Transfer(foreign), "the signature is false"),
+        (Request::Swap(unagreed.sign(NETWORK, &key(ann)).unwrap()), "the signature is false"),
+        (Request::Swap(stolen), "the signature is false"),
+        (Request::Transfer(transfer(bob, 0, ann, 1)), "it belongs in shard 1"),
+        (Request::Transfer(transfer(ann, 1, bob, 1)), "the next nonce is 0"),
+        (Request::Transfer(transfer(ann, 0, bob, 0)), "from 1 to the balance, which is 100"),
+        (Request::Swap(swap(ann, 0, bob, 101, u64::MAX)), "from 1 to the balance, which is 100"),
+        (edict(ann, Shard(0), 0, Action::CallOff), "only the governor"),
+        (edict(255, Shard(1), 0, Action::CallOff), "it belongs in shard 1"),
+        (edict(255, Shard(0), 1, Action::CallOff), "the next nonce is 0"),
+        (edict(255, Shard(0), 0, Action::Split([100, 128], spec.clone())), "not all this shard's"),
+        (edict(255, Shard(0), 0, Action::Split([9, 8], spec)), "the range is empty"),
+        (edict(255, Shard(0), 0, Action::MergeInto(Shard(7))), "there is no other open shard 7"),
     ] {
-        refuses(&shards[1], request, reason).await;
+        let reply = ask(&mut network, Shard(0), request);
+        assert!(reply.contains(reason), "{reply}");
     }
-    refuses(&shards[2], first.clone(), "it belongs in shard 1").await;
+    assert!(accounts(&network).values().all(|(_, it)| (it.balances, it.nonce) == ([100; 2], 0)));
+    let gate = ledger(&network, Shard(0)).gate().unwrap();
+    assert_eq!(gate(b"junk"[..].into()), Err("it is not a request of this ledger".into()));
+}
 
-    // Both copies pass the gate, so it is applying that must refuse one.
-    let bytes = borsh::to_vec(&first).unwrap();
-    let receipt = shards[1].node.submit(Transactions::new([&bytes[..]; 2]).unwrap()).await.unwrap();
-    assert_eq!(receipt.replies, [(1, Refusal::Repeat.to_string().into())].into());
-    accepts(&shards[1], second).await;
-    refuses(&shards[1], first, "credited already").await;
-    assert_eq!(shards[1].ledger.latest().state.accounts[&account(1).public_key()].balance, 70);
-    host.shutdown().await.unwrap();
-    other_host.shutdown().await.unwrap();
+#[test]
+fn a_swap_moves_both_sides_or_neither() {
+    let (mut network, ann, bob) = (network(Setup::equal(1)), seed_in(0), seed_in(1));
+    let mut outcome = |request| {
+        assert_eq!(ask(&mut network, Shard(0), request), "done");
+        [ann, bob].map(|seed| accounts(&network)[&key(seed).public_key()].1.balances)
+    };
+    assert_eq!(outcome(Request::Swap(swap(ann, 0, bob, 9, 0))), [[100, 100], [100, 100]]);
+    assert_eq!(outcome(Request::Swap(swap(ann, 1, ann, 100, u64::MAX))), [[100, 100], [100, 100]]);
+    assert_eq!(outcome(Request::Swap(swap(ann, 2, bob, 60, u64::MAX))), [[40, 160], [160, 40]]);
+    let mut dear = swap(ann, 3, bob, 1, u64::MAX).body.body;
+    dear.takes.0 = 41;
+    let dear = dear.sign(NETWORK, &key(bob)).unwrap().sign(NETWORK, &key(ann)).unwrap();
+    assert_eq!(outcome(Request::Swap(dear)), [[40, 160], [160, 40]]);
+}
+
+#[test]
+fn an_imported_snapshot_replaces_all_that_was_on_disk() {
+    let (dir, mut bytes) = (tempfile::tempdir().unwrap(), Vec::new());
+    let open = |file: &str, shard| {
+        Ledger::open(redb::Database::create(dir.path().join(file)).unwrap(), &opening(), shard)
+            .unwrap()
+    };
+    let (mut source, mut copy) = (open("source", Shard(0)), open("copy", Shard(1)));
+    let root = source.commit(Height(1), Default::default()).unwrap();
+    source.export().unwrap()(&mut bytes).unwrap();
+    copy.commit(Height(1), [(vec![1], Some(vec![1]))].into()).unwrap();
+    let records = Records::from([(vec![2], vec![2])]);
+    assert_eq!(copy.import(Height(9), &mut &bytes[..], records.clone()).unwrap(), root);
+    drop(copy);
+    let stored = open("copy", Shard(1)).stored().unwrap();
+    assert_eq!((stored.height, stored.root, stored.records), (Height(9), root, records));
+}
+
+/// Gives how many requests were carried out, and how many splits and merges there were.
+fn run(seed: u64) -> Result<[u64; 3], Failure> {
+    let mut setup = Setup { seed, ..Setup::equal(4) };
+    setup.spec.timing.snapshot_interval = Duration::from_secs(4);
+    setup.options.retain = Some(Duration::from_secs(2));
+    let mut network = network(setup.clone());
+    for step in 0..120 {
+        if step % 4 == 0 {
+            network.shake();
+        }
+        let (shards, known) = (network.shards(), accounts(&network));
+        let dice = network.dice();
+        let [from, to] = [(); 2].map(|()| dice.below(ACCOUNTS.into()) as u8);
+        let (host, amount, kind) = (dice.below(4), 1 + dice.below(60) as u64, dice.below(16));
+        let (other, byte) = (shards[dice.below(shards.len())], key(from).public_key().0[0]);
+        let Some(&(shard, Account { nonce, .. })) = known.get(&key(from).public_key()) else {
+            continue;
+        };
+        let edicts = ledger(&network, shard).book.lock().head.edicts;
+        let request = match kind {
+            0 | 1 if shards.len() < 6 => edict(
+                255,
+                shard,
+                edicts,
+                Action::Split([byte & !31, byte | 31], setup.spec.clone()),
+            ),
+            2 => edict(255, shard, edicts, Action::MergeInto(other)),
+            _ if from < SWAPPERS => Request::Transfer(transfer(from, nonce, to % SWAPPERS, amount)),
+            _ => Request::Swap(swap(from, nonce, SWAPPERS + to % SWAPPERS, amount, u64::MAX)),
+        };
+        submit(&mut network, shard, host, &request);
+        network.run_for(Duration::from_millis(120))?;
+    }
+    network.heal();
+    network.settle(LONG)?;
+
+    let all = accounts(&network);
+    let books =
+        network.shards().into_iter().map(|shard| ledger(&network, shard).book.lock().clone());
+    let held: Vec<_> = books.flat_map(|book| book.accounts.into_values()).collect();
+    let total = |asset: usize| held.iter().map(|account| account.balances[asset]).sum::<u64>();
+    assert_eq!(
+        [total(0), total(1)],
+        [100 * u64::from(ACCOUNTS); 2],
+        "seed {seed}: money is not conserved"
+    );
+    for swapper in SWAPPERS..ACCOUNTS {
+        let [gold, silver] = all[&key(swapper).public_key()].1.balances;
+        assert_eq!(gold + silver, 200, "seed {seed}: half of a swap has happened");
+    }
+    let (done, shards) = (all.values().map(|(_, account)| account.nonce).sum(), network.shards());
+    let closed = shards.iter().filter(|shard| !network.is_open(**shard)).count();
+    Ok([done, shards.len() as u64 - 2, closed as u64])
+}
+
+#[test]
+fn money_is_conserved_through_splits_and_merges_under_every_fault() {
+    let seeds = std::env::var("LEDGER_SEEDS").unwrap_or("0..4".into());
+    let (first, end) = seeds.split_once("..").expect("LEDGER_SEEDS is a range");
+    let mut sums = [0; 3];
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let counts = run(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+    }
+    println!("requests, splits, merges: {sums:?}");
+    assert!(sums.iter().all(|sum| *sum > 0), "the runs missed something: {sums:?}");
 }

@@ -10,11 +10,11 @@ mod process;
 // The ledger's own modules, for the tests of its rules.
 #[path = "../../embeddings/ledger/application.rs"]
 mod application;
-#[path = "../../embeddings/ledger/merkle.rs"]
-mod merkle;
-#[path = "../../embeddings/ledger/service.rs"]
-mod service;
-#[path = "../../embeddings/ledger/state.rs"]
-mod state;
+#[path = "../../embeddings/ledger/book.rs"]
+mod book;
+#[path = "../../embeddings/ledger/crossing.rs"]
+mod crossing;
+#[path = "../../embeddings/ledger/store.rs"]
+mod store;
 #[path = "../../embeddings/ledger/transaction.rs"]
 mod transaction;
