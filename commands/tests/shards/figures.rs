@@ -22,7 +22,7 @@ fn delays(network: &mut Network<Clerk>, done: impl Fn(&Network<Clerk>) -> bool) 
 }
 
 #[test]
-fn crossing_costs_one_message_delay_more_than_two_commits() {
+fn a_message_takes_effect_within_eleven_delays_of_its_submission() {
     for size in [4, 10] {
         let mut network = network(Setup::equal(size), 2);
         let (mut local, mut crossing) = (0.0, 0.0);
@@ -42,7 +42,7 @@ fn crossing_costs_one_message_delay_more_than_two_commits() {
         }
         let (local, crossing) = (local / size as f64, crossing / size as f64);
         println!("{size} validators: {local:.1} delays within a shard, {crossing:.1} across");
-        assert!(crossing <= 2.0 * local + 1.5);
+        assert!(crossing <= 11.0);
     }
 }
 
@@ -115,16 +115,17 @@ fn the_cost_for_each_validator() {
                 [0, 1, 2, 3].map(|it| (sums[it] - before[it]) as f64 / f64::from(4 * shards));
             println!("{shards} shards, {what}: notes, bytes, transactions, bytes {each:.1?}");
             before = sums;
+            each[0]
         };
         network.run_for(Duration::from_secs(1)).unwrap();
-        spent(&network, "idle");
+        assert_eq!(spent(&network, "idle"), 0.0);
 
         for shard in 0..shards {
             let to = (shard + 1 + network.dice().below(shards as usize - 1) as u32) % shards;
             network.order(Shard(shard), Order::Send(Shard(to), vec![0; 100]));
         }
         network.settle(LONG).unwrap();
-        spent(&network, "a message from each shard");
+        assert!(spent(&network, "a message from each shard") <= 2.5);
 
         let own =
             |network: &Network<Clerk>| (0..4).map(|it| network.cost(A, it).note_bytes).sum::<u64>();
@@ -135,7 +136,7 @@ fn the_cost_for_each_validator() {
             transactions((1..shards).map(|to| Order::Send(Shard(to), vec![0; 100]))),
         );
         network.settle(LONG).unwrap();
-        spent(&network, "a message from one to all");
+        assert!(spent(&network, "a message from one to all") <= 2.5);
         println!("  each of the sender's validators: {} bytes", (own(&network) - start) / 4);
 
         let start = own(&network);

@@ -38,7 +38,8 @@ impl Machine {
     async fn start(&mut self, genesis: &Genesis) {
         self.port = None;
         let host = Host::bind(self.entry.address.parse().unwrap(), self.key.clone()).unwrap();
-        let setup = HostSetup::new(genesis.clone(), Home::open(&self.dir).unwrap());
+        let mut setup = HostSetup::new(genesis.clone(), Home::open(&self.dir).unwrap());
+        setup.max_shards = 2;
         let clerks = self.clerks.clone();
         clerks.lock().unwrap().clear();
         let make = move |shard, _: &_| {
@@ -181,6 +182,21 @@ async fn a_client_cannot_submit_the_reserved_kind_and_a_home_is_made_and_opened_
     assert!(failure(Home::open(&ann.dir).map(drop)).contains("it is damaged"));
     std::fs::remove_file(roll).unwrap();
     assert!(failure(Home::open(&ann.dir).map(drop)).contains("shards.roll"));
+}
+
+#[tokio::test]
+async fn a_host_takes_on_a_shard_beyond_its_limit_only_once_another_has_ended() {
+    let mut ann = Machine::new(1);
+    ann.start(&genesis([A, B].map(|shard| committee(shard, 0, &[&ann])))).await;
+    let child = Shard(ann.ask(A, Order::Found(committee(A, 0, &[&ann]), 1)).await.parse().unwrap());
+    assert_eq!(ann.ask(B, Order::Close(A)).await, "done");
+    until("the child to start", || {
+        assert!(ann.host().nodes().all().len() <= 2);
+        ann.serves(child)
+    })
+    .await;
+    ann.gets(child, Line::State(A, 1)).await;
+    ann.stop().await;
 }
 
 #[test]

@@ -58,8 +58,11 @@ fn large_batches_go_through_all_validators_until_one_of_those_fails() {
     burst(&mut network);
     assert!((0..4).all(|host| network.cost(B, host).transactions == 1));
 
-    network.corrupt(B, 2, &[]);
-    let times: Vec<_> = (0..12).map(|_| burst(&mut network)).collect();
+    network.crash(B, 2);
+    while !network.simulation(B).status(0).unwrap().validators[2].standing.suspended {
+        network.ask(B, Order::Keep(vec![]));
+    }
+    let times: Vec<_> = (0..6).map(|_| burst(&mut network)).collect();
     assert_eq!(times.iter().filter(|time| time.as_secs() >= 2).count(), 1, "{times:?}");
 }
 

@@ -17,6 +17,9 @@ fn run(seed: u64) -> Result<[u64; 4], Failure> {
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
     setup.options.retain = Some(Duration::from_secs(2));
     let mut network = Network::new(setup.clone(), 3, |_| Clerk::<4000>::default())?;
+    if !seed.is_multiple_of(3) {
+        network.corrupt_all();
+    }
     for step in 0..40u32 {
         network.shake();
         for turn in 0..3 {

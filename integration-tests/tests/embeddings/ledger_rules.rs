@@ -168,6 +168,9 @@ fn run(seed: u64) -> Result<[u64; 3], Failure> {
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
     setup.options.retain = Some(Duration::from_secs(2));
     let mut network = network(setup.clone());
+    if !seed.is_multiple_of(3) {
+        network.corrupt_all();
+    }
     for step in 0..120 {
         if step % 4 == 0 {
             network.shake();

@@ -1,5 +1,6 @@
 //! Keeps a host linked with every committee that it may have mail for or from.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -9,24 +10,27 @@ use crate::{Committee, CommitteeSpec, Digest, Messenger, Shard};
 
 /// How long a committee stays a contact after it has handed over or closed.
 const LINGER: Duration = Duration::from_secs(600);
+/// How many of one shard's linger at once. A hostile shard can name another in every block.
+const LINGERING: usize = 2;
 
 pub struct Contacts {
     messenger: Messenger,
-    /// The messenger has one committee for each shard number, and a shard can have three at once.
-    /// So each is filed under a number of its own, and kept until the time given.
-    filed: BTreeMap<Digest, (Shard, Instant)>,
+    /// By the shard that answers for them. The messenger has one committee for each shard number, so
+    /// each is filed under a number of its own. The time is when it was last of use.
+    filed: BTreeMap<Shard, BTreeMap<Digest, (Shard, Instant)>>,
     next: u32,
 }
 
-/// Those that `directory` has a use for.
-pub fn committees(directory: &Directory) -> impl Iterator<Item = &Committee> {
+/// Those that `directory` has a use for, each with the shard that answers for it.
+pub fn committees(directory: &Directory) -> impl Iterator<Item = (Shard, &Committee)> {
     let since = wall_clock().0.saturating_sub(LINGER.as_millis() as u64);
     let is_recent = move |shard: &Shard| directory.closure(*shard).is_none_or(|it| it.at.0 > since);
-    let present = directory.shards().filter(is_recent).filter_map(|it| directory.committee(it));
-    let coming = directory.entries.values().flat_map(|entry| {
-        entry.named.iter().chain(entry.planned.iter().map(|charter| &charter.first))
-    });
-    present.chain(coming.map(|listed| &listed.0))
+    let present =
+        directory.shards().filter(is_recent).filter_map(|it| Some((it, directory.committee(it)?)));
+    present.chain(directory.entries.iter().flat_map(|(shard, entry)| {
+        let coming = entry.named.iter().chain(entry.planned.iter().map(|charter| &charter.first));
+        coming.map(|listed| (*shard, &listed.0))
+    }))
 }
 
 impl Contacts {
@@ -34,10 +38,10 @@ impl Contacts {
         Self { messenger, filed: BTreeMap::new(), next: u32::MAX }
     }
 
-    /// It must be called well within [`LINGER`] of the last time.
-    pub fn keep<'a>(&mut self, committees: impl Iterator<Item = &'a Committee>) {
+    /// Links with `committees`, and drops those that have been of no use for long.
+    pub fn keep<'a>(&mut self, committees: impl Iterator<Item = (Shard, &'a Committee)>) {
         let now = Instant::now();
-        for committee in committees {
+        for (owner, committee) in committees {
             let file = || {
                 let shard = Shard(self.next);
                 self.next = self.next.wrapping_sub(1);
@@ -48,10 +52,27 @@ impl Contacts {
                 }
                 (shard, now)
             };
-            self.filed.entry(committee.spec().digest()).or_insert_with(file).1 = now + LINGER;
+            self.filed
+                .entry(owner)
+                .or_default()
+                .entry(committee.spec().digest())
+                .or_insert_with(file)
+                .1 = now;
         }
-        for (_, (shard, _)) in self.filed.extract_if(.., |_, (_, until)| *until < now) {
-            self.messenger.remove_contacts(shard);
+        for filed in self.filed.values_mut() {
+            let mut unused: Vec<_> = filed
+                .iter()
+                .filter(|(_, (_, used))| *used < now)
+                .map(|(id, (_, used))| (Reverse(*used), *id))
+                .collect();
+            unused.sort();
+            for (place, (Reverse(used), id)) in unused.into_iter().enumerate() {
+                if (place >= LINGERING || used + LINGER < now)
+                    && let Some((shard, _)) = filed.remove(&id)
+                {
+                    self.messenger.remove_contacts(shard);
+                }
+            }
         }
     }
 }

@@ -53,6 +53,9 @@ pub enum ShardHostError {
         /// The failure.
         error: BoxError,
     },
+    /// The host is called to a shard, and has as many as it may.
+    #[error("the host has {0} shards already, which is its max_shards")]
+    TooMany(usize),
     /// The home has a shard of another network.
     #[error("shard {0} does not belong to this genesis")]
     Foreign(Shard),
@@ -71,13 +74,16 @@ pub struct HostSetup {
     /// more than a third of any of them. They are at first those of the genesis: give recent ones in
     /// their place once the first validators have left.
     pub guides: Vec<Committee>,
+    /// It takes on no further shard while it has this many, since any shard can list any key. The
+    /// default is 64. Those of the genesis, and those that it has served before, start regardless.
+    pub max_shards: usize,
 }
 
 impl HostSetup {
     /// With the default options.
     pub fn new(genesis: Genesis, home: Home) -> Self {
         let guides = genesis.committees().values().cloned().collect();
-        Self { genesis, home, options: Options::default(), guides }
+        Self { genesis, home, options: Options::default(), guides, max_shards: 64 }
     }
 }
 
@@ -127,7 +133,7 @@ impl ShardHost {
     pub async fn start<A: ShardApplication>(
         host: Host,
         signer: Arc<dyn Signer>,
-        HostSetup { genesis, home, options, guides }: HostSetup,
+        HostSetup { genesis, home, options, guides, max_shards }: HostSetup,
         make: impl Fn(Shard, &Path) -> Result<A, BoxError> + Send + Sync + 'static,
     ) -> Result<Self, ShardHostError> {
         let (nodes, messenger, shared) =
@@ -139,6 +145,7 @@ impl ShardHost {
             genesis,
             guides,
             home,
+            max_shards,
             options,
             make,
             shared: shared.clone(),

@@ -39,6 +39,7 @@ pub struct Keeper<A> {
     pub genesis: Genesis,
     pub guides: Vec<Committee>,
     pub home: Home,
+    pub max_shards: usize,
     pub options: Options,
     pub make: Maker<A>,
     pub shared: Arc<Shared>,
@@ -83,7 +84,8 @@ impl<A: ShardApplication> Keeper<A> {
             let outlooks = self.shared.outlooks();
             let known = outlooks.iter().flat_map(|outlook| committees(&outlook.directory));
             let is_lost = outlooks.iter().all(|outlook| outlook.stage == Stage::Awaiting);
-            contacts.keep(known.chain(self.guides.iter().filter(|_| is_lost)));
+            let guides = self.guides.iter().filter(|_| is_lost);
+            contacts.keep(known.chain(guides.map(|guide| (guide.spec().shard, guide))));
             self.shared.is_asking.store(is_lost, Relaxed);
             if is_lost {
                 let members = self.guides.iter().flat_map(|guide| &guide.spec().validators);
@@ -149,11 +151,16 @@ impl<A: ShardApplication> Keeper<A> {
         }
         let is_stale = matches!(self.home.duties().get(&shard), Some(Duty::Ended(epoch)) if calling.epoch <= *epoch);
         let is_resting = self.work.failed.get(&shard).is_some_and(|at| at.elapsed() < RETRY);
-        if !is_stale
-            && !is_resting
-            && let Err(error) = self.start(calling).await
-        {
+        if is_stale || is_resting {
+            return;
+        }
+        let outcome = match self.work.served.len() < self.max_shards {
+            true => self.start(calling).await,
+            false => Err(ShardHostError::TooMany(self.max_shards)),
+        };
+        if let Err(error) = outcome {
             tracing::error!(event = "shard_not_started", %shard, %error, "the shard is tried again");
+            self.work.failed.retain(|_, at| at.elapsed() < RETRY);
             self.work.failed.insert(shard, Instant::now());
         }
     }
@@ -207,6 +214,7 @@ impl<A: ShardApplication> Keeper<A> {
 
     async fn end(&mut self, shard: Shard, epoch: Epoch) {
         self.work.served.remove(&shard);
+        self.work.failed.clear();
         self.shared.running().remove(&shard);
         let removed = self.host.remove_shard(shard).await.map_err(ShardHostError::from);
         match self.home.set_duty(shard, Duty::Ended(epoch)).and(removed) {

@@ -30,7 +30,9 @@ impl Relay {
                 self.on_succession((&committee, key), epoch, proof, is_passed_on);
             }
             (Note::Trusts(epoch), _) if epoch < self.epoch() => {
-                self.prove(epoch, Some((from, key)))
+                if self.proved.insert((from, key, epoch)) {
+                    self.prove(epoch, Some((from, key)));
+                }
             }
             (Note::Trusts(_), Some(member)) => {
                 self.senders.get_mut(&from).map(|sender| sender.informed.insert(member));

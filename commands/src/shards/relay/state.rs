@@ -25,6 +25,8 @@ pub struct Relay {
     pub(super) signatures: VecDeque<((Epoch, Digest), Signature)>,
     /// Who has sent a false proof since the last round.
     pub(super) liars: BTreeSet<PublicKey>,
+    /// Who has asked for which proof since then.
+    pub(super) proved: BTreeSet<(Shard, PublicKey, Epoch)>,
     /// When the next round is due, which does all that belongs to no lane, and how many there have been.
     round: (Duration, u32),
     /// How many proofs it has passed on.
@@ -53,6 +55,7 @@ impl Relay {
             held_bytes: 0,
             signatures: VecDeque::new(),
             liars: BTreeSet::new(),
+            proved: BTreeSet::new(),
             round: (now, 0),
             passed_on: 0,
             wake: now,
@@ -129,7 +132,7 @@ impl Relay {
     }
 
     fn do_round(&mut self, timing: &Timing) {
-        self.liars.clear();
+        (self.liars, self.proved) = Default::default();
         self.collectors.retain(|_, collector| self.now < collector.expires);
         self.held_bytes = self.collectors.values().map(|collector| collector.bytes).sum();
         if self.index().is_some() {

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::dice::Dice;
+use super::member::Member;
 use super::network::Network;
-use crate::Shard;
 use crate::shards::ShardApplication;
 use crate::sim::{Link, Tactic};
+use crate::{Shard, Signer};
 
 impl<A: ShardApplication> Network<A> {
     /// Cuts the power of a host. Its relay forgets everything.
@@ -27,7 +28,7 @@ impl<A: ShardApplication> Network<A> {
         self.member(shard).simulation.start(host);
     }
 
-    /// Makes a host faulty for the rest of the run. Its engine uses these `tactics`. Its relay drops
+    /// Makes a host faulty before its shard has run. Its engine uses these `tactics`. Its relay drops
     /// and repeats notes and transactions, signs for messages that were never sent, and submits such.
     pub fn corrupt(&mut self, shard: Shard, host: usize, tactics: &[Tactic]) {
         let member = self.member(shard);
@@ -59,32 +60,46 @@ impl<A: ShardApplication> Network<A> {
         &mut self.dice
     }
 
-    /// Does something to a shard at random: crashes, starts, wipes or corrupts a host, cuts the shard
-    /// off, or changes the link between shards. Call it between runs, and [`heal`](Self::heal) after
-    /// the last.
+    /// Gives each shard, and each that is founded later, one faulty host with tactics drawn at random,
+    /// unless that host has a third of the weight. Call it before the first run.
+    pub fn corrupt_all(&mut self) {
+        self.is_corrupt = true;
+        self.shards().into_iter().for_each(|shard| self.corrupt_victim(shard));
+    }
+
+    pub(super) fn corrupt_victim(&mut self, shard: Shard) {
+        if let Some(victim) = self.victim(shard) {
+            let tactics = [(); 3].map(|()| Tactic::ALL[self.dice.below(Tactic::ALL.len())]);
+            self.corrupt(shard, victim, &tactics);
+        }
+    }
+
+    /// The one host of `shard` that chance may corrupt or wipe, if the shard can bear that.
+    fn victim(&self, shard: Shard) -> Option<usize> {
+        let Member { simulation, seats, .. } = &self.members[&shard];
+        let (victim, committee) =
+            ((self.setup.seed as usize ^ shard.0 as usize) % seats.len(), simulation.committee());
+        let index = committee.index_of(&seats[victim].key.public_key());
+        let weight = index.map(|index| committee.validator(index).weight);
+        committee.is_under_third(weight.unwrap_or_default()).then_some(victim)
+    }
+
+    /// Does something at random: crashes, starts or wipes a host, cuts a shard off, or changes the
+    /// link between shards. Call it between runs, and [`heal`](Self::heal) after the last.
     ///
-    /// Only one host of a shard is ever corrupted or wiped, and only if it has under a third of the
-    /// weight. Later committees must keep it so.
+    /// It wipes only one host of each shard, and none where there is a faulty one.
     pub fn shake(&mut self) {
         let shards = self.shards();
         let shard = shards[self.dice.below(shards.len())];
-        let simulation = &self.members[&shard].simulation;
-        let (hosts, committee) = (simulation.hosts(), simulation.committee());
-        let (host, victim) =
-            (self.dice.below(hosts), (self.setup.seed as usize ^ shard.0 as usize) % hosts);
-        let key = crate::Signer::public_key(&*self.members[&shard].seats[victim].key);
-        let weight = committee.index_of(&key).map(|index| committee.validator(index).weight);
-        let may_fail = committee.is_under_third(weight.unwrap_or_default());
-        match self.dice.below(10) {
+        let hosts = self.members[&shard].seats.len();
+        let (host, is_sound) =
+            (self.dice.below(hosts), (0..hosts).all(|host| !self.is_faulty(shard, host)));
+        match self.dice.below(9) {
             0 | 1 => self.crash(shard, host),
-            2 | 3 => (0..hosts).for_each(|host| self.start(shard, host)),
-            4 if may_fail && !self.is_faulty(shard, victim) => self.wipe(shard, victim),
-            5 | 6 if may_fail => {
-                let tactics = [(); 3].map(|()| Tactic::ALL[self.dice.below(Tactic::ALL.len())]);
-                self.corrupt(shard, victim, &tactics);
-            }
-            7 => self.isolate(shard, !self.isolated.contains(&shard)),
-            8 => {
+            2..=4 => (0..hosts).for_each(|host| self.start(shard, host)),
+            5 if is_sound && let Some(victim) = self.victim(shard) => self.wipe(shard, victim),
+            6 => self.isolate(shard, !self.isolated.contains(&shard)),
+            7 => {
                 let delay = self.setup.link.delay;
                 let jitter =
                     Duration::from_micros(self.dice.below(4 * delay.as_micros() as usize) as u64);

@@ -30,6 +30,8 @@ pub struct Network<A> {
     pub(super) link: Link,
     /// The shards that no note reaches or leaves.
     pub(super) isolated: BTreeSet<Shard>,
+    /// Whether each shard gets a faulty host.
+    pub(super) is_corrupt: bool,
     genesis: Genesis,
     make: Maker<A>,
     monitor: Monitor,
@@ -61,6 +63,7 @@ impl<A: ShardApplication> Network<A> {
             dice: Dice::new(setup.seed),
             link: setup.link,
             isolated: BTreeSet::new(),
+            is_corrupt: false,
             setup,
             genesis: Genesis::new(committees.clone()).map_err(|error| unfit(&error))?,
             make: Rc::new(make),
@@ -78,6 +81,9 @@ impl<A: ShardApplication> Network<A> {
         let (origin, tools) =
             ((self.genesis.clone(), charter), (self.make.clone(), self.monitor.clone()));
         self.members.insert(shard, Member::new(setup, origin, tools, self.now)?);
+        if self.is_corrupt {
+            self.corrupt_victim(shard);
+        }
         Ok(())
     }
 
