@@ -48,7 +48,7 @@ fn a_message_takes_effect_within_eleven_delays_of_its_submission() {
 
 /// The bytes that the busiest validator sends for each transaction of its shard.
 fn bytes_for_each(shards: u32, crosses: bool) -> f64 {
-    const ROUNDS: u32 = 8;
+    const ROUNDS: u32 = 12;
     const EACH: u32 = 40;
     let mut network = network(Setup { signatures: Signatures::Real, ..Setup::equal(4) }, shards);
     for _ in 0..ROUNDS {

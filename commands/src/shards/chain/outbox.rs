@@ -52,13 +52,16 @@ impl State {
     /// Cuts the drafts into batches, which are even so that their carriers' work is. A batch is its
     /// items, one after the other.
     pub fn seal(&mut self) {
+        // Each batch may travel with a seal of its own, which grows with the committee.
+        let most =
+            (self.directory().own_committee().size() << 10).clamp(BATCH_BYTES / 4, BATCH_BYTES);
         let mut drafts = BTreeMap::<Shard, Vec<Item>>::new();
         for (to, item) in std::mem::take(&mut self.drafts) {
             drafts.entry(to).or_default().push(item);
         }
         for (to, items) in drafts {
             let bytes = items.iter().map(size).sum::<u64>() as usize;
-            let (enough, mut batch) = (bytes.div_ceil(bytes.div_ceil(BATCH_BYTES)), Vec::new());
+            let (enough, mut batch) = (bytes.div_ceil(bytes.div_ceil(most)), Vec::new());
             for item in items {
                 if matches!(item, Item::Message(_)) {
                     let channel = self.channel(to);

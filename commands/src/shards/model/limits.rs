@@ -15,7 +15,7 @@ pub const MIN_TRANSACTION_BYTES: u64 = 512 << 10;
 /// A batch is cut once it has this much, at the latest.
 pub(in crate::shards) const BATCH_BYTES: usize = 64 << 10;
 /// From this size on, a batch is worth a parcel and a carrier of its own.
-pub(in crate::shards) const LARGE_BATCH_BYTES: usize = 8 << 10;
+pub(in crate::shards) const LARGE_BATCH_BYTES: usize = 4 << 10;
 /// A parcel has no more than this, or else one batch.
 pub(in crate::shards) const PARCEL_BYTES: usize = 256 << 10;
 
