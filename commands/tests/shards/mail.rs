@@ -206,6 +206,19 @@ fn a_receiver_follows_several_epochs_after_the_first_validators_have_gone() {
     assert_eq!(network.lines(B), ["1", "2", "3"].map(|text| message(A, text)));
 }
 
+#[test]
+fn a_shard_hears_of_a_new_committee_through_a_third() {
+    let setup = Setup { signatures: Signatures::Real, followers: 1, ..Setup::equal(1) };
+    let mut network = network(setup, 3);
+    let has_heard = |by| move |it: &Network<Clerk>| it.trusted(A, by).unwrap().epoch() == Epoch(1);
+    network.isolate(C, true);
+    network.ask(A, Order::Name(spec(A, 1, [1])));
+    assert!(network.run_until(LONG, has_heard(B)).unwrap() && !has_heard(C)(&network));
+    network.isolate(A, true);
+    network.isolate(C, false);
+    assert!(network.run_until(LONG, has_heard(C)).unwrap());
+}
+
 fn with_faulty(senders: &[usize]) -> Result<Vec<Line>, Failure> {
     let mut network = network(Setup::equal(4), 2);
     senders.iter().for_each(|host| network.corrupt(A, *host, &[]));

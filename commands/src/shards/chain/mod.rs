@@ -3,6 +3,7 @@
 mod application;
 mod context;
 mod feed;
+mod handover;
 mod inbox;
 mod lifecycle;
 mod outbox;

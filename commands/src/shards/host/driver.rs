@@ -12,10 +12,11 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::letter::Letter;
 use crate::shards::chain::{Feed, RELAYING};
 use crate::shards::model::limits::{RESERVED_KIND, WINDOW_BYTES};
+use crate::shards::model::sign;
 use crate::shards::relay::{Note, Output, Relay, Wanted};
 use crate::{
-    BoxError, Messenger, Node, Options, PublicKey, Shard, Signer, SubmitError, Transaction,
-    Transactions,
+    BoxError, Committee, Digest, Messenger, Node, Options, PublicKey, Shard, Signature, Signer,
+    SubmitError, Transaction, Transactions,
 };
 
 /// What may wait for the chain from one shard, so that none crowds out the others. Each transaction
@@ -26,6 +27,8 @@ const TRIES: u32 = 200;
 const PAUSE: Duration = Duration::from_millis(5);
 /// The most proofs that are being read.
 const PROOFS: usize = 4096;
+/// The most requests that wait for the signer.
+const SIGNATURES: usize = 64;
 
 pub type Incoming = ((Shard, PublicKey), Note);
 
@@ -42,11 +45,13 @@ pub struct Driver {
 }
 
 impl Driver {
-    /// Runs until the node stops or the signer fails.
-    pub async fn run(mut self) -> Result<(), BoxError> {
+    /// Runs until the node stops.
+    pub async fn run(mut self) {
         let start = Instant::now();
-        let mut relay = Relay::new(self.signer, self.options, self.feed.all(), Duration::ZERO)?;
+        let mut relay =
+            Relay::new(self.signer.public_key(), self.options, self.feed.all(), Duration::ZERO);
         let (mut submissions, mut proofs) = (JoinSet::new(), JoinSet::new());
+        let (mut signatures, mut has_failed) = (JoinSet::new(), false);
         let (mut room, node) = (BTreeMap::new(), &self.node);
         let mut stopped = std::pin::pin!(node.stopped());
         loop {
@@ -71,13 +76,18 @@ impl Driver {
                         proofs.spawn(async move { (wanted, node.proof(height, epoch).await) });
                     }
                     Output::Prove(_) => {}
+                    Output::Sign(own, root) if signatures.len() < SIGNATURES => {
+                        let signature = signature(self.signer.clone(), own.clone(), root);
+                        signatures.spawn(async move { (own, root, signature.await) });
+                    }
+                    Output::Sign(own, root) => relay.on_signature(&own, root, None),
                 }
             }
             tokio::select! {
-                () = self.changed.notified() => relay.on_update(start.elapsed(), self.feed.take())?,
-                Some((from, note)) = self.notes.recv() => relay.on_note(start.elapsed(), from, note)?,
+                () = self.changed.notified() => relay.on_update(start.elapsed(), self.feed.take()),
+                Some((from, note)) = self.notes.recv() => relay.on_note(start.elapsed(), from, note),
                 () = sleep_until(start + relay.next_wake()) => {
-                    relay.on_time(start.elapsed())?;
+                    relay.on_time(start.elapsed());
                     self.is_idle.store(relay.is_idle(), Relaxed);
                 }
                 Some(done) = proofs.join_next() => {
@@ -85,11 +95,28 @@ impl Driver {
                         relay.on_proof(wanted, &proof);
                     }
                 }
+                Some(Ok((own, root, signature))) = signatures.join_next() => {
+                    let is_first = !std::mem::replace(&mut has_failed, signature.is_err());
+                    if let Err(error) = &signature && is_first {
+                        let shard = own.spec().shard;
+                        tracing::warn!(event = "shard_mail_unsigned", %shard, %error, "signing failed");
+                    }
+                    relay.on_signature(&own, root, signature.ok());
+                }
                 Some(_) = submissions.join_next() => {}
-                _ = &mut stopped => return Ok(()),
+                _ = &mut stopped => return,
             }
         }
     }
+}
+
+/// The layer's only use of the key. A signer may block.
+async fn signature(
+    signer: Arc<dyn Signer>,
+    own: Committee,
+    root: Digest,
+) -> Result<Signature, BoxError> {
+    tokio::task::spawn_blocking(move || sign(&*signer, &own, root)).await?
 }
 
 /// Any other failure is left to the sender, which tries again until it is acknowledged.

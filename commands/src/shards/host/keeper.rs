@@ -191,7 +191,7 @@ impl<A: ShardApplication> Keeper<A> {
         self.shared.running().insert(shard, Running { feed: feed.clone(), notes: sender });
         let (messenger, signer) = (self.host.messenger(), self.signer.clone());
         let driver = Driver {
-            node: node.clone(),
+            node,
             feed,
             changed,
             notes,
@@ -200,12 +200,7 @@ impl<A: ShardApplication> Keeper<A> {
             options,
             is_idle: is_idle.clone(),
         };
-        self.work.relays.spawn(async move {
-            if let Err(error) = driver.run().await {
-                tracing::error!(event = "shard_relay_failed", %shard, %error, "signing failed");
-                node.shutdown().await.ok();
-            }
-        });
+        self.work.relays.spawn(driver.run());
         tracing::info!(event = "shard_started", %shard, epoch = %calling.epoch, "the host serves a shard");
         self.work.served.insert(shard, Served { calling, is_idle, over: None });
         self.work.changed.notify_one();

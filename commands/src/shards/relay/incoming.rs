@@ -7,34 +7,29 @@ use super::collector::{Collector, Held};
 use super::note::{Note, Output};
 use super::state::Relay;
 use crate::shards::model::{Arrival, Channel, Seal, pack, successor};
-use crate::{BoxError, Committee, Digest, Epoch, PublicKey, Shard};
+use crate::{Committee, Digest, Epoch, PublicKey, Shard};
 
 /// The most that all collectors hold. Beyond it, the largest is dropped.
 const HELD_BYTES: usize = 128 << 20;
 
 impl Relay {
     /// `key` has sent `note` in the name of shard `from`.
-    pub fn on_note(
-        &mut self,
-        now: Duration,
-        (from, key): (Shard, PublicKey),
-        note: Note,
-    ) -> Result<(), BoxError> {
+    pub fn on_note(&mut self, now: Duration, (from, key): (Shard, PublicKey), note: Note) {
         self.now = now;
         let directory = &self.outlook.directory;
         let committee = directory.committee(from).filter(|_| from != directory.own);
-        let Some(committee) = committee.cloned() else { return Ok(()) };
+        let Some(committee) = committee.cloned() else { return };
         let (member, timing) = (committee.index_of(&key), self.timing());
         match (note, member) {
             (Note::Succession { epoch, proof, is_passed_on }, _) => {
                 self.on_succession((&committee, key), epoch, proof, is_passed_on);
             }
-            (Note::Trusts(epoch), _) if epoch < self.epoch() => {
-                if self.proved.insert((from, key, epoch)) {
-                    self.prove(epoch, Some((from, key)));
-                }
+            (Note::Trusts(epoch), _)
+                if epoch < self.epoch() && self.proved.insert((from, key, epoch)) =>
+            {
+                self.prove(epoch, Some((from, key)));
             }
-            (Note::Trusts(_), Some(member)) => {
+            (Note::Trusts(epoch), Some(member)) if epoch >= self.epoch() => {
                 self.senders.get_mut(&from).map(|sender| sender.informed.insert(member));
                 self.watch(from);
             }
@@ -43,7 +38,7 @@ impl Relay {
                 let suffice = |all: &BTreeSet<_>| Seal::suffice(&committee, all.iter().copied());
                 let sender = self.senders.get_mut(&from);
                 if sender.is_some_and(|sender| sender.is_urged(member, suffice, (now, &timing))) {
-                    self.go_round(from)?;
+                    self.go_round(from);
                 }
             }
             (Note::Share(share), Some(member)) if share.epoch == committee.epoch() => {
@@ -61,7 +56,6 @@ impl Relay {
             }
             _ => {}
         }
-        Ok(())
     }
 
     fn on_succession(

@@ -1,4 +1,4 @@
-//! Carries one shard's mail for one validator. It has no clock, socket or randomness, and nothing
+//! Carries one shard's mail for one validator. It has no clock, socket, key or randomness, and nothing
 //! that it holds needs to outlive a crash.
 //!
 //! Usually each validator sends its signature of a block's leaves to the receiver's carrier, and the
@@ -10,6 +10,7 @@ mod incoming;
 mod note;
 mod outgoing;
 mod sender;
+mod signatures;
 mod state;
 
 #[cfg(feature = "sim")]

@@ -3,7 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::shards::model::Parcel;
-use crate::{Digest, Epoch, Height, PublicKey, Shard, Signature};
+use crate::{Committee, Digest, Epoch, Height, PublicKey, Shard, Signature};
 
 /// A validator's signature of a root, as a member of an epoch's committee.
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
@@ -54,4 +54,6 @@ pub enum Output {
     /// A transaction of the reserved kind, with news of this shard.
     Submit(Shard, Vec<u8>),
     Prove(Wanted),
+    /// A root, to sign as a member of this committee.
+    Sign(Committee, Digest),
 }

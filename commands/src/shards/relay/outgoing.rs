@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::note::{Note, Share};
+use super::note::Note;
 use super::sender::patience;
 use super::state::Relay;
-use crate::shards::model::{Seal, sign};
-use crate::{BoxError, Committee, Shard, ValidatorIndex};
-
-/// A block's root is signed once for all its lanes.
-const KEPT_SIGNATURES: usize = 32;
+use crate::shards::model::Seal;
+use crate::{Committee, PublicKey, Shard, ValidatorIndex};
 
 impl Relay {
     /// Sets or clears the alarm of a lane, and tells whether it is set.
@@ -30,11 +27,11 @@ impl Relay {
     }
 
     /// Sends what is new in a lane by the usual route.
-    pub(super) fn push(&mut self, to: Shard) -> Result<(), BoxError> {
+    pub(super) fn push(&mut self, to: Shard) {
         let (outlook, index, timing) = (self.outlook.clone(), self.index(), self.timing());
         let Some((sender, other)) = self.senders.get_mut(&to).zip(outlook.directory.committee(to))
         else {
-            return Ok(());
+            return;
         };
         let (heard, is_wide) = (sender.lane.channel.heard, sender.is_wide(self.now, &timing));
         let (own, parcels) = (outlook.directory.own_committee(), sender.unpushed());
@@ -50,20 +47,15 @@ impl Relay {
                 self.send(to, collector(turn), Note::Parcel(parcel.into()));
             }
         }
-        match self.share(to, is_wide)? {
-            Some(share) if is_wide => self.send_to_all(to, &share),
-            Some(share) => collectors.into_iter().for_each(|key| self.send(to, key, share.clone())),
-            None => {}
-        }
-        Ok(())
+        self.share(to, (!is_wide).then_some(collectors));
     }
 
     /// Sends the front of a lane by the next of the other routes.
-    pub(super) fn go_round(&mut self, to: Shard) -> Result<(), BoxError> {
+    pub(super) fn go_round(&mut self, to: Shard) {
         let (outlook, index) = (self.outlook.clone(), self.index());
         let Some((sender, other)) = self.senders.get_mut(&to).zip(outlook.directory.committee(to))
         else {
-            return Ok(());
+            return;
         };
         let turn = index.map_or(self.key.0[0].into(), ValidatorIndex::get) + sender.turns;
         sender.turns += 1;
@@ -73,27 +65,25 @@ impl Relay {
         for committee in [other].into_iter().chain(outlook.directory.named(to)) {
             self.prove(trusted, Some((to, member(committee))));
         }
-        if let Some((share, parcel)) = self.share(to, true)?.zip(parcel) {
-            self.send_to_all(to, &share);
+        if let Some(parcel) = parcel.filter(|_| index.is_some()) {
             self.send(to, member(other), Note::Parcel(parcel.into()));
         }
-        Ok(())
+        self.share(to, None);
     }
 
-    /// This validator's signature for a lane, if it is a member.
-    fn share(&mut self, to: Shard, is_wide: bool) -> Result<Option<Note>, BoxError> {
+    /// A member sends its signature for a lane to these `collectors`, or else to all of the receiver.
+    fn share(&mut self, to: Shard, collectors: Option<BTreeSet<PublicKey>>) {
+        let directory = &self.outlook.directory;
         let stated = self.senders.get(&to).and_then(|sender| sender.lane.channel.stated.as_ref());
-        let Some((leaf, path)) = stated.filter(|_| self.index().is_some()) else { return Ok(None) };
-        let (epoch, root) = (self.epoch(), leaf.root(path));
-        let signature = match self.signatures.iter().find(|(of, _)| *of == (epoch, root)) {
-            Some((_, signature)) => *signature,
-            None => {
-                let signature = sign(&*self.signer, self.outlook.directory.own_committee(), root)?;
-                self.signatures.truncate(KEPT_SIGNATURES);
-                self.signatures.push_front(((epoch, root), signature));
-                signature
-            }
-        };
-        Ok(Some(Note::Share(Share { epoch, root, signature, is_wide })))
+        if let Some(((leaf, path), other)) = stated.zip(directory.committee(to))
+            && self.index().is_some()
+        {
+            let is_wide = collectors.is_none();
+            let all = || other.spec().validators.iter().map(|member| member.key).collect();
+            let receivers =
+                collectors.unwrap_or_else(all).into_iter().map(|key| ((to, key), is_wide));
+            let (own, root) = (directory.own_committee(), leaf.root(path));
+            self.outputs.extend(self.signatures.share(own, root, receivers.collect()));
+        }
     }
 }

@@ -16,7 +16,7 @@ fn is_large(sealed: &Sealed) -> bool {
     sealed.batch.len() >= LARGE_BATCH_BYTES
 }
 
-/// A message and its acknowledgement take about twelve message delays.
+/// A message and its acknowledgement take about ten message delays.
 pub fn patience(timing: &Timing) -> Duration {
     2 * timing.view_timeout
 }

@@ -1,28 +1,27 @@
 //! What a relay holds, and how it follows its shard's state and the time.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::collector::Collector;
 use super::note::{Note, Output, Wanted};
 use super::sender::{Sender, patience};
+use super::signatures::Signatures;
 use crate::shards::chain::{Outlook, Stage, Update};
 use crate::shards::model::{Arrival, pack};
 use crate::{
-    BoxError, Digest, Epoch, Options, Proof, PublicKey, Shard, Signature, Signer, Timing,
-    ValidatorIndex,
+    Committee, Digest, Epoch, Options, Proof, PublicKey, Shard, Signature, Timing, ValidatorIndex,
 };
 
 pub struct Relay {
-    pub(super) signer: Arc<dyn Signer>,
     pub(super) key: PublicKey,
     options: Options,
     pub(super) outlook: Arc<Outlook>,
     pub(super) senders: BTreeMap<Shard, Sender>,
     pub(super) collectors: BTreeMap<Shard, Collector>,
     pub(super) held_bytes: usize,
-    pub(super) signatures: VecDeque<((Epoch, Digest), Signature)>,
+    pub(super) signatures: Signatures,
     /// Who has sent a false proof since the last round.
     pub(super) liars: BTreeSet<PublicKey>,
     /// Who has asked for which proof since then.
@@ -38,22 +37,21 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// `update` has every lane. The methods fail only if the signer does.
+    /// `update` has every lane.
     pub fn new(
-        signer: Arc<dyn Signer>,
+        key: PublicKey,
         options: Options,
         Update { outlook, lanes }: Update,
         now: Duration,
-    ) -> Result<Self, BoxError> {
+    ) -> Self {
         let mut relay = Self {
-            key: signer.public_key(),
-            signer,
+            key,
             options,
             outlook,
             senders: lanes.into_iter().map(|lane| (lane.to, Sender::new(lane))).collect(),
             collectors: BTreeMap::new(),
             held_bytes: 0,
-            signatures: VecDeque::new(),
+            signatures: Signatures::default(),
             liars: BTreeSet::new(),
             proved: BTreeSet::new(),
             round: (now, 0),
@@ -64,10 +62,10 @@ impl Relay {
         };
         for to in relay.lanes() {
             if relay.watch(to) {
-                relay.push(to)?;
+                relay.push(to);
             }
         }
-        Ok(relay)
+        relay
     }
 
     pub fn outputs(&mut self) -> Vec<Output> {
@@ -84,7 +82,7 @@ impl Relay {
         self.senders.values().all(|sender| sender.deadline().is_none())
     }
 
-    pub fn on_update(&mut self, now: Duration, update: Update) -> Result<(), BoxError> {
+    pub fn on_update(&mut self, now: Duration, update: Update) {
         self.now = now;
         let before = std::mem::replace(&mut self.outlook, update.outlook);
         for lane in update.lanes {
@@ -95,7 +93,7 @@ impl Relay {
             };
             self.watch(to);
             if is_new {
-                self.push(to)?;
+                self.push(to);
             }
         }
         if !Arc::ptr_eq(&before, &self.outlook) {
@@ -109,26 +107,24 @@ impl Relay {
             }
             self.lanes().into_iter().for_each(|to| _ = self.watch(to));
         }
-        Ok(())
     }
 
-    pub fn on_time(&mut self, now: Duration) -> Result<(), BoxError> {
+    pub fn on_time(&mut self, now: Duration) {
         self.now = now;
         if now < self.wake {
-            return Ok(());
+            return;
         }
         let timing = self.timing();
         for to in self.lanes() {
             if self.senders.get_mut(&to).is_some_and(|sender| sender.rings(now, &timing)) {
                 self.send_to_all(to, &Note::Urge);
-                self.go_round(to)?;
+                self.go_round(to);
             }
         }
         if self.round.0 <= now {
             self.do_round(&timing);
         }
         self.wake = self.senders.values().filter_map(Sender::deadline).fold(self.round.0, Ord::min);
-        Ok(())
     }
 
     fn do_round(&mut self, timing: &Timing) {
@@ -159,6 +155,11 @@ impl Relay {
             }
             None => self.outputs.push(Output::Submit(own, pack(&Arrival::Succession(own, proof)))),
         }
+    }
+
+    /// The answer to [`Output::Sign`]. None if the signer has failed.
+    pub fn on_signature(&mut self, own: &Committee, root: Digest, signature: Option<Signature>) {
+        self.outputs.extend(self.signatures.signed(own, root, signature));
     }
 
     /// Asks for the proof of the end of `epoch`, if it has ended.

@@ -11,7 +11,7 @@ use super::monitor::{Failure, Monitor, Watched};
 use crate::shards::ShardApplication;
 use crate::shards::chain::{Feed, Wrapper};
 use crate::shards::model::limits::RESERVED_KIND;
-use crate::shards::model::{Charter, Genesis, pack};
+use crate::shards::model::{Charter, Genesis, pack, sign};
 use crate::shards::relay::{Note, Output, Relay};
 use crate::sim::{Setup, Simulation, SubmissionId};
 use crate::{
@@ -160,15 +160,16 @@ impl<A: ShardApplication> Member<A> {
             let (feed, seat) = (&self.simulation.application(host).feed, &mut self.seats[host]);
             match &mut seat.relay {
                 _ if !self.simulation.is_up(host) => seat.relay = None,
-                Some(relay) if has_changed => relay.on_update(now, feed.take())?,
+                Some(relay) if has_changed => relay.on_update(now, feed.take()),
                 Some(_) => {}
                 None => {
                     feed.take();
-                    let relay = Relay::new(seat.key.clone(), self.options.clone(), feed.all(), now);
-                    seat.relay = Some(relay?);
+                    let relay =
+                        Relay::new(seat.key.public_key(), self.options.clone(), feed.all(), now);
+                    seat.relay = Some(relay);
                 }
             }
-            seat.relay.as_mut().map_or(Ok(()), |relay| relay.on_time(now))?;
+            seat.relay.iter_mut().for_each(|relay| relay.on_time(now));
         }
         while let Some(due) = self.inbox.first_entry().filter(|due| due.key().0 <= now) {
             let Posted { from, to: (_, key), note } = due.remove();
@@ -178,7 +179,9 @@ impl<A: ShardApplication> Member<A> {
             if self.seats[host].is_faulty {
                 self.submit_forgery(host, &note)?;
             }
-            self.seats[host].relay.as_mut().map_or(Ok(()), |it| it.on_note(now, from, note))?;
+            if let Some(relay) = &mut self.seats[host].relay {
+                relay.on_note(now, from, note);
+            }
         }
         for host in 0..self.seats.len() {
             while let Some(outputs) =
@@ -202,6 +205,11 @@ impl<A: ShardApplication> Member<A> {
                 (0..copies).for_each(|_| self.send(host, now, (from, to, key), note.clone()));
             }
             Output::Submit(_, bytes) => (0..copies).for_each(|_| self.submit_arrival(host, &bytes)),
+            Output::Sign(own, root) => {
+                let Seat { key, relay, .. } = &mut self.seats[host];
+                let signature = sign(&**key, &own, root).ok().filter(|_| copies > 0);
+                relay.iter_mut().for_each(|relay| relay.on_signature(&own, root, signature));
+            }
             Output::Prove(wanted) => {
                 let proof = self.simulation.proof(host, wanted.height, wanted.epoch, false);
                 if let Some((relay, proof)) =

@@ -114,6 +114,11 @@ impl<A: ShardApplication> Network<A> {
         self.members.contains_key(&shard) && self.outlook(shard).stage.is_open()
     }
 
+    /// The committee that the shard `by` trusts to speak for `shard`, if it has heard of that.
+    pub fn trusted(&self, shard: Shard, by: Shard) -> Option<Committee> {
+        self.outlook(by).directory.committee(shard).cloned()
+    }
+
     /// The engine's simulation of `shard`. Its clock began with the shard.
     pub fn simulation(&self, shard: Shard) -> &Simulation<impl Application + use<A>> {
         &self.members[&shard].simulation
