@@ -139,9 +139,9 @@ async fn a_host_that_has_lost_its_home_finds_its_shards_again_and_gets_no_blank_
     for machine in &mut machines {
         machine.start(&genesis).await;
     }
-    let child = Shard(machines[0].ask(A, Order::Found(spec, 9)).await.parse().unwrap());
+    let child = Shard(machines[0].ask(A, Order::Found(spec, 5 << 20)).await.parse().unwrap());
     for machine in &machines {
-        machine.gets(child, Line::State(A, 9)).await;
+        machine.gets(child, Line::State(A, 5 << 20)).await;
     }
     for machine in &mut machines[1..] {
         machine.stop().await;
@@ -157,7 +157,7 @@ async fn a_host_that_has_lost_its_home_finds_its_shards_again_and_gets_no_blank_
     for machine in &mut machines[1..3] {
         machine.start(&genesis).await;
     }
-    machines[3].gets(child, Line::State(A, 9)).await;
+    machines[3].gets(child, Line::State(A, 5 << 20)).await;
     for mut machine in machines {
         machine.stop().await;
     }

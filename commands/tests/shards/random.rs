@@ -23,10 +23,14 @@ fn run(seed: u64) -> Result<[u64; 4], Failure> {
     for step in 0..40u32 {
         network.shake();
         for turn in 0..3 {
-            let shards = network.shards();
+            let mut shards = network.shards();
+            // One order in three may be for a shard that has closed or has yet to open.
+            if turn > 0 && shards.iter().any(|shard| network.is_open(*shard)) {
+                shards.retain(|shard| network.is_open(*shard));
+            }
             let [shard, other] = [(); 2].map(|()| shards[network.dice().below(shards.len())]);
             let order = match network.dice().below(30) {
-                0 if shards.len() < 6 => Order::Found(setup.spec.clone(), 100_000),
+                0 | 6 if network.shards().len() < 7 => Order::Found(setup.spec.clone(), 100_000),
                 1 | 2 => Order::Close(other),
                 3 if turn == 0 => Order::CallOff,
                 4 | 5 if has_epochs => {
