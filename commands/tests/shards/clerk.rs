@@ -160,7 +160,7 @@ pub fn message(from: Shard, text: &str) -> Line {
 pub trait Orders {
     /// Submits to a member that runs.
     fn order(&mut self, shard: Shard, order: Order) -> SubmissionId;
-    /// And waits for the reply.
+    /// And waits for the reply, or for the gate's reason.
     fn ask(&mut self, shard: Shard, order: Order) -> String;
     fn lines(&self, shard: Shard) -> Vec<Line>;
 }
@@ -177,8 +177,10 @@ impl<const OUTBOX: usize> Orders for Network<Clerk<OUTBOX>> {
     fn ask(&mut self, shard: Shard, order: Order) -> String {
         let id = self.order(shard, order);
         assert!(self.run_until(LONG, |it| it.simulation(shard).outcome(id).is_some()).unwrap());
-        let receipt = self.simulation(shard).outcome(id).unwrap().1.clone().unwrap();
-        String::from_utf8(receipt.replies[&0].to_vec()).unwrap()
+        match self.simulation(shard).outcome(id).unwrap().1.clone() {
+            Err(SubmitError::Refused { reason, .. }) => reason,
+            receipt => String::from_utf8(receipt.unwrap().replies[&0].to_vec()).unwrap(),
+        }
     }
 
     fn lines(&self, shard: Shard) -> Vec<Line> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rota::shards::sim::Network;
-use rota::sim::{Setup, Signatures};
+use rota::sim::Setup;
 use rota::*;
 
 use crate::clerk::*;
@@ -50,7 +50,7 @@ fn a_message_takes_effect_within_eleven_delays_of_its_submission() {
 fn bytes_for_each(shards: u32, crosses: bool) -> f64 {
     const ROUNDS: u32 = 12;
     const EACH: u32 = 40;
-    let mut network = network(Setup { signatures: Signatures::Real, ..Setup::equal(4) }, shards);
+    let mut network = network(Setup::equal(4), shards);
     for _ in 0..ROUNDS {
         for (shard, host) in (0..shards).flat_map(|shard| (0..4).map(move |host| (shard, host))) {
             let order = |number: u32| match crosses {

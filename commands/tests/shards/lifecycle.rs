@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rota::shards::sim::Network;
 use rota::shards::*;
-use rota::sim::{Setup, Signatures};
+use rota::sim::Setup;
 use rota::*;
 
 use crate::clerk::*;
@@ -135,7 +135,7 @@ fn two_shards_that_would_close_into_each_other_both_stay() {
 
 #[test]
 fn one_committee_verifies_a_result_of_a_grandchild_whose_ancestors_have_changed_and_closed() {
-    let setup = Setup { signatures: Signatures::Real, followers: 1, ..Setup::equal(1) };
+    let setup = Setup { followers: 1, ..Setup::equal(1) };
     let mut network = network(setup, 2);
     let descend = |network: &mut Network<Clerk>, parent| {
         assert_eq!(network.ask(parent, Order::Name(spec(parent, 1, [1]))), "done");

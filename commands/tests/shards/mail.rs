@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rota::shards::sim::{Failure, Network};
 use rota::shards::*;
-use rota::sim::{Setup, Signatures};
+use rota::sim::Setup;
 use rota::*;
 
 use crate::clerk::*;
@@ -167,7 +167,7 @@ fn mail_that_waits_outlives_snapshots_pruning_and_the_loss_of_every_disk_in_turn
 
 #[test]
 fn mail_crosses_when_both_committees_have_been_wholly_replaced_out_of_each_others_sight() {
-    let setup = Setup { signatures: Signatures::Real, strangers: 4, ..Setup::equal(2) };
+    let setup = Setup { strangers: 4, ..Setup::equal(2) };
     let mut network = network(setup, 2);
     network.isolate(B, true);
     for (from, to) in [(A, B), (B, A)] {
@@ -192,7 +192,7 @@ fn mail_crosses_when_both_committees_have_been_wholly_replaced_out_of_each_other
 
 #[test]
 fn a_receiver_follows_several_epochs_after_the_first_validators_have_gone() {
-    let setup = Setup { signatures: Signatures::Real, followers: 3, ..Setup::equal(1) };
+    let setup = Setup { followers: 3, ..Setup::equal(1) };
     let mut network = network(setup, 2);
     network.isolate(B, true);
     for epoch in 1..=3 {
@@ -208,7 +208,7 @@ fn a_receiver_follows_several_epochs_after_the_first_validators_have_gone() {
 
 #[test]
 fn a_shard_hears_of_a_new_committee_through_a_third() {
-    let setup = Setup { signatures: Signatures::Real, followers: 1, ..Setup::equal(1) };
+    let setup = Setup { followers: 1, ..Setup::equal(1) };
     let mut network = network(setup, 3);
     let has_heard = |by| move |it: &Network<Clerk>| it.trusted(A, by).unwrap().epoch() == Epoch(1);
     network.isolate(C, true);

@@ -5,15 +5,14 @@
 use std::time::Duration;
 
 use rota::shards::sim::{Failure, Network};
-use rota::sim::{Setup, Signatures};
+use rota::sim::Setup;
 
 use crate::clerk::*;
 
 /// How many messages arrived and came back, and how many shards were founded and closed.
 fn run(seed: u64) -> Result<[u64; 4], Failure> {
     let has_epochs = seed.is_multiple_of(4);
-    let signatures = if has_epochs { Signatures::Real } else { Signatures::StandIn };
-    let mut setup = Setup { seed, signatures, followers: has_epochs.into(), ..Setup::equal(4) };
+    let mut setup = Setup { seed, followers: has_epochs.into(), ..Setup::equal(4) };
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
     setup.options.retain = Some(Duration::from_secs(2));
     let mut network = Network::new(setup.clone(), 3, |_| Clerk::<4000>::default())?;

@@ -65,12 +65,14 @@ fn submit(
     network.submit(shard, host, Transactions::new([&borsh::to_vec(request).unwrap()[..]]).unwrap())
 }
 
-/// The reply, once all that follows from the request has happened.
+/// The reply or the gate's reason, once all that follows from the request has happened.
 fn ask(network: &mut Network<Ledger>, shard: Shard, request: Request) -> String {
     let id = submit(network, shard, 0, &request);
     network.settle(LONG).unwrap();
-    let receipt = network.simulation(shard).outcome(id).unwrap().1.clone().unwrap();
-    String::from_utf8(receipt.replies[&0].to_vec()).unwrap()
+    match network.simulation(shard).outcome(id).unwrap().1.clone() {
+        Err(SubmitError::Refused { reason, .. }) => reason,
+        receipt => String::from_utf8(receipt.unwrap().replies[&0].to_vec()).unwrap(),
+    }
 }
 
 fn transfer(from: u8, nonce: u64, to: u8, amount: u64) -> Signed<Transfer> {

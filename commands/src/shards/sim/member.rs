@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::dice::Dice;
 use super::monitor::{Failure, Monitor, Watched};
 use crate::shards::ShardApplication;
-use crate::shards::chain::{Feed, Wrapper};
+use crate::shards::chain::{Feed, RELAYING, Wrapper};
 use crate::shards::model::limits::RESERVED_KIND;
 use crate::shards::model::{Charter, Genesis, pack, sign};
 use crate::shards::relay::{Note, Output, Relay};
@@ -240,7 +240,7 @@ impl<A: ShardApplication> Member<A> {
         cost.transactions += 1;
         cost.transaction_bytes += bytes.len() as u64;
         if let Ok(transactions) = Transactions::new([Transaction { kind: RESERVED_KIND, bytes }]) {
-            self.submit(host, transactions);
+            RELAYING.sync_scope((), || self.submit(host, transactions));
         }
     }
 }

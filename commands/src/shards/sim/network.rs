@@ -20,8 +20,7 @@ use crate::{
 /// Shards that send each other mail, on a virtual clock, network and disk.
 ///
 /// Every shard has hosts of its own, numbered from 0. Methods panic on a shard or a host that does
-/// not exist. A change of committee can be proved to other shards only with
-/// [`Signatures::Real`](crate::sim::Signatures::Real).
+/// not exist.
 pub struct Network<A> {
     pub(super) members: BTreeMap<Shard, Member<A>>,
     pub(super) setup: Setup,
