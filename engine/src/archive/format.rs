@@ -28,7 +28,10 @@ impl Stored {
             Self::Voting(record) => (Key::Voting, encode(record)),
             Self::Certificates(highest) => (Key::Certificates(epoch), encode(highest)),
             Self::Block(block) => (Key::block(epoch, &block.reference()), encode(block)),
-            Self::Batch(batch) => (Key::batch(epoch, &batch.reference), encode(batch)),
+            Self::Batch(batch) => {
+                let key = Key::batch(epoch, &batch.reference).bytes();
+                return Record { key, value: batch.to_record() };
+            }
             Self::BlockBatch(height, batch) => (
                 Key::BlockBatch(epoch, *height, Digest::of("rota batch key", &batch.reference)),
                 encode(batch),

@@ -1,16 +1,8 @@
 //! The arithmetic behind a signature check.
 
-use std::convert::Infallible;
-
-use ed25519_zebra::{VerificationKey, VerificationKeyBytes, batch};
-use rand_core::{TryCryptoRng, TryRng};
-
 use super::statement::Claim;
 use crate::committee::Committee;
-use crate::primitives::encode;
-
-/// Below this many signatures, checking each against its prepared key is faster.
-const WORTH_A_BATCH: usize = 3;
+use crate::primitives::ed25519::{Equation, KeyTable, point};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scheme {
@@ -35,18 +27,20 @@ impl Scheme {
 
 /// A committee's keys, made ready for a scheme.
 pub(super) enum Keys {
-    Ed25519(Vec<VerificationKey>),
+    Ed25519(KeyTable),
     #[cfg(any(test, feature = "sim"))]
     StandIn,
 }
 
 impl Keys {
     pub fn new(committee: &Committee, scheme: Scheme) -> Self {
-        let keys = committee.spec().validators.iter().map(|validator| {
-            VerificationKey::try_from(validator.key.0).expect("the committee checked its keys")
-        });
+        let keys = committee
+            .spec()
+            .validators
+            .iter()
+            .map(|validator| point(&validator.key.0).expect("the committee checked its keys"));
         match scheme {
-            Scheme::Ed25519 => Self::Ed25519(keys.collect()),
+            Scheme::Ed25519 => Self::Ed25519(KeyTable::new(keys.collect())),
             #[cfg(any(test, feature = "sim"))]
             Scheme::StandIn => Self::StandIn,
         }
@@ -56,16 +50,13 @@ impl Keys {
     pub fn verify(&self, committee: &Committee, claims: &[Claim]) -> bool {
         let message = |claim: &Claim| claim.statement.message(committee);
         match self {
-            Self::Ed25519(keys) if claims.len() < WORTH_A_BATCH => claims.iter().all(|claim| {
-                keys[claim.signer.get()].verify(&claim.signature.0.into(), &message(claim)).is_ok()
-            }),
             Self::Ed25519(keys) => {
-                let mut verifier = batch::Verifier::new();
-                for claim in claims {
-                    let key = VerificationKeyBytes::from(keys[claim.signer.get()]);
-                    verifier.queue((key, claim.signature.0.into(), &message(claim)));
-                }
-                verifier.verify(Coefficients::for_claims(committee, claims)).is_ok()
+                let equations = claims.iter().map(|claim| {
+                    let key = committee.validator(claim.signer).key;
+                    let equation = Equation::new(&key.0, &message(claim), &claim.signature.0)?;
+                    Some((claim.signer.get(), equation))
+                });
+                equations.collect::<Option<Vec<_>>>().is_some_and(|all| keys.all_hold(&all))
             }
             #[cfg(any(test, feature = "sim"))]
             Self::StandIn => claims.iter().all(|claim| {
@@ -82,33 +73,3 @@ pub(crate) fn stand_in_signature(key: &crate::PublicKey, message: &[u8]) -> crat
     signature[..32].copy_from_slice(blake3::keyed_hash(&key.0, message).as_bytes());
     crate::Signature(signature)
 }
-
-/// Batch verification needs coefficients that no signer can choose its signature to suit. A hash
-/// of all that is being verified gives them without randomness (the Fiat-Shamir transform).
-struct Coefficients(blake3::OutputReader);
-
-impl Coefficients {
-    fn for_claims(committee: &Committee, claims: &[Claim]) -> Self {
-        let transcript = encode(&("rota coefficients", committee.id(), claims));
-        Self(blake3::Hasher::new().update(&transcript).finalize_xof())
-    }
-}
-
-impl TryRng for Coefficients {
-    type Error = Infallible;
-
-    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        rand_core::utils::next_word_via_fill(self)
-    }
-
-    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        rand_core::utils::next_word_via_fill(self)
-    }
-
-    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        self.0.fill(bytes);
-        Ok(())
-    }
-}
-
-impl TryCryptoRng for Coefficients {}

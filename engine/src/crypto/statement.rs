@@ -34,7 +34,7 @@ impl Statement {
 }
 
 /// A signature that has yet to be checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Claim {
     pub signer: ValidatorIndex,
     pub statement: Statement,

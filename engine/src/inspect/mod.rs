@@ -127,7 +127,7 @@ impl SignedViews {
     /// If the frame is malformed.
     pub fn in_frame(lane: Lane, frame: &[u8]) -> Result<Self, Offence> {
         let mut views = Self::default();
-        match Message::from_frame(lane, frame)?.1 {
+        match Message::from_frame(lane, &frame.to_vec().into())?.1 {
             Message::Vote(vote) => views.vote = vote.block.view,
             Message::Proposal(proposal) => views.proposal = proposal.block.view,
             Message::NewView(newview) => {

@@ -16,6 +16,9 @@ use crate::types::{
     Signed,
 };
 
+/// The tag of [`Message::Batch`], which is read without a copy.
+const BATCH_TAG: u8 = 4;
+
 /// The most batches that one report or one request names.
 pub(crate) const MAX_LISTED_BATCHES: usize = 1024;
 /// The most blocks in one answer.
@@ -213,12 +216,21 @@ impl Message {
     }
 
     pub fn to_frame(&self, epoch: Epoch) -> Bytes {
-        encode(&(WIRE_VERSION, epoch, self)).into()
+        let fresh = || Bytes::from(encode(&(WIRE_VERSION, epoch, self)));
+        let Self::Batch(batch) = self else { return fresh() };
+        let kept = batch.frame.get_or_init(fresh);
+        if kept.starts_with(&encode(&(WIRE_VERSION, epoch))) { kept.clone() } else { fresh() }
     }
 
     /// Reads a frame that came on `lane`, whose length the network has checked.
-    pub fn from_frame(lane: Lane, frame: &[u8]) -> Result<(Epoch, Self), Offence> {
-        match borsh::from_slice::<(u16, Epoch, Self)>(frame) {
+    pub fn from_frame(lane: Lane, frame: &Bytes) -> Result<(Epoch, Self), Offence> {
+        let mut rest = &frame[..];
+        let read = match <(u16, Epoch, u8)>::deserialize(&mut rest) {
+            Ok((version, epoch, BATCH_TAG)) => Batch::from_frame(frame, frame.len() - rest.len())
+                .map(|batch| (version, epoch, Self::Batch(Arc::new(batch)))),
+            _ => borsh::from_slice(frame),
+        };
+        match read {
             Ok((WIRE_VERSION, epoch, message)) if message.lane() == lane => Ok((epoch, message)),
             _ => Err(Offence::Malformed),
         }

@@ -49,7 +49,7 @@ impl Unsigned {
                 Held::NewView(NewViewMessage { signed, highest, last_vote: None })
             }
             Self::Batch(reference, transactions) => {
-                Held::Batch(Arc::new(Batch { reference, transactions, signature }))
+                Held::Batch(Arc::new(Batch::new(reference, transactions, signature)))
             }
             Self::Snapshot(snapshot) => Held::Endorsement(snapshot, signature),
         }

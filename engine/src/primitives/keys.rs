@@ -1,11 +1,12 @@
-//! Ed25519 keys and signatures, verified by the rules of ZIP-215.
+//! Ed25519 keys and signatures.
 
 use std::fmt;
 use std::str::FromStr;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use curve25519_dalek::edwards::CompressedEdwardsY;
-use ed25519_zebra::{SigningKey, VerificationKey};
+use ed25519_dalek::{Signer as _, SigningKey};
+
+use super::ed25519::{Equation, point};
 
 /// An error from a store, a signer or an application.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -15,17 +16,16 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub struct PublicKey(pub [u8; 32]);
 
 impl PublicKey {
-    /// Whether `signature` is this key's signature of `message`.
+    /// Whether `signature` is this key's signature of `message`, by the rules of ZIP-215.
     pub fn verifies(&self, message: &[u8], signature: &Signature) -> bool {
-        VerificationKey::try_from(self.0)
-            .is_ok_and(|key| key.verify(&signature.0.into(), message).is_ok())
+        let equation = Equation::new(&self.0, message, &signature.0);
+        equation.zip(point(&self.0)).is_some_and(|(equation, key)| equation.holds(&key))
     }
 
     /// Whether this is a key that key generation can give. Anyone can sign for a point of small
     /// order, and a point with a small-order part lets one secret pass for several validators.
     pub fn is_strong(&self) -> bool {
-        let point = CompressedEdwardsY(self.0).decompress();
-        point.is_some_and(|point| {
+        point(&self.0).is_some_and(|point| {
             !point.is_small_order() && point.is_torsion_free() && point.compress().0 == self.0
         })
     }
@@ -99,7 +99,7 @@ impl FromStr for SecretKey {
 
 impl Signer for SecretKey {
     fn public_key(&self) -> PublicKey {
-        PublicKey(self.0.verification_key().into())
+        PublicKey(self.0.verifying_key().to_bytes())
     }
 
     fn sign(&self, message: &[u8]) -> Result<Signature, BoxError> {

@@ -1,6 +1,7 @@
 //! Numbers, hashes, keys and bytes. They depend on nothing else here.
 
 mod digest;
+pub(crate) mod ed25519;
 mod encoding;
 mod keys;
 mod members;

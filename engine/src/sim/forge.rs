@@ -172,7 +172,7 @@ impl Forge {
         let transactions = Transactions::new([content]).expect("forged transactions are short");
         let reference = BatchRef::new(author, position, &transactions);
         let signature = self.sign(author, Statement::Batch(reference));
-        Arc::new(Batch { reference, transactions, signature })
+        Arc::new(Batch::new(reference, transactions, signature))
     }
 
     fn sign(&self, signer: ValidatorIndex, statement: Statement) -> Signature {

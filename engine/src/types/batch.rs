@@ -1,12 +1,16 @@
 //! Batches: the transactions of one author's clients (X1).
 
+use std::fmt;
 use std::io::{self, Read};
+use std::sync::OnceLock;
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::{BorshDeserialize, BorshSerialize, object_length};
 use bytes::Bytes;
 
 use super::content::{ContentHash, Index};
-use crate::primitives::{Digest, Signature, Transactions, ValidatorIndex};
+use crate::primitives::{
+    Digest, MalformedTransactions, Signature, Transactions, ValidatorIndex, encode,
+};
 
 /// The most transactions in one batch. Empty ones count for no bytes, so they need a limit too.
 pub(crate) const MAX_BATCH_TRANSACTIONS: usize = 1 << 16;
@@ -77,14 +81,28 @@ impl BatchRef {
 }
 
 /// Transactions that one validator took from its clients, and signed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Batch {
     pub(crate) reference: BatchRef,
     pub(crate) transactions: Transactions,
     pub(crate) signature: Signature,
+    /// The frame in which it came or was first sent. It ends with the batch's encoding, so the journal
+    /// and each further peer cost no copy.
+    pub(crate) frame: OnceLock<Bytes>,
 }
 
+/// What precedes the transactions: the author, the position, the signature and a tagged length.
+type Head = (ValidatorIndex, Position, Signature, u32);
+
 impl Batch {
+    pub(crate) fn new(
+        reference: BatchRef,
+        transactions: Transactions,
+        signature: Signature,
+    ) -> Self {
+        Self { reference, transactions, signature, frame: OnceLock::new() }
+    }
+
     /// The validator that took them.
     pub fn author(&self) -> ValidatorIndex {
         self.reference.author
@@ -97,16 +115,57 @@ impl Batch {
 
     /// Reads a record that the store has checked and holds under `digest`, with no copy or hash.
     pub(crate) fn from_record(digest: Digest, record: &Bytes) -> io::Result<Self> {
-        let mut rest = &record[..];
-        let (author, position, signature, length): (_, _, _, u32) =
-            BorshDeserialize::deserialize(&mut rest)?;
-        let mut transactions = Transactions::from_packed(record.slice_ref(rest))
-            .ok()
-            .filter(|_| rest.len() == (length & !HAS_INDEX) as usize)
-            .ok_or(io::ErrorKind::InvalidData)?;
+        let ((author, position, signature, length), packed) = split(record)?;
+        let mut transactions = Transactions::from_packed(packed).map_err(invalid)?;
         transactions.lacks_index = length & HAS_INDEX == 0;
         let reference = BatchRef::named(author, position, digest, &transactions);
-        Ok(Self { reference, transactions, signature })
+        Ok(Self::new(reference, transactions, signature))
+    }
+
+    pub(crate) fn to_record(&self) -> Bytes {
+        let tail = |frame: &Bytes| Some(frame.slice(frame.len() - object_length(self).ok()?..));
+        self.frame.get().and_then(tail).unwrap_or_else(|| encode(self).into())
+    }
+
+    /// Reads the batch that fills `frame` from `start` on, with no copy.
+    pub(crate) fn from_frame(frame: &Bytes, start: usize) -> io::Result<Self> {
+        let (head, packed) = split(&frame.slice(start..))?;
+        Ok(Self { frame: frame.clone().into(), ..Self::hashed(head, packed)? })
+    }
+
+    /// Computes the digest, so that no batch can claim a false one.
+    fn hashed((author, position, signature, length): Head, packed: Bytes) -> io::Result<Self> {
+        let (transactions, index) =
+            Index::read(packed, length & HAS_INDEX != 0).map_err(invalid)?;
+        let digest = ContentHash::new(&transactions, index.as_ref()).digest(author, position);
+        let reference = BatchRef::named(author, position, digest, &transactions);
+        Ok(Self::new(reference, transactions, signature))
+    }
+}
+
+fn split(encoded: &Bytes) -> io::Result<(Head, Bytes)> {
+    let mut rest = &encoded[..];
+    let head = Head::deserialize(&mut rest)?;
+    let is_whole = rest.len() == (head.3 & !HAS_INDEX) as usize;
+    is_whole.then(|| (head, encoded.slice_ref(rest))).ok_or(io::ErrorKind::InvalidData.into())
+}
+
+fn invalid(error: MalformedTransactions) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, error)
+}
+
+impl PartialEq for Batch {
+    fn eq(&self, other: &Self) -> bool {
+        (self.reference, self.signature) == (other.reference, other.signature)
+            && self.transactions == other.transactions
+    }
+}
+
+impl Eq for Batch {}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Batch").field(&self.reference).field(&self.signature).finish()
     }
 }
 
@@ -123,17 +182,10 @@ impl BorshSerialize for Batch {
 }
 
 impl BorshDeserialize for Batch {
-    /// Computes the digest, so that no batch can claim a false one.
     fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
-        let (author, position, signature, length): (_, _, _, u32) =
-            BorshDeserialize::deserialize_reader(reader)?;
+        let head = Head::deserialize_reader(reader)?;
         // borsh takes memory only as the bytes come, whatever the length claims.
-        let untagged = (length & !HAS_INDEX).to_le_bytes();
-        let packed = Vec::<u8>::deserialize_reader(&mut untagged.chain(reader))?;
-        let (transactions, index) = Index::read(packed.into(), length & HAS_INDEX != 0)
-            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
-        let digest = ContentHash::new(&transactions, index.as_ref()).digest(author, position);
-        let reference = BatchRef::named(author, position, digest, &transactions);
-        Ok(Self { reference, transactions, signature })
+        let untagged = (head.3 & !HAS_INDEX).to_le_bytes();
+        Self::hashed(head, Vec::<u8>::deserialize_reader(&mut untagged.chain(reader))?.into())
     }
 }

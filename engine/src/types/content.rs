@@ -171,7 +171,7 @@ mod tests {
         fn a_batch_keeps_its_format_and_digest(lengths in lengths(), lacks_index: bool) {
             let transactions = zeros(&lengths, lacks_index);
             let (reference, signature) = (reference(&transactions), Signature([1; 64]));
-            let record = Bytes::from(encode(&Batch { reference, transactions, signature }));
+            let record = Bytes::from(encode(&Batch::new(reference, transactions, signature)));
             for read in [borsh::from_slice(&record), Batch::from_record(reference.digest, &record)] {
                 let read = read.unwrap();
                 prop_assert_eq!((read.reference, encode(&read)), (reference, record.to_vec()));

@@ -108,10 +108,15 @@ fn a_committee_of_the_first_release_is_upgraded_node_by_node_under_load_and_lose
     load.wait_for_writes(20);
     for index in 0..4 {
         // A kill leaves votes and blocks of the old format undecided.
-        if index % 2 == 0 { cluster[index].kill() } else { cluster[index].stop() }
+        if index % 2 == 0 {
+            cluster[index].kill()
+        } else {
+            cluster[index].stop()
+        }
         cluster[index].binary = ROTA.0.into();
         let file = cluster[index].home.join("node.toml");
-        let settings = fs::read_to_string(&file).unwrap().replace("[http]\n", "[http]\nopen = true\n");
+        let settings =
+            fs::read_to_string(&file).unwrap().replace("[http]\n", "[http]\nopen = true\n");
         fs::write(file, settings).unwrap();
         cluster[index].start();
         if index < 3 {

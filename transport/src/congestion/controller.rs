@@ -17,6 +17,8 @@ use crate::util;
 /// A queue of this length, in either direction, makes timestamps worth sending.
 const NOTABLE_QUEUE: Duration = Duration::from_millis(4);
 const SHORTEST_TIMESTAMP_GAP: Duration = Duration::from_millis(10);
+/// A direction that carries less between two timestamps builds no queue.
+const NOTABLE_BYTES: u64 = 8 << 10;
 /// Without a queue they only keep the peer's baseline fresh.
 const LONGEST_TIMESTAMP_GAP: Duration = Duration::from_secs(3);
 /// Below this share of lost packets, parity costs more than the round trips that it saves.
@@ -36,6 +38,7 @@ pub(crate) struct Congestion {
     pub(super) timestamp_due: Arc<Notify>,
     redundancy: Arc<Redundancy>,
     last_timestamp: Option<Instant>,
+    acked_since_timestamp: u64,
     /// Gathered packet by packet, until the acknowledgement ends.
     acked: Option<Acked>,
     /// A copy, since quinn asks for every packet.
@@ -46,7 +49,15 @@ impl Congestion {
     pub fn new(common: &Common) -> Self {
         let (pacer, redundancy) = (Arc::new(Pacer::new(common.origin)), common.redundancy.clone());
         let (backstop, timestamp_due) = (pacer.backstop(), Arc::default());
-        Self { pacer, timestamp_due, redundancy, last_timestamp: None, acked: None, backstop }
+        Self {
+            pacer,
+            timestamp_due,
+            redundancy,
+            last_timestamp: None,
+            acked_since_timestamp: 0,
+            acked: None,
+            backstop,
+        }
     }
 
     pub fn of(connection: &Connection) -> Self {
@@ -72,7 +83,7 @@ impl Congestion {
             false => LONGEST_TIMESTAMP_GAP,
         };
         if self.last_timestamp.is_none_or(|last| now - last >= gap) {
-            self.last_timestamp = Some(now);
+            (self.last_timestamp, self.acked_since_timestamp) = (Some(now), 0);
             self.timestamp_due.notify_one();
         }
     }
@@ -95,8 +106,10 @@ impl Controller for Congestion {
         let Acked { bytes: before, packets, .. } =
             self.acked.unwrap_or(Acked { bytes: 0, packets: 0, sent });
         self.acked = Some(Acked { bytes: before + bytes, packets: packets + 1, sent });
-        // Not for the acknowledgement of a lone timestamp, or they would never end.
-        if packets == 1 || self.last_timestamp.is_none_or(|at| now - at >= LONGEST_TIMESTAMP_GAP) {
+        self.acked_since_timestamp += bytes;
+        if self.acked_since_timestamp >= NOTABLE_BYTES
+            || self.last_timestamp.is_none_or(|at| now - at >= LONGEST_TIMESTAMP_GAP)
+        {
             self.ask_for_timestamp(now, rtt);
         }
     }

@@ -77,7 +77,7 @@ impl Filled {
             let position = Position { incarnation: 0, sequence: number as u64 };
             let reference =
                 BatchRef::new(index(number * 4 / shapes.len()), position, &transactions);
-            Arc::new(Batch { reference, transactions, signature: Signature([0; 64]) })
+            Arc::new(Batch::new(reference, transactions, Signature([0; 64])))
         };
         let batches: Vec<_> = shapes.iter().enumerate().map(batch).collect();
         let payload = batches.iter().map(|batch| batch.reference).collect();

@@ -43,6 +43,11 @@ impl EpochConfig {
         self.timing.view_timeout.max(Duration::from_secs(1))
     }
 
+    /// Whether the committee is so large that messages to everyone are most of a node's work.
+    pub fn is_large(&self) -> bool {
+        self.committee.size() > 12
+    }
+
     /// Whether `peers` make a quorum together with this node.
     pub fn is_quorum_with_me(&self, mut peers: Members) -> bool {
         peers.extend(self.me);

@@ -8,7 +8,7 @@ use super::submissions::Submissions;
 use crate::api::NodeError;
 use crate::chain::Tree;
 use crate::parts::common::{EpochConfig, Io, Notary};
-use crate::primitives::ValidatorIndex;
+use crate::primitives::{ValidatorIndex, View};
 use crate::types::BatchRef;
 
 /// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
@@ -17,8 +17,7 @@ const UNNAMED_BATCHES: usize = 2;
 /// Over long links batches wait long to be named, and transactions would wait behind them. So a
 /// committee may seal up to this many more in a view timeout.
 const PACED_BATCHES: u32 = 400;
-/// Up to this size, a committee can afford more while its authors are light: this many each.
-const SMALL_COMMITTEE: usize = 12;
+/// A small committee can afford more while its authors are light: this many each.
 const LIGHT_BATCHES: u32 = 100;
 /// The pause grows by its own length for every this many that wait, so that a full link or a
 /// timeout gets few large batches and not many small ones.
@@ -27,22 +26,33 @@ const BATCHES_PER_PAUSE: u32 = 8;
 pub(super) struct Batcher {
     pace: Duration,
     light_pace: Duration,
+    /// In a large committee a packet to everyone is dear, so a batch waits to share one with a vote.
+    is_large: bool,
+    /// The view of the last vote that it has seen.
+    voted: View,
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
     last_sealed: Duration,
 }
 
 impl Batcher {
-    pub fn new(EpochConfig { committee, timing, .. }: &EpochConfig) -> Self {
+    pub fn new(config: &EpochConfig) -> Self {
+        let (EpochConfig { committee, timing, .. }, is_large) = (config, config.is_large());
         let pace = timing.view_timeout * committee.size().max(8) as u32 / PACED_BATCHES;
-        let is_small = committee.size() <= SMALL_COMMITTEE;
-        let light_pace = if is_small { timing.view_timeout / LIGHT_BATCHES } else { pace };
-        Self { pace, light_pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
+        let light_pace = if is_large { pace } else { timing.view_timeout / LIGHT_BATCHES };
+        let (voted, last_sealed) = (View(0), Duration::ZERO);
+        Self { pace, light_pace, is_large, voted, unsynced_bytes: 0, last_sealed }
+    }
+
+    /// Tells whether this validator has voted since the last call.
+    pub fn note_vote(&mut self, notary: &Notary) -> bool {
+        let voted = notary.record().last_voted;
+        std::mem::replace(&mut self.voted, voted) != voted
     }
 
     pub fn seal(
         &mut self,
-        me: ValidatorIndex,
+        (me, has_voted): (ValidatorIndex, bool),
         submissions: &mut Submissions,
         (pool, needs): (&Pool, impl Fn() -> usize),
         (notary, tree): (&mut Notary, &Tree),
@@ -53,7 +63,12 @@ impl Batcher {
         while submissions.has_unsealed()
             && pool.may_author(me, notary.next_batch(), self.unsynced_bytes, &needs)
             && (submissions.has_full_batch()
-                || self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io))
+                || self.is_wanted(
+                    submissions.sealed_from(unnamed),
+                    is_light(pool, me),
+                    has_voted,
+                    io,
+                ))
         {
             let transactions = submissions.next_batch();
             let batch = notary.seal(me, transactions.clone(), unordered, &mut io.outbox)?;
@@ -74,10 +89,11 @@ impl Batcher {
     }
 
     /// Whether leaders have a use for a part-filled batch, while they have yet to name `unnamed`.
-    fn is_wanted(&self, unnamed: usize, is_light: bool, io: &mut Io) -> bool {
+    fn is_wanted(&self, unnamed: usize, is_light: bool, has_voted: bool, io: &mut Io) -> bool {
         let pace = if is_light { self.light_pace } else { self.pace };
         let pause = pace * (unnamed as u32 / BATCHES_PER_PAUSE).max(1);
         self.unsynced_bytes == 0
+            && (!self.is_large || has_voted || unnamed == 0)
             && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + pause))
     }
 }

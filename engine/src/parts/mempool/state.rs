@@ -134,6 +134,7 @@ impl Mempool {
         io: &mut Io,
     ) -> Result<(), NodeError> {
         let me = self.config.me.expect("only a member seals");
+        let has_voted = self.batcher.note_vote(signing.0);
         if !self.submissions.has_unsealed() || !self.config.is_quorum_with_me(heard()) {
             return Ok(());
         }
@@ -143,7 +144,7 @@ impl Mempool {
             let round_trips = distance * UNCOMMITTED_ROUND_TRIPS;
             streams.quorum_bytes(links.members, round_trips, now)
         };
-        self.batcher.seal(me, &mut self.submissions, (&self.pool, needs), signing, io)
+        self.batcher.seal((me, has_voted), &mut self.submissions, (&self.pool, needs), signing, io)
     }
 
     /// One's own batch is safe on disk.

@@ -17,6 +17,7 @@ use crate::types::BatchId;
 
 /// News waits for a vote to go with for no more than this part of a view timeout.
 const PATIENCE_DIVISOR: u32 = 8;
+const LARGE_COMMITTEE_DIVISOR: u32 = 2;
 /// A result waits for this part, while no vote is in sight. Another transaction may well come first.
 const RESULT_DIVISOR: u32 = 32;
 
@@ -84,7 +85,11 @@ impl Reports {
         let since = *self.since.get_or_insert(io.now());
         let has_result = is_idling && !self.news.results.is_empty();
         let patience = chain.config.timing.view_timeout
-            / if has_result { RESULT_DIVISOR } else { PATIENCE_DIVISOR };
+            / match (has_result, chain.config.is_large()) {
+                (true, _) => RESULT_DIVISOR,
+                (false, true) => LARGE_COMMITTEE_DIVISOR,
+                (false, false) => PATIENCE_DIVISOR,
+            };
         if (is_idling && self.is_urgent) || io.clock.is_due(since + patience) {
             self.send_news(chain, io);
         }

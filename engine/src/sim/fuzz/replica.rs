@@ -109,6 +109,7 @@ impl Game<'_> {
         let mut frame = original.to_frame(committee.epoch()).to_vec();
         self.script
             .mutate(&mut frame, &donor.as_ref().unwrap_or(original).to_frame(committee.epoch()));
+        let frame = frame.into();
         let decode = |lane| Message::from_frame(lane, &frame).ok();
         let Some((epoch, mut message)) = Lane::ALL.into_iter().find_map(decode) else { return };
         self.simulation.forge.select(epoch);

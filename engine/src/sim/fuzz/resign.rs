@@ -69,7 +69,8 @@ impl Resigner<'_> {
 
     fn batch(&self, batch: &mut Arc<Batch>) {
         if batch.author() == self.me {
-            Arc::make_mut(batch).signature = self.sign(Statement::Batch(batch.reference));
+            let signature = self.sign(Statement::Batch(batch.reference));
+            *batch = Arc::new(Batch::new(batch.reference, batch.transactions.clone(), signature));
         }
     }
 

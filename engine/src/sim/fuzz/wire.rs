@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::committee::{MEMBERS, setup};
 use super::script::Script;
 use super::tap::Tap;
-use crate::api::Lane;
+use crate::api::{Lane, WIRE_VERSION};
 use crate::io::Message;
-use crate::primitives::{Epoch, Transactions};
+use crate::primitives::{Epoch, Transactions, encode};
 use crate::sim::adversary::Tactic;
 use crate::sim::simulation::Simulation;
 
@@ -55,11 +55,12 @@ impl Decoder {
     }
 
     fn read(&self, frame: &[u8]) -> usize {
+        let frame = &frame.to_vec().into();
         let decode = |lane| Message::from_frame(lane, frame).ok();
         let messages: Vec<_> = Lane::ALL.into_iter().filter_map(decode).collect();
         assert!(messages.len() <= 1, "a frame is valid on several lanes");
         for (epoch, message) in &messages {
-            assert_eq!(message.to_frame(*epoch), frame, "{message:?}");
+            assert_eq!(encode(&(WIRE_VERSION, epoch, message)), *frame, "{message:?}");
         }
         messages.len()
     }

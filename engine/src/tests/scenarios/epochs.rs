@@ -209,7 +209,7 @@ impl Application for Namer {
 }
 
 #[test]
-fn a_follower_keeps_up_and_passes_barriers_but_signs_nothing_and_takes_no_submission() {
+fn a_follower_keeps_up_passes_barriers_and_forwards_writes_but_signs_nothing() {
     let mut run = Run::loaded(with_spares(1, 0));
     run.commit(10);
     run.lose(|_, to, _| to == 4);
@@ -222,8 +222,8 @@ fn a_follower_keeps_up_and_passes_barriers_but_signs_nothing_and_takes_no_submis
     assert!(run.outcome(barrier).unwrap().1.clone().unwrap().height.0 >= committed);
 
     let submission = run.submit(4, transactions(1, 1));
-    run.commit(1);
-    assert_eq!(run.outcome(submission).unwrap().1, Err(SubmitError::NotAValidator));
+    run.until(|simulation| simulation.outcome(submission).is_some());
+    assert!(run.outcome(submission).unwrap().1.clone().unwrap().height.0 > committed);
     let is_signed = |message: &Message| {
         matches!(
             message,
