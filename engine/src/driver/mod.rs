@@ -1,6 +1,7 @@
 //! Runs a replica on tokio: one task for the protocol, one for each lane, and a thread each for
 //! writing, reading, applying and tasks, so that none of those delays a vote.
 
+mod allocator;
 mod event_loop;
 mod in_runtime;
 mod lanes;

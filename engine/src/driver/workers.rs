@@ -12,6 +12,7 @@ use std::thread::JoinHandle;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
+use super::allocator::keep_freed_buffers;
 use super::lanes;
 use crate::api::{Application, Network, NodeError, Store};
 use crate::archive::Archive;
@@ -74,6 +75,7 @@ impl Workers {
         network: Arc<impl Network>,
         done: &mpsc::UnboundedSender<Done>,
     ) -> Result<Self, NodeError> {
+        keep_freed_buffers();
         let ((writes, to_write), (reads, to_read)) = (channel(), channel());
         let ((jobs, to_run), (tasks, to_do)) = (channel(), channel());
         let stopping = Arc::new(AtomicBool::new(false));
