@@ -163,6 +163,7 @@ impl Consensus {
         let me = self.own_index();
         self.broadcaster.vote(vote, io);
         self.presence.on_own_vote(io.now());
+        self.tempo.on_release(io.now());
         self.store.verifier().remember(Claim::vote(me, &vote));
         self.watching_record(io, |this, io| this.votes.count(me, vote, &mut this.store, io));
     }

@@ -94,13 +94,16 @@ impl LeaderClocks {
         }
     }
 
-    fn increment(&self, leader: ValidatorIndex) -> Duration {
+    pub fn median_turn(&self) -> Duration {
         let mut turns = Vec::from(self.turns.clone());
         turns.sort_unstable();
-        let median = turns.get(turns.len() / 2).copied().unwrap_or_default();
+        turns.get(turns.len() / 2).copied().unwrap_or_default()
+    }
+
+    fn increment(&self, leader: ValidatorIndex) -> Duration {
         let distance =
             (self.round_trips[leader.get()] * 2).min(self.config.timing.view_timeout / 2);
-        self.config.turn_increment.max(median * MEDIANS).max(distance)
+        self.config.turn_increment.max(self.median_turn() * MEDIANS).max(distance)
     }
 
     fn full(&self) -> Duration {

@@ -21,6 +21,7 @@ mod state;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod tempo;
 mod timeouts;
 mod vote_collector;
 mod voting;

@@ -10,6 +10,7 @@ use super::evidence::EvidencePool;
 use super::leader_clocks::LeaderClocks;
 use super::pacemaker::Pacemaker;
 use super::presence::Presence;
+use super::tempo::Tempo;
 use super::recovery::Recovery;
 use super::tally::{Clocks, EarlyProposals, Proposals, Seen, Stage};
 use super::vote_collector::VoteCollector;
@@ -33,6 +34,7 @@ pub(crate) struct Consensus {
     pub(super) early: EarlyProposals,
     pub(super) votes: VoteCollector,
     pub(super) presence: Presence,
+    pub(super) tempo: Tempo,
     pub(super) leader_clocks: LeaderClocks,
     pub(super) clocks: Clocks,
     pub(super) evidence: EvidencePool,
@@ -78,6 +80,7 @@ impl Consensus {
             early: EarlyProposals::default(),
             votes: VoteCollector::new(config.clone()),
             presence: Presence::new(config.clone(), io.now()),
+            tempo: Tempo::default(),
             leader_clocks: LeaderClocks::new(config.clone()),
             clocks: Clocks::new(config.committee.clone()),
             evidence,

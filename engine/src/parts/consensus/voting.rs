@@ -44,6 +44,7 @@ impl Consensus {
     /// Votes for a block that [`may_vote`](Self::may_vote) has passed, once its batches are written.
     pub fn vote(&mut self, block: &Block, io: &mut Io) -> Result<(), NodeError> {
         self.proposals.set_stage(block.view, Stage::Settled);
+        self.tempo.on_vote(io.now());
         self.notary.vote(block, self.store.highest(), &mut io.outbox)
     }
 

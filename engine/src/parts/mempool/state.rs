@@ -369,6 +369,11 @@ impl Mempool {
         self.streams.on_round_trip(peer, round_trip);
     }
 
+    /// The shortest round trip to the nearest quorum, once that has been measured.
+    pub fn quorum_distance(&self, links: &Links) -> Option<Duration> {
+        self.streams.quorum_distance(links.members)
+    }
+
     /// The members to whom one of this node's batches has long been on its way.
     pub fn backed_up(&self, now: Duration) -> Members {
         self.streams.backed_up(now)
