@@ -1,5 +1,6 @@
 //! What the engine needs of a disk.
 
+use std::error::Error;
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
@@ -61,7 +62,7 @@ pub trait Store: Send + Sync + 'static {
     /// The piece that [`put_chunk`](Store::put_chunk) kept.
     fn get_chunk(&self, snapshot: Height, index: u32) -> Result<Option<Bytes>, BoxError>;
 
-    /// Removes the pieces of all snapshots but those in `keep`.
+    /// Removes the pieces of all snapshots but those in `keep`. It may leave them to a later call.
     fn keep_snapshots(&self, keep: &[Height]) -> Result<(), BoxError>;
 
     /// May drop any records whose keys are obsolete, in any order, and must keep all others. A key
@@ -70,6 +71,14 @@ pub trait Store: Send + Sync + 'static {
     /// A drop may be durable at once, so sync first whatever made the keys obsolete. `is_obsolete`
     /// must not call the store.
     fn prune(&self, is_obsolete: &dyn Fn(&[u8]) -> bool) -> Result<(), BoxError>;
+
+    /// Whether `error`, from one of its reads, means that the record is damaged for good. A start does
+    /// without such a record, and takes a voting record for lost (S6). Any other error fails the start, so
+    /// that the next one finds the record as it was. A store that wraps another should ask that one.
+    fn is_damage(&self, error: &(dyn Error + 'static)) -> bool {
+        let _ = error;
+        false
+    }
 
     /// Checks and mends the next megabyte or so of whatever the store keeps for its own repair, such
     /// as parity. The node's scrub calls it about once a second, and logs an error without stopping.

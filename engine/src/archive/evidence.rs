@@ -11,12 +11,14 @@ use crate::primitives::{Epoch, ValidatorIndex};
 use crate::types::{Block, Evidence};
 
 impl<S: Store> Archive<S> {
-    /// All that can be read (R1), each with its epoch.
+    /// All that is not damaged (R1), each with its epoch.
     pub(super) fn evidence(&self, lineage: &Lineage) -> Result<Vec<(Epoch, Evidence)>, NodeError> {
         let mut all = Vec::new();
         for epoch in lineage.all().iter().map(Committee::epoch) {
             let offenders = [0, u16::MAX].map(|index| Key::Evidence(epoch, ValidatorIndex(index)));
-            all.extend(self.scan(offenders, usize::MAX)?.flatten().map(|one| (epoch, one)));
+            for one in self.scan(offenders, usize::MAX)? {
+                all.extend(self.or_damaged(one)?.map(|one| (epoch, one)));
+            }
         }
         Ok(all)
     }

@@ -15,6 +15,8 @@ mod salvage;
 mod saved;
 mod spares;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 pub use audit::{Audit, AuditError};
 pub use format::first_record;

@@ -17,6 +17,13 @@ use crate::io::{Damage, MAX_DAMAGE, Stored};
 use crate::primitives::{Epoch, Height};
 use crate::types::{Batch, BatchRef};
 
+#[derive(Debug, thiserror::Error)]
+#[error("the record {key} does not decode: {cause}")]
+struct Undecodable {
+    key: String,
+    cause: io::Error,
+}
+
 /// Typed access to one shard's records.
 pub(crate) struct Archive<S> {
     pub store: S,
@@ -184,6 +191,27 @@ impl<S: Store> Archive<S> {
         read.inspect_err(|_| self.note(damage))
     }
 
+    /// Fails if `read` has failed for a cause that may pass. The error inside is damage, which alone may
+    /// make a start give up a record (R6).
+    pub(super) fn or_damaged<T>(
+        &self,
+        read: Result<T, NodeError>,
+    ) -> Result<Result<T, NodeError>, NodeError> {
+        match &read {
+            Err(NodeError::Store(cause))
+                if cause.is::<Undecodable>() || self.store.is_damage(&**cause) =>
+            {
+                Ok(read)
+            }
+            _ => read.map(Ok),
+        }
+    }
+
+    /// The record under `key`, unless it is missing or damaged.
+    pub(super) fn intact<T: BorshDeserialize>(&self, key: Key) -> Result<Option<T>, NodeError> {
+        Ok(self.or_damaged(self.get(key))?.ok().flatten())
+    }
+
     pub(super) fn get<T: BorshDeserialize>(&self, key: Key) -> Result<Option<T>, NodeError> {
         self.read(&key.bytes())
     }
@@ -201,9 +229,7 @@ impl<S: Store> Archive<S> {
         key: &[u8],
         decode: impl FnOnce(&Bytes) -> io::Result<T>,
     ) -> Result<Option<T>, NodeError> {
-        let damaged = |error| {
-            NodeError::store(format!("the record {} does not decode: {error}", hex::encode(key)))
-        };
+        let damaged = |cause| NodeError::store(Undecodable { key: hex::encode(key), cause });
         let value = self.either_copy(key)?;
         if let Some(value) = value.as_ref().filter(|_| is_essential(key)) {
             // A write may have overtaken the read.

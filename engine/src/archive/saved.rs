@@ -31,7 +31,7 @@ impl<S: Store> Archive<S> {
         scheme: Scheme,
     ) -> Result<Saved, NodeError> {
         self.essentials().clear();
-        let unowned = self.either_copy(&Key::Owner.bytes()).err();
+        let unowned = self.or_damaged(self.either_copy(&Key::Owner.bytes()))?.err();
         if unowned.is_none() {
             self.claim(key)?;
         }
@@ -42,14 +42,14 @@ impl<S: Store> Archive<S> {
         let last = self.settle_last_commit(&lineage)?;
         let Checkpoint { committee, root, qc } = self.checkpoint(&lineage, last.as_deref())?;
         let epoch = committee.epoch();
-        // S6: one that cannot be read is as lost as one that is not there.
-        let record = self.get::<VotingRecord>(Key::Voting);
+        // S6: one that is damaged is as lost as one that is not there.
+        let record = self.or_damaged(self.get::<VotingRecord>(Key::Voting))?;
         let lost = VotingRecord { lost: true, ..VotingRecord::new(epoch) };
         let found = record.as_ref().ok().copied().flatten().unwrap_or(lost).in_epoch(epoch);
         // The tree can be ahead of the stored certificates, which only signing brings up to date.
         let (mut voting, mut highest) = (found, Certificates { qc, tc: None });
         let tree = self.load_tree(&committee, root, &mut highest)?;
-        let stored = self.get::<Certificates>(Key::Certificates(epoch));
+        let stored = self.or_damaged(self.get::<Certificates>(Key::Certificates(epoch)))?;
         match &stored {
             // A genesis says nothing new, and may be that of a committee file that was wrong.
             Ok(Some(stored)) if stored.entry() > View(0) => {
@@ -129,7 +129,7 @@ impl<S: Store> Archive<S> {
         if file.epoch() > Epoch(0) {
             return Ok(());
         }
-        match self.origin_for(file) {
+        match self.or_damaged(self.origin_for(file))? {
             Ok(Some(_)) => return Ok(()),
             Ok(None) => {}
             Err(cause) if self.began_with(file, scheme)? => log_rewritten(&cause),
@@ -157,7 +157,7 @@ impl<S: Store> Archive<S> {
     /// Whether the store holds a certificate or a commit, or a signature that it would pass on.
     fn has_history(&self) -> Result<bool, NodeError> {
         let (epoch, ends) = (Epoch(0), [ValidatorIndex(0), ValidatorIndex(u16::MAX)]);
-        let highest = self.get::<Certificates>(Key::Certificates(epoch));
+        let highest = self.or_damaged(self.get::<Certificates>(Key::Certificates(epoch)))?;
         let has_any = |range| self.keys(range, 1).map(|keys| !keys.is_empty());
         // Certificates that cannot be read may have been any.
         Ok(highest.map_or(true, |highest| highest.is_some_and(|one| one.entry() > View(0)))
@@ -216,7 +216,7 @@ impl<S: Store> Archive<S> {
     /// R6: a last commit that cannot be read is worked out and written again.
     fn settle_last_commit(&self, lineage: &Lineage) -> Result<Option<Arc<Commit>>, NodeError> {
         self.read_oldest()?;
-        self.last_commit().or_else(|cause| {
+        self.or_damaged(self.last_commit())?.or_else(|cause| {
             let Some(commit) = self.derive_last_commit(lineage) else { return Err(cause) };
             self.persist(commit.epoch, Stored::Commit(commit.clone()))?;
             log_rewritten(&cause);
@@ -261,7 +261,7 @@ impl<S: Store> Archive<S> {
         ];
         let mut tree = Tree::new(root);
         for block in self.scan::<Arc<Block>>(above, usize::MAX)? {
-            let Ok(block) = block.inspect_err(log_skipped) else { continue };
+            let Ok(block) = self.or_damaged(block)?.inspect_err(log_skipped) else { continue };
             if tree.state(&block.parent()).is_some() {
                 highest.raise_qc(&block.certificates.qc);
                 let broken =
@@ -287,7 +287,7 @@ impl<S: Store> Archive<S> {
             let unordered = [(next[author.get()], LOWEST), (end, HIGHEST)]
                 .map(|(position, digest)| Key::Batch(committee.epoch(), author, position, digest));
             for key in self.keys(unordered, usize::MAX)? {
-                match self.read::<Arc<Batch>>(&key).inspect_err(log_skipped) {
+                match self.or_damaged(self.read::<Arc<Batch>>(&key))?.inspect_err(log_skipped) {
                     Ok(Some(batch)) => pool.restore(batch, |batch| tree.names(batch)),
                     Err(_) if Some(author) == me => gap = Some(number_in(&key, 2)),
                     _ => {}
@@ -297,7 +297,7 @@ impl<S: Store> Archive<S> {
         let above = [(tree.root().block.height.next(), LOWEST), (Height(u64::MAX), HIGHEST)]
             .map(|(height, id)| Key::BlockBatch(committee.epoch(), height, id));
         for batch in self.scan::<Arc<Batch>>(above, usize::MAX)? {
-            let Ok(batch) = batch.inspect_err(log_skipped) else { continue };
+            let Ok(batch) = self.or_damaged(batch)?.inspect_err(log_skipped) else { continue };
             pool.restore_for_block(batch, |batch| tree.names(batch));
         }
         Ok((pool, gap))

@@ -24,8 +24,12 @@ impl<S: Store> Archive<S> {
     /// The value under `key`, or its spare if it cannot be read.
     pub(super) fn either_copy(&self, key: &[u8]) -> Result<Option<Bytes>, NodeError> {
         self.store.get(key).or_else(|cause| {
-            let spare = spare_of(key).and_then(|spare| self.store.get(&spare).ok()?);
-            spare.map(Some).ok_or_else(|| NodeError::store(cause))
+            match spare_of(key).map(|spare| self.store.get(&spare)) {
+                Some(Ok(Some(value))) => Ok(Some(value)),
+                // The record is not lost while its spare may yet be read.
+                Some(Err(other)) if !self.store.is_damage(&*other) => Err(NodeError::store(other)),
+                _ => Err(NodeError::store(cause)),
+            }
         })
     }
 

@@ -65,20 +65,21 @@ impl<S: Store> Archive<S> {
         })
     }
 
-    /// R1: a node does without a manifest or an endorsement that cannot be read. Peers have others.
+    /// R1: a node does without a manifest or an endorsement that is damaged. Peers have others.
     pub(super) fn load_snapshots(&self) -> Result<SavedSnapshots, NodeError> {
         let (mut manifests, mut below) = (Vec::new(), u64::MAX);
         for _ in 0..KEPT_SNAPSHOTS {
             let Some(height) = self.highest_key(Key::Snapshot, Height(below))? else { break };
-            manifests.extend(self.get::<Arc<Manifest>>(Key::Snapshot(height)).ok().flatten());
+            manifests.extend(self.intact::<Arc<Manifest>>(Key::Snapshot(height))?);
             below = height.0.saturating_sub(1);
         }
         manifests.reverse();
-        let endorsement = |one: &Arc<Manifest>| self.get(Key::Endorsement(one.height())).ok()?;
+        let endorsement =
+            |one: &Arc<Manifest>| self.intact(Key::Endorsement(one.height())).transpose();
         Ok(SavedSnapshots {
-            endorsements: manifests.iter().filter_map(endorsement).collect(),
-            refused: self.get(Key::Refused).ok().flatten(),
-            incoming: self.get(Key::Incoming).ok().flatten(),
+            endorsements: manifests.iter().filter_map(endorsement).collect::<Result<_, _>>()?,
+            refused: self.intact(Key::Refused)?,
+            incoming: self.intact(Key::Incoming)?,
             has_leftovers: self.last_height()? > Height(0),
             manifests,
         })

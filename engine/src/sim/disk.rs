@@ -9,6 +9,10 @@ use bytes::Bytes;
 use crate::api::{MAX_CHUNK_BYTES, Record, Store};
 use crate::primitives::{BoxError, Height};
 
+#[derive(Debug, thiserror::Error)]
+#[error("the record is damaged")]
+struct Damaged;
+
 #[derive(Default)]
 pub(crate) struct Disk(Mutex<Contents>);
 
@@ -116,7 +120,7 @@ impl Store for Disk {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>, BoxError> {
         let contents = self.contents();
         match contents.map.get(key) {
-            Some(_) if contents.damaged.contains(key) => Err("the record is damaged".into()),
+            Some(_) if contents.damaged.contains(key) => Err(Damaged.into()),
             value => Ok(value.cloned()),
         }
     }
@@ -152,6 +156,10 @@ impl Store for Disk {
     fn keep_snapshots(&self, keep: &[Height]) -> Result<(), BoxError> {
         self.contents().chunks.retain(|(snapshot, _), _| keep.contains(snapshot));
         Ok(())
+    }
+
+    fn is_damage(&self, error: &(dyn std::error::Error + 'static)) -> bool {
+        error.is::<Damaged>()
     }
 
     /// Drops all that it may, for good, and syncs nothing: the hardest case for the caller.
