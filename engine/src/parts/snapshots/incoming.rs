@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::chain::SnapshotId;
-use crate::io::{Output, Task};
+use crate::io::Task;
 use crate::parts::common::Io;
 
 /// How long refused chunks wait for their next try.
@@ -26,11 +26,14 @@ impl Incoming {
         self.retry = io.wake_in(RETRY_PAUSE);
     }
 
-    pub fn step(&mut self, io: &mut Io) {
-        if !self.refused.is_empty() && io.clock.is_due(self.retry) {
-            for (index, bytes) in self.refused.drain(..) {
-                io.outbox.push(Output::Task(Task::StoreChunk(self.id, index, bytes)));
-            }
+    /// The tasks that store the refused chunks, once it is time to try again.
+    pub fn retries(&mut self, io: &mut Io) -> Vec<Task> {
+        if self.refused.is_empty() || !io.clock.is_due(self.retry) {
+            return Vec::new();
         }
+        self.refused
+            .drain(..)
+            .map(|(index, bytes)| Task::StoreChunk(self.id, index, bytes))
+            .collect()
     }
 }

@@ -293,10 +293,12 @@ impl SnapshotStore {
         chain: ChainInfo<'_>,
         io: &mut Io,
     ) {
-        if std::mem::take(&mut self.has_leftovers) {
+        let retries = self.incoming.as_mut().map_or_else(Vec::new, |incoming| incoming.retries(io));
+        // The store may have put off an earlier removal, as it does for a reader.
+        if std::mem::take(&mut self.has_leftovers) || !retries.is_empty() {
             self.remove_others(io);
         }
-        self.incoming.iter_mut().for_each(|incoming| incoming.step(io));
+        retries.into_iter().for_each(|task| io.outbox.push(Output::Task(task)));
         self.schedule.watch(durable, chain, io);
         if let Taking::Written(draft) = &mut self.taking {
             draft.follow(durable, applied);

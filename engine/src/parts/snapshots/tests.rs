@@ -363,3 +363,19 @@ fn a_snapshot_fetched_for_the_application_stays_until_it_is_imported_however_old
         assert!(!s.kept().contains(&1));
     }
 }
+
+#[test]
+fn each_retry_of_a_refused_chunk_first_removes_what_the_store_may_have_put_off() {
+    let mut s = Subject::new(1, None);
+    let id = s.manifests[3].id();
+    s.store.prepare_for(s.manifests[3].clone(), &mut s.io);
+    for now in [2000, 4000] {
+        s.finish(TaskDone::ChunkRefused(id, 0, Vec::new()));
+        assert!(s.step(9, 9).tasks.is_empty());
+        s.io.clock.begin_step(at(now));
+        let tasks = s.step(9, 9).tasks;
+        assert!(
+            matches!(&tasks[..], [Task::Keep(kept), Task::StoreChunk(..)] if *kept == [Height(1), id.height])
+        );
+    }
+}
