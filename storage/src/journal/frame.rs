@@ -4,6 +4,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use rota_engine::{MAX_KEY_BYTES, MAX_VALUE_BYTES};
 
 const FIELD_BYTES: usize = 22;
+/// Where a head gives the length of its key.
+pub const KEY_LEN_AT: usize = 9;
 /// A head is the fields, a checksum of the fields and the key, and the key.
 pub const HEADER_BYTES: usize = FIELD_BYTES + size_of::<Checksum>();
 pub const MAX_HEAD_BYTES: usize = HEADER_BYTES + MAX_KEY_BYTES;
@@ -23,7 +25,8 @@ pub fn checksum(secret: &[u8; 32], parts: &[&[u8]]) -> Checksum {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Kind {
     Record,
-    /// Says only how far the segment is synced. Every segment starts with one.
+    /// Says how far the segment is synced. Every segment starts with one. One with a value gives the
+    /// [`blank_atoms`](super::atoms::blank_atoms) of the next frame's value, where there are any.
     Mark,
     /// Ends a full segment. Its value is a random id, to which the index binds itself.
     Seal,

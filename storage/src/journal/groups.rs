@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
+use rustix::io::Errno;
+
 use super::parity::{self, GROUP_BYTES, ParityWriter, SECTOR_BYTES, Slot};
 use super::reader::Journal;
 use crate::error::{Context, Result};
@@ -27,11 +29,15 @@ impl Group {
         read: impl Fn(&mut [u8], usize) -> io::Result<()>,
         len: usize,
         slot: Option<Slot>,
-    ) -> Self {
+    ) -> io::Result<Self> {
+        let is_bad = |outcome: io::Result<()>| match outcome {
+            Err(error) if !is_bad_sector(&error) => Err(error),
+            outcome => Ok(outcome.is_err()),
+        };
         let mut group = Self { bytes: vec![0; len], ..Self::default() };
-        if read(&mut group.bytes, 0).is_err() {
+        if is_bad(read(&mut group.bytes, 0))? {
             for (sector, bytes) in group.bytes.chunks_mut(SECTOR_BYTES).enumerate() {
-                if read(bytes, sector * SECTOR_BYTES).is_err() {
+                if is_bad(read(bytes, sector * SECTOR_BYTES))? {
                     bytes.fill(GARBAGE);
                     group.unreadable.push(sector);
                 }
@@ -43,14 +49,23 @@ impl Group {
                 group.restored = slot.restore(&mut group.bytes);
             }
         }
-        Self { slot, ..group }
+        Ok(Self { slot, ..group })
+    }
+
+    /// Whether each of its first `len` bytes was read or restored.
+    fn is_known(&self, len: usize) -> bool {
+        let covered = self.slot.as_ref().map_or(0, |slot| slot.len);
+        self.unreadable.iter().all(|&sector| {
+            let end = len.min((sector + 1) * SECTOR_BYTES);
+            len <= sector * SECTOR_BYTES || (self.restored == Some(sector) && end <= covered)
+        })
     }
 
     /// Its first `len` bytes, if they are sound as far as anything shows and its slot is not theirs.
     fn without_parity(&self, len: usize) -> Option<&[u8]> {
         let bytes = self.bytes.get(..len)?;
-        let is_sound = self.slot.as_ref().is_none_or(|slot| slot.matches(&self.bytes))
-            && self.unreadable.iter().all(|sector| self.restored == Some(*sector));
+        let is_sound =
+            self.slot.as_ref().is_none_or(|slot| slot.matches(&self.bytes)) && self.is_known(len);
         (is_sound && self.slot != Some(Slot::of(bytes))).then_some(bytes)
     }
 }
@@ -66,12 +81,27 @@ pub struct Groups<'a> {
     held: Option<(usize, Group)>,
     /// Where reading ends, if that is before the end of the file.
     pub limit: u64,
+    /// Whether reading has met a sector that the system could not read.
+    pub has_failed: bool,
 }
 
 impl<'a> Groups<'a> {
     pub fn open(journal: &'a Journal, segment: u64) -> Result<Self> {
-        let (file, parity) = (journal.open(segment)?, File::open(journal.parity(segment)).ok());
-        Ok(Self { journal, segment, file, parity, position: 0, held: None, limit: u64::MAX })
+        let (file, path) = (journal.open(segment)?, journal.parity(segment));
+        let parity = match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound || is_bad_sector(&error) => None,
+            other => Some(other.on("open", &path)?),
+        };
+        Ok(Self {
+            journal,
+            segment,
+            file,
+            parity,
+            position: 0,
+            held: None,
+            limit: u64::MAX,
+            has_failed: false,
+        })
     }
 
     /// How much of the segment its parity shows to have been synced.
@@ -87,23 +117,56 @@ impl<'a> Groups<'a> {
         let (start, path) = (number * GROUP_BYTES, self.journal.path(self.segment));
         let len = (self.file.metadata().on("read", &path)?.len() as usize).saturating_sub(start);
         let read = |bytes: &mut [u8], at| fill(&self.file, bytes, start + at).map(drop);
-        Ok(Group::read(read, len.min(GROUP_BYTES), slot))
+        Group::read(read, len.min(GROUP_BYTES), slot).on("read", &path)
+    }
+
+    /// Fails unless all of it before the segment's offset `end` is known, and so fit to be written.
+    pub fn known_group(&self, number: usize, end: usize) -> Result<Group> {
+        let group = self.group(number)?;
+        if !group.is_known(end.saturating_sub(number * GROUP_BYTES)) {
+            return Err(Errno::IO.into()).on("read", &self.journal.path(self.segment));
+        }
+        Ok(group)
     }
 
     /// Writes a group's restored sector back, and its slot anew if that is wrong, missing or behind.
-    /// The segment is synced up to `synced`, and nothing may be appended to it meanwhile.
-    pub fn heal(&self, number: usize, synced: usize) -> Result<()> {
-        let (group, start) = (self.group(number)?, number * GROUP_BYTES);
-        self.write_back(number, &group)?;
-        let len = synced.saturating_sub(start).min(GROUP_BYTES);
-        if let Some(bytes) = group.without_parity(len).filter(|_| len > 0) {
-            let (path, codec) =
-                (self.journal.parity(self.segment), self.journal.codec(self.segment));
-            let mut parity = ParityWriter::open(path, codec, number)?;
-            parity.add(bytes);
-            parity.write()?;
+    /// The segment's frames are synced and stop at `end`, and none may be added to the group meanwhile.
+    /// Gives `false` if the parity has to be [rebuilt](Self::rebuild_parity).
+    pub fn heal(&self, number: usize, end: usize) -> Result<bool> {
+        let mut group = self.group(number)?;
+        let len = end.saturating_sub(number * GROUP_BYTES).min(GROUP_BYTES);
+        // What the sector has after the frames would pass for a garbled tail at the next start.
+        let kept = len.max(group.slot.as_ref().map_or(0, |slot| slot.len));
+        group.bytes.iter_mut().skip(kept).for_each(|byte| *byte = 0);
+        if group.is_known(len) {
+            self.write_back(number, &group)?;
         }
-        Ok(())
+        let Some(bytes) = group.without_parity(len).filter(|_| len > 0) else { return Ok(true) };
+        let mut parity = self.parity_writer(number)?;
+        parity.add(bytes);
+        parity::has_worked(parity.write())
+    }
+
+    /// Replaces the parity file with one for the segment's first `end` bytes, which are synced. Slots
+    /// share their pages, so a page that cannot be read cannot be written over either.
+    pub fn rebuild_parity(&self, end: usize) -> Result<ParityWriter> {
+        let mut parity = self.parity_writer(0)?;
+        for number in 0..end.div_ceil(GROUP_BYTES) {
+            let group = self.known_group(number, end)?;
+            self.write_back(number, &group)?;
+            parity.add(&group.bytes[..group.bytes.len().min(end - number * GROUP_BYTES)]);
+        }
+        parity.replace_file()?;
+        tracing::error!(event = "parity_rebuilt", file = ?self.journal.parity(self.segment), "a parity file could not be written, and has been made anew; check the disk");
+        Ok(parity)
+    }
+
+    fn parity_writer(&self, first: usize) -> Result<ParityWriter> {
+        ParityWriter::open(
+            self.journal.parity(self.segment),
+            self.journal.codec(self.segment),
+            first,
+        )
     }
 
     pub fn write_back(&self, number: usize, group: &Group) -> Result<()> {
@@ -143,6 +206,7 @@ impl Read for Groups<'_> {
             (self.position as usize / GROUP_BYTES, self.position as usize % GROUP_BYTES);
         let held = self.held.take().filter(|(held, _)| *held == number);
         let group = held.map_or_else(|| self.load(number), |(_, group)| Ok(group))?;
+        self.has_failed |= !group.unreadable.is_empty();
         let rest = group.bytes.get(at..).unwrap_or_default();
         let len = rest.take(self.limit.saturating_sub(self.position)).read(buffer)?;
         self.position += len as u64;
@@ -159,8 +223,16 @@ impl Seek for Groups<'_> {
     }
 }
 
+/// Whether the disk is at fault, and not a shortage of memory or the like. Filesystems that keep
+/// checksums of their own answer in the second way.
+fn is_bad_sector(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::IO | Errno::BADMSG))
+}
+
 /// Reads until `bytes` is full or the file ends, and tells how far it got.
 pub fn fill(file: &File, bytes: &mut [u8], offset: usize) -> io::Result<usize> {
+    #[cfg(test)]
+    crate::tests::faults::check(file, offset, bytes.len())?;
     let mut len = 0;
     while len < bytes.len() {
         match file.read_at(&mut bytes[len..], (offset + len) as u64) {
@@ -181,11 +253,11 @@ mod tests {
     fn read(written: &[u8], bad: &[usize]) -> Group {
         let read = |bytes: &mut [u8], at: usize| {
             if bad.iter().any(|sector| (at..at + bytes.len()).contains(&(sector * SECTOR_BYTES))) {
-                return Err(io::Error::other("a bad sector"));
+                return Err(Errno::IO.into());
             }
             (&written[at..]).read_exact(bytes)
         };
-        Group::read(read, written.len(), Some(Slot::of(written)))
+        Group::read(read, written.len(), Some(Slot::of(written))).unwrap()
     }
 
     #[test]

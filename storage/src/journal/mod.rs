@@ -1,6 +1,6 @@
 //! The journal, which alone is the truth: numbered segments of checksummed frames.
 
-pub mod boot;
+pub mod atoms;
 pub mod directory;
 pub mod files;
 pub mod frame;

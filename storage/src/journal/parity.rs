@@ -4,12 +4,13 @@
 //! also shows how far the segment was synced. No sync waits for it: one that a power cut has left
 //! behind covers less, and one that is wrong restores nothing.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use super::frame::{Checksum, Codec};
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, StorageError};
 
 pub const EXTENSION: &str = ".parity";
 pub const SECTOR_BYTES: usize = 4 << 10;
@@ -69,6 +70,8 @@ impl Slot {
     /// `None` if the file has no intact slot for `group`.
     pub fn read(file: &File, codec: Codec, group: usize) -> Option<Self> {
         let mut bytes = vec![0; SLOT_BYTES];
+        #[cfg(test)]
+        crate::tests::faults::check(file, group * SLOT_BYTES, SLOT_BYTES).ok()?;
         file.read_exact_at(&mut bytes, (group * SLOT_BYTES) as u64).ok()?;
         let xor = bytes.split_off(SLOT_BYTES - SECTOR_BYTES);
         let (len, crc, _) = borsh::from_slice::<(u32, u32, Checksum)>(&bytes).ok()?;
@@ -101,6 +104,18 @@ pub fn synced(file: &File, codec: Codec) -> u32 {
     // No segment has more groups than this.
     let groups = 0..slots.min(u64::from(u32::MAX) / GROUP_BYTES as u64) as usize;
     groups.rev().find_map(end).unwrap_or(0) as u32
+}
+
+/// Whether a write of parity has worked. It stays an error if a new file would not help.
+pub fn has_worked(outcome: Result<()>) -> Result<bool> {
+    match &outcome {
+        Err(StorageError::Io { cause, .. })
+            if !matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
+        {
+            Ok(false)
+        }
+        _ => outcome.map(|()| true),
+    }
 }
 
 /// Keeps the parity of a segment's bytes, from the start of some group on.
@@ -141,9 +156,20 @@ impl ParityWriter {
             bytes.extend(&slot.xor);
         }
         let offset = (self.first * SLOT_BYTES) as u64;
+        #[cfg(test)]
+        crate::tests::faults::check(&self.file, offset as usize, bytes.len())
+            .on("write", &self.path)?;
         self.file.write_all_at(&bytes, offset).on("write", &self.path)?;
         self.first += self.slots.drain(..self.slots.len() - 1).len();
         Ok(())
+    }
+
+    /// Writes to a new file in place of the old. Nothing must have been written yet.
+    pub fn replace_file(&mut self) -> Result<()> {
+        fs::remove_file(&self.path).on("remove", &self.path)?;
+        self.file = Self::open(self.path.clone(), self.codec, self.first)?.file;
+        self.write()?;
+        self.settle()
     }
 
     /// Makes what is written durable, and drops any slots after it.

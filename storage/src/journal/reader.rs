@@ -3,23 +3,25 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 use rota_engine::{Record, first_record};
 
 use super::frame::{Codec, HEADER_BYTES, Kind};
-use super::groups::Groups;
+use super::groups::{Groups, fill};
 use super::location::{Keys, Location, SealId, segment_path};
 use super::packing::unpack;
-use super::{boot, parity, scan};
+use super::{parity, scan};
 use crate::error::{Context, Result, StorageError};
 
 const SEAL_BYTES: u32 = (HEADER_BYTES + size_of::<SealId>()) as u32;
 /// How many restored sectors are noted at a time. The scrub finds any others.
 const NOTED_SECTORS: usize = 1024;
+/// A tail that the disk cannot read counts as damaged only if it still cannot after this long.
+const REREAD_PAUSE: Duration = Duration::from_millis(if cfg!(test) { 1 } else { 2000 });
 
 /// What stands for the voting record in a frame of the kind [`Kind::Lost`].
 pub(super) fn lost_vote() -> Record {
@@ -83,17 +85,24 @@ impl Journal {
 
     /// Finds the keys of a sealed segment, where no tail can be torn.
     pub fn scan_sealed(&self, segment: u64) -> Result<Keys> {
-        let scan = self.read_through(Groups::open(self, segment)?, segment, u32::MAX)?;
+        let scan = self.read_through(&mut Groups::open(self, segment)?, segment, u32::MAX)?;
         if scan.sealed { Ok(scan.keys) } else { Err(self.damaged(segment, scan.end)) }
     }
 
-    /// Reads the last segment. After a power cut nothing vouches for its last sync, so a garbled tail
-    /// may have been synced. The voting record then reads as damaged, and not as an earlier one (S6).
+    /// Reads the last segment. Only the parity vouches for its last sync, and that may be behind or bad,
+    /// so a garbled tail may have been synced. The voting record then reads as damaged, and not as an
+    /// earlier one (S6).
     pub fn scan(&self, segment: u64) -> Result<scan::Scan> {
-        let groups = Groups::open(self, segment)?;
-        let synced = groups.synced();
-        let mut scan = self.read_through(groups, segment, synced)?;
-        scan.garbled &= !boot::is_same(&self.dir);
+        let read = || -> Result<_> {
+            let mut groups = Groups::open(self, segment)?;
+            let synced = groups.synced();
+            Ok((self.read_through(&mut groups, segment, synced)?, groups.has_failed))
+        };
+        let (mut scan, has_failed) = read()?;
+        if scan.garbled && has_failed {
+            std::thread::sleep(REREAD_PAUSE);
+            scan = read()?.0;
+        }
         if scan.garbled {
             let key = lost_vote().key;
             let len = (HEADER_BYTES + key.len()) as u32;
@@ -107,10 +116,10 @@ impl Journal {
         let mut groups = Groups::open(self, segment)?;
         groups.limit =
             Some(groups.synced().into()).filter(|synced| *synced > 0).unwrap_or(u64::MAX);
-        self.read_through(groups, segment, 0)
+        self.read_through(&mut groups, segment, 0)
     }
 
-    fn read_through(&self, groups: Groups, segment: u64, synced: u32) -> Result<scan::Scan> {
+    fn read_through(&self, groups: &mut Groups, segment: u64, synced: u32) -> Result<scan::Scan> {
         let scan = scan::scan(groups, self.codec(segment), segment, synced)
             .on("read", &self.path(segment))?;
         if scan.damaged() { Err(self.damaged(segment, scan.end)) } else { Ok(scan) }
@@ -119,12 +128,20 @@ impl Journal {
     /// Only a frame that fails as it is on the disk is read through the parity.
     fn frame(&self, file: &File, kind: Kind, key: &[u8], at: Location) -> Result<Bytes> {
         let offset = u64::from(at.offset);
-        self.checked(kind, key, at, |bytes| file.read_exact_at(bytes, offset)).or_else(|error| {
+        let read = |bytes: &mut [u8]| {
+            let is_whole = fill(file, bytes, offset as usize)? == bytes.len();
+            is_whole.then_some(()).ok_or(ErrorKind::UnexpectedEof.into())
+        };
+        self.checked(kind, key, at, read).or_else(|error| {
             let mut groups = Groups::open(self, at.segment)?;
             let restored = self.checked(kind, key, at, |bytes| {
                 groups.seek(SeekFrom::Start(offset)).and_then(|_| groups.read_exact(bytes))
             });
-            restored.map_err(|_| error)
+            // It is damage only if the system gave the bytes both times.
+            restored.map_err(|second| match second {
+                StorageError::Damaged { .. } => error,
+                second => second,
+            })
         })
     }
 

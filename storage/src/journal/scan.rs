@@ -2,12 +2,11 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
+use super::atoms::{self, ATOM_BYTES};
 use super::frame::{Codec, HEADER_BYTES, Kind, MAX_HEAD_BYTES};
 use super::location::{Keys, Location};
 
 const READ_BYTES: usize = 256 << 10;
-/// The least that a disk writes all at once.
-const ATOM_BYTES: u64 = 512;
 
 /// What a segment holds up to its first frame that is torn, or whose head is not intact.
 #[derive(Default)]
@@ -40,7 +39,8 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
     let mut window = Window { source, start: 0, bytes: Vec::new() };
     let mut scan = Scan { synced, ..Scan::default() };
     let mut records_end = 0;
-    let mut bad_len = MAX_HEAD_BYTES as u64;
+    // The blank atoms that the next value was written with, and where a bad value lies.
+    let (mut blank, mut bad_value) = (0, None);
     loop {
         let offset = u64::from(scan.end);
         let head = window.at(offset, MAX_HEAD_BYTES)?;
@@ -49,11 +49,14 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
         let len = header.head_len() as u32 + header.value_len;
         let Some(end) = scan.end.checked_add(len) else { break };
         let value = window.at(offset + header.head_len() as u64, header.value_len as usize)?;
+        let (is_intact, stated) = (codec.value_is_intact(&header, value), value.try_into().ok());
         // A damaged value keeps its place under its key, so it fails only the reads of that key.
-        if !codec.value_is_intact(&header, value) && !was_synced(&mut window, codec, &mut scan)? {
-            bad_len = len.into();
+        if !is_intact && !was_synced(&mut window, codec, &mut scan)? {
+            bad_value = Some((end - header.value_len, header.value_len as usize));
             break;
         }
+        blank =
+            stated.filter(|_| is_intact && header.kind == Kind::Mark).map_or(0, u32::from_le_bytes);
         scan.synced = scan.synced.max(header.synced);
         match header.kind {
             Kind::Record | Kind::Packed | Kind::Lost => {
@@ -70,28 +73,18 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
     }
     if !scan.sealed {
         search_tail(&mut window, codec, &mut scan)?;
-        scan.garbled = !has_unwritten_part(&mut window, scan.end.into(), bad_len)?;
+        scan.garbled = !match bad_value {
+            Some((at, len)) => {
+                atoms::explain_value(window.at(at.into(), len + ATOM_BYTES)?, at, len, blank)
+            }
+            None => {
+                let tail = window.at(scan.end.into(), MAX_HEAD_BYTES + ATOM_BYTES)?;
+                atoms::explain_head(tail, scan.end, codec)
+            }
+        };
     }
     scan.unconfirmed = records_end > scan.synced;
     Ok(scan)
-}
-
-/// What an interrupted write did not reach is zeros up to the end of an atom, or past the file's end.
-fn has_unwritten_part<R: Read + Seek>(
-    window: &mut Window<R>,
-    start: u64,
-    len: u64,
-) -> io::Result<bool> {
-    let mut offset = start;
-    while offset < start + len {
-        let next = (offset + 1).next_multiple_of(ATOM_BYTES);
-        let bytes = window.at(offset, (next - offset) as usize)?;
-        if offset + (bytes.len() as u64) < next.min(start + len) || bytes.iter().all(|b| *b == 0) {
-            return Ok(true);
-        }
-        offset = next;
-    }
-    Ok(false)
 }
 
 /// Whether the bad frame at the scan's end is known to have been synced, and so is not torn.

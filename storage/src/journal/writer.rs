@@ -8,12 +8,13 @@ use std::path::PathBuf;
 
 use rota_engine::Record;
 
+use super::atoms::blank_atoms;
 use super::files::{random, sync_dir};
 use super::frame::{Codec, HEADER_BYTES, Kind};
 use super::groups::Groups;
 use super::location::{Keys, Location, SealId};
 use super::packing::pack;
-use super::parity::{GROUP_BYTES, ParityWriter};
+use super::parity::{self, GROUP_BYTES, ParityWriter};
 use super::reader::{Journal, lost_vote};
 use crate::error::{Context, Result};
 
@@ -25,7 +26,11 @@ const RUNWAY_BYTES: u32 = 256 << 10;
 const SMALL_SYNC_BYTES: u32 = 16 << 10;
 /// How much of the end of the journal stays in the page cache, for readers who are a little behind.
 const CACHED_BYTES: u32 = 2 << 20;
+/// How far ahead of a write the file's blocks are allocated.
+const ALLOCATED_BYTES: u32 = 1 << 20;
 const PAGE_BYTES: u32 = 4 << 10;
+/// A mark that counts blank atoms.
+const COUNT_BYTES: usize = HEADER_BYTES + size_of::<u32>();
 
 /// The segment being written.
 pub struct Segment {
@@ -41,6 +46,8 @@ pub struct Segment {
     unmarked: bool,
     /// Where the zeros after `end` stop, if there are any.
     runway_end: u32,
+    /// Where the blocks that are allocated stop.
+    allocated: u32,
     average_sync: u32,
     /// Where the part that is in the page cache begins.
     cached_from: u32,
@@ -67,16 +74,16 @@ impl Segment {
             tracing::warn!(event = "journal_tail_dropped", file = ?path, offset = scan.end, "dropped a write that a crash cut off");
         }
         let groups = Groups::open(journal, number)?;
+        let (synced, end) = (scan.synced as usize, scan.end as usize);
         for (_, offset) in journal.take_damage() {
             let group = offset as usize / GROUP_BYTES;
-            groups.write_back(group, &groups.group(group)?)?;
+            groups.write_back(group, &groups.known_group(group, end)?)?;
         }
         // The parity goes on from the last group that has any.
-        let (synced, end) = (scan.synced as usize, scan.end as usize);
         let first = (groups.synced().min(scan.end) as usize).saturating_sub(1) / GROUP_BYTES;
         let mut segment = Self::new(journal, number, file, first)?;
         for start in (first * GROUP_BYTES..end).step_by(GROUP_BYTES) {
-            let group = groups.group(start / GROUP_BYTES)?.bytes;
+            let group = groups.known_group(start / GROUP_BYTES, end)?.bytes;
             let bytes = &group[..group.len().min(end - start)];
             // After a failed sync, Linux goes on showing pages that it never wrote and will not try
             // again. Writing them anew is the only way to know that the sync below covers them.
@@ -90,14 +97,22 @@ impl Segment {
             // Before the tail goes, so that a crash leaves the one or the other.
             segment.append(Kind::Lost, &[lost_vote()])?;
         }
-        segment.sync_data()?;
+        segment.sync_frames()?;
         // The parity must not vouch for a seal that is dropped, as it is if the manifest never came
         // to name the next segment.
-        segment.parity.settle()?;
+        if !parity::has_worked(segment.parity.write().and_then(|()| segment.parity.settle()))? {
+            segment.rebuild_parity(&groups)?;
+        }
         segment.finish()?;
         // The last process may have died between renaming the manifest and syncing that.
         sync_dir(&journal.dir)?;
         Ok((segment, scan.keys))
+    }
+
+    /// All its frames must be synced.
+    pub fn rebuild_parity(&mut self, groups: &Groups) -> Result<()> {
+        self.parity = groups.rebuild_parity(self.end as usize)?;
+        Ok(())
     }
 
     /// Its parity is kept from the start of `group` on.
@@ -113,6 +128,7 @@ impl Segment {
             synced: 0,
             unmarked: false,
             runway_end: 0,
+            allocated: 0,
             average_sync: 0,
             cached_from: 0,
         })
@@ -128,6 +144,14 @@ impl Segment {
                 Some(packed) => (Kind::Packed, Cow::Owned(packed)),
                 None => (kind, Cow::Borrowed(&value[..])),
             };
+            let blank = |offset| blank_atoms(&value, offset + (HEADER_BYTES + key.len()) as u32);
+            if blank(offset) > 0 {
+                // Or damage to the value would pass for a torn write.
+                let count = blank(offset + COUNT_BYTES as u32).to_le_bytes();
+                let mark = self.codec.head(Kind::Mark, offset, self.synced, &[], &count);
+                parts.push(Cow::Owned([&mark[..], &count].concat()));
+                offset += COUNT_BYTES as u32;
+            }
             let head = self.codec.head(kind, offset, self.synced, key, &value);
             let len = (head.len() + value.len()) as u32;
             parts.extend([Cow::Owned(head), value]);
@@ -159,6 +183,7 @@ impl Segment {
     /// would then dirty all of it.
     fn lay_runway(&mut self) -> Result<()> {
         self.runway_end = (self.end + RUNWAY_BYTES).next_multiple_of(PAGE_BYTES);
+        self.allocate(self.runway_end);
         let mut offset = self.end;
         while offset < self.runway_end {
             let zeros = &[0; PAGE_BYTES as usize][(offset % PAGE_BYTES) as usize..];
@@ -166,6 +191,23 @@ impl Segment {
             offset += zeros.len() as u32;
         }
         Ok(())
+    }
+
+    /// Some filesystems can grow a file before they write its new blocks, and after a power cut show
+    /// what those held before, which reads as damage. Blocks that are allocated first read as zeros.
+    fn allocate(&mut self, end: u32) {
+        if end > self.allocated {
+            self.allocated = end + ALLOCATED_BYTES;
+            // Not every filesystem can, and if the disk is full the write says so.
+            #[cfg(target_os = "linux")]
+            rustix::fs::fallocate(
+                &self.file,
+                rustix::fs::FallocateFlags::KEEP_SIZE,
+                self.end.into(),
+                (self.allocated - self.end).into(),
+            )
+            .ok();
+        }
     }
 
     /// The journal is seldom read. Left in the cache it would push out the application's pages, and
@@ -193,7 +235,7 @@ impl Segment {
     /// Leaves the segment synced and with nothing after its frames.
     fn finish(&mut self) -> Result<()> {
         self.file.set_len(self.end.into()).on("truncate", &self.path)?;
-        self.runway_end = 0;
+        (self.runway_end, self.allocated) = (0, 0);
         self.sync_data()?;
         self.mark()
     }
@@ -219,9 +261,14 @@ impl Segment {
     }
 
     fn sync_data(&mut self) -> Result<()> {
+        self.sync_frames()?;
+        self.parity.write()
+    }
+
+    fn sync_frames(&mut self) -> Result<()> {
         self.file.sync_data().on("sync", &self.path)?;
         self.synced = self.end;
-        self.parity.write()
+        Ok(())
     }
 
     fn write_own(&mut self, kind: Kind, value: &[u8]) -> Result<()> {
@@ -232,6 +279,7 @@ impl Segment {
     fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
         slices.iter().for_each(|slice| self.parity.add(slice));
+        self.allocate(self.end + slices.iter().map(|slice| slice.len() as u32).sum::<u32>());
         let mut rest = &mut slices[..];
         while !rest.is_empty() {
             match self.file.write_vectored(rest) {
@@ -248,7 +296,7 @@ impl Segment {
     }
 }
 
-/// The most bytes that `record` takes in a segment.
+/// The most bytes that the frame of `record` takes.
 pub fn frame_len(record: &Record) -> usize {
     HEADER_BYTES + record.key.len() + record.value.len()
 }

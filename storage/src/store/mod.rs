@@ -4,6 +4,7 @@ mod prune;
 pub mod records;
 mod scrub;
 
+use std::error::Error;
 use std::fmt;
 use std::fs::Permissions;
 use std::ops::RangeInclusive;
@@ -20,12 +21,12 @@ use crate::chunks::Chunks;
 use crate::error::{Context, Result, StorageError};
 use crate::index::Index;
 use crate::index::indexer::Indexer;
+use crate::journal::Journal;
 use crate::journal::directory::{self, Lock};
 use crate::journal::frame::Kind;
 use crate::journal::manifest::{Manifest, VERSION};
 use crate::journal::readers::Readers;
 use crate::journal::writer::Segment;
-use crate::journal::{Journal, boot};
 use crate::private::create_private_dir;
 
 /// A [`Store`] in a directory of its own. Dropping it syncs it and frees the directory.
@@ -139,7 +140,6 @@ impl DiskStore {
             // A crash may have come between pruning a segment and removing its file.
             directory::remove_segments(dir, manifest.first)?;
             Readers::create(dir)?;
-            boot::note(dir)?;
             chunks.recover()?;
             if manifest.version < VERSION {
                 manifest.version = VERSION;
@@ -217,6 +217,10 @@ impl Store for DiskStore {
     fn prune(&self, is_obsolete: &dyn Fn(&[u8]) -> bool) -> Answer<()> {
         let _alone = self.pruning.lock().unwrap_or_else(PoisonError::into_inner);
         Ok(self.records.drop_obsolete(is_obsolete)?)
+    }
+
+    fn is_damage(&self, error: &(dyn Error + 'static)) -> bool {
+        matches!(error.downcast_ref(), Some(StorageError::Damaged { .. }))
     }
 
     fn scrub(&self) -> Answer<()> {

@@ -45,15 +45,32 @@ impl Records {
         if segment == self.index.active() {
             let healed = self.write(|writer| {
                 synced = (writer.number == segment).then_some(writer.synced as usize);
-                let open = synced.filter(|synced| (group + 1) * GROUP_BYTES > *synced);
-                Ok(open.map(|synced| groups.heal(group, synced).map(|()| synced)))
+                if synced.is_none_or(|synced| (group + 1) * GROUP_BYTES <= synced) {
+                    return Ok(None);
+                }
+                // Parity restores only what is synced, and a sector is written back whole.
+                writer.sync()?;
+                synced = Some(writer.end as usize);
+                Ok(Some(groups.heal(group, writer.end as usize)))
             })?;
-            if let Some(outcome) = healed {
-                return outcome;
+            if let Some((is_whole, synced)) = healed.transpose()?.zip(synced) {
+                return self.rebuild_parity_unless(is_whole, segment, &groups).map(|()| synced);
             }
         }
         let synced =
             synced.map_or_else(|| self.journal.len(segment).map(|len| len as usize), Ok)?;
-        groups.heal(group, synced).map(|()| synced)
+        self.rebuild_parity_unless(groups.heal(group, synced)?, segment, &groups).map(|()| synced)
+    }
+
+    fn rebuild_parity_unless(&self, is_whole: bool, segment: u64, groups: &Groups) -> Result<()> {
+        if is_whole {
+            return Ok(());
+        }
+        let active = self.write(|writer| {
+            let is_active = writer.number == segment;
+            is_active.then(|| writer.sync().map(|()| writer.rebuild_parity(groups))).transpose()
+        })?;
+        active
+            .unwrap_or_else(|| groups.rebuild_parity(self.journal.len(segment)? as usize).map(drop))
     }
 }

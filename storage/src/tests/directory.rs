@@ -170,7 +170,10 @@ fn only_its_owner_can_enter_a_store_however_it_was_left() {
 fn a_reader_sees_everything_and_changes_nothing() {
     let (dir, model) = filled(200);
     let last = crate::journal::directory::check(dir.path()).unwrap().last;
-    edit(&segment(dir.path(), last), |bytes| bytes.extend(b"a torn tail"));
+    edit(&segment(dir.path(), last), |bytes| {
+        // The start of a head.
+        bytes.extend((bytes.len() as u32).to_le_bytes());
+    });
     edit(&dir.path().join("index/0000000001.keys"), |bytes| bytes[9] ^= 1);
     fs::remove_file(dir.path().join("index/0000000002.keys")).unwrap();
     let before = files(dir.path());

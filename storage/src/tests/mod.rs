@@ -2,11 +2,13 @@
 
 mod conformance;
 mod directory;
+pub mod faults;
 mod index;
 mod model;
 mod prune;
 mod recovery;
 mod sectors;
+mod tails;
 
 use std::collections::BTreeMap;
 use std::fs;

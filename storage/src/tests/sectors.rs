@@ -35,7 +35,8 @@ fn parity(dir: &Path, number: u64) -> PathBuf {
 
 #[test]
 fn no_record_is_lost_with_any_one_sector_or_byte_of_a_killed_store() {
-    let (dir, _store, model) = running();
+    let (dir, store, model) = running();
+    let end = store.records.write(|writer| Ok(writer.end as usize)).unwrap();
     let image = copy(dir.path());
     // So that the sealed segment's own heads are needed.
     fs::remove_dir_all(image.path().join("index")).unwrap();
@@ -49,6 +50,13 @@ fn no_record_is_lost_with_any_one_sector_or_byte_of_a_killed_store() {
                 let dir = copy(image.path());
                 overwrite(&dir.path().join(path.file_name().unwrap()), offset, &damage);
                 let store = DiskStore::open(dir.path()).unwrap();
+                let vote = rota_engine::first_record();
+                let mut model = model.clone();
+                if store.get(&vote.key).is_err() {
+                    // No parity covers what follows the last frame, where a later sync may have been.
+                    assert!(path == segment(image.path(), 2) && offset + damage.len() > end);
+                    append(&store, &mut model, &[vote]);
+                }
                 assert!(contents(&store) == model, "{path:?} at {offset}");
             }
             cases += 1;
@@ -142,7 +150,6 @@ fn after_a_power_cut_a_garbled_tail_loses_the_voting_record_and_a_torn_one_does_
     for (n, (offset, bytes)) in torn.iter().chain(&garbled).enumerate() {
         let image = copy(dir.path());
         fs::write(parity(image.path(), 2), &stale).unwrap();
-        fs::write(image.path().join("boot"), "an earlier one").unwrap();
         overwrite(&segment(image.path(), 2), *offset, bytes);
         for open in [DiskStore::open_read_only, DiskStore::open, DiskStore::open] {
             let store = open(image.path()).unwrap();
@@ -188,4 +195,35 @@ fn a_busy_writer_never_looks_damaged_to_a_reader_beside_it() {
             store.prune(&|key| key != b"vote").unwrap();
         }
     });
+}
+
+#[test]
+fn a_parity_file_with_a_page_that_cannot_be_read_is_rebuilt_by_a_start_and_by_the_scrub() {
+    let (dir, store, mut model) = running();
+    let image = copy(dir.path());
+    faults::fail_for_good(&parity(image.path(), 2), SECTOR_BYTES);
+    drop(DiskStore::open(image.path()).unwrap());
+    overwrite(&segment(image.path(), 2), 0, &[7; SECTOR_BYTES]);
+    assert!(contents(&DiskStore::open(image.path()).unwrap()) == model);
+
+    for number in [1, 2] {
+        faults::fail_for_good(&parity(dir.path(), number), SECTOR_BYTES);
+        store.scrub().unwrap();
+        append(&store, &mut model, &[record("vote", [number as u8])]);
+        store.sync().unwrap();
+        overwrite(&segment(dir.path(), number), 0, &[7; SECTOR_BYTES]);
+        assert!(contents(&DiskStore::open_beside_writer(dir.path()).unwrap()) == model);
+        store.scrub().unwrap();
+    }
+}
+
+#[test]
+fn healing_the_sector_that_is_being_written_harms_nothing_after_its_last_sync() {
+    let (dir, store, mut model) = running();
+    let end = store.records.write(|writer| Ok(writer.end as usize)).unwrap();
+    append(&store, &mut model, &[record("unsynced", "value")]);
+    faults::fail_for_good(&segment(dir.path(), 2), end);
+    store.scrub().unwrap();
+    faults::mend();
+    assert!(contents(&DiskStore::open(copy(dir.path()).path()).unwrap()) == model);
 }
