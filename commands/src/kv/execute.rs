@@ -1,12 +1,14 @@
 //! What the operations of one block do.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use rota_engine::{Context, Digest, Height, Timestamp};
 
 use super::approval::Approval;
 use super::codec::encode;
 use super::error::KvError;
-use super::operation::{EtagLists, Operation, REQUEST_ID_LIFETIME, Write};
+use super::operation::{EtagLists, Operation, Write};
 use super::record::{Entry, Request};
 use super::records::Records;
 use super::reply::{self, Outcome};
@@ -31,17 +33,21 @@ impl<'a> Execution<'a> {
         Self { records, height, now, read_bytes: 0, new_ids: 0 }
     }
 
-    /// Runs `operation`, and replies if it is `local`. The state never depends on that.
+    /// Runs `operation`, and replies if it is `local`. The state never depends on that. Its request id
+    /// is kept for `lifetime`.
     pub fn run(
         &mut self,
         operation: Operation,
         lists: &EtagLists,
+        lifetime: Duration,
         local: bool,
     ) -> Result<Option<Bytes>, KvError> {
         let (height, outcome) = match operation {
             Operation::Get(key) => return local.then(|| self.get(&key)).transpose(),
-            Operation::Put(write, value) => self.write_once(&write, lists, Some(value))?,
-            Operation::Delete(write) => self.write_once(&write, lists, None)?,
+            Operation::Put(write, value) => {
+                self.write_once(&write, lists, lifetime, Some(value))?
+            }
+            Operation::Delete(write) => self.write_once(&write, lists, lifetime, None)?,
         };
         Ok(local.then(|| reply::encode(height, outcome, &[])))
     }
@@ -81,6 +87,7 @@ impl<'a> Execution<'a> {
         &mut self,
         write: &Write,
         lists: &EtagLists,
+        lifetime: Duration,
         value: Option<&[u8]>,
     ) -> Result<(Height, Outcome), KvError> {
         let value = value.map(|value| (value, Entry::of(value)));
@@ -97,8 +104,7 @@ impl<'a> Execution<'a> {
             Some(_) => Ok((self.height, Outcome::RequestIdReused)),
             None => {
                 let (height, outcome) = (self.height, self.write(write, lists, value)?);
-                let lifetime = REQUEST_ID_LIFETIME.as_millis() as u64;
-                let expires = Timestamp(self.now.0.saturating_add(lifetime));
+                let expires = Timestamp(self.now.0.saturating_add(lifetime.as_millis() as u64));
                 self.records.remember(id, Request { fingerprint, height, outcome, expires })?;
                 self.new_ids += 1;
                 Ok((height, outcome))

@@ -33,7 +33,7 @@ pub(super) fn open(dir: &Directory) -> Result<(State, Damage), KvError> {
 }
 
 /// Checks every byte of the store in `dir`, and its records against its root. Gives its height, if
-/// there is a store. It changes nothing, and works beside a running node.
+/// there is a store. It changes nothing, and works beside a running node unless [`changes_in_place`].
 pub(crate) fn verify(dir: &Path) -> Result<Option<Height>, KvError> {
     let Some(format) = directory::format(dir)? else { return Ok(None) };
     let (path, damage) = (format.state(dir), Damage::default());
@@ -51,6 +51,11 @@ pub(crate) fn verify(dir: &Path) -> Result<Option<Height>, KvError> {
             Ok(Some(state.height))
         }
     })
+}
+
+/// Whether the store in `dir` has format 1, whose file cannot be read while its node runs.
+pub(crate) fn changes_in_place(dir: &Path) -> Result<bool, KvError> {
+    Ok(directory::format(dir)? == Some(Format::Redb))
 }
 
 /// The height and the root from which [`open`] would start. It changes nothing.

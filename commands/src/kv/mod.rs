@@ -31,7 +31,7 @@ pub use counters::Counters;
 pub(crate) use disk::directory::{Directory, end_rebuild, is_rebuilding};
 pub(crate) use disk::table::SCRUB_STEP_BYTES;
 pub use error::KvError;
-pub(crate) use files::{last_checkpoint, verify};
+pub(crate) use files::{changes_in_place, last_checkpoint, verify};
 pub use operation::{
     Condition, InvalidOperation, MAX_KEY_BYTES, MAX_REQUEST_ID_BYTES, Operation,
     REQUEST_ID_LIFETIME, Write,

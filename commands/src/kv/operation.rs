@@ -11,14 +11,22 @@ pub const MAX_KEY_BYTES: usize = 1024;
 /// The longest request id. The shortest is one byte.
 pub const MAX_REQUEST_ID_BYTES: usize = 128;
 
-/// How long a request id is remembered at least, by the blocks' timestamps, which no faulty
-/// minority can hold back (P9). No number of other requests shortens it.
+/// How long a request id is remembered at least. No number of other requests shortens it, and no
+/// faulty minority can (P9).
 pub const REQUEST_ID_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Ids expire by the blocks' timestamps. One block's may be behind real time and a later one's ahead,
+/// together by twice `max_clock_drift` and two view timeouts: 40 s by default. Nodes may differ in
+/// those settings, so the state cannot follow them.
+pub(super) const CLOCK_MARGIN: Duration = Duration::from_secs(300);
 
 const KIND: u8 = 1;
 const VERSION: u8 = 1;
-/// This, then [`EtagLists`] in borsh, and then a write of [`VERSION`].
+/// This, then [`EtagLists`] in borsh, and then a write of one of the other versions.
 const VERSION_WITH_LISTS: u8 = 2;
+/// Like [`VERSION`], for a write whose request id is kept for [`CLOCK_MARGIN`] longer. An expiry is
+/// part of the state root, so the writes that a chain holds already must keep theirs.
+const VERSION_WITH_MARGIN: u8 = 3;
 
 /// The most hashes in each of [`EtagLists`].
 pub(crate) const MAX_ETAGS: usize = 64;
@@ -101,15 +109,32 @@ impl EtagLists {
             .map_err(|_| InvalidOperation::Value)
     }
 
-    /// The operation in `transaction` with any lists, if it holds a valid one.
-    pub(super) fn decode(transaction: Transaction<'_>) -> Option<(Self, Operation<'_>)> {
+    /// The operation in `transaction` with any lists, and how long to keep its request id, if it holds
+    /// a valid one.
+    pub(super) fn decode(transaction: Transaction<'_>) -> Option<(Self, Operation<'_>, Duration)> {
         let Some(mut bytes) = transaction.bytes.strip_prefix(&[VERSION_WITH_LISTS]) else {
-            return Some((Self::default(), Operation::decode(transaction)?));
+            return Some((
+                Self::default(),
+                Operation::decode(transaction)?,
+                lifetime(transaction.bytes),
+            ));
         };
         let lists = Self::deserialize(&mut bytes).ok()?;
         let operation = Operation::decode(Transaction { bytes, ..transaction })?;
         let fit = lists.any_of.iter().chain([&lists.none_of]).all(|list| list.len() <= MAX_ETAGS);
-        (fit && !matches!(operation, Operation::Get(_))).then_some((lists, operation))
+        (fit && !matches!(operation, Operation::Get(_))).then_some((
+            lists,
+            operation,
+            lifetime(bytes),
+        ))
+    }
+}
+
+/// By the blocks' timestamps, for the request id of an encoded operation.
+fn lifetime(operation: &[u8]) -> Duration {
+    match operation {
+        [VERSION_WITH_MARGIN, ..] => REQUEST_ID_LIFETIME + CLOCK_MARGIN,
+        _ => REQUEST_ID_LIFETIME,
     }
 }
 
@@ -127,7 +152,7 @@ pub enum InvalidOperation {
     Value,
 }
 
-/// A transaction is [`VERSION`], this in borsh, and then a put's value, which is read in place.
+/// A transaction is a version, this in borsh, and then a put's value, which is read in place.
 #[derive(BorshSerialize, BorshDeserialize)]
 enum Head {
     Get(Vec<u8>),
@@ -145,18 +170,21 @@ impl<'a> Operation<'a> {
     }
 
     fn append_to(self, bytes: &mut Vec<u8>) {
+        let version = if self.request_id().is_some() { VERSION_WITH_MARGIN } else { VERSION };
         let (head, value) = match self {
             Self::Get(key) => (Head::Get(key), &[][..]),
             Self::Put(write, value) => (Head::Put(write), value),
             Self::Delete(write) => (Head::Delete(write), &[][..]),
         };
-        (VERSION, head).serialize(bytes).expect("the lengths were checked");
+        (version, head).serialize(bytes).expect("the lengths were checked");
         bytes.extend_from_slice(value);
     }
 
     /// The operation in `transaction`, if it holds a valid one.
     pub fn decode(transaction: Transaction<'a>) -> Option<Self> {
-        let (KIND, [VERSION, rest @ ..]) = (transaction.kind, transaction.bytes) else {
+        let (KIND, [version @ (VERSION | VERSION_WITH_MARGIN), rest @ ..]) =
+            (transaction.kind, transaction.bytes)
+        else {
             return None;
         };
         let mut rest = rest;
@@ -166,7 +194,15 @@ impl<'a> Operation<'a> {
             Head::Get(key) => Self::Get(key),
             Head::Delete(write) => Self::Delete(write),
         };
-        operation.check().is_ok().then_some(operation)
+        let has_its_version = *version == VERSION || operation.request_id().is_some();
+        (has_its_version && operation.check().is_ok()).then_some(operation)
+    }
+
+    fn request_id(&self) -> Option<&[u8]> {
+        match self {
+            Self::Get(_) => None,
+            Self::Put(write, _) | Self::Delete(write) => write.request_id.as_deref(),
+        }
     }
 
     pub(crate) fn check_key(key: &[u8]) -> Result<(), InvalidOperation> {
@@ -175,12 +211,10 @@ impl<'a> Operation<'a> {
     }
 
     fn check(&self) -> Result<(), InvalidOperation> {
-        let (key, request_id) = match self {
-            Self::Get(key) => (key, &None),
-            Self::Put(write, _) | Self::Delete(write) => (&write.key, &write.request_id),
-        };
+        let (Self::Get(key) | Self::Put(Write { key, .. }, _) | Self::Delete(Write { key, .. })) =
+            self;
         Self::check_key(key)?;
-        match request_id {
+        match self.request_id() {
             Some(id) if !(1..=MAX_REQUEST_ID_BYTES).contains(&id.len()) => {
                 Err(InvalidOperation::RequestId(id.len()))
             }

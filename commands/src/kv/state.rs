@@ -140,8 +140,8 @@ impl State {
                 let reply = if transaction.kind == 0 {
                     counters.opaque += 1;
                     continue;
-                } else if let Some((lists, operation)) = EtagLists::decode(transaction) {
-                    execution.run(operation, &lists, local)?
+                } else if let Some((lists, operation, lifetime)) = EtagLists::decode(transaction) {
+                    execution.run(operation, &lists, lifetime, local)?
                 } else if let Some(approval) = Approval::decode(transaction) {
                     execution.approve(approval, context, local)?
                 } else {

@@ -111,3 +111,50 @@ fn a_lone_node_keeps_its_writes_and_rebuilds_a_damaged_index_unaided() {
         assert!(node.events(event).is_empty(), "the new index is not sound: {event}");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_key_value_store_keeps_its_checkpoints_through_cuts_in_the_midst_of_its_writes() {
+    let isolated = isolate();
+    let mut cluster = ROTA.cluster(1);
+    let node = &mut cluster[0];
+    let disk = Disk::under(&isolated, node, 512);
+    let state = node.shard().data.join("kv/state");
+    // The first and the last checkpoint in each run, or in each that is still being written.
+    let spans = |extension: &str| -> Vec<(u64, u64)> {
+        let names = fs::read_dir(&state).unwrap().map(|entry| entry.unwrap().file_name());
+        let span = |name: &str| {
+            let (first, last) = name.strip_suffix(extension)?.split_once('-')?;
+            first.parse().ok().zip(last.parse().ok())
+        };
+        names.filter_map(|name| span(name.to_str()?)).collect()
+    };
+    let newest = || spans(".run").into_iter().map(|(_, last)| last).max();
+    let has_merged = || spans(".run").iter().any(|(first, last)| first < last);
+    let value = |round: usize| vec![round as u8 + 1; 900_000];
+    let (client, mut rounds) = (node.client(), 0);
+    node.start();
+    let load = Load::start(vec![client.clone(); 2]);
+    for cut in 0..4 {
+        let before = newest();
+        // Just after a checkpoint, which is when a merge begins, and at last after a merge.
+        while newest() == before || (cut == 3 && !has_merged()) {
+            client.put(&format!("large/{}", rounds % 24), &value(rounds));
+            rounds += 1;
+        }
+        let saved = newest();
+        // No block is applied until that checkpoint is done.
+        client.put("cut", &[cut]);
+        node.freeze();
+        disk.cut_power(node);
+        assert!(newest() >= saved, "a checkpoint is gone");
+        node.rota(&["inspect", "verify"]);
+        node.start();
+        assert_eq!(client.get("cut"), Some(vec![cut]));
+    }
+    for round in rounds - 24..rounds {
+        assert!(client.get(&format!("large/{}", round % 24)) == Some(value(round)), "{round}");
+    }
+    load.finish().assert_kept_by(&client);
+    assert!(node.events_ever("state_damaged").is_empty());
+}

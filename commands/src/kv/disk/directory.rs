@@ -11,6 +11,8 @@ use crate::kv::error::{KvError, at};
 const FORMAT: &str = "format";
 /// A damaged state, which is kept until another has been built.
 const DAMAGED: &str = "state.damaged";
+/// The extension of a file that is being written.
+pub const DRAFT: &str = "new";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -108,6 +110,8 @@ impl Directory {
             let (path, number) = (self.path.join(FORMAT), Format::Runs as u32);
             create(&path, |mut file| writeln!(file, "{number}").map_err(at(&path)))?;
         }
+        // The last process may have died between naming that file and syncing that.
+        self.lock.sync_all().map_err(at(&self.path))?;
         self.remove_state(Format::Redb)
     }
 
@@ -176,7 +180,7 @@ pub fn link_state(dir: &Path, copy: &Path) -> Result<(), KvError> {
 
 /// Has `fill` write a file, which then takes the name `path`.
 pub fn create(path: &Path, fill: impl FnOnce(&File) -> Result<(), KvError>) -> Result<(), KvError> {
-    let draft = path.with_extension("new");
+    let draft = path.with_extension(DRAFT);
     let file = File::create(&draft).map_err(at(&draft))?;
     // It may be large, and the disk full.
     fill(&file)
@@ -198,5 +202,9 @@ fn remove(path: &Path) -> Result<(), KvError> {
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(path.parent().unwrap_or(path))?.sync_all()
+    sync(path.parent().unwrap_or(path))
+}
+
+pub fn sync(dir: &Path) -> io::Result<()> {
+    File::open(dir)?.sync_all()
 }

@@ -66,3 +66,30 @@ fn changes_that_fill_memory_lead_to_a_checkpoint() {
     }
     assert_eq!(last_checkpoint(store.1.path()).unwrap().0, Height(8));
 }
+
+#[test]
+fn what_is_not_the_stores_own_is_left_alone() {
+    let Temporary(mut store, dir) = store();
+    apply(&mut store, 0, &[put("k", b"v")]);
+    store.flush().unwrap();
+    drop(store);
+    fs::create_dir(dir.path().join("state/lost+found")).unwrap();
+    for name in ["state/notes.txt", "state/00-09.run"] {
+        fs::write(dir.path().join(name), "text").unwrap();
+    }
+    let before = contents(dir.path());
+    assert_eq!(KvStore::open(dir.path()).unwrap().last_applied().0, Height(1));
+    assert_eq!(contents(dir.path()), before);
+}
+
+#[test]
+fn checkpoints_and_merges_never_look_like_damage_from_beside_the_store() {
+    let Temporary(mut store, dir) = store();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| while verify(dir.path()).unwrap() < Some(Height(150)) {});
+        for key in (0..).take_while(|_| !reader.is_finished()) {
+            apply(&mut store, 0, &[put(&(key % 20).to_string(), &[key as u8; 3000])]);
+            store.flush().unwrap();
+        }
+    });
+}

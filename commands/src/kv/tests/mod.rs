@@ -71,6 +71,12 @@ fn raw(operation: Operation) -> Raw {
     (transaction.kind, transaction.bytes.to_vec())
 }
 
+/// The same write as release 0.1.0 encodes it.
+fn in_format_1((kind, mut bytes): Raw) -> Raw {
+    bytes[0] = 1;
+    (kind, bytes)
+}
+
 fn write(key: &str, id: Option<&str>) -> Write {
     Write { key: key.into(), condition: Condition::Always, request_id: id.map(Into::into) }
 }
@@ -131,4 +137,5 @@ fn apply(store: &mut KvStore, now: u64, block: &[Raw]) -> Vec<Reply> {
     apply_as(store, true, now, block).into_iter().flatten().collect()
 }
 
-const LIFETIME: u64 = REQUEST_ID_LIFETIME.as_millis() as u64;
+const LIFETIME: u64 =
+    REQUEST_ID_LIFETIME.saturating_add(operation::CLOCK_MARGIN).as_millis() as u64;

@@ -11,7 +11,9 @@ fn put_once(id: &str) -> Raw {
 #[test]
 fn the_encoding_and_the_root_never_change() {
     let swap = Write { condition: Condition::Matches(Digest([9; 32])), ..write("k", Some("id")) };
-    let block = [put("k", b"v"), raw(Operation::Delete(swap)), get("k"), (0, vec![]), (2, vec![])];
+    let swap = raw(Operation::Delete(swap));
+    assert_eq!(swap.1[0], 3);
+    let block = [put("k", b"v"), in_format_1(swap), get("k"), (0, vec![]), (2, vec![])];
     assert_eq!(block[0], (1, b"\x01\x01\x01\0\0\0k\0\0v".to_vec()));
     assert_eq!(
         block[1].1,
@@ -85,4 +87,24 @@ fn keys_in_one_bucket_cannot_trade_values() {
     apply(&mut one, 0, &[put(&first, b"x"), put(&second, b"y")]);
     apply(&mut other, 0, &[put(&first, b"y"), put(&second, b"x")]);
     assert_ne!(root(&one), root(&other));
+}
+
+#[test]
+fn an_id_outlasts_an_hour_by_all_that_clocks_may_differ_unless_it_is_of_format_1() {
+    let timing = rota_engine::Timing::default();
+    let slack = 2 * (timing.max_clock_drift + timing.max_view_timeout).as_millis() as u64;
+    let lists = EtagLists { any_of: None, none_of: vec![Digest([9; 32])] };
+    let listed = lists.encode(Operation::Put(write("k", Some("id")), b"v")).unwrap();
+    let listed = (1, listed.iter().next().unwrap().bytes.to_vec());
+    for (first, retry, now, height) in [
+        (put_once("id"), put_once("id"), 3_600_000 + slack, 1),
+        (listed.clone(), listed, 3_600_000 + slack, 1),
+        (in_format_1(put_once("id")), put_once("id"), 3_599_999, 1),
+        (in_format_1(put_once("id")), put_once("id"), 3_600_000, 3),
+    ] {
+        let mut store = store();
+        apply(&mut store, 0, &[first]);
+        apply(&mut store, now, &[]);
+        assert_eq!(apply(&mut store, now, &[retry])[0].height, Height(height));
+    }
 }

@@ -19,7 +19,7 @@ pub fn filled() -> Temporary {
     apply(
         &mut store,
         7,
-        &[put("a", b"1"), put("empty", b""), once("id"), (0, vec![]), (9, vec![])],
+        &[put("a", b"1"), put("empty", b""), in_format_1(once("id")), (0, vec![]), (9, vec![])],
     );
     store
 }

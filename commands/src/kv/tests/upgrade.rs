@@ -94,6 +94,7 @@ fn an_old_store_opens_whole_whether_it_was_closed_or_not() {
             fs::write(dir.path().join("state.redb"), unclosed).unwrap();
         }
         let before = files::contents(dir.path());
+        assert!(changes_in_place(dir.path()).unwrap());
         assert_eq!(verify(dir.path()).unwrap(), Some(Height(1)));
         assert!(export(&mut KvStore::open_copy(dir.path(), scratch.path()).unwrap()) == snapshot);
         assert_eq!(files::contents(dir.path()), before);

@@ -1,9 +1,20 @@
 //! Which runs to merge. Sizes are in bytes, the oldest run first.
 
+use crate::system::Disk;
+
 /// Room for two summaries, below which no waste is worth a merge.
 const SLACK_BYTES: u64 = 5 << 20;
 /// From this many runs on, two are merged whatever their sizes.
 const MANY_RUNS: usize = 10;
+/// Merges leave this much of the disk to the journal, or a fiftieth of it if that is less.
+const RESERVE_BYTES: u64 = 256 << 20;
+
+/// How much of `disk` a merge may take. Many `runs` may borrow from the reserve, since otherwise each
+/// checkpoint would keep more of it for good, and another open file.
+pub fn room(disk: &Disk, runs: usize) -> u64 {
+    let spare = disk.free_bytes.saturating_sub(RESERVE_BYTES.min(disk.size_bytes / 50));
+    if runs >= MANY_RUNS { spare.max(disk.free_bytes / 2) } else { spare }
+}
 
 /// The most that `live_bytes` of rows may take on disk.
 pub fn allowance(live_bytes: u64) -> u64 {
@@ -45,6 +56,20 @@ mod tests {
             assert!(sizes.len() < MANY_RUNS, "{sizes:?}");
         }
         assert!(written < 7 * 4000 * MIB, "{}", written / (4000 * MIB));
+    }
+
+    #[test]
+    fn runs_stay_few_on_a_disk_that_is_down_to_its_reserve() {
+        let (disk, mut sizes) = (Disk { size_bytes: 1 << 40, free_bytes: 200 * MIB }, vec![]);
+        for _ in 0..100 {
+            // The same keys each time.
+            sizes.push(2 * MIB);
+            while let Some(first) = first_to_merge(&sizes, 0, MIB, room(&disk, sizes.len())) {
+                sizes.truncate(first + 1);
+            }
+            assert!(sizes.len() < MANY_RUNS);
+        }
+        assert_eq!(room(&disk, 2), 0);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use super::run::Run;
 use super::span::{self, Span};
 use super::{plan, writer};
 use crate::kv::disk::damage::Damage;
+use crate::kv::disk::directory;
 use crate::kv::error::{KvError, at};
 use crate::system::Disk;
 
@@ -17,8 +18,6 @@ use crate::system::Disk;
 pub const SCRUB_STEP_BYTES: u64 = 256 << 10;
 /// A checkpoint waits for merges rather than make more runs than this. Each is an open file.
 const MOST_RUNS: usize = 14;
-/// Merges leave this much of the disk to the journal, or a fiftieth of it if that is less.
-const RESERVE_BYTES: u64 = 256 << 20;
 
 pub struct Runs {
     dir: PathBuf,
@@ -64,6 +63,8 @@ impl Runs {
     }
 
     pub fn tidy(self: &Arc<Self>, live_bytes: u64) -> Result<(), KvError> {
+        // The last process may have died between naming a run and syncing that.
+        directory::sync(&self.dir).map_err(at(&self.dir))?;
         let in_use = span::in_use(&self.dir)?;
         self.remove(|span| span.is_none_or(|span| !in_use.contains(&span)))?;
         let mut list = self.lock();
@@ -126,8 +127,10 @@ impl Runs {
         rows: impl Iterator<Item = Result<Row<B>, KvError>>,
         summary: &[u8],
     ) -> Result<(), KvError> {
-        writer::write(&self.dir, span, rows, summary)?;
-        let new = Arc::new(Run::open(&self.dir, span, &self.damage)?);
+        let new = writer::write(&self.dir, span, rows, summary)
+            .and_then(|()| Run::open(&self.dir, span, &self.damage).map(Arc::new))
+            // It may have its name by now, and a later merge could overlap it in part.
+            .inspect_err(|_| _ = fs::remove_file(span.path(&self.dir)))?;
         let mut list = self.lock();
         let mut runs = list.runs.to_vec();
         runs.retain(|run| !span.covers(run.span));
@@ -147,9 +150,7 @@ impl Runs {
         let is_taken = |run: &Arc<Run>| list.merging.iter().any(|span| span.covers(run.span));
         let free = list.runs.iter().rposition(is_taken).map_or(0, |taken| taken + 1);
         let sizes: Vec<_> = list.runs.iter().map(|run| run.bytes).collect();
-        let room = Disk::of(&self.dir).map_or(u64::MAX, |disk| {
-            disk.free_bytes.saturating_sub(RESERVE_BYTES.min(disk.size_bytes / 50))
-        });
+        let room = Disk::of(&self.dir).map_or(u64::MAX, |disk| plan::room(&disk, sizes.len()));
         let Some(first) = plan::first_to_merge(&sizes, free, list.live_bytes, room) else { return };
         let (runs, inputs) = (self.clone(), list.runs[first..].to_vec());
         let span = Span { first: inputs[0].span.first, last: inputs[inputs.len() - 1].span.last };
@@ -216,5 +217,25 @@ impl Scrubber {
             before += run.bytes;
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_fails_once_it_has_its_name_does_not_stay() {
+        let dir = tempfile::tempdir().unwrap();
+        let runs = Runs::open(dir.path(), &Damage::default()).unwrap();
+        let span = Span { first: 0, last: 1 };
+        // Another file takes the draft's place, so the run cannot be opened.
+        let swap = std::iter::from_fn(|| {
+            let draft = span.path(dir.path()).with_extension("new");
+            fs::remove_file(&draft).and_then(|()| fs::write(&draft, "")).unwrap();
+            None::<Result<Row, _>>
+        });
+        assert!(runs.write(span, swap, b"summary").is_err());
+        assert_eq!(span::in_use(dir.path()).unwrap(), []);
     }
 }

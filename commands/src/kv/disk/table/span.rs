@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::kv::disk::directory::DRAFT;
 use crate::kv::error::{KvError, at};
 
 /// The checkpoints whose changes a run holds. It replaces every run within its span.
@@ -32,18 +33,22 @@ impl Span {
     fn of(path: &Path) -> Option<Self> {
         let (first, last) = path.file_name()?.to_str()?.strip_suffix(".run")?.split_once('-')?;
         let span = Self { first: first.parse().ok()?, last: last.parse().ok()? };
-        (span.first <= span.last && span.last < u64::MAX / 2).then_some(span)
+        let is_its_name = path.ends_with(span.path(Path::new("")));
+        (is_its_name && span.first <= span.last && span.last < u64::MAX / 2).then_some(span)
     }
 }
 
-/// Every file in `dir`, with its span if it is a run.
+/// Every run in `dir` with its span, and every draft. Anything else there is not the table's.
 pub fn files(dir: &Path) -> Result<Vec<(PathBuf, Option<Span>)>, KvError> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.map_err(at(dir))?,
     };
-    let describe = |entry: fs::DirEntry| (entry.path(), Span::of(&entry.path()));
-    entries.map(|entry| entry.map(describe).map_err(at(dir))).collect()
+    let describe = |entry: fs::DirEntry| {
+        let (path, span) = (entry.path(), Span::of(&entry.path()));
+        (span.is_some() || path.extension() == Some(DRAFT.as_ref())).then_some((path, span))
+    };
+    entries.filter_map(|entry| entry.map(describe).map_err(at(dir)).transpose()).collect()
 }
 
 /// The runs in `dir` that no other replaces, the oldest first.
