@@ -1,15 +1,16 @@
 //! Whether an interrupted write explains a bad frame. A disk writes each atom whole or not at all,
 //! and one that it has not written reads as zeros.
 
-use super::frame::{Codec, HEADER_BYTES, KEY_LEN_AT, MAX_HEAD_BYTES};
+use super::frame::{Codec, HEADER_BYTES, Header, KEY_LEN_AT, MAX_HEAD_BYTES};
 
 /// The least that a disk writes all at once.
 pub const ATOM_BYTES: usize = 512;
 
-/// How many atoms begin in `bytes`, which lie at `offset`, and hold only zeros as far as those go.
-pub fn blank_atoms(bytes: &[u8], offset: u32) -> u32 {
-    let rest = bytes.get(to_next_atom(offset)..).unwrap_or_default();
-    rest.chunks(ATOM_BYTES).filter(|atom| is_blank(atom)).count() as u32
+/// How many atoms have only zeros of `value`, which lies at `offset`.
+pub fn blank_atoms(value: &[u8], offset: u32) -> u32 {
+    let (first, rest) = value.split_at(value.len().min(to_next_atom(offset)));
+    let parts = first.chunks(ATOM_BYTES).chain(rest.chunks(ATOM_BYTES));
+    parts.filter(|part| is_blank(part)).count() as u32
 }
 
 /// `tail` is the segment from a bad head at `offset` on, to the segment's end or an atom past any head.
@@ -34,12 +35,14 @@ pub fn explain_head(tail: &[u8], offset: u32, codec: Codec) -> bool {
     tail.len() < len || (first.len() < len && is_blank(&rest[..rest.len().min(ATOM_BYTES)]))
 }
 
-/// `tail` is the segment from a bad value of `len` bytes at `offset` on, to the segment's end or an atom
-/// past the value's. The value was written with `own` [`blank_atoms`], which show nothing.
-pub fn explain_value(tail: &[u8], offset: u32, len: usize, own: u32) -> bool {
-    let Some(value) = tail.get(..len) else { return true };
-    let whole = &tail[..tail.len().min(len + to_next_atom(offset + len as u32))];
-    blank_atoms(value, offset) > own && blank_atoms(whole, offset) > 0
+/// `tail` is the segment from the intact `head` of a bad value on, to the segment's end or an atom past
+/// the value's. The value was written with `own` [`blank_atoms`], which show nothing.
+pub fn explain_value(tail: &[u8], head: &Header, own: u32) -> bool {
+    let (start, len) = (head.head_len(), head.head_len() + head.value_len as usize);
+    let Some(value) = tail.get(start..len) else { return true };
+    let end = tail.len().min(len + to_next_atom(head.offset + len as u32));
+    let atoms = tail.get(to_next_atom(head.offset)..end).unwrap_or_default();
+    blank_atoms(value, head.offset + start as u32) > own && atoms.chunks(ATOM_BYTES).any(is_blank)
 }
 
 fn to_next_atom(offset: u32) -> usize {

@@ -39,7 +39,8 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
     let mut window = Window { source, start: 0, bytes: Vec::new() };
     let mut scan = Scan { synced, ..Scan::default() };
     let mut records_end = 0;
-    // The blank atoms that the next value was written with, and where a bad value lies.
+    // The blank atoms that the next value was written with, and the head and length of a frame
+    // whose value is bad.
     let (mut blank, mut bad_value) = (0, None);
     loop {
         let offset = u64::from(scan.end);
@@ -52,7 +53,7 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
         let (is_intact, stated) = (codec.value_is_intact(&header, value), value.try_into().ok());
         // A damaged value keeps its place under its key, so it fails only the reads of that key.
         if !is_intact && !was_synced(&mut window, codec, &mut scan)? {
-            bad_value = Some((end - header.value_len, header.value_len as usize));
+            bad_value = Some((header, len as usize));
             break;
         }
         blank =
@@ -74,8 +75,8 @@ pub fn scan(source: impl Read + Seek, codec: Codec, segment: u64, synced: u32) -
     if !scan.sealed {
         search_tail(&mut window, codec, &mut scan)?;
         scan.garbled = !match bad_value {
-            Some((at, len)) => {
-                atoms::explain_value(window.at(at.into(), len + ATOM_BYTES)?, at, len, blank)
+            Some((head, len)) => {
+                atoms::explain_value(window.at(scan.end.into(), len + ATOM_BYTES)?, &head, blank)
             }
             None => {
                 let tail = window.at(scan.end.into(), MAX_HEAD_BYTES + ATOM_BYTES)?;

@@ -58,7 +58,10 @@ fn assert_told_apart(start: usize, last: &[Record], step: usize) {
 #[test]
 fn a_short_record_that_ends_in_zeros_is_told_from_a_torn_one_wherever_it_lies() {
     for before_atom in (1..80).step_by(3).chain([120]) {
-        assert_told_apart(2 * ATOM_BYTES - before_atom, &[vote([[7; 12], [0; 12]].concat())], 1);
+        for key in [vote("").key, vec![9, 0, 0, 0, 0, 0, 0, 0, 0]] {
+            let last = [record(key, [[7; 12], [0; 12]].concat())];
+            assert_told_apart(2 * ATOM_BYTES - before_atom, &last, 1);
+        }
     }
 }
 
