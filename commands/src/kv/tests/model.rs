@@ -191,7 +191,7 @@ proptest! {
             let decoded = Operation::decode(Transaction { kind, bytes: &bytes }).map(raw);
             let block = [(kind, bytes)];
             prop_assert_eq!(apply(&mut subject, 0, &block).len(), decoded.iter().len());
-            prop_assert!(decoded.is_none_or(|again| again == block[0]));
+            prop_assert!(decoded.is_none_or(|again| again == block[0] || in_format_1(again) == block[0]));
         }
     }
 }
