@@ -42,7 +42,7 @@ fn kind(message: &Message) -> String {
 #[test]
 fn a_frame_of_version_1_is_refused() {
     for (frame, lane) in samples().values().flat_map(|frame| Lane::ALL.map(|lane| (frame, lane))) {
-        assert_eq!(Message::from_frame(lane, frame), Err(Offence::Malformed));
+        assert_eq!(Message::from_frame(lane, &frame.clone().into()), Err(Offence::Malformed));
     }
 }
 

@@ -109,10 +109,19 @@ fn sectors(bytes: &[u8]) -> impl Iterator<Item = usize> + use<> {
     (0..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)).step_by(SECTOR)
 }
 
+/// How much of a segment its parity covers. Garbage behind that costs the voting record.
+fn covered(segment: &Path) -> Option<usize> {
+    segment.extension().filter(|extension| *extension == "journal")?;
+    let parity = fs::read(segment.with_extension("parity")).unwrap();
+    let len = |slot: &[u8]| u32::from_le_bytes(*slot.first_chunk().unwrap()) as usize;
+    Some(parity.chunks(16 + SECTOR).map(len).sum())
+}
+
 /// Fills the sector at `start` with zeros or with other bytes, or changes one byte of it.
 fn damage(file: &Path, start: usize, manner: usize) {
     let mut bytes = fs::read(file).unwrap();
-    let sector = bytes[start..].chunks_mut(SECTOR).next().unwrap();
+    let end = covered(file).unwrap_or(bytes.len()).max(start);
+    let Some(sector) = bytes[start..end].chunks_mut(SECTOR).next() else { return };
     match manner % 3 {
         0 => sector.fill(0),
         1 => sector.iter_mut().zip(1u32..).for_each(|(byte, n)| *byte = (n * n / 7) as u8),

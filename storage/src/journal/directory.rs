@@ -1,7 +1,7 @@
 //! The store's directory: its lock, its creation, and whether all its files are there.
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{BufReader, ErrorKind, Read};
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -102,6 +102,12 @@ pub fn initialise(dir: &Path) -> Result<()> {
     manifest.write(dir)
 }
 
+/// Whether anything but zeros follows a segment's first mark.
+fn has_records(segment: &Path) -> std::io::Result<bool> {
+    let mut rest = BufReader::new(File::open(segment)?).bytes().skip(HEADER_BYTES);
+    Ok(rest.find(|byte| !matches!(byte, Ok(0))).transpose()?.is_some())
+}
+
 /// Reads the manifest and sees that the directory agrees with it. Changes nothing.
 pub fn check(dir: &Path) -> Result<Manifest> {
     let manifest = Manifest::read(dir)?;
@@ -110,8 +116,7 @@ pub fn check(dir: &Path) -> Result<Manifest> {
     let last = manifest.map_or(0, |manifest| manifest.last);
     for &segment in present.iter().filter(|&&segment| segment > last) {
         let path = segment_path(dir, segment);
-        if segment - 1 > last || fs::metadata(&path).on("read", &path)?.len() > HEADER_BYTES as u64
-        {
+        if segment - 1 > last || has_records(&path).on("read", &path)? {
             let file = dir.join(manifest::NAME);
             return Err(match manifest {
                 Some(_) => StorageError::Damaged { file, offset: 0 },

@@ -1,5 +1,6 @@
 //! The journal, which alone is the truth: numbered segments of checksummed frames.
 
+mod appender;
 pub mod atoms;
 pub mod directory;
 pub mod files;

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, ErrorKind, IoSlice, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rota_engine::Record;
 
+use super::appender::Appender;
 use super::atoms::blank_atoms;
 use super::files::{random, sync_dir};
 use super::frame::{Codec, HEADER_BYTES, Kind};
@@ -20,24 +20,19 @@ use crate::error::{Context, Result};
 
 /// A sync that grows the file also commits the filesystem's own journal. Small syncs avoid that by
 /// overwriting zeros, which are laid down this many at a time.
-const RUNWAY_BYTES: u32 = 256 << 10;
+const RUNWAY_BYTES: usize = 256 << 10;
 /// Zeros are laid only while the average sync is smaller than this. For larger ones, writing each
 /// byte twice costs more than it saves.
 const SMALL_SYNC_BYTES: u32 = 16 << 10;
-/// How much of the end of the journal stays in the page cache, for readers who are a little behind.
-const CACHED_BYTES: u32 = 2 << 20;
-/// How far ahead of a write the file's blocks are allocated.
-const ALLOCATED_BYTES: u32 = 1 << 20;
-const PAGE_BYTES: u32 = 4 << 10;
 /// A mark that counts blank atoms.
 const COUNT_BYTES: usize = HEADER_BYTES + size_of::<u32>();
 
 /// The segment being written.
 pub struct Segment {
     pub number: u64,
-    /// Where the frames end, and the position of `file`.
+    /// Where the frames end.
     pub end: u32,
-    file: File,
+    file: Appender,
     path: PathBuf,
     codec: Codec,
     parity: ParityWriter,
@@ -45,12 +40,8 @@ pub struct Segment {
     /// Whether a record was written since the last mark.
     unmarked: bool,
     /// Where the zeros after `end` stop, if there are any.
-    runway_end: u32,
-    /// Where the blocks that are allocated stop.
-    allocated: u32,
+    runway_end: u64,
     average_sync: u32,
-    /// Where the part that is in the page cache begins.
-    cached_from: u32,
 }
 
 impl Segment {
@@ -58,7 +49,8 @@ impl Segment {
     pub fn create(journal: &Journal, number: u64) -> Result<Self> {
         let path = journal.path(number);
         let file = File::create(&path).on("create", &path)?;
-        let mut segment = Self::new(journal, number, file, 0)?;
+        let parity = ParityWriter::open(journal.parity(number), journal.codec(number), 0)?;
+        let mut segment = Self::new(journal, number, Appender::new(file, 0, &[]), parity);
         segment.write_own(Kind::Mark, &[])?;
         segment.sync_data()?;
         sync_dir(&journal.dir)?;
@@ -81,17 +73,19 @@ impl Segment {
         }
         // The parity goes on from the last group that has any.
         let first = (groups.synced().min(scan.end) as usize).saturating_sub(1) / GROUP_BYTES;
-        let mut segment = Self::new(journal, number, file, first)?;
+        let mut parity = ParityWriter::open(journal.parity(number), journal.codec(number), first)?;
+        let mut bytes = Vec::new();
         for start in (first * GROUP_BYTES..end).step_by(GROUP_BYTES) {
-            let group = groups.known_group(start / GROUP_BYTES, end)?.bytes;
-            let bytes = &group[..group.len().min(end - start)];
+            bytes = groups.known_group(start / GROUP_BYTES, end)?.bytes;
+            bytes.truncate(end - start);
             // After a failed sync, Linux goes on showing pages that it never wrote and will not try
             // again. Writing them anew is the only way to know that the sync below covers them.
             let unsynced = bytes.get(synced.saturating_sub(start)..).unwrap_or_default();
-            segment.file.write_all_at(unsynced, synced.max(start) as u64).on("write", &path)?;
-            segment.parity.add(bytes);
+            file.write_all_at(unsynced, synced.max(start) as u64).on("write", &path)?;
+            parity.add(&bytes);
         }
-        segment.file.seek(SeekFrom::Start(scan.end.into())).on("seek in", &path)?;
+        let file = Appender::new(file, scan.end.into(), &bytes);
+        let mut segment = Self::new(journal, number, file, parity);
         (segment.end, segment.unmarked) = (scan.end, scan.unconfirmed);
         if scan.garbled {
             // Before the tail goes, so that a crash leaves the one or the other.
@@ -115,26 +109,22 @@ impl Segment {
         Ok(())
     }
 
-    /// Its parity is kept from the start of `group` on.
-    fn new(journal: &Journal, number: u64, file: File, group: usize) -> Result<Self> {
-        let codec = journal.codec(number);
-        Ok(Self {
+    fn new(journal: &Journal, number: u64, file: Appender, parity: ParityWriter) -> Self {
+        Self {
             number,
             end: 0,
             file,
             path: journal.path(number),
-            codec,
-            parity: ParityWriter::open(journal.parity(number), codec, group)?,
+            codec: journal.codec(number),
+            parity,
             synced: 0,
             unmarked: false,
             runway_end: 0,
-            allocated: 0,
             average_sync: 0,
-            cached_from: 0,
-        })
+        }
     }
 
-    /// Writes `records` with one system call, and returns where they went.
+    /// Writes `records`, and returns where they went.
     pub fn append(&mut self, kind: Kind, records: &[Record]) -> Result<Vec<Location>> {
         let mut parts = Vec::with_capacity(2 * records.len());
         let mut locations = Vec::with_capacity(records.len());
@@ -158,7 +148,7 @@ impl Segment {
             locations.push(Location { segment: self.number, offset, len });
             offset += len;
         }
-        self.write(parts.iter().map(|part| &part[..]))?;
+        self.write(&parts.iter().map(|part| &part[..]).collect::<Vec<_>>())?;
         self.unmarked = true;
         Ok(locations)
     }
@@ -169,61 +159,10 @@ impl Segment {
         }
         self.average_sync =
             self.average_sync - self.average_sync / 16 + (self.end - self.synced) / 16;
-        if self.end >= self.runway_end && self.average_sync < SMALL_SYNC_BYTES {
-            self.lay_runway()?;
+        if u64::from(self.end) >= self.runway_end && self.average_sync < SMALL_SYNC_BYTES {
+            self.runway_end = self.file.zero_ahead(RUNWAY_BYTES).on("write", &self.path)?;
         }
-        self.sync_data()?;
-        if self.synced - self.cached_from >= 2 * CACHED_BYTES {
-            self.uncache(self.synced - CACHED_BYTES);
-        }
-        Ok(())
-    }
-
-    /// Page by page: one large write would get one large page of cache, and every small sync
-    /// would then dirty all of it.
-    fn lay_runway(&mut self) -> Result<()> {
-        self.runway_end = (self.end + RUNWAY_BYTES).next_multiple_of(PAGE_BYTES);
-        self.allocate(self.runway_end);
-        let mut offset = self.end;
-        while offset < self.runway_end {
-            let zeros = &[0; PAGE_BYTES as usize][(offset % PAGE_BYTES) as usize..];
-            self.file.write_all_at(zeros, offset.into()).on("write", &self.path)?;
-            offset += zeros.len() as u32;
-        }
-        Ok(())
-    }
-
-    /// Some filesystems can grow a file before they write its new blocks, and after a power cut show
-    /// what those held before, which reads as damage. Blocks that are allocated first read as zeros.
-    fn allocate(&mut self, end: u32) {
-        if end > self.allocated {
-            self.allocated = end + ALLOCATED_BYTES;
-            // Not every filesystem can, and if the disk is full the write says so.
-            #[cfg(target_os = "linux")]
-            rustix::fs::fallocate(
-                &self.file,
-                rustix::fs::FallocateFlags::KEEP_SIZE,
-                self.end.into(),
-                (self.allocated - self.end).into(),
-            )
-            .ok();
-        }
-    }
-
-    /// The journal is seldom read. Left in the cache it would push out the application's pages, and
-    /// each append would need cold memory, which under load costs more than all else together.
-    fn uncache(&mut self, end: u32) {
-        // From the start each time, since a large page that straddles `end` is not dropped. It is
-        // only advice, so a failure is of no concern.
-        #[cfg(target_os = "linux")]
-        rustix::fs::fadvise(
-            &self.file,
-            0,
-            std::num::NonZero::new(end.into()),
-            rustix::fs::Advice::DontNeed,
-        )
-        .ok();
-        self.cached_from = end;
+        self.sync_data()
     }
 
     /// Leaves the segment and its parity synced.
@@ -234,10 +173,20 @@ impl Segment {
 
     /// Leaves the segment synced and with nothing after its frames.
     fn finish(&mut self) -> Result<()> {
-        self.file.set_len(self.end.into()).on("truncate", &self.path)?;
-        (self.runway_end, self.allocated) = (0, 0);
-        self.sync_data()?;
-        self.mark()
+        self.truncate()?;
+        // No frame vouches yet for the records of the last sync, so damage to them would pass for a
+        // torn tail. This writes one that does.
+        if std::mem::take(&mut self.unmarked) {
+            self.write_own(Kind::Mark, &[])?;
+            self.truncate()?;
+        }
+        Ok(())
+    }
+
+    fn truncate(&mut self) -> Result<()> {
+        self.runway_end = 0;
+        self.file.truncate().on("truncate", &self.path)?;
+        self.sync_data()
     }
 
     /// Ends the segment for good.
@@ -245,19 +194,7 @@ impl Segment {
         let id = random(&self.path)?;
         self.write_own(Kind::Seal, &id)?;
         self.unmarked = false;
-        self.finish()?;
-        self.uncache(self.end);
-        Ok(id)
-    }
-
-    /// No frame vouches yet for the records of the last sync, so damage to them would pass for a
-    /// torn tail. This writes one that does.
-    fn mark(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.unmarked) {
-            self.write_own(Kind::Mark, &[])?;
-            self.sync_data()?;
-        }
-        Ok(())
+        self.finish().map(|()| id)
     }
 
     fn sync_data(&mut self) -> Result<()> {
@@ -266,31 +203,21 @@ impl Segment {
     }
 
     fn sync_frames(&mut self) -> Result<()> {
-        self.file.sync_data().on("sync", &self.path)?;
+        self.file.sync().on("sync", &self.path)?;
         self.synced = self.end;
         Ok(())
     }
 
     fn write_own(&mut self, kind: Kind, value: &[u8]) -> Result<()> {
         let head = self.codec.head(kind, self.end, self.synced, &[], value);
-        self.write([&head, value].into_iter())
+        self.write(&[&head, value])
     }
 
-    fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-        let mut slices: Vec<_> = parts.map(IoSlice::new).collect();
-        slices.iter().for_each(|slice| self.parity.add(slice));
-        self.allocate(self.end + slices.iter().map(|slice| slice.len() as u32).sum::<u32>());
-        let mut rest = &mut slices[..];
-        while !rest.is_empty() {
-            match self.file.write_vectored(rest) {
-                Ok(0) => return Err(io::Error::from(ErrorKind::WriteZero)).on("write", &self.path),
-                Ok(written) => {
-                    self.end += written as u32;
-                    IoSlice::advance_slices(&mut rest, written);
-                }
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error).on("write", &self.path),
-            }
+    fn write(&mut self, parts: &[&[u8]]) -> Result<()> {
+        self.file.append(parts).on("write", &self.path)?;
+        for part in parts {
+            self.parity.add(part);
+            self.end += part.len() as u32;
         }
         Ok(())
     }

@@ -106,7 +106,8 @@ fn a_damaged_value_fails_only_its_own_reads_until_it_is_written_again() {
 fn damage_that_a_read_has_met_in_the_last_segment_fails_no_start() {
     let dir = TempDir::new().unwrap();
     let (store, mut model) = (DiskStore::create(dir.path()).unwrap(), Model::new());
-    append(&store, &mut model, &[record("block", "first"), record("vote", "view 7")]);
+    // Long enough that the next append does not write the first sector again.
+    append(&store, &mut model, &[record("block", "first"), record("vote", noise(0, 4096))]);
     store.sync().unwrap();
     spoil(&segment(dir.path(), 1), |bytes| bytes[HEADER_BYTES] ^= 1);
     assert_damaged(&store, b"block");
@@ -233,7 +234,7 @@ fn zeros_are_laid_ahead_of_small_syncs_but_not_of_large_ones() {
         let dir = TempDir::new().unwrap();
         let store = DiskStore::create(dir.path()).unwrap();
         let record = record("k", vec![1; value_bytes]);
-        let written = (HEADER_BYTES + frame_len(&record)) as u64;
+        let written = (HEADER_BYTES + frame_len(&record)).next_multiple_of(4096) as u64;
         store.append(&[record]).unwrap();
         store.sync().unwrap();
         assert_eq!(fs::metadata(segment(dir.path(), 1)).unwrap().len() > written, zeros);

@@ -165,6 +165,10 @@ impl Store for Unsaved {
         Ok(())
     }
 
+    fn is_damage(&self, error: &(dyn std::error::Error + 'static)) -> bool {
+        self.store.is_damage(error)
+    }
+
     fn prune(&self, _: &dyn Fn(&[u8]) -> bool) -> Result<(), BoxError> {
         Ok(())
     }

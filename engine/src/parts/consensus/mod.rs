@@ -19,9 +19,9 @@ mod proposing;
 mod recovery;
 mod state;
 mod tally;
+mod tempo;
 #[cfg(test)]
 mod tests;
-mod tempo;
 mod timeouts;
 mod vote_collector;
 mod voting;

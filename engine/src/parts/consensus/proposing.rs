@@ -38,7 +38,8 @@ pub(crate) struct Offered {
 impl Consensus {
     /// This validator's turn, if it has yet to propose in it. A quorum is a round trip of `distance` away.
     pub fn turn(&self, distance: impl Fn() -> Option<Duration>, io: &mut Io) -> Option<Turn> {
-        let pays = |_: &Turn| self.tempo.favours_early(self.leader_clocks.median_turn(), distance());
+        let pays =
+            |_: &Turn| self.tempo.favours_early(self.leader_clocks.median_turn(), distance());
         self.ordinary_turn(io).or_else(|| self.early_turn().filter(pays))
     }
 
