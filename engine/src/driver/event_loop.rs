@@ -10,7 +10,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::in_runtime::InRuntime;
-use super::lanes;
+use super::lanes::{self, QUEUED, Queued};
 use super::log::Log;
 use super::parts::{Parts, Signing};
 use super::ticket::{Submission, Waiting};
@@ -28,9 +28,6 @@ use crate::io::{COUNT_INTERVAL, Input, Intake, Now, Output, Ticket};
 use crate::primitives::{Digest, PublicKey, Timestamp};
 use crate::replica::{Identity, Replica};
 
-/// Decoded messages that may wait for the replica: many small ones, few large ones.
-const QUEUED_URGENT: usize = 64;
-const QUEUED_BULK: usize = 8;
 /// How many of a handle's requests are taken before the next step.
 const REQUESTS_PER_STEP: usize = 256;
 /// An honest peer has open requests for blocks, a proof, two chunks and three runs of batches, and
@@ -69,8 +66,8 @@ pub(super) struct EventLoop<N> {
     watched: Watched,
     workers: Workers,
     done: mpsc::UnboundedReceiver<Done>,
-    urgent: mpsc::Receiver<Input>,
-    bulk: mpsc::Receiver<Input>,
+    urgent: mpsc::Receiver<Queued>,
+    bulk: mpsc::Receiver<Queued>,
     submissions: mpsc::UnboundedReceiver<Submission>,
     requests: mpsc::Receiver<Request>,
     events: broadcast::Sender<Event>,
@@ -117,8 +114,8 @@ impl<N: Network> EventLoop<N> {
         let (finished, done) = mpsc::unbounded_channel();
         let workers = Workers::start(archive, executor, network.clone(), &finished)?;
 
-        let (to_urgent, urgent) = mpsc::channel(QUEUED_URGENT);
-        let (to_bulk, bulk) = mpsc::channel(QUEUED_BULK);
+        let (to_urgent, urgent) = mpsc::channel(QUEUED);
+        let (to_bulk, bulk) = mpsc::channel(QUEUED);
         let queue = |lane| if lane == Lane::Consensus { &to_urgent } else { &to_bulk };
         let lanes = Lane::ALL.map(|lane| lanes::read(network.clone(), lane, queue(lane).clone()));
         Ok(Self {
@@ -181,8 +178,8 @@ impl<N: Network> EventLoop<N> {
             tokio::select! {
                 biased;
                 Some(done) = self.done.recv() => self.handle(done?)?,
-                input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?)?,
-                Some(input) = self.bulk.recv() => self.handle(input)?,
+                input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?.0)?,
+                Some((input, _)) = self.bulk.recv() => self.handle(input)?,
                 Some(Ok(input)) = self.probes.join_next() => self.handle(input)?,
                 Some(submission) = self.submissions.recv(), if !self.stopping => self.submit(submission)?,
                 request = self.requests.recv(), if !self.stopping => self.on_request(request.unwrap_or(Request::Stop))?,
@@ -208,12 +205,12 @@ impl<N: Network> EventLoop<N> {
         while let Some(Ok(input)) = self.probes.try_join_next() {
             self.handle(input)?;
         }
-        for _ in 0..QUEUED_URGENT {
-            let Ok(input) = self.urgent.try_recv() else { break };
+        for _ in 0..self.urgent.len() {
+            let Ok((input, _)) = self.urgent.try_recv() else { break };
             self.handle(input)?;
         }
-        for _ in 0..QUEUED_BULK {
-            let Ok(input) = self.bulk.try_recv() else { break };
+        for _ in 0..self.bulk.len() {
+            let Ok((input, _)) = self.bulk.try_recv() else { break };
             self.handle(input)?;
         }
         self.take_submissions(REQUESTS_PER_STEP)?;

@@ -2,11 +2,18 @@
 
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::api::{Incoming, Lane, Network, Offence};
 use crate::io::{Input, Message};
 use crate::primitives::{Epoch, PublicKey};
+
+/// What may wait for the replica from one lane: this many messages, and this many bytes or one frame.
+pub(super) const QUEUED: usize = 64;
+const QUEUED_BYTES: usize = 2 << 20;
+
+/// A message holds its room in the queue until it is taken.
+pub(super) type Queued = (Input, OwnedSemaphorePermit);
 
 pub(super) fn send(network: &impl Network, to: &[PublicKey], epoch: Epoch, message: &Message) {
     let frame = message.to_frame(epoch);
@@ -14,8 +21,12 @@ pub(super) fn send(network: &impl Network, to: &[PublicKey], epoch: Epoch, messa
 }
 
 /// Decodes and hashes one lane's frames, until the network closes or the replica stops.
-pub(super) async fn read(network: Arc<impl Network>, lane: Lane, inputs: mpsc::Sender<Input>) {
+pub(super) async fn read(network: Arc<impl Network>, lane: Lane, inputs: mpsc::Sender<Queued>) {
+    let room = Arc::new(Semaphore::new(QUEUED_BYTES));
     while let Some(incoming) = network.receive(lane).await {
+        let bytes = if let Incoming::Frame(_, frame) = &incoming { frame.len() } else { 0 };
+        let taken = room.clone().acquire_many_owned(bytes.min(QUEUED_BYTES) as u32);
+        let taken = taken.await.expect("it is never closed");
         let input = match incoming {
             Incoming::Connected(peer) => Input::Connected(peer),
             Incoming::Disconnected(peer) => Input::Disconnected(peer),
@@ -25,7 +36,7 @@ pub(super) async fn read(network: Arc<impl Network>, lane: Lane, inputs: mpsc::S
                 Err(offence) => Input::Offence(peer, offence),
             },
         };
-        if inputs.send(input).await.is_err() {
+        if inputs.send((input, taken)).await.is_err() {
             return;
         }
     }

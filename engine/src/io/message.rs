@@ -135,7 +135,9 @@ pub(crate) enum Message {
     /// Another validator's proposal, in answer.
     Relayed(Proposal) = 38,
     /// The sender is able to lead (P12).
-    Alive = 39,
+    Alive {
+        is_resting: bool,
+    } = 39,
     /// The sender is stopping.
     Goodbye = 40,
     /// The sender waits for a block that follows these certificates (P8).

@@ -160,11 +160,11 @@ impl Replica {
             (Message::ChangeReport(report), _) => self.membership.on_change_report(peer, report),
             (Message::Batch(batch), Some(from)) => {
                 self.sync.on_streamed(peer, &batch.reference, &self.io);
-                let new = self.mempool.on_batch(from, batch, |batch| self.sync.wants(batch))?;
-                self.report_batches(new);
+                self.mempool.on_batch(from, batch)?;
             }
             (Message::Mark(id), Some(from)) => {
                 // F1: first, or the author would send again what has just arrived.
+                self.admit_batches();
                 self.reports.send_news(chain(&self.consensus, &self.membership), &mut self.io);
                 self.mempool.on_mark(from, id, self.sync.is_far_behind(), &mut self.io)
             }
@@ -222,6 +222,11 @@ impl Replica {
         let chain = chain(&self.consensus, &self.membership);
         self.sync.on_batches(request, bytes, |batch| self.mempool.holds(batch), chain, &self.io);
         new.map(|new| self.report_batches(new))
+    }
+
+    pub(super) fn admit_batches(&mut self) {
+        let new = self.mempool.admit(|batch| self.sync.wants(batch), &mut self.io);
+        self.report_batches(new);
     }
 
     /// A node that is far behind reports nothing, so that authors stop streaming to it (F1).

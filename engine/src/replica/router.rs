@@ -18,6 +18,7 @@ impl Replica {
     /// at [`next_wake`](Self::next_wake). An error is final.
     pub fn step(&mut self, now: Now) -> Result<Vec<Output>, NodeError> {
         self.io.clock.begin_step(now);
+        self.admit_batches();
         if self.life != Life::Running {
             return Ok(self.leave());
         }
@@ -36,7 +37,7 @@ impl Replica {
         if self.consensus.signer().is_some() {
             self.lead()?;
             self.mempool.seal(
-                || self.reports.heard(),
+                (|| self.reports.heard(), self.consensus.is_asleep()),
                 self.consensus.lend_notary(),
                 self.membership.links(),
                 &mut self.io,
@@ -248,7 +249,9 @@ impl Replica {
         } = self;
         let chain = chain(consensus, membership);
         if reports.has_news() {
-            reports.send_due(consensus.is_idling(), chain, io);
+            let is_idling =
+                if chain.config.is_large() { consensus.is_asleep() } else { consensus.is_idling() };
+            reports.send_due(is_idling, chain, io);
         }
         sync.measure_lag(chain);
         let now = io.clock.now;

@@ -63,7 +63,7 @@ fn message(message: &Message) -> String {
         }
         Message::Poll(_)
         | Message::GetProposal(_)
-        | Message::Alive
+        | Message::Alive { .. }
         | Message::Goodbye
         | Message::Forwarded(_)
         | Message::Handed(_)

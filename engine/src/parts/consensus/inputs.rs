@@ -72,8 +72,8 @@ impl Consensus {
                     this.note_wake(highest.entry());
                     Ok(())
                 }
-                (Message::Alive, Some(from)) => {
-                    this.presence.hear(from, io.now());
+                (Message::Alive { is_resting }, Some(from)) => {
+                    this.presence.on_beat(from, is_resting, io.now());
                     Ok(())
                 }
                 (Message::Goodbye, Some(from)) => {

@@ -74,7 +74,7 @@ impl Consensus {
     /// P12: shows that this validator is able to lead.
     pub fn beat(&mut self, links: &Links, io: &mut Io) {
         if !self.notary.is_signer_down() {
-            self.presence.beat(links, io);
+            self.presence.beat(self.pacemaker.is_asleep(), links, io);
         }
     }
 

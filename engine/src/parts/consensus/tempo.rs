@@ -6,8 +6,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// With ordinary proposals, a turn that only waits lasts two syncs and a round trip.
-const SLACK: u32 = 3;
 const REMEMBERED_VOTES: usize = 32;
 
 #[derive(Default)]
@@ -33,7 +31,8 @@ impl Tempo {
     /// `distance` is the shortest round trip to a quorum. Like the shortest wait, it leaves out queues.
     pub fn favours_early(&self, median_turn: Duration, distance: Option<Duration>) -> bool {
         let least = self.waits.iter().min().zip(distance);
-        least.is_none_or(|(wait, distance)| median_turn <= (*wait + distance) * SLACK)
+        // With ordinary proposals, a turn that only waits lasts two syncs and a round trip.
+        least.is_none_or(|(wait, distance)| median_turn <= (*wait * 2 + distance) * 3 / 2)
     }
 }
 

@@ -28,8 +28,9 @@ pub(super) struct Batcher {
     light_pace: Duration,
     /// In a large committee a packet to everyone is dear, so a batch waits to share one with a vote.
     is_large: bool,
-    /// The view of the last vote that it has seen.
-    voted: View,
+    vote_patience: Duration,
+    /// The view of this validator's last vote, and its time.
+    voted: (View, Duration),
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
     last_sealed: Duration,
@@ -40,19 +41,23 @@ impl Batcher {
         let (EpochConfig { committee, timing, .. }, is_large) = (config, config.is_large());
         let pace = timing.view_timeout * committee.size().max(8) as u32 / PACED_BATCHES;
         let light_pace = if is_large { pace } else { timing.view_timeout / LIGHT_BATCHES };
-        let (voted, last_sealed) = (View(0), Duration::ZERO);
-        Self { pace, light_pace, is_large, voted, unsynced_bytes: 0, last_sealed }
+        let (vote_patience, (voted, last_sealed)) = (timing.view_timeout, Default::default());
+        Self { pace, light_pace, is_large, vote_patience, voted, unsynced_bytes: 0, last_sealed }
     }
 
-    /// Tells whether this validator has voted since the last call.
-    pub fn note_vote(&mut self, notary: &Notary) -> bool {
-        let voted = notary.record().last_voted;
-        std::mem::replace(&mut self.voted, voted) != voted
+    /// At every step. Tells whether a part-filled batch may leave now, or should wait for a vote.
+    pub fn is_time(&mut self, notary: &Notary, is_asleep: bool, io: &mut Io) -> bool {
+        let (voted, now) = (notary.record().last_voted, io.now());
+        if voted != self.voted.0 {
+            self.voted = (voted, now);
+            return true;
+        }
+        !self.is_large || is_asleep || io.clock.is_due(self.voted.1 + self.vote_patience)
     }
 
     pub fn seal(
         &mut self,
-        (me, has_voted): (ValidatorIndex, bool),
+        (me, is_time): (ValidatorIndex, bool),
         submissions: &mut Submissions,
         (pool, needs): (&Pool, impl Fn() -> usize),
         (notary, tree): (&mut Notary, &Tree),
@@ -63,12 +68,8 @@ impl Batcher {
         while submissions.has_unsealed()
             && pool.may_author(me, notary.next_batch(), self.unsynced_bytes, &needs)
             && (submissions.has_full_batch()
-                || self.is_wanted(
-                    submissions.sealed_from(unnamed),
-                    is_light(pool, me),
-                    has_voted,
-                    io,
-                ))
+                || (is_time
+                    && self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io)))
         {
             let transactions = submissions.next_batch();
             let batch = notary.seal(me, transactions.clone(), unordered, &mut io.outbox)?;
@@ -89,11 +90,10 @@ impl Batcher {
     }
 
     /// Whether leaders have a use for a part-filled batch, while they have yet to name `unnamed`.
-    fn is_wanted(&self, unnamed: usize, is_light: bool, has_voted: bool, io: &mut Io) -> bool {
+    fn is_wanted(&self, unnamed: usize, is_light: bool, io: &mut Io) -> bool {
         let pace = if is_light { self.light_pace } else { self.pace };
         let pause = pace * (unnamed as u32 / BATCHES_PER_PAUSE).max(1);
         self.unsynced_bytes == 0
-            && (!self.is_large || has_voted || unnamed == 0)
             && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + pause))
     }
 }

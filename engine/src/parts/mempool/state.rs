@@ -13,7 +13,7 @@ use crate::api::{NodeError, Offence, Policy, SubmitError};
 use crate::chain::{ChainState, Commit, Tree};
 use crate::crypto::Verifier;
 use crate::io::{Executed, Intake, Message, Output, RequestId, Stored, Ticket};
-use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Load, Notary};
+use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Load, Notary, Note};
 use crate::primitives::{Epoch, Members, Transactions, ValidatorIndex};
 use crate::types::{Batch, BatchId, BatchRef, Block, ExecutionResult, Position};
 
@@ -30,6 +30,8 @@ pub(crate) struct Mempool {
     pool: Pool,
     streams: Streams,
     doubts: Doubts,
+    /// What has come since the last step, with its signatures unchecked.
+    streamed: Vec<Arc<Batch>>,
 }
 
 impl Mempool {
@@ -67,7 +69,7 @@ impl Mempool {
         let (batcher, streams) =
             (Batcher::new(&config), Streams::new(config.clone(), pool.own_end()));
         let doubts = Doubts::new(&config);
-        Self { config, verifier, submissions, batcher, pool, streams, doubts }
+        Self { config, verifier, submissions, batcher, pool, streams, doubts, streamed: Vec::new() }
     }
 
     /// The position after the last of one's own batches.
@@ -125,16 +127,17 @@ impl Mempool {
     /// Seals the batches that are due, once those who were `heard` in this run make a quorum.
     ///
     /// A batch is of no use without one. And a validator that was started from an old backup is
-    /// shown its own vote by then, before it can use a sequence number again.
+    /// shown its own vote by then, before it can use a sequence number again. The chain
+    /// `is_asleep` if no vote is in sight.
     pub fn seal(
         &mut self,
-        heard: impl FnOnce() -> Members,
+        (heard, is_asleep): (impl FnOnce() -> Members, bool),
         signing: (&mut Notary, &Tree),
         links: &Links,
         io: &mut Io,
     ) -> Result<(), NodeError> {
         let me = self.config.me.expect("only a member seals");
-        let has_voted = self.batcher.note_vote(signing.0);
+        let is_time = self.batcher.is_time(signing.0, is_asleep, io);
         if !self.submissions.has_unsealed() || !self.config.is_quorum_with_me(heard()) {
             return Ok(());
         }
@@ -144,7 +147,7 @@ impl Mempool {
             let round_trips = distance * UNCOMMITTED_ROUND_TRIPS;
             streams.quorum_bytes(links.members, round_trips, now)
         };
-        self.batcher.seal((me, has_voted), &mut self.submissions, (&self.pool, needs), signing, io)
+        self.batcher.seal((me, is_time), &mut self.submissions, (&self.pool, needs), signing, io)
     }
 
     /// One's own batch is safe on disk.
@@ -168,40 +171,55 @@ impl Mempool {
         }
     }
 
-    /// Takes a batch from its author's stream, as [`insert`](Self::insert) does. One that has no place
-    /// now and that no block `needs` is sent again, or fetched when a block names it.
-    pub fn on_batch(
-        &mut self,
-        from: ValidatorIndex,
-        batch: Arc<Batch>,
-        needs: impl FnOnce(&BatchRef) -> bool,
-    ) -> Result<Vec<BatchId>, Offence> {
+    /// Takes a batch from its author's stream. It counts only after [`admit`](Self::admit).
+    pub fn on_batch(&mut self, from: ValidatorIndex, batch: Arc<Batch>) -> Result<(), Offence> {
         if batch.author() != from {
             return Err(Offence::Signature);
         }
-        let has_use = self.pool.has_room_for(&batch.reference) || needs(&batch.reference);
-        if has_use { self.insert(vec![batch]) } else { Ok(Vec::new()) }
+        self.check_limits(&batch)?;
+        self.streamed.push(batch);
+        Ok(())
     }
 
-    /// Checks and keeps those of the members' `batches` that are not here yet. Gives those to report.
+    /// Checks together the batches that have been streamed, keeps them, and gives those to report. One
+    /// that has no place now and that no block `needs` is sent again, or fetched when a block names it.
+    pub fn admit(&mut self, needs: impl Fn(&BatchRef) -> bool, io: &mut Io) -> Vec<BatchId> {
+        let Self { config, verifier, pool, streamed, .. } = self;
+        let has_use = |pool: &Pool, Batch { reference, .. }: &Batch| {
+            !pool.holds(reference) && (pool.has_room_for(reference) || needs(reference))
+        };
+        streamed.retain(|batch| has_use(pool, batch));
+        let all_hold = verifier.batches(streamed.iter().map(Arc::as_ref));
+        let mut new = Vec::new();
+        for batch in streamed.drain(..) {
+            let id = batch.reference.id();
+            if !all_hold && !verifier.batches([&*batch]) {
+                io.note(Note::Offence(config.key_of(batch.author()), Offence::Signature));
+            } else if has_use(pool, &batch) && pool.insert(batch) {
+                new.push(id);
+            }
+        }
+        new
+    }
+
+    /// Checks and keeps those of the fetched `batches` that are not here yet. Gives those to report.
     pub fn insert(&mut self, mut batches: Vec<Arc<Batch>>) -> Result<Vec<BatchId>, Offence> {
         batches.retain(|batch| !self.pool.holds(&batch.reference));
-        let committee = &self.config.committee;
-        let limit = committee.spec().limits.max_transaction_bytes as usize;
-        let fits = |batch: &Arc<Batch>| {
-            batch.reference.is_within_limits(committee)
-                && (batch.transactions.bytes() <= limit
-                    || batch.transactions.longest() <= Some(limit))
-        };
-        if !batches.iter().all(fits) {
-            return Err(Offence::Malformed);
-        }
+        batches.iter().try_for_each(|batch| self.check_limits(batch))?;
         if !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
             return Err(Offence::Signature);
         }
         batches
             .retain(|batch| !self.pool.holds(&batch.reference) && self.pool.insert(batch.clone()));
         Ok(batches.iter().map(|batch| batch.reference.id()).collect())
+    }
+
+    fn check_limits(&self, Batch { reference, transactions, .. }: &Batch) -> Result<(), Offence> {
+        let committee = &self.config.committee;
+        let limit = committee.spec().limits.max_transaction_bytes as usize;
+        let fits = reference.is_within_limits(committee)
+            && (transactions.bytes() <= limit || transactions.longest() <= Some(limit));
+        fits.then_some(()).ok_or(Offence::Malformed)
     }
 
     pub fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {

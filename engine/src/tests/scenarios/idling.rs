@@ -172,3 +172,59 @@ fn an_idle_chain_without_a_quorum_is_not_healthy() {
     assert!((2..5).all(|host| !run.status_of(host).healthy));
     assert!(run.count(2, |event| matches!(event, Event::Stalled { .. })) > 0);
 }
+
+fn large_and_resting() -> Run {
+    let mut run = Run::of(Simulation::new(Setup::equal(16)).unwrap());
+    run.pass(ms(5000));
+    run
+}
+
+#[test]
+fn a_large_committee_at_rest_beats_seldom_stays_healthy_and_takes_a_write_at_once() {
+    let mut run = large_and_resting();
+    run.sent.clear();
+    for _ in 0..20 {
+        run.pass(TIMEOUT);
+        assert!((0..16).all(|host| run.status_of(host).healthy));
+    }
+    let beats = run.sent.iter().filter(|sent| matches!(sent.message, Message::Alive { .. }));
+    assert_eq!(beats.filter(|sent| (sent.from, sent.to) == (0, 1)).count(), 10);
+    assert!(write(&mut run, 0) <= DELAY * 4);
+}
+
+#[test]
+fn five_leaders_in_a_row_that_die_in_a_large_committee_at_rest_cost_one_timeout() {
+    let mut run = large_and_resting();
+    let first = sleeping_leader(&run);
+    (first..first + 5).for_each(|host| run.crash(host % 16));
+    assert!(write(&mut run, (first + 8) % 16) < TIMEOUT * 3 / 2);
+}
+
+#[test]
+fn a_member_that_has_all_but_the_leader_beat_at_the_full_rate_does_not_get_it_blamed() {
+    let mut run = large_and_resting();
+    let leader = sleeping_leader(&run);
+    let faulty = (leader + 8) % 16;
+    for _ in 0..40 {
+        let others = members((0..16).filter(|host| ![leader, faulty].contains(host)));
+        run.transmit(faulty, others, &Message::Alive { is_resting: false });
+        run.pass(TIMEOUT / 8);
+    }
+    let is_timeout = |event: &Event| event.name() == "view_timed_out";
+    assert!((0..16).all(|host| run.count(host, is_timeout) == 0));
+}
+
+#[test]
+fn in_a_busy_large_committee_a_small_batch_leaves_with_a_vote() {
+    let mut run = Run::loaded(Setup::equal(16));
+    run.commit(20);
+    run.sent.clear();
+    run.commit(20);
+    let times = |is_wanted: fn(&Message) -> bool| {
+        let own = run.sent.iter().filter(|sent| sent.from == 3 && is_wanted(&sent.message));
+        own.map(|sent| sent.at).collect::<Vec<_>>()
+    };
+    let votes = times(|message| matches!(message, Message::Vote(_)));
+    let batches = times(|message| matches!(message, Message::Batch(_)));
+    assert!(!batches.is_empty() && batches.iter().all(|at| votes.contains(at)));
+}

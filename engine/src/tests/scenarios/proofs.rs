@@ -18,7 +18,10 @@ fn three_epochs() -> (Run, Vec<Committee>) {
         run.hand_over(hosts, |_| ());
         committees.push(run.committee().clone());
     }
-    run.commit_on(&[0], 4);
+    let first = Height(run.chain().len() as u64 + 1);
+    while run.chain().last().unwrap().result.height < first {
+        run.commit_on(&[0], 2);
+    }
     (run, committees)
 }
 

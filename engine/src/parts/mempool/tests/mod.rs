@@ -53,7 +53,7 @@ impl Subject {
     /// Seals and syncs what is due, and then streams.
     fn step(&mut self) -> Outputs {
         let Self { f, io, notary, mempool, own } = self;
-        mempool.seal(|| f.config.others, (notary, &f.tree), &f.links, io).unwrap();
+        mempool.seal((|| f.config.others, false), (notary, &f.tree), &f.links, io).unwrap();
         for held in f.take(io).held {
             let Held::Batch(batch) = held else { panic!("{held:?}") };
             own.push(batch.reference);
@@ -90,7 +90,8 @@ impl Subject {
 
     /// Takes a batch from its author's stream, and tells whether it is kept.
     fn receive(&mut self, batch: &Arc<Batch>) -> bool {
-        self.mempool.on_batch(batch.author(), batch.clone(), |_| false).unwrap();
+        self.mempool.on_batch(batch.author(), batch.clone()).unwrap();
+        self.mempool.admit(|_| false, &mut self.io);
         self.mempool.holds(&batch.reference)
     }
 

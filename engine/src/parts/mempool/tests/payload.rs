@@ -3,6 +3,7 @@ use std::sync::Arc;
 use super::Subject;
 use crate::api::Offence;
 use crate::chain::ChainState;
+use crate::parts::common::Note;
 use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, TIMEOUT, index, spec};
 use crate::types::Batch;
 
@@ -120,14 +121,18 @@ fn a_batch_from_another_than_its_author_or_with_a_false_signature_or_size_is_ref
     let good = s.batch(0, 0, 8);
     let forged = Arc::new(Batch { signature: FALSE_SIGNATURE, ..Batch::clone(&good) });
     let long = s.batch(0, 0, (1 << 20) + 1);
-    for (from, batch, offence) in [
-        (1, good, Offence::Signature),
-        (0, forged, Offence::Signature),
-        (0, long, Offence::Malformed),
-    ] {
-        assert_eq!(s.mempool.on_batch(index(from), batch, |_| true), Err(offence));
-    }
-    assert_eq!(s.mempool.sizes(), (0, 0));
+    assert_eq!(s.mempool.on_batch(index(1), good), Err(Offence::Signature));
+    assert_eq!(s.mempool.on_batch(index(0), long), Err(Offence::Malformed));
+
+    let innocent = s.batch(1, 0, 8);
+    s.mempool.on_batch(index(0), forged).unwrap();
+    s.mempool.on_batch(index(1), innocent.clone()).unwrap();
+    assert_eq!(s.mempool.admit(|_| true, &mut s.io), [innocent.reference.id()]);
+    let forger = s.f.config.key_of(index(0));
+    assert!(
+        matches!(s.io.take_notes()[..], [Note::Offence(key, Offence::Signature)] if key == forger)
+    );
+    assert_eq!(s.mempool.sizes().0, 1);
 }
 
 #[test]
