@@ -35,7 +35,7 @@ mod tests;
 mod types;
 
 pub use api::*;
-pub use archive::first_record;
+pub use archive::{first_record, store_owner};
 pub use chain::{
     BlockSummary, Dummy, DummyReason, Fact, Incident, InvalidBlock, Proof, ProofError, Proven,
     ProvenTransaction, Standing, TransactionProof,

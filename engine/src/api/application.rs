@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::context::Context;
+use super::network::Peer;
 use super::policy::Policy;
 use crate::chain::BlockSummary;
 use crate::primitives::{BoxError, Digest, Height, Transaction};
@@ -90,6 +91,16 @@ pub trait Application: Send + 'static {
     /// agree in having a policy: those that differ do not forward transactions to each other.
     fn policy(&self) -> Option<Arc<dyn Policy>> {
         None
+    }
+
+    /// The nodes that its state admits besides the committee and [`Options::peers`](crate::Options::peers),
+    /// such as candidates that have put up a stake. They may read the chain and forward writes.
+    ///
+    /// The engine looks at the start and after each block, but not while it replays stored blocks. One
+    /// that is no longer listed is cut off. Those with weak keys or beyond
+    /// [`MAX_PEERS`](crate::MAX_PEERS) are left out, which is logged.
+    fn peers(&self) -> &[Peer] {
+        &[]
     }
 
     /// An application that can take snapshots answers `Some(self)`. Then nodes can join without

@@ -75,6 +75,9 @@ pub enum NodeError {
     /// One of [`Options::peers`](crate::Options::peers) has a key that anyone could sign for.
     #[error("the key of the peer {0:?} is weak or is not an Ed25519 public key")]
     WeakKey(String),
+    /// The list of peers would be longer than [`MAX_PEERS`](crate::MAX_PEERS).
+    #[error("a node admits at most {limit} peers besides its committees, not {0}", limit = crate::api::MAX_PEERS)]
+    TooManyPeers(usize),
     /// The block that was asked for is no longer held. The node runs on.
     #[error("the block is pruned: this node holds those from height {oldest} on")]
     Pruned {

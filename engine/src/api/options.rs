@@ -3,8 +3,20 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::error::NodeError;
 use super::network::Peer;
 use crate::committee::Timing;
+
+/// The most peers that a node's operator can list. Its application can admit as many again.
+pub const MAX_PEERS: usize = 1024;
+
+pub(crate) fn check_peers(peers: &[Peer]) -> Result<(), NodeError> {
+    if peers.len() > MAX_PEERS {
+        return Err(NodeError::TooManyPeers(peers.len()));
+    }
+    let weak = peers.iter().find(|peer| !peer.key.is_strong());
+    weak.map_or(Ok(()), |weak| Err(NodeError::WeakKey(weak.name.clone())))
+}
 
 /// One node's own settings. They hold in every epoch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +34,8 @@ pub struct Options {
     pub turn_increment: Option<Duration>,
     /// Addresses by validator name, in place of the committee's.
     pub addresses: BTreeMap<String, String>,
-    /// Nodes to link with besides the committee: followers to admit, and peers to ask.
+    /// Nodes to link with besides the committee: followers to admit, and peers to ask. There are at
+    /// most [`MAX_PEERS`], and `Node::set_peers` changes them while the node runs.
     pub peers: Vec<Peer>,
     /// How long blocks are kept once a snapshot covers them. Without it, they are kept for good.
     pub retain: Option<Duration>,
@@ -52,6 +65,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The turn increment of this node under a committee with that timing.
+    pub fn turn_increment_for(&self, committee: &Timing) -> Duration {
+        self.turn_increment.unwrap_or(self.timing(committee).view_timeout / 10)
+    }
+
     /// A committee's timing as this node uses it.
     pub fn timing(&self, committee: &Timing) -> Timing {
         let or = |own: Option<Duration>, shared| {

@@ -61,6 +61,14 @@ pub enum SignRequest {
     /// A fixed text whose signature is a secret that outlives the process. With it a restarted
     /// node ends its peers' old connections at once.
     ResetSecret,
+    /// Something that the application has its validator say, such as that it approves a committee. The
+    /// engine never asks for this.
+    Application {
+        /// What kind of statement it is.
+        purpose: String,
+        /// The bytes that are signed behind the purpose.
+        content: Vec<u8>,
+    },
 }
 
 impl SignRequest {
@@ -78,6 +86,8 @@ impl SignRequest {
                 encode(&(b"rota transport: a session key for links to peers", key, expires))
             }
             Self::ResetSecret => b"rota transport: the secret behind QUIC stateless resets".into(),
+            // It begins with a length, and "rota" would be one of over a gigabyte.
+            Self::Application { purpose, content } => [&encode(purpose)[..], content].concat(),
         }
     }
 }

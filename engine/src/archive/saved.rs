@@ -33,7 +33,7 @@ impl<S: Store> Archive<S> {
         self.essentials().clear();
         let unowned = self.or_damaged(self.either_copy(&Key::Owner.bytes()))?.err();
         if unowned.is_none() {
-            self.claim(key)?;
+            self.claim(key, file)?;
         }
         self.settle_origin(file, scheme)?;
         let lineage = self.lineage(file)?;
@@ -109,14 +109,9 @@ impl<S: Store> Archive<S> {
     }
 
     /// An earlier format is raised ahead of any new record, which an older release would overlook.
-    fn claim(&self, key: PublicKey) -> Result<(), NodeError> {
+    fn claim(&self, key: PublicKey, file: &Committee) -> Result<(), NodeError> {
         match self.owner()? {
-            Some((_, owner)) if owner != key => {
-                return Err(NodeError::ForeignData {
-                    stored: format!("the key {owner}"),
-                    given: key.to_string(),
-                });
-            }
+            Some(owner) if owner.1 != key => self.pass_on(owner, key, file)?,
             Some((FORMAT_VERSION, _)) => {}
             _ => self.append(&[(Epoch(0), Stored::Owner(key))])?,
         }

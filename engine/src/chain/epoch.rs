@@ -57,10 +57,10 @@ impl ChainState {
         }
     }
 
-    /// E3: those who stay keep their rows. Suspensions stay by highest debt, then by index, while
-    /// they fit under a third of the weight, and the rest resume.
+    /// E3: those who stay keep their rows, under a new key too. Suspensions stay by highest debt, then by
+    /// index, while they fit under a third of the weight, and the rest resume.
     fn carried_standings(&self, committee: &Committee, next: &Committee) -> Standings {
-        let row = |index| match committee.index_of(&next.validator(index).key) {
+        let row = |index| match committee.index_before(next, &next.validator(index).key) {
             Some(before) => Standing { credited: View(0), ..*self.after.of(before) },
             None => Standing::default(),
         };

@@ -1,5 +1,6 @@
 //! The committees that a node knows of, each proved by the one before.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::committed::Commit;
@@ -165,6 +166,22 @@ impl Lineage {
     pub fn next_batch(&self, commit: &Commit, key: &PublicKey) -> (Epoch, Position) {
         let author = self.get(commit.epoch).and_then(|committee| committee.index_of(key));
         (commit.epoch, author.map(|one| commit.state.next_batches[one.get()]).unwrap_or_default())
+    }
+
+    /// E8: the key that has taken the place of `key` by the epoch `until`, and since which epoch.
+    pub fn heir(&self, key: PublicKey, until: Epoch) -> Option<(PublicKey, Epoch)> {
+        let changes = self.committees.windows(2).take_while(|pair| pair[1].epoch() <= until);
+        let last = changes.fold((key, Epoch(0)), |last, pair| {
+            pair[0].heir_in(&pair[1], &last.0).map_or(last, |heir| (heir.key, pair[1].epoch()))
+        });
+        (last.0 != key).then_some(last)
+    }
+
+    /// E8: the keys that have been given up for others, and are not members' again.
+    pub fn replaced_keys(&self) -> BTreeSet<PublicKey> {
+        let known = self.committees.iter().chain([&self.file, self.newest()]);
+        let previous = known.flat_map(|committee| committee.spec().previous_keys.values());
+        previous.filter(|key| self.newest().index_of(key).is_none()).copied().collect()
     }
 
     /// Carries `subject`, which is of `epoch`, back to the epoch `since` or to its own if earlier.

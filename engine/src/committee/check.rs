@@ -1,5 +1,6 @@
 //! What makes a committee unusable.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use super::spec::{CommitteeSpec, Timing, Validator};
@@ -42,8 +43,35 @@ pub(super) fn check(spec: &CommitteeSpec) -> Result<(), CommitteeError> {
         let cause = format!("a committee has 1 to {MAX_VALIDATORS} validators, not {count}");
         return Err(CommitteeError { place: Place::Validators, cause });
     }
+    if spec.previous_keys.len() > MAX_VALIDATORS {
+        let cause = format!("a committee states at most {MAX_VALIDATORS} previous keys");
+        return Err(CommitteeError { place: Place::Validators, cause });
+    }
     (0..count)
         .try_for_each(|index| check_validator(&spec.validators[..index], &spec.validators[index]))
+}
+
+/// E8: a new key takes the place of one key that leaves. A mistake must not pass for a newcomer, which
+/// would start with a clean standing and could not use the store.
+pub(super) fn check_rotations(
+    present: &CommitteeSpec,
+    next: &CommitteeSpec,
+) -> Result<(), CommitteeError> {
+    let has = |spec: &CommitteeSpec, key| spec.validators.iter().any(|one| one.key == key);
+    let mut replaced = BTreeSet::new();
+    for (index, member) in next.validators.iter().enumerate() {
+        let fault = match next.previous_keys.get(&member.key).copied() {
+            None => continue,
+            Some(_) if has(present, member.key) => continue,
+            Some(old) if !has(present, old) => "is not a key of the present committee",
+            Some(old) if has(next, old) => "is still a key of the next committee",
+            Some(old) if !replaced.insert(old) => "is also that of an earlier validator",
+            Some(_) => continue,
+        };
+        let cause = format!("validator {:?}: its previous_key {fault}", member.name);
+        return Err(CommitteeError { place: Place::Validator(index, "previous_key"), cause });
+    }
+    Ok(())
 }
 
 fn check_settings(spec: &CommitteeSpec) -> Result<(), CommitteeError> {

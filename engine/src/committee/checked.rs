@@ -55,7 +55,8 @@ impl Committee {
     /// Checks `spec` as the committee that follows this one.
     ///
     /// # Errors
-    /// If it is invalid, or is not of the next epoch of the same network and shard.
+    /// If it is invalid, is not of the next epoch of the same network and shard, or gives a new member a
+    /// previous key that does not leave this committee.
     pub fn successor(&self, spec: CommitteeSpec) -> Result<Self, CommitteeError> {
         let ours = self.spec();
         let next = ours.epoch.0.checked_add(1).map(Epoch);
@@ -66,7 +67,8 @@ impl Committee {
         } else if Some(spec.epoch) != next {
             ("epoch", format!("the one after {}", ours.epoch))
         } else {
-            return Self::new(spec);
+            let next = Self::new(spec)?;
+            return check::check_rotations(ours, next.spec()).map(|()| next);
         };
         let cause = format!("{setting} must be {must_be} in the next committee");
         Err(CommitteeError { place: Place::Setting(setting), cause })
@@ -114,6 +116,27 @@ impl Committee {
     /// The index of the member with `key`.
     pub fn index_of(&self, key: &PublicKey) -> Option<ValidatorIndex> {
         self.0.by_key.get(key).copied()
+    }
+
+    /// The index here of the member of the `next` committee that has `key` there, and may have had
+    /// another here. A newcomer has none.
+    pub fn index_before(&self, next: &Self, key: &PublicKey) -> Option<ValidatorIndex> {
+        next.index_of(key)?;
+        self.index_of(key).or_else(|| self.index_of(next.spec().previous_keys.get(key)?))
+    }
+
+    /// The member that states `key` as its previous one, unless `key` is still a member's.
+    pub(crate) fn heir_of(&self, key: &PublicKey) -> Option<&Validator> {
+        let CommitteeSpec { validators, previous_keys, .. } = self.spec();
+        let heir = validators.iter().find(|one| previous_keys.get(&one.key) == Some(key));
+        heir.filter(|_| self.index_of(key).is_none())
+    }
+
+    /// The member of the `next` committee that takes the place of `key` under another (E8).
+    pub(crate) fn heir_in<'a>(&self, next: &'a Self, key: &PublicKey) -> Option<&'a Validator> {
+        let CommitteeSpec { validators, previous_keys, .. } = next.spec();
+        let is_new = |one: &&Validator| self.index_of(&one.key).is_none();
+        validators.iter().filter(is_new).find(|one| previous_keys.get(&one.key) == Some(key))
     }
 
     /// Whose turn `view` is, whether or not it is suspended.

@@ -1,14 +1,16 @@
 //! A committee as its operators describe it, before it is checked.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::rotation::{read_extended, write_extended};
 use crate::primitives::{Digest, Epoch, PublicKey, Shard, Weight};
 
 /// Everything that a committee file says. [`Committee::new`](crate::Committee::new) checks it.
-#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CommitteeSpec {
     /// The network's name. Nothing signed for one network counts in another.
     pub network: String,
@@ -24,6 +26,26 @@ pub struct CommitteeSpec {
     pub limits: Limits,
     /// The members. Their order decides the leader schedule.
     pub validators: Vec<Validator>,
+    /// For each member that changes its key, the new key and the one that it had in the epoch before.
+    /// The member keeps its standing and its store (E8). An entry does nothing in later epochs.
+    pub previous_keys: BTreeMap<PublicKey, PublicKey>,
+}
+
+impl BorshSerialize for CommitteeSpec {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        let Self { network, shard, epoch, timing, suspension, limits, validators, previous_keys } =
+            self;
+        let fields = (network, shard, epoch, timing, suspension, limits, validators);
+        write_extended(&fields, previous_keys, writer)
+    }
+}
+
+impl BorshDeserialize for CommitteeSpec {
+    fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
+        let ((network, shard, epoch, timing, suspension, limits, validators), previous_keys) =
+            read_extended(reader)?;
+        Ok(Self { network, shard, epoch, timing, suspension, limits, validators, previous_keys })
+    }
 }
 
 impl CommitteeSpec {
@@ -37,7 +59,20 @@ impl CommitteeSpec {
             suspension: Suspension::default(),
             limits: Limits::default(),
             validators,
+            previous_keys: BTreeMap::new(),
         }
+    }
+
+    /// Gives the member with the key `old` the key `new`, and tells whether there is such a member.
+    #[must_use]
+    pub fn rotate_key(&mut self, old: PublicKey, new: PublicKey) -> bool {
+        let Some(member) = self.validators.iter_mut().find(|one| one.key == old) else {
+            return false;
+        };
+        member.key = new;
+        self.previous_keys.remove(&old);
+        self.previous_keys.insert(new, old);
+        true
     }
 
     /// The hash of all of it, names, addresses and timeouts too.

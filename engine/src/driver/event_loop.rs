@@ -13,11 +13,12 @@ use super::in_runtime::InRuntime;
 use super::lanes::{self, QUEUED, Queued};
 use super::log::Log;
 use super::parts::{Parts, Signing};
+use super::peers::PeerChange;
 use super::ticket::{Submission, Waiting};
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use crate::api::{
     Application, AsyncSigner, Event, Lane, Network, NodeError, PendingChange, Receipt, SignError,
-    Status, Store, SubmitError, Topic, TransactionStatus,
+    Status, Store, SubmitError, Topic, TransactionStatus, check_peers,
 };
 use crate::archive::Archive;
 use crate::chain::Lineage;
@@ -46,6 +47,8 @@ pub(super) enum Request {
     PendingChange(oneshot::Sender<Option<PendingChange>>),
     Counts(oneshot::Sender<BTreeMap<Topic, u64>>),
     Lookup(Lookup, OwnedSemaphorePermit),
+    Peers(PeerChange, oneshot::Sender<Result<(), NodeError>>),
+    NextKey(Option<PublicKey>, oneshot::Sender<()>),
     Stop,
 }
 
@@ -89,9 +92,7 @@ impl<N: Network> EventLoop<N> {
     ) -> Result<Self, NodeError> {
         let Signing { key: signer, elsewhere } = signing;
         let Parts { committee, store, network, mut application, options, .. } = parts;
-        if let Some(weak) = options.peers.iter().find(|peer| !peer.key.is_strong()) {
-            return Err(NodeError::WeakKey(weak.name.clone()));
-        }
+        check_peers(&options.peers)?;
         let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
         let application = InRuntime(application, tokio::runtime::Handle::current());
         let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
@@ -100,16 +101,17 @@ impl<N: Network> EventLoop<N> {
         let loading = spawn_blocking(move || {
             let saved = archive.load(key, &committee, Scheme::Ed25519)?;
             let applied = executor.resume(&archive, &saved)?;
-            Ok::<_, NodeError>((archive, executor, saved, applied))
+            Ok::<_, NodeError>((executor.peers(), archive, executor, saved, applied))
         });
-        let (archive, executor, saved, applied) =
+        let (guests, archive, executor, saved, applied) =
             loading.await.map_err(|panic| NodeError::Internal(panic.to_string()))??;
 
         let origin = Instant::now();
         let nonce = std::hash::RandomState::new().hash_one(origin);
         let identity =
             Identity { signer, scheme: Scheme::Ed25519, options, has_snapshots, policy, nonce };
-        let replica = Replica::new(identity, saved, applied, now(origin))?;
+        let mut replica = Replica::new(identity, saved, applied, now(origin))?;
+        guests.into_iter().for_each(|peers| replica.admit(peers));
         let network = Arc::new(network);
         let (finished, done) = mpsc::unbounded_channel();
         let workers = Workers::start(archive, executor, network.clone(), &finished)?;
@@ -238,6 +240,17 @@ impl<N: Network> EventLoop<N> {
             Request::PendingChange(reply) => _ = reply.send(self.replica.pending_change()),
             Request::Counts(reply) => _ = reply.send(self.log.counts()),
             Request::Lookup(lookup, permit) => self.lookups.push((lookup, permit)),
+            Request::Peers(change, reply) => match change.applied_to(self.replica.peers()) {
+                Ok(peers) => {
+                    self.handle(Input::Peers(peers))?;
+                    reply.send(Ok(())).ok();
+                }
+                Err(refusal) => _ = reply.send(Err(refusal)),
+            },
+            Request::NextKey(key, reply) => {
+                self.handle(Input::NextKey(key))?;
+                reply.send(()).ok();
+            }
             Request::Stop => {
                 self.stopping = true;
                 self.handle(Input::Stop)?;

@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::runtime::Handle;
 
-use crate::api::{Application, Applied, CommittedBlock, Context, Export, Snapshots};
+use crate::api::{Application, Applied, CommittedBlock, Context, Export, Peer, Snapshots};
 use crate::primitives::{BoxError, Digest, Height};
 
 /// `Handle::current()` works in each call, and may block on a future: no call is made on a worker.
@@ -28,6 +28,11 @@ impl<A: Application> Application for InRuntime<A> {
     fn flush(&mut self) -> Result<(), BoxError> {
         let _entered = self.1.enter();
         self.0.flush()
+    }
+
+    fn peers(&self) -> &[Peer] {
+        let _entered = self.1.enter();
+        self.0.peers()
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {

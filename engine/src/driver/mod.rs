@@ -7,8 +7,10 @@ mod in_runtime;
 mod lanes;
 pub(crate) mod log;
 mod parts;
+mod peers;
 mod queue_space;
 mod reading;
+mod rotation;
 mod ticket;
 mod workers;
 
@@ -32,7 +34,7 @@ use crate::api::{
 use crate::chain::{BlockSummary, Incident, Proof};
 use crate::committee::Committee;
 use crate::executor::Screen;
-use crate::primitives::{Epoch, Height, Signer};
+use crate::primitives::{Epoch, Height, PublicKey, Signer};
 
 /// How many events a subscriber may fall behind before it starts to miss some.
 const EVENT_BACKLOG: usize = 1024;
@@ -42,6 +44,7 @@ const CONCURRENT_READS: usize = 16;
 /// A running node. Clones are handles to the same node, which stops when the last is dropped.
 #[derive(Clone)]
 pub struct Node {
+    key: PublicKey,
     committees: watch::Receiver<Committees>,
     screen: Screen,
     share: Arc<QueueShare>,
@@ -62,7 +65,8 @@ impl Node {
     /// Reads the store and starts the node on the current tokio runtime.
     ///
     /// # Errors
-    /// If the store fails or belongs to another key or chain, or the application is ahead of it.
+    /// If the store fails or belongs to another chain, or to a key whose place this one has not taken, or
+    /// if the application is ahead of it.
     pub async fn start(
         parts: Parts<impl Store, impl Network, impl Application, impl Signer + ?Sized>,
     ) -> Result<Self, NodeError> {
@@ -84,6 +88,7 @@ impl Node {
         signing: Signing,
         parts: Parts<impl Store, impl Network, impl Application, K>,
     ) -> Result<Self, NodeError> {
+        let key = signing.key.public_key();
         let (screen, share) =
             (Screen::of(&parts.application), QueueShare::new(parts.queue_space.clone()));
         let (requests, incoming) = mpsc::channel(QUEUED_REQUESTS);
@@ -97,7 +102,7 @@ impl Node {
         let (ended, end) = watch::channel(None);
         tokio::spawn(async move { ended.send_replace(Some(event_loop.run().await)) });
         let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
-        Ok(Self { committees, screen, share, submissions, requests, events, reads, end })
+        Ok(Self { key, committees, screen, share, submissions, requests, events, reads, end })
     }
 
     /// The committee of the epoch that its chain is in.

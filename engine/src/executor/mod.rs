@@ -1,6 +1,7 @@
 //! Runs committed blocks through the application, away from the voting path.
 
 mod answers;
+mod guests;
 mod screen;
 
 use std::io;
@@ -9,9 +10,10 @@ use std::sync::Arc;
 use answers::Answers;
 pub(crate) use answers::Watched;
 use bytes::{Buf, Bytes};
+use guests::Guests;
 pub(crate) use screen::Screen;
 
-use crate::api::{Application, CommittedBlock, Context, NodeError, Policy, Store};
+use crate::api::{Application, CommittedBlock, Context, NodeError, Peer, Policy, Store};
 use crate::archive::{Archive, NextCommittees};
 use crate::chain::{Cadence, Committed, Contents, NextCommittee};
 use crate::committee::{Committee, Terms};
@@ -31,6 +33,7 @@ pub(crate) struct Executor<A> {
     timestamp: Timestamp,
     /// The height of the last job that was done.
     applied: Height,
+    guests: Guests,
 }
 
 impl<A: Application> Executor<A> {
@@ -43,6 +46,7 @@ impl<A: Application> Executor<A> {
             next_committees: None,
             timestamp: Timestamp(0),
             applied: Height(0),
+            guests: Guests::default(),
         }
     }
 
@@ -55,6 +59,7 @@ impl<A: Application> Executor<A> {
         (self.next_committees, self.timestamp, self.applied) = (None, Timestamp(0), Height(0));
         let (applied, root) = self.application.last_applied();
         let committed = saved.tree.root().block.height;
+        self.guests = Guests::new(committed);
         if applied > committed {
             return Err(NodeError::ApplicationAhead { applied, committed });
         }
@@ -75,7 +80,17 @@ impl<A: Application> Executor<A> {
         Ok(result(applied, root, next_committee.as_deref(), commit.state.digest()))
     }
 
+    /// Whom the application admits, if that has changed since the last call or the last job.
+    pub fn peers(&mut self) -> Option<Vec<Peer>> {
+        self.guests.follow(self.applied, self.application.peers())
+    }
+
     pub fn run(&mut self, archive: &Archive<impl Store>, job: Job) -> Result<Executed, NodeError> {
+        let executed = self.do_job(archive, job)?;
+        Ok(Executed { peers: self.peers(), ..executed })
+    }
+
+    fn do_job(&mut self, archive: &Archive<impl Store>, job: Job) -> Result<Executed, NodeError> {
         match job {
             Job::Apply { committee, height, held, cadence } => {
                 let read = || {

@@ -8,7 +8,7 @@ use super::job::Executed;
 use super::message::{Message, RequestId};
 use super::outbox::{SyncId, Ticket};
 use super::task::TaskDone;
-use crate::api::{Lane, Offence, SignError};
+use crate::api::{Lane, Offence, Peer, SignError};
 use crate::primitives::{Epoch, PublicKey, Signature};
 
 /// A step that comes this long after the last [`Input::Received`] must follow fresh ones.
@@ -36,6 +36,10 @@ pub(crate) enum Input {
     TaskDone(TaskDone),
     /// A read of the store has failed.
     Damaged(Damage),
+    /// The operator's peers, in place of those so far.
+    Peers(Vec<Peer>),
+    /// The key that this node's host holds in order to go on under it (E8).
+    NextKey(Option<PublicKey>),
     /// The node is to stop. It signs nothing more, and says goodbye once what it has signed is sent.
     Stop,
 }

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::damage::Damage;
 use super::intake::{Authored, Ordered};
 use super::task::FrozenState;
+use crate::api::Peer;
 use crate::chain::{Cadence, Commit, Committed, Manifest, NextCommittee};
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Height};
@@ -46,6 +47,8 @@ pub(crate) struct Executed {
     /// The parts of those to whom this node has forwarded writes.
     pub watched: Vec<Authored>,
     pub snapshot: Option<FrozenState>,
+    /// Whom the application admits, if that has changed.
+    pub peers: Option<Vec<Peer>>,
     /// The last commit in the snapshot, if the job was to import one.
     pub restored: Option<Arc<Commit>>,
     /// A snapshot has taken the block's place, or the job or an earlier one was blocked. So nothing

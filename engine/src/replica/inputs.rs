@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::state::{Life, Replica, chain};
-use crate::api::{NodeError, Offence};
+use crate::api::{NodeError, Offence, Peer};
 use crate::chain::Manifest;
 use crate::io::{Executed, Held, Input, Message, Now, Query, Report, RequestId, Run, TaskDone};
 use crate::parts::common::{Answered, Fault, Note};
@@ -53,6 +53,8 @@ impl Replica {
             Input::TaskDone(TaskDone::ChunkStored(id)) => self.sync.on_chunk_stored(id, io),
             Input::TaskDone(TaskDone::Checked(finding)) => self.repair.on_checked(finding, io),
             Input::TaskDone(TaskDone::Scrubbed(next)) => self.repair.on_scrubbed(next, io),
+            Input::Peers(peers) => membership.set_peers(peers, io),
+            Input::NextKey(key) => membership.set_next_key(key, io),
             Input::Stop if self.life == Life::Running => self.life = Life::Leaving,
             Input::Stop => {}
             Input::Damaged(damage) => self.repair.on_damage(damage),
@@ -63,6 +65,11 @@ impl Replica {
         }
         self.pass_on_notes();
         Ok(())
+    }
+
+    /// Takes the peers that the application admits.
+    pub fn admit(&mut self, peers: Vec<Peer>) {
+        self.membership.set_guests(peers, &mut self.io);
     }
 
     /// Messages that any peer may send in any epoch.
@@ -325,6 +332,7 @@ impl Replica {
     }
 
     fn on_executed(&mut self, mut executed: Executed) -> Result<(), NodeError> {
+        executed.peers.take().into_iter().for_each(|peers| self.admit(peers));
         let (io, chain) = (&mut self.io, chain(&self.consensus, &self.membership));
         self.reports.add_result(self.execution.on_executed(&executed, chain, io)?);
         executed.blocked_by.into_iter().for_each(|damage| self.repair.on_blocked(damage));

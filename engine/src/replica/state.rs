@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::intake::Front;
 use super::start::{Identity, Saved};
-use crate::api::{Event, NodeError, PendingChange, Status};
+use crate::api::{Event, NodeError, Peer, PendingChange, Status};
 use crate::chain::{Lineage, Tree};
 use crate::committee::Committee;
 use crate::io::{Now, Prover};
@@ -107,6 +107,11 @@ impl Replica {
     /// Whether it has been told to stop, and has nothing more to send.
     pub fn has_stopped(&self) -> bool {
         self.life == Life::Stopped
+    }
+
+    /// Those that the operator lists.
+    pub fn peers(&self) -> &[Peer] {
+        &self.membership.options().peers
     }
 
     pub fn pending_change(&self) -> Option<PendingChange> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::conduct::SharedConduct;
-use crate::api::{Application, Applied, CommittedBlock, Context, NamingError, Snapshots};
+use crate::api::{Application, Applied, CommittedBlock, Context, NamingError, Peer, Snapshots};
 use crate::committee::CommitteeSpec;
 use crate::primitives::{BoxError, Digest, Epoch, Height, PublicKey};
 
@@ -57,6 +57,10 @@ impl<A: Application> Application for Reconfigurable<A> {
         applied.root.0[0] ^=
             u8::from(self.flawed_from.is_some_and(|from| from <= block.summary.height));
         Ok(applied)
+    }
+
+    fn peers(&self) -> &[Peer] {
+        self.inner.peers()
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {

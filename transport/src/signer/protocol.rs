@@ -13,8 +13,8 @@ use crate::quic::tls::{Identity, KeyCheck};
 
 const VERSION: u16 = 1;
 
-/// The largest committee takes 11 KiB.
-pub(super) const MAX_REQUEST_BYTES: usize = 16 << 10;
+/// The largest committee takes 11 KiB, and 27 KiB if every member has a new key.
+pub(super) const MAX_REQUEST_BYTES: usize = 32 << 10;
 pub(super) const MAX_ANSWER_BYTES: usize = 4 << 10;
 /// The most requests that are open on one connection.
 pub(super) const MAX_STREAMS: u32 = 128;

@@ -26,7 +26,7 @@ impl EpochConfig {
         let me = committee.index_of(key);
         let others = committee.indexes().filter(|member| Some(*member) != me).collect();
         let timing = options.timing(&committee.spec().timing);
-        let turn_increment = options.turn_increment.unwrap_or(timing.view_timeout / 10);
+        let turn_increment = options.turn_increment_for(&committee.spec().timing);
         Self { committee, me, others, timing, turn_increment, scheme }
     }
 

@@ -39,7 +39,22 @@ struct Next {
     /// The new address of each peer that has one and has yet to answer there.
     moved: BTreeMap<PublicKey, String>,
     probing: BTreeSet<PublicKey>,
+    /// E8: for each new key that keeps the address of an old one, that old key. Its node can speak for it.
+    stand_ins: BTreeMap<PublicKey, PublicKey>,
     is_confirmed: bool,
+}
+
+impl Next {
+    /// The members whose key `counts`, or whose stand-in's does.
+    fn those(&self, counts: impl Fn(&PublicKey) -> bool) -> Members {
+        let either = |key| counts(key) || self.stand_ins.get(key).is_some_and(&counts);
+        self.committee.indexes().filter(|one| either(&self.committee.validator(*one).key)).collect()
+    }
+
+    fn ready(&self, reports: &BTreeMap<PublicKey, ChangeReport>) -> Members {
+        let id = self.committee.id();
+        self.those(|key| reports.get(key).is_some_and(|one| one.id == id && one.is_ready))
+    }
 }
 
 impl Change {
@@ -60,8 +75,15 @@ impl Change {
             (old != new && member.key != self.key).then(|| (member.key, new.clone()))
         };
         self.next = named.and_then(|named| {
+            let committee = present.successor(named.spec.clone()).ok()?;
+            let stand_in = |old: &Validator| {
+                let heir = present.heir_in(&committee, &old.key)?;
+                (address_of(old, options) == address_of(heir, options))
+                    .then_some((heir.key, old.key))
+            };
             Some(Next {
-                committee: present.successor(named.spec.clone()).ok()?,
+                stand_ins: present.spec().validators.iter().filter_map(stand_in).collect(),
+                committee,
                 digest: named.spec.digest(),
                 stands_for_digest: !named.is_borrowed,
                 moved: named.spec.validators.iter().filter_map(new_address).collect(),
@@ -107,16 +129,23 @@ impl Change {
     }
 
     /// Tells the present committee where this node stands. It `is_level` if it has the chain and its
-    /// voting record.
-    pub fn step(&mut self, is_level: bool, links: &Links, io: &mut Io) {
+    /// voting record, and speaks for its heir only if that is the `next_key` that its host holds.
+    pub fn step(
+        &mut self,
+        is_level: bool,
+        next_key: Option<PublicKey>,
+        links: &Links,
+        io: &mut Io,
+    ) {
         self.agree_on_timeouts();
         let Some(next) = &mut self.next else { return };
         let (committee, id) = (&next.committee, next.committee.id());
         let is_reached = |key: &PublicKey| {
             *key == self.key || (links.all.contains(key) && !next.moved.contains_key(key))
         };
-        let is_member = committee.index_of(&self.key).is_some();
-        let is_ready = is_level && is_member && is_quorum(committee, is_reached);
+        let is_member = committee.index_of(&self.key).is_some()
+            || next_key.is_some_and(|key| next.stand_ins.get(&key) == Some(&self.key));
+        let is_ready = is_level && is_member && committee.is_quorum(next.those(is_reached));
         // K2: it stands for a borrowed version only once more than a third do.
         let states_it = |one: &ChangeReport| one.digest == Some(next.digest);
         let is_shared =
@@ -131,7 +160,7 @@ impl Change {
             is_confirmed: false,
         };
         let before = self.reports.insert(self.key, own);
-        let ready = backers(&self.reports, committee, |one| one.id == id && one.is_ready);
+        let ready = next.ready(&self.reports);
         // It is never taken back, so that a leader who relies on it is not blamed.
         next.is_confirmed |= is_level && committee.is_quorum(ready);
         own.is_confirmed = next.is_confirmed;
@@ -237,9 +266,8 @@ impl Change {
     }
 
     pub fn pending(&self) -> Option<PendingChange> {
-        let Next { committee, moved, .. } = self.next.as_ref()?;
-        let ready =
-            backers(&self.reports, committee, |one| one.id == committee.id() && one.is_ready);
+        let next @ Next { committee, moved, .. } = self.next.as_ref()?;
+        let ready = next.ready(&self.reports);
         Some(PendingChange {
             committee: committee.clone(),
             unready: committee.indexes().filter(|member| !ready.contains(*member)).collect(),
@@ -262,9 +290,4 @@ fn backers(
 ) -> Members {
     let agreeing = reports.iter().filter(|(_, report)| agrees(report));
     agreeing.filter_map(|(key, _)| committee.index_of(key)).collect()
-}
-
-fn is_quorum(committee: &Committee, counts: impl Fn(&PublicKey) -> bool) -> bool {
-    let members = committee.indexes().filter(|member| counts(&committee.validator(*member).key));
-    committee.is_quorum(members.collect())
 }

@@ -1,11 +1,31 @@
 //! Whom a node links with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{Lane, Options, Peer, Roster};
 use crate::chain::Lineage;
 use crate::committee::{Committee, Validator};
 use crate::primitives::{Epoch, PublicKey};
+
+/// Those who may read the chain without being members.
+#[derive(Default)]
+pub(super) struct Guests {
+    pub of_application: Vec<Peer>,
+    keys: BTreeSet<PublicKey>,
+}
+
+impl Guests {
+    /// E8: no list admits a key that a member has given up, since it may have leaked.
+    pub fn update(&mut self, lineage: &Lineage, options: &Options) {
+        let (listed, replaced) =
+            (options.peers.iter().chain(&self.of_application), lineage.replaced_keys());
+        self.keys = listed.map(|peer| peer.key).filter(|key| !replaced.contains(key)).collect();
+    }
+
+    pub fn has(&self, key: &PublicKey) -> bool {
+        self.keys.contains(key)
+    }
+}
 
 /// Whom a node must link with while its chain is in the epoch of `current` and has `named` some for
 /// the next. Those who left with the latest change are admitted if it `admits_leavers`, and are not
@@ -13,9 +33,9 @@ use crate::primitives::{Epoch, PublicKey};
 pub(super) fn roster<'a>(
     lineage: &'a Lineage,
     current: &'a Committee,
-    named: impl Iterator<Item = &'a Validator>,
+    (named, guests): (impl Iterator<Item = &'a Validator>, &Guests),
     admits_leavers: bool,
-    me: &PublicKey,
+    own_keys: &[PublicKey],
     options: &Options,
 ) -> Roster {
     let (latest, newest) = (lineage.latest(), lineage.newest());
@@ -27,11 +47,15 @@ pub(super) fn roster<'a>(
         let address = dial.then(|| address_of(one, options).clone());
         peers.insert(one.key, Peer { name: one.name.clone(), key: one.key, address });
     }
-    for peer in &options.peers {
+    for peer in options.peers.iter().filter(|peer| guests.has(&peer.key)) {
         let listed = peers.entry(peer.key).or_insert_with(|| peer.clone());
         listed.address = peer.address.clone().or(listed.address.take());
     }
-    peers.remove(me);
+    // The application changes nothing about one who is listed anyway.
+    for guest in guests.of_application.iter().filter(|guest| guests.has(&guest.key)) {
+        peers.entry(guest.key).or_insert_with(|| guest.clone());
+    }
+    peers.retain(|key, _| !own_keys.contains(key));
     let limit = |lane: Lane| {
         let limits = lineage.all().iter().map(|one| lane.max_frame_bytes(one));
         limits.fold(lane.max_frame_bytes(newest), usize::max)
@@ -50,15 +74,9 @@ pub(super) fn address_of<'a>(member: &'a Validator, options: &'a Options) -> &'a
     own.or(options.addresses.get(&member.name)).unwrap_or(&member.address)
 }
 
-/// Whether `key` may be given anything of `epoch`: it is a member then or later, or is listed as a peer.
-pub(super) fn may_read(
-    lineage: &Lineage,
-    options: &Options,
-    key: &PublicKey,
-    epoch: Epoch,
-) -> bool {
+/// Whether `key` is a member in `epoch` or later.
+pub(super) fn is_member_since(lineage: &Lineage, key: &PublicKey, epoch: Epoch) -> bool {
     let since = lineage.all().iter().rev().take_while(|one| one.epoch() >= epoch);
     let mut committees = [lineage.newest(), lineage.latest()].into_iter().chain(since);
     committees.any(|one| one.index_of(key).is_some())
-        || options.peers.iter().any(|one| one.key == *key)
 }

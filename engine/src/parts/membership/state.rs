@@ -7,8 +7,8 @@ use super::change::Change;
 use super::handover::Handover;
 use super::origin::covered_by_id;
 use super::peers::Peers;
-use super::roster::{may_read, roster};
-use crate::api::{Event, NodeError, Offence, Options, PendingChange};
+use super::roster::{Guests, is_member_since, roster};
+use crate::api::{Event, NodeError, Offence, Options, Peer, PendingChange};
 use crate::chain::{
     ChainState, Checkpoint, CommitProof, Committed, Lineage, NextCommittee, ResultProof,
 };
@@ -21,7 +21,10 @@ use crate::types::ExecutionResult;
 
 pub(crate) struct Membership {
     key: PublicKey,
+    /// The key that its host holds in order to go on under it (E8).
+    next_key: Option<PublicKey>,
     options: Options,
+    guests: Guests,
     lineage: Arc<Lineage>,
     peers: Peers,
     last_tick: Option<Duration>,
@@ -50,7 +53,9 @@ impl Membership {
             (Arc::new(lineage), Peers::default(), Change::new(key, config.clone()));
         let mut membership = Self {
             key,
+            next_key: None,
             options,
+            guests: Guests::default(),
             lineage,
             peers,
             last_tick: None,
@@ -118,6 +123,23 @@ impl Membership {
         self.config.me.is_some() || self.lineage.newest().index_of(&self.key).is_some()
     }
 
+    /// Replaces the operator's peers.
+    pub fn set_peers(&mut self, peers: Vec<Peer>, io: &mut Io) {
+        self.options.peers = peers;
+        self.update_roster(io);
+    }
+
+    /// Replaces the application's peers.
+    pub fn set_guests(&mut self, guests: Vec<Peer>, io: &mut Io) {
+        self.guests.of_application = guests;
+        self.update_roster(io);
+    }
+
+    pub fn set_next_key(&mut self, key: Option<PublicKey>, io: &mut Io) {
+        self.next_key = key;
+        self.update_roster(io);
+    }
+
     /// Tells whether the peer is on the roster.
     pub fn set_link(&mut self, peer: PublicKey, connected: bool, io: &mut Io) -> bool {
         self.change.on_link(&peer);
@@ -163,8 +185,9 @@ impl Membership {
 
     /// Whether `peer` may be given anything of `epoch`.
     pub fn may_read(&self, peer: &PublicKey, epoch: Epoch) -> bool {
-        may_read(&self.lineage, &self.options, peer, epoch)
+        is_member_since(&self.lineage, peer, epoch)
             || self.change.members().any(|member| member.key == *peer)
+            || self.guests.has(peer)
     }
 
     /// E6: links with the committee that is `named`, and reports on it. A node `is_level` if it has
@@ -178,7 +201,7 @@ impl Membership {
         if self.change.name(named.filter(|_| self.is_open()), &self.options, io) {
             self.update_roster(io);
         }
-        self.change.step(is_level, self.peers.links(), io);
+        self.change.step(is_level, self.next_key, self.peers.links(), io);
     }
 
     pub fn on_change_report(&mut self, from: PublicKey, report: ChangeReport) {
@@ -429,11 +452,13 @@ impl Membership {
     }
 
     fn update_roster(&mut self, io: &mut Io) {
+        self.guests.update(&self.lineage, &self.options);
         let (lineage, options, current) = (&*self.lineage, &self.options, &self.config.committee);
         let admits_leavers =
             current.epoch() < lineage.latest().epoch() || self.handover.admits_leavers();
-        let roster =
-            roster(lineage, current, self.change.members(), admits_leavers, &self.key, options);
+        let own = [self.key, self.next_key.unwrap_or(self.key)];
+        let others = (self.change.members(), &self.guests);
+        let roster = roster(lineage, current, others, admits_leavers, &own, options);
         assert!(roster.peers.iter().all(|peer| peer.key != self.key), "no node links with itself");
         let may_read = |peer: &PublicKey| self.may_read(peer, current.epoch());
         let readers: Vec<_> = roster.peers.iter().map(|peer| may_read(&peer.key)).collect();

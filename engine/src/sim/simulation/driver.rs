@@ -38,7 +38,9 @@ impl<A: Application> Simulation<A> {
             policy: host.screen.policy.clone(),
             nonce,
         };
-        host.replica = Some(Box::new(Replica::new(identity, saved, applied, host.clocks(now))?));
+        let mut replica = Replica::new(identity, saved, applied, host.clocks(now))?;
+        host.executor.peers().into_iter().for_each(|peers| replica.admit(peers));
+        host.replica = Some(Box::new(replica));
         (host.next_step, host.wake) = (Duration::MAX, Duration::ZERO);
         (host.disk_free, host.application_free, host.tasks_free) = (now, now, now);
         host.next_step = now;

@@ -1,0 +1,82 @@
+//! E8: a store passes from a key to the one that takes its place, and to no other.
+
+use super::format::FORMAT_VERSION;
+use super::key::{Key, spare_of};
+use super::records::Archive;
+use crate::api::{NodeError, Store};
+use crate::chain::Lineage;
+use crate::committee::Committee;
+use crate::io::Stored;
+use crate::primitives::{Epoch, PublicKey};
+use crate::safety::VotingRecord;
+
+/// The key that `store` is kept for, unless it is new or cannot tell. A program that holds two keys
+/// during a rotation starts with this one.
+pub fn store_owner(store: &impl Store) -> Option<PublicKey> {
+    let key = Key::Owner.bytes();
+    let value = store.get(&key).ok().or_else(|| store.get(&spare_of(&key)?).ok())??;
+    borsh::from_slice::<(u16, PublicKey)>(&value).ok().map(|(_, owner)| owner)
+}
+
+impl<S: Store> Archive<S> {
+    /// Lets `key` use the store of `owner` if it has taken that one's place.
+    ///
+    /// The voting record stays. The new key signs only in later epochs than the old one did, for which
+    /// the record is blank or is its own.
+    pub(super) fn pass_on(
+        &self,
+        (format, owner): (u16, PublicKey),
+        key: PublicKey,
+        file: &Committee,
+    ) -> Result<(), NodeError> {
+        let foreign = || NodeError::ForeignData {
+            stored: format!("the key {owner}"),
+            given: format!("{key}, which no known committee has put in its place"),
+        };
+        let lineage = self.lineage(file)?;
+        // Without a first committee, nothing shows which chain the store is of.
+        lineage.origin().ok_or_else(foreign)?;
+        match lineage.heir(owner, lineage.latest().epoch()) {
+            Some((heir, since)) if heir == key => {
+                if let Some(record) = self.doubtful_record(&lineage, since)? {
+                    // First, since nothing shows the doubt once the store has its new owner.
+                    self.persist(
+                        record.epoch,
+                        Stored::Voting(VotingRecord { lost: true, ..record }),
+                    )?;
+                }
+                self.persist(since, Stored::Owner(key))
+            }
+            // The node missed the change, and has been given a later file. It signs nothing until the chain
+            // leads to that file, and the store stays the old key's in case it never does.
+            known if is_heir_by_file(&lineage, known.map_or(owner, |(heir, _)| heir), key) => {
+                match format {
+                    FORMAT_VERSION => Ok(()),
+                    _ => self.persist(Epoch(0), Stored::Owner(owner)),
+                }
+            }
+            _ => Err(foreign()),
+        }
+    }
+
+    /// S6: the record, if the store has followed the new key's epoch without a signature of its own. That
+    /// key may then have been running elsewhere.
+    fn doubtful_record(
+        &self,
+        lineage: &Lineage,
+        since: Epoch,
+    ) -> Result<Option<VotingRecord>, NodeError> {
+        // One that is missing or cannot be read counts as lost anyway.
+        let record = self.get::<VotingRecord>(Key::Voting).ok().flatten();
+        let reached = lineage.committee_at(self.last_height()?).epoch();
+        Ok(record.filter(|record| reached >= since && record.epoch < since))
+    }
+}
+
+/// Whether the committee file is later than all that the store knows, and puts a key that is new to
+/// the store in the place of `old`.
+fn is_heir_by_file(lineage: &Lineage, old: PublicKey, key: PublicKey) -> bool {
+    !lineage.is_whole()
+        && lineage.file().heir_of(&old).is_some_and(|heir| heir.key == key)
+        && lineage.all().iter().all(|one| one.index_of(&key).is_none())
+}
