@@ -160,3 +160,31 @@ async fn a_validator_signs_through_a_remote_signer_and_outlasts_its_outage() {
     assert_eq!(waiting.await.unwrap(), 2);
     host.shutdown().await.unwrap();
 }
+
+#[tokio::test]
+async fn peers_come_and_go_by_calls_within_their_limit() {
+    let (validator, follower, dirs) = (host(1), host(2), [data(), data()]);
+    let key = |seed| SecretKey::from_seed([seed; 32]).public_key();
+    let peer = |key| Peer { name: "guest".into(), key, address: None };
+    let (node, guest) =
+        (add(&validator, 0, &dirs[0]).await.unwrap(), add(&follower, 0, &dirs[1]).await.unwrap());
+    let mut events = guest.events();
+    let address = Some(validator.transport().local_addr().to_string());
+    guest.add_peer(Peer { address, ..peer(key(1)) }).await.unwrap();
+    node.add_peer(peer(key(2))).await.unwrap();
+    guest.barrier().await.unwrap();
+
+    let weak = node.set_peers(vec![peer(PublicKey([0; 32]))]).await;
+    assert!(matches!(weak, Err(NodeError::WeakKey(_))));
+    let crowd = node.set_peers(vec![peer(key(3)); 10 * MAX_PEERS]).await;
+    assert!(matches!(crowd, Err(NodeError::TooManyPeers(_))));
+    assert_eq!(count(&guest).await, 1);
+
+    node.remove_peer(key(2)).await.unwrap();
+    let height = node.submit(Transactions::new([&b"x"[..]]).unwrap()).await.unwrap().height;
+    while !matches!(events.recv().await, Ok(Event::PeerLost(_))) {}
+    assert!(guest.status().await.unwrap().height < height);
+
+    node.set_peers(vec![peer(key(3)); MAX_PEERS]).await.unwrap();
+    assert!(matches!(node.add_peer(peer(key(2))).await, Err(NodeError::TooManyPeers(_))));
+}

@@ -13,7 +13,7 @@ pub struct HttpOptions {
     /// What clients must send as `Authorization: Bearer`. Without one, only loopback is served.
     pub token: Option<String>,
     /// Each shard's store, for reads, approvals and backups. A validator without its store here has
-    /// to order each get like a write.
+    /// to order each get like a write, and a follower refuses gets.
     pub readers: KvReaders,
     /// What the API can show of the process, besides its nodes.
     pub process: monitor::Process,

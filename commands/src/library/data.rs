@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rota_engine::{BoxError, Store, first_record};
+use rota_engine::{BoxError, PublicKey, Store, first_record, store_owner};
 use rota_storage::{DiskStore, StorageError};
 
 /// An open data directory, which no other process can open meanwhile.
@@ -67,6 +67,12 @@ impl DataDir {
             Err(StorageError::Missing { dir }) => Err(DataError::Missing(dir)),
             Err(error) => Err(DataError::Storage(error)),
         }
+    }
+
+    /// The key that it is kept for, once a node has run on it. That changes when a node first starts
+    /// under a key that has [taken the old one's place](crate::Node::key_replaced).
+    pub fn owner(&self) -> Option<PublicKey> {
+        store_owner(&self.store)
     }
 
     /// Where the engine's store lies in the data directory at `path`.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use rota::*;
 use rota_transport::RemoteSigner;
@@ -151,4 +152,42 @@ fn a_signer_starts_only_on_its_own_whole_record() {
     assert_eq!(dir.succeeds("signer init --home home --network test").trim(), key.to_string());
     fs::copy(dir.path("a.key"), dir.path("home/node.key")).unwrap();
     dir.fails(run, "of another key");
+}
+
+/// The time for which the living threads of a process have run.
+fn cpu_time(process: u32) -> Duration {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).unwrap();
+    let stats =
+        threads.filter_map(|one| fs::read_to_string(one.ok()?.path().join("schedstat")).ok());
+    Duration::from_nanos(
+        stats.map(|it| it.split(' ').next().unwrap().parse::<u64>().unwrap()).sum(),
+    )
+}
+
+#[test]
+#[ignore = "it prints the figures of docs/signer.md"]
+fn the_cost_of_a_signature() {
+    const COUNT: u32 = 2000;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let setup = Setup::new();
+    let (signer, client, scope) = (setup.start(), setup.client("a"), setup.scope(0));
+    runtime.block_on(client.sign(SignRequest::ResetSecret)).unwrap();
+    let vote: fn(u64) -> Subject = |view| subjects(view, 1)[2];
+    let snapshot: fn(u64) -> Subject = |height| Subject::Snapshot(Height(height), Digest([1; 32]));
+    for (kind, subject) in [("a vote", vote), ("a snapshot, with no record", snapshot)] {
+        let processes = [std::process::id(), signer.child.id()];
+        let before = processes.map(cpu_time);
+        let time = |number: u32| {
+            let started = Instant::now();
+            assert!(runtime.block_on(verdict(&client, &scope, subject(number.into()))).is_some());
+            started.elapsed()
+        };
+        let mut times: Vec<_> = (1..=COUNT).map(time).collect();
+        let [node, signer] = [0, 1].map(|one| (cpu_time(processes[one]) - before[one]) / COUNT);
+        times.sort();
+        let [median, tail] = [50, 99].map(|percent| times[times.len() * percent / 100]);
+        println!(
+            "{kind}: median {median:?}, p99 {tail:?}; CPU of node {node:?}, of signer {signer:?}"
+        );
+    }
 }

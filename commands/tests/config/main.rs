@@ -2,6 +2,7 @@
 
 mod backup;
 mod committee;
+mod keys;
 mod node;
 mod secrets;
 

@@ -178,3 +178,14 @@ fn listening_on_loopback_among_remote_peers_draws_a_warning() {
     assert!(home.load().warnings()[0].contains("validator \"b\" is at 192.0.2.1:7001"));
     assert!(home.node("listen = \"0.0.0.0:7000\"").load().warnings().is_empty());
 }
+
+#[test]
+fn the_turn_increment_is_a_setting_of_the_node_alone() {
+    let home = Home::new();
+    let config = home.node("[timing]\nturn_increment = '250ms'").load();
+    assert_eq!(config.options.turn_increment, Some(Duration::from_millis(250)));
+    home.node("[timing]\nturn_increment = '0s'")
+        .assert_refused("node.toml:3: timing.turn_increment must be from 1ms");
+    home.node("").write("committee.toml", committee("[timing]\nturn_increment = '1s'"));
+    home.assert_refused("committee.toml:11: timing.turn_increment belongs in node.toml");
+}

@@ -86,7 +86,7 @@ fn the_first_committee_file_and_one_live_peer_lead_to_the_present_epoch() {
 }
 
 #[test]
-fn a_follower_serves_reads_and_never_votes() {
+fn a_follower_serves_reads_forwards_writes_and_never_votes() {
     let mut cluster = ROTA.cluster(4);
     let follower = cluster.add_follower();
     cluster.start_healthy();
@@ -95,9 +95,8 @@ fn a_follower_serves_reads_and_never_votes() {
         writer.put("key", &[value]);
         assert_eq!(reader.get("key"), Some(vec![value]));
     }
-    let refusal = reader.send("PUT", "kv/key", &[], b"mine").unwrap();
-    assert!(format!("{refusal:?}").contains("only follows"), "{refusal:?}");
-    assert_eq!(writer.get("key"), Some(vec![4]));
+    reader.put("key", b"mine");
+    assert_eq!(writer.get("key").unwrap(), b"mine");
     cluster.assert_agreement();
 
     // It would be the third of a quorum.

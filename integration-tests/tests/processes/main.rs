@@ -10,7 +10,10 @@ mod fixtures;
 mod full_disk;
 mod linearizability;
 mod lost_disks;
+mod peers;
 mod restarts;
+mod rotation;
+mod signers;
 mod strangers;
 mod suspension;
 

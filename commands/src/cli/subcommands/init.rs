@@ -106,7 +106,7 @@ pub fn run(args: &Args) -> Result {
     if args.follow {
         output::print(peer_entry(&validator))?;
         output::note(format_args!(
-            "Add this entry to the node.toml of each validator, and restart them one at a time. \
+            "Add this entry to the node.toml of each validator, and send each SIGHUP. \
              Copy their committee file to {}. Then: rota run --home {}",
             args.home.join(committee).display(),
             args.home.display()

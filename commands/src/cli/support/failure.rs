@@ -45,7 +45,7 @@ pub enum Failure {
     PartlyLost(PathBuf),
     #[error("{0}. The HTTP API needs a token: if the home is read-only, set http.token_file")]
     NoToken(ConfigError),
-    #[error("node.toml names another key than the one in use")]
+    #[error("node.toml no longer names the key in use, and only a restart can change that")]
     OtherKey,
     #[error(transparent)]
     Client(#[from] ClientError),

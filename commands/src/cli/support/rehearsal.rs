@@ -12,7 +12,7 @@ use crate::config::{NodeConfig, ShardConfig};
 use crate::{
     Application, Applied, AsyncSigner, BoxError, Bytes, CommittedBlock, Context, Digest, DiskStore,
     Export, Height, HostError, Incoming, Lane, Network, Node, Parts, PublicKey, Record, Roster,
-    SignRequest, Signer, Signing, Snapshots, Store,
+    SignRequest, Signing, Snapshots, Store, store_owner,
 };
 
 const REFUSAL: &str = "a rehearsal ends with the start";
@@ -37,7 +37,8 @@ pub fn run(
 ) -> Result {
     let parts = Parts {
         committee: shard.committee.clone(),
-        signer: Arc::new(PublicOnly(config.key.public_key())) as Arc<dyn AsyncSigner>,
+        signer: Arc::new(PublicOnly(config.key_for(store_owner(&store)).public_key))
+            as Arc<dyn AsyncSigner>,
         store: Unsaved { store, appended: Mutex::default() },
         network: Offline,
         application,

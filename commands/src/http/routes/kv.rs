@@ -47,6 +47,8 @@ async fn read(api: &Api, node: Node, key: Vec<u8>) -> Result<Reply, ApiError> {
     Operation::check_key(&key)?;
     match api.readers.get(node.committee().spec().shard) {
         Ok(reader) => api.operations.get(node, reader, key.into()).await,
+        // A follower would forward it, and have the validators do its reading.
+        Err(_) if api.in_time(node.status()).await?.index.is_none() => Err(ApiError::NoStore),
         Err(_) => order_alone(api, &node, Operation::Get(key).encode()?).await,
     }
 }

@@ -70,6 +70,8 @@ pub enum ApiError {
     Rebuilding,
     #[error("the node's disk is nearly full, so it takes only reads and deletes")]
     DiskFull,
+    #[error("this node only follows the chain and has no store to read: ask a validator")]
+    NoStore,
     #[error("the node's application gave no key-value reply")]
     NoReply,
     #[error("no answer within {0:?}: the outcome is not known yet")]
@@ -111,7 +113,9 @@ impl ApiError {
                 StatusCode::NOT_FOUND
             }
             Self::Node(NodeError::Pruned { .. }) => StatusCode::GONE,
-            Self::Submit(SubmitError::NotAValidator) => StatusCode::MISDIRECTED_REQUEST,
+            Self::NoStore | Self::Submit(SubmitError::NotAValidator) => {
+                StatusCode::MISDIRECTED_REQUEST
+            }
             Self::Approval(Refusal::OtherCommittee(_) | Refusal::Superseded | Refusal::Decided) => {
                 StatusCode::CONFLICT
             }

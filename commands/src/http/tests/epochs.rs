@@ -38,10 +38,16 @@ impl Machine {
     }
 
     async fn start(&self, committee: &Committee, options: Options) -> Server {
+        self.start_with(committee, options, true).await
+    }
+
+    async fn start_with(&self, committee: &Committee, options: Options, reads: bool) -> Server {
         let (setup, home) = (Setup::default(), tempfile::tempdir().unwrap());
         DataDir::create(home.path()).unwrap();
         let application = KvStore::open(&home.path().join("kv")).unwrap();
-        setup.options.readers.insert(Shard(0), application.reader());
+        if reads {
+            setup.options.readers.insert(Shard(0), application.reader());
+        }
         let parts = Parts {
             queue_space: Default::default(),
             committee: committee.clone(),
@@ -71,7 +77,15 @@ async fn a_follower_serves_reads_and_then_takes_over() {
         let read = joiner.get("/v1/kv/k").await;
         assert_eq!((read.ok(), &read.headers["etag"]), (&value[..], &written.headers["etag"]));
     }
-    joiner.ask("PUT /v1/kv/k", &[], b"4").await.fails(421, "submit to a validator");
+    let height = joiner.until(200, "PUT /v1/kv/k", b"4").await.height();
+    assert_eq!(leaver.get("/v1/kv/k").await.ok(), b"4");
+    // Only the writes were ordered, and none of the follower's gets.
+    let mut ordered = 0;
+    for height in 1..=height {
+        let block: json::Block = leaver.get(&format!("/v1/blocks/{height}")).await.json();
+        ordered += block.transactions;
+    }
+    assert_eq!(ordered, 4);
     let status: json::Status = joiner.get("/v1/status").await.json();
     assert_eq!((status.role, status.signing, status.oldest), (json::Role::Follower, false, 1));
 
@@ -83,6 +97,9 @@ async fn a_follower_serves_reads_and_then_takes_over() {
         leaver.ask(APPROVE, &[], &approval.to_bytes()).await.json();
     assert_eq!(answer.decided, Some(second.spec().digest().to_string()));
 
+    while joiner.get("/v1/status").await.json::<json::Status>().epoch == 0 {
+        joiner.get("/v1/kv/k").await.ok();
+    }
     let height = joiner.until(200, "PUT /v1/kv/k", b"5").await.height();
     assert_eq!(leaver.get("/v1/kv/k").await.ok(), b"5");
     joiner.ask(APPROVE, &[], &approval.to_bytes()).await.fails(409, "epoch 1");
@@ -106,6 +123,17 @@ async fn a_follower_serves_reads_and_then_takes_over() {
     joiner.get("/v1/proofs/999999999/result").await.fails(404, "certified");
     joiner.get("/v1/proofs/1?epoch=1").await.fails(400, "since");
     joiner.get("/v1/proofs/0").await.fails(400, "whole number");
+}
+
+#[tokio::test]
+async fn without_its_store_a_validator_orders_a_get_and_a_follower_does_not_forward_one() {
+    let (old, new) = (Machine::new(0, "old"), Machine::new(1, "new"));
+    let committee = Committee::new(old.alone(0)).unwrap();
+    let validator = old.start_with(&committee, new.admitted(), false).await;
+    let follower = new.start_with(&committee, old.admitted(), false).await;
+    follower.until(200, "PUT /v1/kv/k", b"v").await;
+    assert_eq!(validator.get("/v1/kv/k").await.ok(), b"v");
+    follower.get("/v1/kv/k").await.fails(421, "no store to read");
 }
 
 #[tokio::test]

@@ -1,10 +1,11 @@
 //! Reading `committee.toml`.
 
 use std::path::Path;
+use std::time::Duration;
 
 use rota_engine::{
-    Committee, CommitteeSpec, Epoch, Limits, Options, Place, Shard, Suspension, Timing, Validator,
-    Weight,
+    Committee, CommitteeSpec, Epoch, Limits, Options, Place, PublicKey, Shard, Suspension, Timing,
+    Validator, Weight,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -19,8 +20,13 @@ use super::values::{Key, Size, Time, Whole};
 /// The first fault found, with its line.
 pub fn read_committee(path: impl AsRef<Path>) -> Result<Committee, ConfigError> {
     let document = Document::read(path.as_ref())?;
-    let spec = document.parse::<CommitteeFile>()?.into_spec();
-    Committee::new(spec).map_err(|error| match error.place {
+    let file = document.parse::<CommitteeFile>()?;
+    if file.timing.turn_increment.is_some() {
+        let cause =
+            "timing.turn_increment belongs in node.toml, since each node keeps its own clocks";
+        return Err(document.refuse("timing.turn_increment", cause));
+    }
+    Committee::new(file.into_spec()).map_err(|error| match error.place {
         Place::Setting(setting) => document.refuse_setting(setting, &error.cause),
         Place::Validators => document.refuse("validator", &error.cause),
         Place::Validator(index, field) => {
@@ -56,6 +62,7 @@ impl CommitteeFile {
             timing: self.timing.over(Timing::default()),
             suspension: self.suspension.over(Suspension::default()),
             limits: self.limits.over(Limits::default()),
+            previous_keys: self.validator.iter().filter_map(ValidatorTable::rotation).collect(),
             validators: self.validator.into_iter().map(ValidatorTable::into_validator).collect(),
         }
     }
@@ -69,6 +76,7 @@ pub(super) struct TimingTable {
     idle_interval: Option<Time>,
     max_clock_drift: Option<Time>,
     snapshot_interval: Option<Time>,
+    turn_increment: Option<Time>,
 }
 
 impl TimingTable {
@@ -79,7 +87,14 @@ impl TimingTable {
                          must take the same snapshots";
             return Err(document.refuse("timing.snapshot_interval", cause));
         }
+        let turn_increment = self.turn_increment.map(|set| set.0);
+        let sane = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
+        if turn_increment.is_some_and(|increment| !sane.contains(&increment)) {
+            let cause = "timing.turn_increment must be from 1ms to 24h";
+            return Err(document.refuse("timing.turn_increment", cause));
+        }
         Ok(Options {
+            turn_increment,
             view_timeout: self.view_timeout.map(|set| set.0),
             max_view_timeout: self.max_view_timeout.map(|set| set.0),
             idle_interval: self.idle_interval.map(|set| set.0),
@@ -147,11 +162,16 @@ impl LimitsTable {
 struct ValidatorTable {
     name: String,
     key: Key,
+    previous_key: Option<Key>,
     address: String,
     weight: Option<Whole<u64>>,
 }
 
 impl ValidatorTable {
+    fn rotation(&self) -> Option<(PublicKey, PublicKey)> {
+        Some((self.key.0, self.previous_key.as_ref()?.0))
+    }
+
     fn into_validator(self) -> Validator {
         Validator {
             name: self.name,

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use rota_engine::{PublicKey, Signer};
+use rota_engine::PublicKey;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::document::Document;
 use super::error::ConfigError;
 use super::files;
-use super::node::{NODE_FILE, load_key};
+use super::keys::{KeySettings, SignerTable};
+use super::node::NODE_FILE;
 use super::values::Value;
 
 /// A `node.toml` whose committee files need not exist yet.
@@ -29,6 +30,7 @@ pub struct NodeEditor {
 struct Listing {
     committees: Spanned<Vec<Spanned<PathBuf>>>,
     key_file: Option<String>,
+    signer: Option<SignerTable>,
 }
 
 impl NodeEditor {
@@ -39,12 +41,14 @@ impl NodeEditor {
     pub fn open(home: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let (home, path) = (home.as_ref(), home.as_ref().join(NODE_FILE));
         let document = Document::read(&path)?;
-        let Listing { committees, key_file } = document.parse()?;
+        let Listing { committees, key_file, signer } = document.parse()?;
         let last = committees.get_ref().last();
         Ok(Self {
             end: last.map_or(committees.span().start + "[".len(), |last| last.span().end),
             committees: committees.get_ref().iter().map(|one| home.join(one.get_ref())).collect(),
-            key: load_key(home, key_file.as_deref(), &document)?.1.public_key(),
+            key: KeySettings(key_file.as_deref(), signer.as_ref())
+                .present(home, &document)?
+                .public_key,
             path,
             text: document.text().into(),
         })

@@ -10,6 +10,7 @@ mod editor;
 mod error;
 mod files;
 mod http;
+mod keys;
 mod listen;
 mod node;
 mod peers;
@@ -23,6 +24,7 @@ pub use committee::read_committee;
 pub use editor::NodeEditor;
 pub use error::ConfigError;
 pub use http::{DEFAULT_MAX_BODY_BYTES, HttpAccess, HttpConfig};
+pub use keys::{KeyConfig, NEXT_KEY_FILE};
 #[cfg(feature = "cli")]
 pub(crate) use listen::listen_for;
 pub use node::{NODE_FILE, NodeConfig};

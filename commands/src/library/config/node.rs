@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rota_engine::{Committee, Options, PublicKey, SecretKey, Shard, Signer};
+use rota_engine::{Committee, Options, PublicKey, SecretKey, Shard};
 use rota_transport::MAX_SHARDS;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -15,9 +15,9 @@ use super::committee::{TimingTable, read_committee};
 use super::document::Document;
 use super::error::ConfigError;
 use super::http::{HttpConfig, HttpTable};
+use super::keys::{KeyConfig, KeySettings, SignerTable};
 use super::listen::{listen_for, loopback_ip};
 use super::peers::{self, PeerTable};
-use super::secrets::{KEY_FILE, read_key};
 use super::shard::{ShardConfig, data_path, overridden};
 use super::values::{Listen, Time, Whole};
 use crate::library::nodes::{self, ShardError};
@@ -31,7 +31,12 @@ pub const NODE_FILE: &str = "node.toml";
 pub struct NodeConfig {
     /// The shards that it serves: at least one.
     pub shards: BTreeMap<Shard, ShardConfig>,
-    /// What this node signs with.
+    /// Where its key is.
+    pub present_key: KeyConfig,
+    /// The key that it goes on under once the committee has put that in the place of the present one.
+    pub next_key: Option<KeyConfig>,
+    /// The [`secret`](KeyConfig::secret) of `present_key`: what this node signs with, unless it has a
+    /// remote signer.
     pub key: SecretKey,
     /// The file that the key was read from.
     pub key_file: PathBuf,
@@ -61,9 +66,16 @@ impl NodeConfig {
         let committees =
             file.committees.iter().map(|path| listed_committee(home.join(path), &document));
         let committees = committees.collect::<Result<Vec<_>, _>>()?;
-        let (key_file, key) = load_key(home, file.key_file.as_deref(), &document)?;
+        let present_key =
+            KeySettings(file.key_file.as_deref(), file.signer.as_ref()).present(home, &document)?;
+        let next_key = KeySettings(file.next_key_file.as_deref(), file.next_signer.as_ref()).next(
+            &present_key,
+            home,
+            &document,
+        )?;
+        let key = present_key.public_key;
 
-        let options = file.options(key.public_key(), &document)?;
+        let options = file.options(key, &document)?;
 
         let mut shards = BTreeMap::new();
         for (mut committee, committee_file) in committees {
@@ -74,7 +86,9 @@ impl NodeConfig {
                     .map_err(|error| document.refuse("committees", too_long(error)))?;
             }
             let in_effect = overridden(&committee, file.timing, &file.addresses, &document)?;
-            let index = committee.index_of(&key.public_key());
+            let index = committee
+                .index_of(&key)
+                .or_else(|| committee.index_of(&next_key.as_ref()?.public_key));
             let (shard, second) = (committee.spec().shard, committee_file.clone());
             let config = ShardConfig {
                 committee,
@@ -95,15 +109,31 @@ impl NodeConfig {
         let usual = usual.or(file.listen.as_ref().map(|listen| listen.0)).ok_or_else(|| {
             let cause = format!(
                 "this node is not in the committee, and to follow it needs listen: no validator in \
-                 {} has its public key, {}",
+                 {} has its public key, {key}",
                 home.join(&file.committees[0]).display(),
-                key.public_key()
             );
-            document.refuse("key_file", cause)
+            document.refuse(if file.signer.is_some() { "signer.key" } else { "key_file" }, cause)
         })?;
         let listen = file.listen.map_or(usual, |listen| listen.0);
         let http = file.http.resolve(usual, home, &document)?;
-        Ok(Self { shards, key, key_file, listen, options, http })
+        let (key, key_file) = (present_key.secret.clone(), present_key.file.clone());
+        Ok(Self { shards, present_key, next_key, key, key_file, listen, options, http })
+    }
+
+    /// The present key, and then any next one.
+    pub fn keys(&self) -> impl Iterator<Item = &KeyConfig> {
+        [&self.present_key].into_iter().chain(&self.next_key)
+    }
+
+    /// The key to start with, given the `owners` of its stores. That is the next one once a store has
+    /// passed to it, or once a committee file has it in the place of the present one.
+    pub fn key_for(&self, owners: impl IntoIterator<Item = PublicKey>) -> &KeyConfig {
+        let is_due = |next: &&KeyConfig| {
+            let mut listed = self.shards.values().filter_map(ShardConfig::validator);
+            listed.any(|own| own.key == next.public_key)
+                || owners.into_iter().any(|owner| owner == next.public_key)
+        };
+        self.next_key.as_ref().filter(is_due).unwrap_or(&self.present_key)
     }
 
     /// The config of `shard` or, given `None`, of the only one.
@@ -146,6 +176,9 @@ struct NodeFile {
     _version: Option<IgnoredAny>,
     committees: Vec<PathBuf>,
     key_file: Option<String>,
+    signer: Option<SignerTable>,
+    next_key_file: Option<String>,
+    next_signer: Option<SignerTable>,
     listen: Option<Listen>,
     retain: Option<Time>,
     snapshot_distance: Option<Whole<u64>>,
@@ -193,19 +226,6 @@ fn listed_committee(
         other => other,
     })?;
     Ok((committee, path))
-}
-
-pub(super) fn load_key(
-    home: &Path,
-    setting: Option<&str>,
-    document: &Document,
-) -> Result<(PathBuf, SecretKey), ConfigError> {
-    let path = home.join(setting.unwrap_or(KEY_FILE));
-    let key = read_key(&path).map_err(|error| {
-        let is_pasted_key = setting.is_some_and(|text| text.parse::<SecretKey>().is_ok());
-        if is_pasted_key { document.without_path(error, "key_file") } else { error }
-    })?;
-    Ok((path, key))
 }
 
 /// The one address that receives for all `shards` that list this node. If `listen` is set, they need not agree.

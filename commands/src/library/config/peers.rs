@@ -1,6 +1,6 @@
 //! The `[[peer]]` tables of `node.toml`: followers to admit, and further nodes to ask.
 
-use rota_engine::{Committee, CommitteeSpec, Peer, Place, PublicKey, Validator, Weight};
+use rota_engine::{Committee, CommitteeSpec, MAX_PEERS, Peer, Place, PublicKey, Validator, Weight};
 use serde::Deserialize;
 
 use super::document::Document;
@@ -16,6 +16,10 @@ pub(super) struct PeerTable {
 }
 
 pub(super) fn read(tables: &[PeerTable], document: &Document) -> Result<Vec<Peer>, ConfigError> {
+    if tables.len() > MAX_PEERS {
+        let cause = format!("a node admits at most {MAX_PEERS} peers, not {}", tables.len());
+        return Err(document.refuse(&format!("peer.{MAX_PEERS}"), cause));
+    }
     let mut peers = Vec::<Peer>::new();
     for (place, PeerTable { name, key: Key(key), address }) in tables.iter().enumerate() {
         let refuse = |(field, cause): (&str, String)| {

@@ -29,7 +29,16 @@ pub struct Setting {
 pub fn settings(spec: &CommitteeSpec) -> Vec<Setting> {
     use Value::{Duration, Number, Size, Switch, Text};
     // No `..` in these patterns, so that a new setting cannot be left out.
-    let CommitteeSpec { network, shard, epoch, timing, suspension, limits, validators: _ } = spec;
+    let CommitteeSpec {
+        network,
+        shard,
+        epoch,
+        timing,
+        suspension,
+        limits,
+        validators: _,
+        previous_keys: _,
+    } = spec;
     let Timing {
         view_timeout,
         max_view_timeout,
@@ -119,6 +128,9 @@ pub fn committee_text(committee: &Committee) -> String {
     text += "\n# Validators lead in this order. Weight is a share of the votes and of the turns.";
     for validator in &committee.spec().validators {
         text += &format!("\n{}", validator_entry(validator));
+        if let Some(previous) = committee.spec().previous_keys.get(&validator.key) {
+            text += &format!("previous_key = \"{previous}\"\n");
+        }
     }
     text
 }
@@ -192,12 +204,21 @@ max_body_bytes = {max_body_bytes}
 # Timeouts for this node alone, in place of the committee file's.
 # [timing]
 # view_timeout = "2s"
+# The least time that a leader gains at each turn. By default, a tenth of view_timeout.
+# turn_increment = "200ms"
+
+# A rota signer that holds the validator's key, in place of key_file.
+# [signer]
+# address = "192.0.2.5:7100"
+# key = "<the validator's public key>"
+# client_key_file = "client.key"
 
 # Addresses at which this node reaches validators, in place of the committee file's.
 # [addresses]
 # node1 = "192.0.2.1:7000"
 
 # One table for each follower to admit or further node to ask. Without an address it is not dialled.
+# SIGHUP makes a running node read them again.
 # [[peer]]
 # name = "watcher"
 # key = "<64 hex digits>"

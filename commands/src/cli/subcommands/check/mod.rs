@@ -13,6 +13,12 @@ use crate::cli::support::output;
 use crate::cli::support::tolerance::Tolerance;
 use crate::config::{HttpAccess, NodeConfig, ShardConfig, Value, settings};
 
+/// What is shown of the present key, and of the next.
+const KEY_SETTINGS: [[&str; 4]; 2] = [
+    ["public_key", "key_file", "signer.address", "signer.client_key"],
+    ["next_public_key", "next_key_file", "next_signer.address", "next_signer.client_key"],
+];
+
 pub fn run(args: &NodeArgs) -> Result {
     let config = NodeConfig::load(&args.home)?;
     let mut warnings = config.warnings();
@@ -41,10 +47,19 @@ pub fn run(args: &NodeArgs) -> Result {
 
 fn in_effect(config: &NodeConfig, shard: &ShardConfig) -> Vec<(&'static str, Value)> {
     let path = |path: &Path| Value::Text(path.display().to_string());
+    let name = shard.validator().map_or("follower", |one| &one.name);
+    let mut own = vec![("name", Value::Text(name.into()))];
+    for (key, [public_key, key_file, address, client_key]) in config.keys().zip(KEY_SETTINGS) {
+        own.push((public_key, Value::Text(key.public_key.to_string())));
+        match &key.signer {
+            None => own.push((key_file, path(&key.file))),
+            Some(signer) => own.extend([
+                (address, Value::Text(signer.clone())),
+                (client_key, Value::Text(key.secret.public_key().to_string())),
+            ]),
+        }
+    }
     let node = [
-        ("name", Value::Text(shard.validator().map_or("follower", |one| &one.name).into())),
-        ("public_key", Value::Text(config.key.public_key().to_string())),
-        ("key_file", path(&config.key_file)),
         ("data", path(&shard.data)),
         ("listen", Value::Text(config.listen.to_string())),
         ("retain", config.options.retain.map_or(Value::Text("for good".into()), Value::Duration)),
@@ -55,8 +70,10 @@ fn in_effect(config: &NodeConfig, shard: &ShardConfig) -> Vec<(&'static str, Val
         ("committee_file", path(&shard.committee_file)),
         ("committee_id", Value::Text(shard.committee.id().to_string())),
     ];
-    let shared = settings(shard.in_effect.spec());
-    node.into_iter().chain(shared.into_iter().map(|one| (one.path, one.value))).collect()
+    let shared = settings(shard.in_effect.spec()).into_iter().map(|one| (one.path, one.value));
+    let increment = config.options.turn_increment_for(&shard.in_effect.spec().timing);
+    let increment = ("timing.turn_increment", Value::Duration(increment));
+    own.into_iter().chain(node).chain([increment]).chain(shared).collect()
 }
 
 fn as_text(config: &NodeConfig, shard: &ShardConfig) -> String {

@@ -4,11 +4,12 @@ use serde_json::json;
 
 use super::chain::{Chain, ChangeError, Edited};
 use super::diff;
+use super::signing::Approver;
 use super::tally::Tally;
+use crate::Committee;
 use crate::cli::support::failure::Result;
 use crate::cli::support::output;
 use crate::kv::Approval;
-use crate::{Committee, Signer};
 
 pub fn run(edited: &Edited) -> Result {
     let (chain, next) = edited.read()?;
@@ -29,12 +30,13 @@ pub fn run(edited: &Edited) -> Result {
 }
 
 fn submit(chain: &Chain, next: &Committee, edited: &Edited) -> Result<Tally> {
-    let key = &chain.config.key;
-    let own = key.public_key().to_string();
+    let key = chain.own_key();
+    let own = key.public_key.to_string();
     let last = chain.answer.validators.iter().find(|it| it.key == own).and_then(|it| it.sequence);
     let sequence = last.map_or(0, |last| last.saturating_add(1));
-    let approval = Approval::sign(&chain.committee, next.spec().clone(), sequence, key)
-        .map_err(|cause| ChangeError::Refused { file: edited.file.clone(), cause })?;
+    let approval =
+        Approval::sign(&chain.committee, next.spec().clone(), sequence, &Approver(key.clone()))
+            .map_err(|cause| ChangeError::Refused { file: edited.file.clone(), cause })?;
     match chain.client.approve(&approval) {
         Ok(answer) => Ok(Tally::of(&answer, Some(next))),
         // The others may have made it the committee meanwhile.

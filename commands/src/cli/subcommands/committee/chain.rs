@@ -6,7 +6,7 @@ use crate::cli::support::client::{Client, ClientError};
 use crate::cli::support::failure::{Failure, Result, SubcommandError};
 use crate::cli::support::node_args::NodeArgs;
 use crate::cli::support::output;
-use crate::config::{self, NodeConfig};
+use crate::config::{self, KeyConfig, NodeConfig};
 use crate::http::json::CurrentCommittee;
 use crate::kv::Approval;
 use crate::{BoxError, Committee, CommitteeSpec, Epoch, Shard};
@@ -63,6 +63,12 @@ impl Chain {
         }
         let (committee, answer) = client.committee()?;
         Ok(Self { config, client, committee, answer })
+    }
+
+    /// That of the home's keys which the committee in effect lists, or else its present one.
+    pub fn own_key(&self) -> &KeyConfig {
+        let is_listed = |key: &&KeyConfig| self.committee.index_of(&key.public_key).is_some();
+        self.config.keys().find(is_listed).unwrap_or(&self.config.present_key)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::cli::support::tolerance::Tolerance;
 use crate::config::{Value, settings};
 use crate::{Committee, Validator};
 
-/// One difference. Validators are matched by key.
+/// One difference. Validators are matched by key, or by previous key.
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Change {
@@ -45,12 +45,15 @@ pub fn changes(current: &Committee, next: &Committee) -> Vec<Change> {
         .filter(|(old, new)| old.value != new.value && old.path != "epoch")
         .map(|(old, new)| Change::Setting { setting: old.path, from: old.value, to: new.value })
         .collect();
-    for old in current.spec().validators.iter().filter(|old| next.index_of(&old.key).is_none()) {
+    let members = &next.spec().validators;
+    let before = |one: &Validator| current.index_before(next, &one.key);
+    let staying: Vec<_> = members.iter().filter_map(before).collect();
+    for old in current.indexes().filter(|old| !staying.contains(old)) {
+        let old = current.validator(old);
         changes.push(Change::Removed { validator: old.name.clone(), key: old.key.to_string() });
     }
-    let members = &next.spec().validators;
     for new in members {
-        let Some(index) = current.index_of(&new.key) else {
+        let Some(index) = before(new) else {
             let Validator { name: validator, key, address, weight } = new.clone();
             changes.push(Change::Added {
                 validator,
@@ -67,16 +70,17 @@ pub fn changes(current: &Committee, next: &Committee) -> Vec<Change> {
             }
         }
     }
-    if !members.iter().filter_map(|one| current.index_of(&one.key)).is_sorted() {
+    if !staying.is_sorted() {
         changes
             .push(Change::Reordered { order: members.iter().map(|it| it.name.clone()).collect() });
     }
     changes
 }
 
-fn fields(Validator { name, key: _, address, weight }: &Validator) -> [(&'static str, Value); 3] {
+fn fields(Validator { name, key, address, weight }: &Validator) -> [(&'static str, Value); 4] {
     [
         ("name", Value::Text(name.clone())),
+        ("key", Value::Text(key.to_string())),
         ("address", Value::Text(address.clone())),
         ("weight", Value::Number(weight.0)),
     ]
@@ -97,6 +101,15 @@ pub fn describe(current: &Committee, next: &Committee) -> String {
             }
             Change::Reordered { order } => format!("  ~ order: {}\n", order.join(", ")),
         };
+    }
+    let newcomers = next.spec().validators.iter();
+    for new in newcomers.filter(|new| current.index_before(next, &new.key).is_none()) {
+        if current.spec().validators.iter().any(|old| old.name == new.name) {
+            text += &format!(
+                "  ! {}: without previous_key it is a newcomer, with a clean standing and no use for its data\n",
+                new.name
+            );
+        }
     }
     let row = |label: &str, of: fn(&Committee) -> u64| {
         [label.into(), of(current).to_string(), of(next).to_string()]

@@ -3,6 +3,8 @@
 mod approve;
 mod chain;
 mod diff;
+mod rotate;
+mod signing;
 mod tally;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +32,12 @@ pub enum Command {
         out: Option<PathBuf>,
     },
 
+    /// Make this validator's next key unless it has one, and write the committee file that rotates to it
+    #[command(after_help = "Examples:
+  rota committee rotate --home net/node3 > next.toml    # then SIGHUP, and approve the file
+  rota committee rotate --home net/node3 --json | jq .key")]
+    Rotate(NodeArgs),
+
     /// Show what an edited committee file would change, and who has approved it
     #[command(after_help = "Examples:
   rota committee diff next.toml --home net/node0
@@ -54,6 +62,7 @@ pub const EXAMPLES: &str = "Examples:
 pub fn run(command: &Command) -> Result {
     match command {
         Command::Export { node, out } => export(node, out.as_deref()),
+        Command::Rotate(node) => rotate::run(node),
         Command::Diff(edited) => diff::run(edited),
         Command::Approve(edited) => approve::run(edited),
     }

@@ -2,33 +2,34 @@
 
 mod descriptors;
 mod disk_space;
+mod keys;
 mod logging;
+mod reload;
 mod repair;
 mod shards;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use self::descriptors::Descriptors;
 use self::logging::{Log, LogFormat};
 use self::shards::{Opened, Shards};
+use crate::PublicKey;
 use crate::cli::support::failure::{Attempt, Failure, Result};
 use crate::cli::support::signals;
 use crate::config::{DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
 use crate::http::{self, Guard, HttpOptions, Setting};
 use crate::library::data::make_private;
-use crate::{Host, Signer};
 
 /// More than the connections that are served, so that all of them can arrive at once.
 const HTTP_BACKLOG: u32 = 1024;
@@ -85,28 +86,64 @@ fn run_node(args: &Args, log: &Log) -> Result {
 
 async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Result {
     let mut hangup = signal(SignalKind::hangup()).to("catch SIGHUP")?;
-    let mut config = NodeConfig::load(&args.home)?;
-    for warning in config.warnings() {
+    let (mut latest, mut stop, mut new_key) = (NodeConfig::load(&args.home)?, pin!(stop), None);
+    while let Some(key) =
+        serve_with_one_key(args, log, (&mut latest, new_key), (&mut stop, &mut hangup)).await?
+    {
+        info!(event = "key_rotated", %key, "the committee has the next key, so the node starts again under it");
+        new_key = Some(key);
+    }
+    info!(event = "stopped", "stopped cleanly");
+    Ok(())
+}
+
+/// Runs until it is told to stop, or until its next key has taken over in every shard, which it then
+/// gives. That is the `new_key` of the next call, and `latest` is the last config that was read without a fault.
+async fn serve_with_one_key(
+    args: &Args,
+    log: &Log,
+    (latest, new_key): (&mut NodeConfig, Option<PublicKey>),
+    (stop, hangup): (&mut Pin<&mut impl Future<Output = &str>>, &mut Signal),
+) -> Result<Option<PublicKey>> {
+    for warning in latest.warnings() {
         warn!(event = "config_warning", "{warning}");
     }
-    if args.sign_without_record {
+    // The operator's override was for the record as it was at the first start.
+    let sign_without_record = args.sign_without_record && new_key.is_none();
+    if sign_without_record {
         warn!(
             event = "config_warning",
             "with --sign-without-record this validator may sign twice: leave it out of the next start"
         );
     }
-    let descriptors = Descriptors::claim(config.shards.len())?;
+    let descriptors = Descriptors::claim(latest.shards.len())?;
     // Before the ports, so that a second node on this home is told what is really wrong.
-    let opened = config.shards.values().map(|shard| Opened::new(shard, &config.options));
+    let opened = latest.shards.values().map(|shard| Opened::new(shard, &latest.options));
     let opened: Vec<_> = opened.collect::<Result<_>>()?;
     make_private(&args.home.join(DATA_DIR))?;
-    config.http.create_missing_token().map_err(Failure::NoToken)?;
+    latest.http.create_missing_token().map_err(Failure::NoToken)?;
+    let config = latest.clone();
     let guard = guard(&config.http);
     let address = config.http.listen;
     let listener = listen(address).to(format!("listen for HTTP on TCP {address}"))?;
-    let key = config.key.public_key();
-    let host = Host::bind(config.listen, Arc::new(config.key))?;
-    let mut shards = Shards::new(host, key, args.sign_without_record, descriptors);
+    let key = config.key_for(opened.iter().filter_map(Opened::owner).chain(new_key));
+    if key.public_key != config.present_key.public_key {
+        warn!(
+            event = "config_warning",
+            "this node runs under its next key: export its committee files again, and then make that \
+             key the present one"
+        );
+    }
+    let host = tokio::select! {
+        biased;
+        host = keys::bind(config.listen, key) => host?,
+        cause = &mut *stop => {
+            info!(event = "stopping", cause, "stopping");
+            return Ok(None);
+        }
+    };
+    let mut shards = Shards::new(host, key.public_key, sign_without_record, descriptors);
+    shards.expect_next_key(&config).await;
     for shard in opened {
         if let Err(failure) = shards.start(shard).await {
             // The first failure is the one to tell.
@@ -130,31 +167,40 @@ async fn serve(args: &Args, log: &Log, stop: impl Future<Output = &str>) -> Resu
     let (limits, full_disks) = (descriptors.http_limits(), shards.full_disks.clone());
     let setting = Setting { guard, limits, full_disks, home: Some(args.home.clone()) };
     let nodes = shards.host.nodes().clone();
-    let server = tokio::spawn(http::serve_within(setting, listener, nodes, options, closing));
+    let mut server = tokio::spawn(http::serve_within(setting, listener, nodes, options, closing));
 
-    tokio::spawn(repair::scrub(shards.readers.clone()));
+    let scrub = tokio::spawn(repair::scrub(shards.readers.clone()));
 
-    let mut stop = pin!(stop);
     let outcome = loop {
+        let rotated = shards.rotated();
         tokio::select! {
-            cause = &mut stop => {
+            cause = &mut *stop => {
                 info!(event = "stopping", cause, "stopping");
-                break Ok(());
+                break Ok(None);
             }
+            key = rotated => break Ok(Some(key)),
             ended = shards.next_ended() => {
                 if let Err(failure) = shards.handle(ended).await {
                     break Err(failure);
                 }
             }
-            _ = hangup.recv() => shards.reload(&args.home).await,
+            _ = hangup.recv() => {
+                if let Some(reloaded) = reload::run(&args.home, &config, &mut shards).await {
+                    *latest = reloaded;
+                }
+            }
         }
     };
     drop(close_http);
-    let outcome = outcome.and(shards.host.shutdown().await.map_err(Into::into));
-    let _ = tokio::time::timeout(HTTP_GRACE, server).await;
-    outcome?;
-    info!(event = "stopped", "stopped cleanly");
-    Ok(())
+    scrub.abort();
+    let closed = shards.host.shutdown().await;
+    if tokio::time::timeout(HTTP_GRACE, &mut server).await.is_err() {
+        server.abort();
+        let _ = server.await;
+    }
+    let next_key = outcome?;
+    closed?;
+    Ok(next_key)
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
-use std::path::Path;
 
 use tokio::task::{self, JoinSet, block_in_place};
 use tracing::{error, info, warn};
@@ -16,7 +15,7 @@ use crate::cli::support::origin;
 use crate::config::{NodeConfig, ShardConfig};
 use crate::http::FullDisks;
 use crate::kv::{KvReaders, KvStore};
-use crate::{DataDir, DataError, Host, HostError, Options, PublicKey, Shard, Signer};
+use crate::{DataDir, DataError, Host, HostError, Options, Peer, PublicKey, Shard};
 
 /// A shard whose files are open, and which has not started.
 pub struct Opened {
@@ -50,13 +49,19 @@ impl Opened {
         origin::seed(config, &mut store)?;
         Ok(Self { config: config.clone(), options: options.clone(), data, store })
     }
+
+    pub fn owner(&self) -> Option<PublicKey> {
+        self.data.owner()
+    }
 }
 
 pub struct Shards {
     pub host: Host,
     pub readers: KvReaders,
     pub full_disks: FullDisks,
-    key: PublicKey,
+    pub key: PublicKey,
+    /// The key that it holds in order to go on under it.
+    pub next_key: Option<PublicKey>,
     sign_without_record: bool,
     descriptors: Descriptors,
     running: BTreeMap<Shard, Running>,
@@ -85,6 +90,7 @@ impl Shards {
             readers: KvReaders::default(),
             full_disks: FullDisks::default(),
             key,
+            next_key: None,
             sign_without_record,
             descriptors,
             running: BTreeMap::new(),
@@ -141,6 +147,8 @@ impl Shards {
         let supervisor = Supervisor::new(reader.clone(), &config.data.join(KV_DIR));
         self.readers.insert(shard, reader);
         let node = self.host.add_shard_with(committee, data, store, options.clone()).await?;
+        // A node that has stopped is dealt with as one that has ended.
+        let _ = node.set_next_key(self.next_key).await;
         let watch = disk_space::watch(shard, config.data.clone(), self.full_disks.clone());
         let run = async {
             tokio::select! {
@@ -153,12 +161,42 @@ impl Shards {
         Ok(())
     }
 
+    pub async fn set_peers(&mut self, peers: &[Peer]) {
+        for (shard, running) in &mut self.running {
+            running.options.peers = peers.to_vec();
+            if let Ok(node) = self.host.nodes().get(*shard) {
+                // The list has been checked, so this fails only if the node has stopped.
+                let _ = node.set_peers(peers.to_vec()).await;
+            }
+        }
+    }
+
+    pub async fn expect_next_key(&mut self, config: &NodeConfig) {
+        let next_key = config.next_key.as_ref().map(|next| next.public_key);
+        self.next_key = next_key.filter(|next| *next != self.key);
+        for node in self.host.nodes().all().into_values() {
+            let _ = node.set_next_key(self.next_key).await;
+        }
+    }
+
+    /// Waits until the next key has taken over in all the shards that are running now, since a host has one
+    /// key for all.
+    pub fn rotated(&self) -> impl Future<Output = PublicKey> + use<> {
+        let nodes = self.running.keys().filter_map(|shard| self.host.nodes().get(*shard).ok());
+        let (nodes, next_key) = (nodes.collect::<Vec<_>>(), self.next_key);
+        async move {
+            let Some(key) = next_key.filter(|_| !nodes.is_empty()) else { return pending().await };
+            for node in nodes {
+                if node.key_replaced().await.ok() != Some(key) {
+                    return pending().await;
+                }
+            }
+            key
+        }
+    }
+
     /// Stops the shards that are no longer listed, and starts the listed ones that are not running.
-    pub async fn reload(&mut self, home: &Path) {
-        let config = match self.load(home) {
-            Ok(config) => config,
-            Err(failure) => return warn!(event = "reload_refused", "{failure}"),
-        };
+    pub async fn follow(&mut self, config: &NodeConfig) {
         for shard in self.host.nodes().all().into_keys() {
             if !config.shards.contains_key(&shard) {
                 let outcome = self.host.remove_shard(shard).await;
@@ -182,11 +220,6 @@ impl Shards {
                 }
             }
         }
-    }
-
-    fn load(&self, home: &Path) -> Result<NodeConfig> {
-        let config = NodeConfig::load(home)?;
-        if config.key.public_key() == self.key { Ok(config) } else { Err(Failure::OtherKey) }
     }
 }
 

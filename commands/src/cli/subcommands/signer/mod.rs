@@ -1,5 +1,6 @@
 //! `rota signer`: holds a validator's key in a process of its own.
 
+mod approvals;
 mod error;
 mod file;
 mod keeper;
@@ -17,6 +18,7 @@ use tokio::runtime::Builder;
 use tracing::info;
 use tracing_subscriber::EnvFilter;
 
+use self::approvals::WithApprovals;
 use self::error::SignerError;
 use self::file::RecordFile;
 use self::keeper::Keeper;
@@ -39,6 +41,8 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Start an empty record, make a key unless there is one, and print its public key
+    #[command(after_help = "Examples:
+  rota signer init --home signer --network mainnet")]
     Init {
         /// The directory for node.key and the record
         #[arg(long, value_name = "DIR")]
@@ -48,11 +52,16 @@ enum Command {
         network: String,
     },
     /// Make the key by which a node is admitted unless there is one, and print its public key
+    #[command(after_help = "Examples:
+  rota signer client-key node0/client.key")]
     ClientKey {
         /// Where the node keeps it
         file: PathBuf,
     },
     /// Answer requests until SIGTERM or Ctrl-C
+    #[command(after_help = "Examples:
+  rota signer run --home signer --listen 127.0.0.1:7100 --allow CLIENT_KEY
+  rota signer run --home signer --listen 127.0.0.1:7100 --allow CLIENT_KEY --sign-approvals")]
     Run {
         /// The directory that `init` was given
         #[arg(long, value_name = "DIR")]
@@ -63,6 +72,9 @@ enum Command {
         /// The public key of a client to admit. Give it once for each
         #[arg(long, value_name = "KEY", required = true, value_parser = client_key)]
         allow: Vec<PublicKey>,
+        /// Also sign for `rota committee approve`. Any admitted client can then approve any committee
+        #[arg(long)]
+        sign_approvals: bool,
     },
 }
 
@@ -84,7 +96,9 @@ pub fn run(args: &Args) -> Result {
             output::print(key)
         }
         Command::ClientKey { file } => output::print(public_key(file)?),
-        Command::Run { home, listen, allow } => serve(home, *listen, allow),
+        Command::Run { home, listen, allow, sign_approvals } => {
+            serve(home, *listen, allow, *sign_approvals)
+        }
     }
 }
 
@@ -92,7 +106,7 @@ fn public_key(file: &Path) -> Result<PublicKey> {
     Ok(if file.exists() { read_key(file) } else { create_key(file) }?.public_key())
 }
 
-fn serve(home: &Path, listen: SocketAddr, clients: &[PublicKey]) -> Result {
+fn serve(home: &Path, listen: SocketAddr, clients: &[PublicKey], sign_approvals: bool) -> Result {
     let (file, record) = RecordFile::open(home)?;
     let key = read_key(home.join(KEY_FILE))?;
     if record.key != key.public_key() {
@@ -111,7 +125,8 @@ fn serve(home: &Path, listen: SocketAddr, clients: &[PublicKey]) -> Result {
     runtime.block_on(async {
         let network = record.network.clone();
         let (keeper, failure) = Keeper::start(key.clone(), record, file).to("start a thread")?;
-        let server = SignerServer::bind(listen, &key, clients.iter().copied(), Arc::new(keeper))
+        let signer = WithApprovals { keeper, key: sign_approvals.then(|| key.clone()) };
+        let server = SignerServer::bind(listen, &key, clients.iter().copied(), Arc::new(signer))
             .map_err(SignerError::Transport)?;
         let (address, key) = (server.local_addr(), key.public_key());
         info!(event = "signer_started", %address, %key, network, clients = clients.len());
