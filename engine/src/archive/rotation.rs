@@ -66,8 +66,8 @@ impl<S: Store> Archive<S> {
         lineage: &Lineage,
         since: Epoch,
     ) -> Result<Option<VotingRecord>, NodeError> {
-        // One that is missing or cannot be read counts as lost anyway.
-        let record = self.get::<VotingRecord>(Key::Voting).ok().flatten();
+        // One that is missing or damaged counts as lost anyway.
+        let record = self.or_damaged(self.get::<VotingRecord>(Key::Voting))?.ok().flatten();
         let reached = lineage.committee_at(self.last_height()?).epoch();
         Ok(record.filter(|record| reached >= since && record.epoch < since))
     }
