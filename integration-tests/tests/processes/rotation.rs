@@ -83,6 +83,10 @@ fn a_validator_that_is_down_for_its_rotation_keeps_its_data_and_its_suspension()
     wait_until("the next epoch", || client.status().epoch == 1);
     client.wait_for_blocks(5);
     assert_eq!(client.suspended(), [3]);
+    // A newcomer would have been given turns, and suspended anew.
+    let misses = cluster[0].events("proposal_missed");
+    let epochs = misses.iter().filter(|line| line.to_string().contains("node3"));
+    assert_eq!(epochs.map(|line| line["epoch"].as_u64()).max(), Some(Some(0)));
 
     set_committee(&cluster[3], &cluster[0].rota(&["committee", "export"]));
     cluster[3].start();

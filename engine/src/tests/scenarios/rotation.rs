@@ -101,10 +101,11 @@ fn a_suspension_outlasts_the_rotation_and_a_node_that_missed_it_goes_on_from_a_l
     let before = run.standings(0)[OLD];
     name(&mut run, 4, &[(OLD, NEW)]);
     until_in_epoch(&mut run, 0);
-    run.pass(Duration::from_secs(15));
     let after = run.standings(0)[OLD];
     assert!(after.suspended && after.debt > 0);
     assert_eq!((after.debt, after.missed), (before.debt, before.missed));
+    // Until the old key can no longer connect.
+    run.pass(Duration::from_secs(15));
 
     let second = run.committee().clone();
     assert!(!opens(&run, OLD, NEW, &first) && !opens(&run, OLD, OTHER, &second));
