@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::roster::address_of;
+use super::versions::{FormerVersions, MOVES_PER_TIMEOUT};
 use crate::api::{Event, Options, PendingChange};
 use crate::chain::{ChainState, NextCommittee};
 use crate::committee::{Committee, CommitteeSpec, Timing, Validator};
@@ -42,6 +43,9 @@ struct Next {
     /// E8: for each new key that keeps the address of an old one, that old key. Its node can speak for it.
     stand_ins: BTreeMap<PublicKey, PublicKey>,
     is_confirmed: bool,
+    former: FormerVersions,
+    /// From when it may take other timeouts again.
+    moves_from: Duration,
 }
 
 impl Next {
@@ -90,6 +94,8 @@ impl Change {
                 named: named.clone(),
                 probing: BTreeSet::new(),
                 is_confirmed: false,
+                former: FormerVersions::default(),
+                moves_from: Duration::ZERO,
             })
         });
         self.reports.remove(&self.key);
@@ -106,7 +112,9 @@ impl Change {
 
     pub fn on_report(&mut self, from: PublicKey, report: ChangeReport) {
         assert_ne!(from, self.key, "no node links with itself");
-        self.reports.insert(from, report);
+        if let Some((before, next)) = self.reports.insert(from, report).zip(self.next.as_mut()) {
+            next.former.note(from, &before, &report);
+        }
     }
 
     /// The peer may have stopped, or may have missed this node's report.
@@ -137,7 +145,7 @@ impl Change {
         links: &Links,
         io: &mut Io,
     ) {
-        self.agree_on_timeouts();
+        self.agree_on_timeouts(io);
         let Some(next) = &mut self.next else { return };
         let (committee, id) = (&next.committee, next.committee.id());
         let is_reached = |key: &PublicKey| {
@@ -165,6 +173,7 @@ impl Change {
         next.is_confirmed |= is_level && committee.is_quorum(ready);
         own.is_confirmed = next.is_confirmed;
         self.reports.insert(self.key, own);
+        before.inspect(|before| next.former.note(self.key, before, &own));
 
         let is_due = std::mem::take(&mut self.is_due) || before.is_none();
         if (is_due || before != Some(own)) && (is_member || self.config.me.is_some()) {
@@ -184,7 +193,7 @@ impl Change {
 
     /// E6: once a quorum has confirmed the change, a member takes the median of each of their
     /// timeouts. That lies between those of two honest members, since borrowed ones do not count.
-    fn agree_on_timeouts(&mut self) {
+    fn agree_on_timeouts(&mut self, io: &mut Io) {
         let present = &self.config.committee;
         let Some(next) = self.next.as_ref().filter(|next| next.stands_for_digest) else { return };
         let confirms = |one: &ChangeReport| {
@@ -209,10 +218,12 @@ impl Change {
             snapshot_interval: median(|one| one.snapshot_interval),
         };
         if let Some(next) = self.next.as_mut().filter(|next| next.committee.spec().timing != timing)
+            && io.clock.is_due(next.moves_from)
             && let Ok(committee) =
                 present.successor(CommitteeSpec { timing, ..next.named.spec.clone() })
         {
             (next.digest, next.committee) = (committee.spec().digest(), committee);
+            next.moves_from = io.now() + self.config.timing.view_timeout / MOVES_PER_TIMEOUT;
         }
     }
 
@@ -259,6 +270,7 @@ impl Change {
         let is_own = |digest| {
             let next = self.next.as_ref().filter(|next| next.stands_for_digest);
             next.is_some_and(|next| next.is_confirmed && next.digest == digest)
+                || self.had_confirmed(&self.key, digest)
         };
         *result == parent.result
             || result.next_committee.is_none()
@@ -278,7 +290,14 @@ impl Change {
 
     fn is_vouched(&self, digest: Digest) -> bool {
         let confirms = |one: &ChangeReport| one.digest == Some(digest) && one.is_confirmed;
-        self.config.committee.vouches(|key| self.reports.get(key).is_some_and(confirms))
+        let vouches = |key: &PublicKey| {
+            self.reports.get(key).is_some_and(confirms) || self.had_confirmed(key, digest)
+        };
+        self.config.committee.vouches(vouches)
+    }
+
+    fn had_confirmed(&self, member: &PublicKey, digest: Digest) -> bool {
+        self.next.as_ref().is_some_and(|next| next.former.has(member, digest))
     }
 }
 

@@ -8,5 +8,6 @@ mod roster;
 mod state;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 pub(crate) use state::Membership;

@@ -5,7 +5,7 @@ use crate::chain::{ChainState, NextCommittee};
 use crate::committee::{Committee, CommitteeSpec, Timing};
 use crate::io::{ChangeReport, Message};
 use crate::primitives::Height;
-use crate::tests::fixture::{ME, TIMEOUT, members, ms, result};
+use crate::tests::fixture::{ME, TIMEOUT, at, members, ms, result};
 use crate::types::ExecutionResult;
 
 fn named(next: &Committee) -> Arc<NextCommittee> {
@@ -155,4 +155,26 @@ fn one_member_that_echoes_a_leaders_version_costs_it_at_most_one_turn() {
     assert!(!hands_over(0, |other| other.timing.view_timeout = ms(9000)));
     let rename: fn(&mut CommitteeSpec) = |other| other.validators[0].name = "another".into();
     assert!(hands_over(0, rename) && !hands_over(1, rename) && hands_over(1, |_| ()));
+}
+
+#[test]
+fn a_handover_is_still_accepted_after_a_faulty_member_has_moved_the_median() {
+    let (mut s, next) = (Subject::new(ME), committee(1, &[ME]));
+    let with_timeout = |millis| {
+        let timing = Timing { view_timeout: ms(millis), ..next.spec().timing };
+        Committee::new(CommitteeSpec { timing, ..next.spec().clone() }).unwrap()
+    };
+    let parent = s.f.tree.root().clone();
+    let held = |s: &Subject| s.membership.pending_change().unwrap().committee.spec().timing;
+    step(&mut s, &next, true);
+    hear(&mut s, 0, &with_timeout(9000), true);
+    for (now, claimed, taken) in [(0, 2000, 2000), (1, 3000, 2000), (TIMEOUT / 4, 3000, 3000)] {
+        s.io.clock.begin_step(at(now));
+        hear(&mut s, 1, &with_timeout(claimed), true);
+        hear(&mut s, 2, &with_timeout(9000), false);
+        step(&mut s, &next, true);
+        assert_eq!(held(&s).view_timeout, ms(taken));
+    }
+    assert!(s.membership.accepts(&parent, &handing_over(&with_timeout(2000))));
+    assert!(!s.membership.accepts(&parent, &handing_over(&with_timeout(9000))));
 }
