@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rota::shards::sim::{Failure, Network};
 use rota::shards::*;
-use rota::sim::Setup;
+use rota::sim::{Setup, Simulation};
 use rota::*;
 
 use crate::clerk::*;
@@ -249,4 +249,19 @@ fn the_monitor_sees_mail_that_never_arrives() {
     network.order(A, send(B, "lost"));
     let lost = Failure::Unsettled("1 messages from shard 0 have not reached 1".into());
     assert_eq!(network.settle(Duration::from_secs(10)), Err(lost));
+}
+
+#[test]
+fn a_host_can_turn_faulty_while_votes_are_under_way() {
+    for seed in 0..24 {
+        // Every certificate needs every vote.
+        let mut setup = Setup { seed, ..Setup::equal(3) };
+        setup.link.jitter = 3 * DELAY;
+        let mut simulation = Simulation::new(setup).unwrap();
+        simulation.run_for(Duration::from_secs(2)).unwrap();
+        let id = simulation.submit(0, Transactions::new([&b"during"[..]]).unwrap());
+        simulation.run_for(DELAY / 3 * seed as u32).unwrap();
+        simulation.corrupt(seed as usize % 3, &[]);
+        assert!(simulation.run_until(LONG, |it| it.outcome(id).is_some()).unwrap());
+    }
 }

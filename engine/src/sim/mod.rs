@@ -44,6 +44,6 @@ pub use hasher::Hasher;
 pub use monitor::{Culprit, Outcome, Property, SubmissionId, Violation};
 pub use random::{Failure, RandomRun, RunReport};
 pub use setup::{Link, Machine, Setup};
-pub use signing::Signatures;
+pub use signing::{Signatures, secret_key};
 pub use simulation::{Backup, Simulation};
 pub use traffic::Traffic;

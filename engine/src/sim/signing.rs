@@ -42,7 +42,8 @@ pub(super) fn validator(number: usize, weight: u64) -> Validator {
     }
 }
 
-pub(super) fn secret_key(index: usize) -> SecretKey {
+/// The key of the simulated host of this number. Anyone can derive it, so it is only for tests.
+pub fn secret_key(index: usize) -> SecretKey {
     SecretKey::from_seed(Digest::of("rota simulated key", &(index as u64)).0)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::verdict::{Property, Verdict, require};
 use crate::chain::{BlockSummary, Commit, Committed};
-use crate::primitives::{Height, Members, ValidatorIndex};
+use crate::primitives::{Epoch, Height, Members, ValidatorIndex};
 use crate::sim::forge::Forge;
 use crate::types::BlockRef;
 
@@ -13,35 +13,36 @@ use crate::types::BlockRef;
 pub(in crate::sim) struct ChainMonitor {
     pub summaries: Vec<BlockSummary>,
     commits: Vec<Arc<Commit>>,
-    voters: BTreeMap<BlockRef, Members>,
-    /// The highest parent of a direct block that has, with the faulty, a quorum of votes.
-    provable: Height,
+    /// The honest votes for the blocks that are above the last commit.
+    voters: BTreeMap<(Epoch, BlockRef), Members>,
 }
 
 impl ChainMonitor {
-    pub fn note_vote(
-        &mut self,
-        forge: &Forge,
-        faulty: Members,
-        voter: ValidatorIndex,
-        block: BlockRef,
-    ) {
-        let voters = self.voters.entry(block).or_insert(faulty);
-        if voters.insert(voter)
-            && block.height > self.provable.next()
-            && forge.committee.weight_of(*voters) >= forge.committee.quorum()
-            && let Some(block) = forge.block(&block).filter(|block| block.certificates.tc.is_none())
-        {
-            // Descendants of an epoch's last block take heights that the next epoch will use again.
-            let end = forge.state(&block.parent()).and_then(|parent| parent.end);
-            self.provable = self.provable.max(end.unwrap_or(block.parent()).height);
-        }
+    pub fn note_vote(&mut self, epoch: Epoch, voter: ValidatorIndex, block: BlockRef) {
+        self.voters.entry((epoch, block)).or_default().insert(voter);
+    }
+
+    /// Whether a direct block whose parent is at `height` or above has a quorum of votes, with those
+    /// of the `faulty`. They are counted only now, since a validator may have turned after a vote.
+    fn is_provable(&self, forge: &Forge, faulty: Members, height: Height) -> bool {
+        let mut own = self.voters.iter().filter(|((epoch, _), _)| *epoch == forge.epoch);
+        own.any(|((_, block), voters)| {
+            let is_certified =
+                forge.committee.is_quorum(voters.iter().chain(faulty.iter()).collect());
+            let direct = forge.block(block).filter(|block| block.certificates.tc.is_none());
+            direct.filter(|_| is_certified).is_some_and(|block| {
+                // Descendants of an epoch's last block take heights that the next epoch will use again.
+                let end = forge.state(&block.parent()).and_then(|parent| parent.end);
+                end.unwrap_or(block.parent()).height >= height
+            })
+        })
     }
 
     /// Gives the block if this is the first commit at its height.
     pub fn note_commit(
         &mut self,
         forge: &Forge,
+        faulty: Members,
         commit: &Arc<Commit>,
     ) -> Result<Option<Committed>, (Property, String)> {
         let block = commit.state.block;
@@ -55,10 +56,11 @@ impl ChainMonitor {
         require(ended != Some(commit.epoch), Property::CommitRule, || {
             format!("{block:?} is past the end of its epoch")
         })?;
-        require(block.height <= self.provable, Property::CommitRule, || {
+        require(self.is_provable(forge, faulty, block.height), Property::CommitRule, || {
             format!("{block:?} is committed with no certified direct child above it")
         })?;
         check_cap(forge, commit)?;
+        self.voters.retain(|(_, voted), _| voted.height > block.height);
         let block = forge.block(&block).expect("a block is written before its commit").clone();
         let committed = Committed { commit: commit.clone(), block };
         self.summaries.push(committed.summary(&forge.committee));

@@ -25,7 +25,7 @@ impl<A: Application> Simulation<A> {
             _ if !self.is_honest(host) => {}
             Stored::Voting(record) => {
                 if let Some((me, block)) = me.zip(record.voted_for) {
-                    self.chain.note_vote(&self.forge, self.forge.members(self.faulty), me, block);
+                    self.chain.note_vote(epoch, me, block);
                 }
             }
             Stored::Batch(batch) if Some(batch.author()) == me => {
@@ -35,7 +35,8 @@ impl<A: Application> Simulation<A> {
                 self.note(|| {
                     format!("host {host} commits {:?} in epoch {epoch}", commit.state.block)
                 });
-                if let Some(first) = self.chain.note_commit(&self.forge, commit)? {
+                let faulty = self.forge.members(self.faulty);
+                if let Some(first) = self.chain.note_commit(&self.forge, faulty, commit)? {
                     for batch in &first.block.payload {
                         self.submissions.note_ordered(batch, first.height())?;
                     }
