@@ -43,13 +43,38 @@ pub struct Diary {
     state_bytes: u32,
 }
 
+/// The rank is in the last eight bytes. It would let none of the layer's transactions in.
+struct ByLastBytes;
+
+impl Policy for ByLastBytes {
+    fn check(&self, transaction: Transaction<'_>) -> Result<Priority, String> {
+        assert_ne!(transaction.kind, RESERVED_KIND);
+        Ok(Priority::new(transaction.bytes.last_chunk().copied().map_or(0, u64::from_le_bytes)))
+    }
+
+    fn cost(&self, transaction: Transaction<'_>) -> u64 {
+        if transaction.kind == RESERVED_KIND { u64::MAX } else { 1 }
+    }
+
+    fn max_block_cost(&self, _: &Committee) -> u64 {
+        4
+    }
+}
+
 /// Clones share the diary. The parameter is the size of an outbox.
 #[derive(Clone, Default)]
-pub struct Clerk<const OUTBOX: usize = { 2 << 20 }>(Arc<Mutex<Diary>>);
+pub struct Clerk<const OUTBOX: usize = { 2 << 20 }> {
+    diary: Arc<Mutex<Diary>>,
+    has_policy: bool,
+}
 
 impl<const OUTBOX: usize> Clerk<OUTBOX> {
+    pub fn new(has_policy: bool) -> Self {
+        Self { diary: Arc::default(), has_policy }
+    }
+
     pub fn diary(&self) -> std::sync::MutexGuard<'_, Diary> {
-        self.0.lock().unwrap()
+        self.diary.lock().unwrap()
     }
 
     pub fn lines(&self) -> Vec<Line> {
@@ -106,6 +131,14 @@ impl<const OUTBOX: usize> ShardApplication for Clerk<OUTBOX> {
 
     fn state_for(&self, _: Shard) -> Result<Vec<u8>, BoxError> {
         Ok(vec![7; self.diary().state_bytes as usize])
+    }
+
+    fn inherits_from(&self, _: Shard) -> bool {
+        true
+    }
+
+    fn policy(&self) -> Option<Arc<dyn Policy>> {
+        self.has_policy.then(|| Arc::new(ByLastBytes) as _)
     }
 
     fn commit(&mut self, _: Height, _: Changes) -> Result<Digest, BoxError> {

@@ -22,6 +22,8 @@ struct Machine {
     port: Option<UdpSocket>,
     host: Option<ShardHost>,
     clerks: Arc<Mutex<BTreeMap<Shard, Clerk>>>,
+    /// A shard whose application cannot be made.
+    broken: Option<Shard>,
 }
 
 impl Machine {
@@ -32,20 +34,32 @@ impl Machine {
         let entry = Validator { name, key: key.public_key(), address, weight: Weight(1) };
         let dir = TempDir::new().unwrap();
         Home::create(&dir).unwrap();
-        Self { key: key.into(), entry, dir, port: Some(port), host: None, clerks: Arc::default() }
+        Self {
+            key: key.into(),
+            entry,
+            dir,
+            port: Some(port),
+            host: None,
+            clerks: Arc::default(),
+            broken: None,
+        }
     }
 
     async fn start(&mut self, genesis: &Genesis) {
         self.port = None;
-        let host = Host::bind(self.entry.address.parse().unwrap(), self.key.clone()).unwrap();
+        let signer = Arc::new(ThreadedSigner::new(self.key.clone()).unwrap());
+        let host =
+            Host::bind_async(self.entry.address.parse().unwrap(), signer.clone()).await.unwrap();
         let mut setup = HostSetup::new(genesis.clone(), Home::open(&self.dir).unwrap());
         setup.max_shards = 2;
-        let clerks = self.clerks.clone();
+        let (clerks, broken) = (self.clerks.clone(), self.broken);
         clerks.lock().unwrap().clear();
         let make = move |shard, _: &_| {
-            Ok(clerks.lock().unwrap().entry(shard).insert_entry(Clerk::default()).get().clone())
+            (broken != Some(shard)).then_some(()).ok_or("it is broken")?;
+            let clerk = Clerk::new(shard == B);
+            Ok(clerks.lock().unwrap().entry(shard).insert_entry(clerk).get().clone())
         };
-        self.host = Some(ShardHost::start(host, self.key.clone(), setup, make).await.unwrap());
+        self.host = Some(ShardHost::start_async(host, signer, setup, make).await.unwrap());
     }
 
     async fn stop(&mut self) {
@@ -196,6 +210,55 @@ async fn a_host_takes_on_a_shard_beyond_its_limit_only_once_another_has_ended() 
     })
     .await;
     ann.gets(child, Line::State(A, 1)).await;
+    ann.stop().await;
+}
+
+#[tokio::test]
+async fn a_host_stops_a_shard_that_closed_and_stopped_while_it_was_down() {
+    let mut machines = [1, 2, 3, 4].map(Machine::new);
+    let mut closing = committee(A, 0, &machines.each_ref());
+    closing.timing.idle_interval = Duration::from_millis(500);
+    let genesis = genesis([closing, committee(B, 0, &[&machines[0]])]);
+    for machine in &mut machines[..3] {
+        machine.start(&genesis).await;
+    }
+    assert_eq!(machines[0].ask(A, Order::Close(B)).await, "done");
+    until("the others to stop it", || machines[..3].iter().all(|it| !it.serves(A))).await;
+    machines[3].start(&genesis).await;
+    assert!(machines[3].serves(A));
+    until("the latecomer to stop it", || !machines[3].serves(A)).await;
+    for mut machine in machines {
+        machine.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_host_with_no_other_shard_stops_a_founding_once_that_is_called_off() {
+    let [mut ann, mut bob, absent] = [1, 2, 3].map(Machine::new);
+    let genesis = genesis([committee(A, 0, &[&ann])]);
+    ann.start(&genesis).await;
+    bob.start(&genesis).await;
+    let order = Order::Found(committee(A, 0, &[&bob, &absent]), 1);
+    let child = Shard(ann.ask(A, order).await.parse().unwrap());
+    until("the child to start", || bob.serves(child)).await;
+    ann.ask(A, Order::CallOff).await;
+    until("the child to stop", || !bob.serves(child)).await;
+    ann.stop().await;
+    bob.stop().await;
+}
+
+#[tokio::test]
+async fn a_founded_shard_that_does_not_start_does_not_keep_its_host_down() {
+    let mut ann = Machine::new(1);
+    let genesis = genesis([committee(A, 0, &[&ann])]);
+    ann.start(&genesis).await;
+    let child = Shard(ann.ask(A, Order::Found(committee(A, 0, &[&ann]), 1)).await.parse().unwrap());
+    ann.gets(child, Line::State(A, 1)).await;
+    ann.stop().await;
+    ann.broken = Some(child);
+    ann.start(&genesis).await;
+    assert_eq!(ann.ask(A, send(child, "it waits")).await, "done");
+    assert!(!ann.serves(child));
     ann.stop().await;
 }
 

@@ -7,4 +7,6 @@ mod figures;
 mod hosts;
 mod lifecycle;
 mod mail;
+mod policy;
 mod random;
+mod rate;

@@ -15,7 +15,7 @@ fn run(seed: u64) -> Result<[u64; 4], Failure> {
     let mut setup = Setup { seed, followers: has_epochs.into(), ..Setup::equal(4) };
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
     setup.options.retain = Some(Duration::from_secs(2));
-    let mut network = Network::new(setup.clone(), 3, |_| Clerk::<4000>::default())?;
+    let mut network = Network::new(setup.clone(), 3, move |_| Clerk::<4000>::new(seed % 5 < 2))?;
     if !seed.is_multiple_of(3) {
         network.corrupt_all();
     }

@@ -69,6 +69,9 @@ pub enum SignRequest {
         /// The bytes that are signed behind the purpose.
         content: Vec<u8>,
     },
+    /// The root of what a block of this committee's shard has sent to other shards. A validator
+    /// signs many, and no two of them are evidence against it.
+    Mail(Scope, Digest),
 }
 
 impl SignRequest {
@@ -88,7 +91,14 @@ impl SignRequest {
             Self::ResetSecret => b"rota transport: the secret behind QUIC stateless resets".into(),
             // It begins with a length, and "rota" would be one of over a gigabyte.
             Self::Application { purpose, content } => [&encode(purpose)[..], content].concat(),
+            Self::Mail(scope, root) => Self::mail_message(scope.committee_id(), *root),
         }
+    }
+
+    /// The [`message`](Self::message) of a request for [`Mail`](Self::Mail), for a verifier that has
+    /// the committee's id.
+    pub fn mail_message(committee_id: Digest, root: Digest) -> Vec<u8> {
+        encode(&(b"rota shards: the root of a block's mail, format 1", committee_id, root))
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use super::context::ShardContext;
-use crate::{BoxError, Bytes, Digest, Export, Gate, Height, Shard, Transaction};
+use crate::{BoxError, Bytes, Digest, Export, Gate, Height, Policy, Shard, Transaction};
 
 /// The layer's part of a shard's state, as keys and values that mean nothing to the application.
 pub type Records = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -103,9 +104,10 @@ pub trait ShardApplication: Send + 'static {
         Ok(Vec::new())
     }
 
-    /// Whether `shard` may close into this one.
+    /// Whether `shard` may close into this one. By default none may. One that may and then stalls
+    /// keeps this one from closing, and from taking in another.
     fn inherits_from(&self, _shard: Shard) -> bool {
-        true
+        false
     }
 
     /// Ends the block at `height`, and gives a hash of the application's own state.
@@ -126,6 +128,12 @@ pub trait ShardApplication: Send + 'static {
 
     /// As [`Application::gate`](crate::Application::gate).
     fn gate(&self) -> Option<Gate> {
+        None
+    }
+
+    /// As [`Application::policy`](crate::Application::policy). It never sees the layer's own
+    /// transactions, which cost nothing and have the rank `u64::MAX`. Any other of that rank is refused.
+    fn policy(&self) -> Option<Arc<dyn Policy>> {
         None
     }
 

@@ -51,7 +51,7 @@ pub enum PlanError {
     /// The heir is this very shard, is unknown or has closed.
     #[error("there is no other open shard {0}")]
     NoHeir(Shard),
-    /// This shard has begun 4,096 foundings, or knows of 16,384 shards.
+    /// This shard has begun 4,096 foundings, has no number left for a child, or knows of 16,384 shards.
     #[error("no more shards can be founded")]
     TooMany,
 }
@@ -168,15 +168,17 @@ impl ShardContext<'_> {
         self.require_idle()?;
         let (parent, directory) = (self.shard(), self.state.directory());
         let (network, entry) = (directory.genesis.network(), directory.entries.get(&parent));
-        let mut numbers = (entry.map_or(0, |entry| entry.plans) + 1..=MAX_PLANS)
-            .map(|plan| (plan, Charter::number(network, parent, plan)));
-        let free = numbers.find(|(_, shard)| !directory.has(*shard));
-        let (plan, shard) =
+        let own = directory.numbers(parent).ok_or(PlanError::TooMany)?;
+        let mut plans = (entry.map_or(0, |entry| entry.plans) + 1..=MAX_PLANS)
+            .filter_map(|plan| Some((plan, own.of_child(plan)?)));
+        let free = plans.find(|(_, numbers)| !directory.has(numbers.shard()));
+        let (plan, numbers) =
             free.filter(|_| directory.entries.len() < MAX_ENTRIES).ok_or(PlanError::TooMany)?;
+        let shard = numbers.shard();
         let spec = CommitteeSpec { network: network.into(), shard, epoch: Epoch(0), ..spec };
         let first = fit(Committee::new(spec)?)?;
         let founders = entry.and_then(|entry| entry.committee.clone());
-        let charter = Charter { parent, founders, plan, first, at: self.block.timestamp };
+        let charter = Charter { parent, founders, plan, numbers, first, at: self.block.timestamp };
         self.state.plan(Arc::new(charter));
         Ok(shard)
     }

@@ -45,6 +45,7 @@ struct Shown {
     unread: BTreeMap<Shard, VecDeque<Arc<Lane>>>,
     /// The application's and the layer's.
     roots: VecDeque<(Digest, Digest)>,
+    height: Height,
 }
 
 /// Clones show the same.
@@ -74,8 +75,8 @@ fn outlook(state: &State) -> Arc<Outlook> {
 
 impl Feed {
     pub(super) fn new(state: &State, wake: Arc<dyn Fn(bool) + Send + Sync>) -> Self {
-        let (latest, unread, roots) = Default::default();
-        let shown = Shown { outlook: outlook(state), latest, unread, roots };
+        let (latest, unread, roots, height) = Default::default();
+        let shown = Shown { outlook: outlook(state), latest, unread, roots, height };
         Self { shown: Arc::new(Mutex::new(shown)), wake }
     }
 
@@ -85,12 +86,10 @@ impl Feed {
         let has_news = state.has_news() || is_finished(state) != shown.outlook.is_finished;
         if has_news {
             shown.outlook = outlook(state);
+            shown.latest.retain(|to, _| state.channels.contains_key(to));
         }
         for &to in state.channels.changed() {
-            let Some(channel) = state.channels.get(&to).cloned() else {
-                shown.latest.remove(&to);
-                continue;
-            };
+            let Some(channel) = state.channels.get(&to).cloned() else { continue };
             let offered = channel.stated.as_ref().map_or(0, |(leaf, _)| leaf.offered);
             let count = offered.saturating_sub(channel.heard.acknowledged) as usize;
             let window = state.window(to, &channel).take(count).cloned().collect();
@@ -106,12 +105,19 @@ impl Feed {
         }
     }
 
-    pub(super) fn keep_roots(&self, roots: (Digest, Digest)) {
-        let kept = &mut self.lock().roots;
+    pub(super) fn reach(&self, height: Height, roots: (Digest, Digest)) {
+        let mut shown = self.lock();
+        shown.height = height;
+        let kept = &mut shown.roots;
         if kept.back() != Some(&roots) {
             kept.push_back(roots);
             kept.drain(..kept.len().saturating_sub(KEPT_ROOTS));
         }
+    }
+
+    /// That of the last block that was applied.
+    pub fn height(&self) -> Height {
+        self.lock().height
     }
 
     pub fn outlook(&self) -> Arc<Outlook> {

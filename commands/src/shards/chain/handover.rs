@@ -65,7 +65,7 @@ impl<A: ShardApplication> Run<'_, A> {
         let state = &mut *self.context.state;
         if state.own().stage == Stage::Awaiting
             && let Some(charter) = state.directory().charter(state.shard)
-            && (leaf.from, leaf.founds) == (charter.parent, Some(charter.first.0.id()))
+            && (leaf.from, leaf.founds) == (charter.parent, Some(charter.deed()))
             && !state.has_founding()
         {
             let founding = (charter.first.0.spec().clone(), leaf.clone(), path.clone(), seal);
@@ -148,7 +148,7 @@ impl<A: ShardApplication> Run<'_, A> {
         let state = &mut *self.context.state;
         state.tell_all(&Item::Founded(charter.clone()));
         state.entry(state.shard).planned = None;
-        state.channel(child).founds = Some(charter.first.0.id());
+        state.channel(child).founds = Some(charter.deed());
         state.entries.set(child, Entry::founded(charter));
         self.give(Mail::HandedOver { to: child })
     }

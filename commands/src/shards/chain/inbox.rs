@@ -110,6 +110,7 @@ impl<A: ShardApplication> Run<'_, A> {
             let sealed = self.context.state.batches.take((to, number));
             self.context.state.channel(to).bytes -= sealed.map_or(0, |one| one.batch.len() as u64);
         }
+        self.answer(to);
         self.give_back(to, refused)?;
         if has_room { self.give(Mail::Room { to }) } else { Ok(()) }
     }

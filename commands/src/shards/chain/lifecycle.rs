@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::application::{Mail, ShardApplication};
 use super::inbox::Run;
 use super::state::{Stage, State};
-use crate::shards::model::limits::MAX_ENTRIES;
+use crate::shards::model::limits::{MAX_ENTRIES, MAX_MAIL_BYTES};
 use crate::shards::model::{Charter, Closure, Entry, Item, Listed, Step};
 use crate::{BoxError, Committee, Epoch, Shard};
 
@@ -90,20 +90,24 @@ impl<A: ShardApplication> Run<'_, A> {
         let state = &mut *self.context.state;
         let (stage, has_closed) = (state.own().stage, state.has_closed(from));
         let is_member = state.directory().has(from);
-        let is_by = |charter: &Charter| charter.is_by(from, state.genesis.network());
+        let is_by = |charter: &Charter| charter.is_by(from, &state.directory());
         match item {
             // A planned child has nothing to say yet.
             _ if !is_member => {}
             Item::Piece { bytes, is_last } => return self.take_piece(from, bytes, is_last),
             _ if stage == Stage::Awaiting => {}
-            Item::Bounced(to, bytes) if state.own().wards.contains(&from) => {
+            Item::Bounced(to, bytes)
+                if bytes.len() <= MAX_MAIL_BYTES && state.own().wards.contains(&from) =>
+            {
                 return self.give(Mail::Returned { from, to, bytes: &bytes });
             }
             Item::Settled if state.own().wards.contains(&from) => {
                 state.own_mut().wards.remove(&from);
             }
             _ if has_closed => {}
-            Item::Message(bytes) => return self.give(Mail::Message { from, bytes: &bytes }),
+            Item::Message(bytes) if bytes.len() <= MAX_MAIL_BYTES => {
+                return self.give(Mail::Message { from, bytes: &bytes });
+            }
             Item::Named(named) if named.0.spec().shard == from => {
                 state.entry(from).named = Some(named)
             }
@@ -121,17 +125,15 @@ impl<A: ShardApplication> Run<'_, A> {
                 }
             }
             Item::Succession(shard, proof) if shard != state.shard => self.succeed(shard, proof),
-            // Answers to one that never acknowledges them must not pile up.
-            Item::Offer(offer)
-                if stage.is_open() && state.has_room(from, 0, 2 * A::OUTBOX_BYTES) =>
-            {
+            Item::Offer(offer) if stage.is_open() => {
                 let is_accepted = stage == Stage::Open
                     && state.own().testator.is_none()
                     && self.application.inherits_from(from);
                 if is_accepted {
                     state.own_mut().testator = Some(from);
                 }
-                state.tell(from, Item::Answer { offer, is_accepted });
+                state.channel(from).answer = Some((offer, is_accepted));
+                self.answer(from);
             }
             Item::Answer { offer, is_accepted }
                 if offer == state.own().offers
@@ -148,6 +150,17 @@ impl<A: ShardApplication> Run<'_, A> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Sends the answer to the last offer of `to`, if there is room. Answers to a shard that never
+    /// acknowledges them must not pile up.
+    pub fn answer(&mut self, to: Shard) {
+        let state = &mut *self.context.state;
+        if state.has_room(to, 0, A::OUTBOX_BYTES.saturating_mul(2))
+            && let Some((offer, is_accepted)) = state.channel(to).answer.take()
+        {
+            state.tell(to, Item::Answer { offer, is_accepted });
+        }
     }
 
     fn take_closure(&mut self, from: Shard, heir: Shard, taken: u64) -> Result<(), BoxError> {

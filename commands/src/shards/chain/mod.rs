@@ -7,6 +7,7 @@ mod handover;
 mod inbox;
 mod lifecycle;
 mod outbox;
+mod screen;
 mod state;
 mod table;
 #[cfg(test)]
@@ -16,5 +17,6 @@ mod wrapper;
 pub use application::{Changes, Mail, Records, ShardApplication, ShardSnapshots, Stored};
 pub use context::{PlanError, SendError, ShardContext};
 pub(super) use feed::{Feed, Lane, Outlook, Update};
+pub(super) use screen::RELAYING;
 pub(super) use state::Stage;
-pub(super) use wrapper::{RELAYING, Wrapper};
+pub(super) use wrapper::Wrapper;

@@ -10,11 +10,11 @@ use super::application::{Changes, Records};
 use super::table::{Rows, Table};
 use crate::shards::model::{
     Batch, Channel, Charter, Directory, Entry, FORMAT, Genesis, Item, Listed, Parcel, Sealed, Step,
-    extend,
+    extend, pack,
 };
 use crate::{Committee, Digest, Epoch, Height, Shard};
 
-/// The record that has the format's version. It sorts first.
+/// The record that has the format's version and the hash of all others. It sorts first.
 const VERSION_KEY: [u8; 1] = [0];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -109,21 +109,26 @@ impl State {
     /// The state that `records` hold, with every row counted as changed.
     pub fn load(genesis: Genesis, shard: Shard, records: &Records) -> io::Result<Self> {
         let fault = |fault: &str| io::Error::other(format!("the records of the shards {fault}"));
-        match records.get(&VERSION_KEY[..]).map(Vec::as_slice) {
-            Some([FORMAT]) => {}
-            Some([other]) => return Err(fault(&format!("have format {other}, not {FORMAT}"))),
+        let hash = match records.get(&VERSION_KEY[..]).map(Vec::as_slice) {
+            Some([FORMAT, hash @ ..]) => hash,
+            Some([other, ..]) => return Err(fault(&format!("have format {other}, not {FORMAT}"))),
             _ => return Err(fault("are missing: store the changes that `commit` is given")),
-        }
+        };
         let mut state = Self::empty(genesis, shard);
         for (key, value) in records.iter().filter(|(key, _)| **key != VERSION_KEY) {
             let (tag, key) = key.split_first().ok_or_else(|| fault("are damaged"))?;
             let table = state.tables().find(|(own, _)| own == tag);
-            table.ok_or_else(|| fault("are damaged"))?.1.load(key, value)?;
+            table
+                .ok_or_else(|| fault("are damaged"))?
+                .1
+                .load(key, value)
+                .map_err(|_| fault("are damaged"))?;
         }
-        let is_whole = state.own.contains_key(&0)
-            && state.directory().committee(shard).is_some()
+        let is_whole = state.clone().flush().1.0 == hash
+            && state.channels.values().map(|it| it.total - it.heard.acknowledged).sum::<u64>()
+                == state.batches.len() as u64
             && state.channels.iter().all(|(to, channel)| state.has_outbox(*to, channel));
-        if is_whole { Ok(state) } else { Err(fault("are damaged")) }
+        if is_whole { Ok(state) } else { Err(fault("are damaged, or are another shard's")) }
     }
 
     /// Whether the batches for `to` are those to which `channel` commits.
@@ -148,12 +153,13 @@ impl State {
     /// What has changed since the last call, and the hash of the whole.
     pub fn flush(&mut self) -> (Changes, Digest) {
         let mut changes = Changes::new();
-        if !self.own.changed().is_empty() {
-            changes.insert(VERSION_KEY.into(), Some(vec![FORMAT]));
-        }
         let digests: Vec<_> =
             self.tables().map(|(tag, table)| table.flush(tag, &mut changes)).collect();
-        (changes, Digest::of("rota shards state", &digests))
+        let hash = Digest::of("rota shards state", &(self.shard, digests));
+        if !changes.is_empty() {
+            changes.insert(VERSION_KEY.into(), Some(pack(&hash)));
+        }
+        (changes, hash)
     }
 
     pub fn into_records(mut self) -> Records {

@@ -6,7 +6,9 @@ use proptest::prelude::*;
 
 use super::state::State;
 use super::*;
-use crate::shards::model::limits::{RESERVED_KIND, WINDOW_BATCHES, WINDOW_BYTES};
+use crate::shards::model::limits::{
+    MAX_MAIL_BYTES, OUTBOX_BATCHES, PARCEL_BYTES, RESERVED_KIND, WINDOW_BATCHES, WINDOW_BYTES,
+};
 use crate::shards::model::*;
 use crate::*;
 
@@ -65,6 +67,10 @@ impl ShardApplication for Recorder {
         }
         self.stored.height = height;
         Ok(self.stored.root)
+    }
+
+    fn inherits_from(&self, _: Shard) -> bool {
+        true
     }
 
     fn stored(&self) -> Result<Stored, BoxError> {
@@ -201,12 +207,93 @@ fn records_that_are_missing_damaged_or_newer_stop_the_start_with_the_cause() {
     );
 }
 
+#[test]
+fn damage_to_any_record_stops_the_start() {
+    let mut shard = start(Recorder::default()).unwrap();
+    apply(&mut shard, 0, b"waits in the outbox");
+    deliver(&mut shard, message(OTHER, 1));
+    for (key, value) in &shard.application.stored.records {
+        for place in 0..value.len() {
+            let mut recorder = shard.application.clone();
+            recorder.stored.records.get_mut(key).unwrap()[place] ^= 2;
+            assert!(start(recorder).is_err(), "byte {place} of {key:?}");
+        }
+    }
+}
+
+fn child_numbers(parent: Shard, plan: u32) -> Numbers {
+    Numbers::of_genesis(parent.0 as usize, 3).of_child(plan).unwrap()
+}
+
+fn charter(parent: Shard, plan: u32, numbers: Numbers) -> Arc<Charter> {
+    let first = Listed(committee(numbers.shard()));
+    Arc::new(Charter { parent, founders: None, plan, numbers, first, at: Timestamp(0) })
+}
+
+#[test]
+fn a_shard_cannot_take_the_number_of_anothers_child() {
+    let (mut shard, numbers) = (start(Recorder::default()).unwrap(), child_numbers(THIRD, 1));
+    for parent in [OTHER, THIRD] {
+        deliver(&mut shard, parcel(parent, 0, encode(&Item::Founded(charter(parent, 1, numbers)))));
+    }
+    assert_eq!(shard.state.directory().charter(numbers.shard()).unwrap().parent, THIRD);
+}
+
+#[test]
+fn a_descendant_cannot_vouch_for_a_shard_of_another_line() {
+    let founding = |parent: Shard, numbers: Numbers| {
+        let (child, mut parcel) = (committee(numbers.shard()), message(parent, 0));
+        parcel.leaf.founds = Some((child.id(), numbers));
+        let seal = seal(&parcel, &committee(parent), &[(0, 0), (1, 1)]);
+        let step = Step::Founding((child.spec().clone(), parcel.leaf, parcel.path, seal).into());
+        ((parent, Epoch(0)), step)
+    };
+    let hostile = child_numbers(OWN, 1);
+    let last = |numbers| {
+        let steps = [founding(OWN, hostile), founding(hostile.shard(), numbers)].into();
+        descend(&steps, &committee(OWN)).map(|last| last.spec().shard)
+    };
+    let own = hostile.of_child(1).unwrap();
+    assert_eq!(last(own), Ok(own.shard()));
+    for other in [child_numbers(OWN, 2), child_numbers(OTHER, 1), Numbers::of_genesis(0, 3)] {
+        assert_eq!(last(other), Err(ProofError::FalseCertificate));
+    }
+}
+
+#[test]
+fn an_offer_that_finds_the_outbox_full_is_answered_once_there_is_room() {
+    let mut shard = start(Recorder::default()).unwrap();
+    for _ in 0..OUTBOX_BATCHES {
+        shard.state.tell(OTHER, Item::Call);
+        shard.state.seal();
+    }
+    deliver(&mut shard, parcel(OTHER, 0, encode(&Item::Offer(1))));
+    assert_eq!(shard.state.channels[&OTHER].total, OUTBOX_BATCHES);
+    let mut acknowledgement = message(OTHER, 1);
+    acknowledgement.leaf.received = 1;
+    deliver(&mut shard, acknowledgement);
+    let answer = encode(&Item::Answer { offer: 1, is_accepted: true });
+    assert_eq!(*shard.state.batches[&(OTHER, OUTBOX_BATCHES)].batch, answer);
+}
+
+#[test]
+fn a_parcel_or_a_message_beyond_its_limit_is_not_taken() {
+    let mut large = parcel(OTHER, 0, vec![0; PARCEL_BYTES]);
+    assert!(large.root().is_some());
+    large.batches.push(vec![0].into());
+    large.leaf.head = extend(large.leaf.head, Parcel::digest_of(&large.batches[1]));
+    large.leaf.offered += 1;
+    assert!(large.root().is_none());
+
+    let mut shard = start(Recorder::default()).unwrap();
+    let items = [MAX_MAIL_BYTES + 1, 1].map(|size| encode(&Item::Message(vec![0; size])));
+    deliver(&mut shard, parcel(OTHER, 0, items.concat()));
+    assert_eq!(shard.application.messages, [(OTHER, vec![0])]);
+}
+
 fn any_item() -> impl Strategy<Value = Vec<u8>> {
     let number = || prop_oneof![0..3u64, Just(u64::MAX)];
-    let charter = |parent, plan| {
-        let first = Listed(committee(Charter::number("test", OTHER, plan)));
-        Arc::new(Charter { parent, founders: None, plan, first, at: Timestamp(0) })
-    };
+    let charter = |parent, plan| charter(parent, plan, child_numbers(OTHER, plan.clamp(1, 2)));
     let all = (0..14, (0..4u32).prop_map(Shard), number(), any::<bool>(), any::<Vec<u8>>());
     all.prop_map(move |(kind, shard, number, flag, bytes)| {
         encode(&match kind {

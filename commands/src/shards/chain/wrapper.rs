@@ -10,33 +10,20 @@ use super::application::{Records, ShardApplication, Stored};
 use super::context::ShardContext;
 use super::feed::Feed;
 use super::inbox::Run;
-use super::state::{Stage, State};
+use super::screen::{self, RELAYED, refusal};
+use super::state::State;
 use crate::shards::model::limits::RESERVED_KIND;
 use crate::shards::model::{Charter, Genesis, joint_root, unpack};
 use crate::{
     Application, Applied, BlockSummary, BoxError, Command, CommittedBlock, Committee, Context,
-    Digest, Export, Gate, Height, Shard, Snapshots, Transaction, ValidatorIndex,
+    Digest, Export, Gate, Height, Policy, Shard, Snapshots, Transaction, ValidatorIndex,
 };
-
-tokio::task_local! {
-    /// Set while the relay submits, so that the gate can keep clients' imitations off the chain.
-    pub static RELAYING: ();
-}
 
 pub struct Wrapper<A> {
     pub application: A,
     pub feed: Feed,
     pub(super) state: State,
     last: (Height, Digest),
-}
-
-/// Why a shard at `stage` takes no transactions.
-fn refusal(stage: Stage) -> Option<String> {
-    match stage {
-        Stage::Awaiting => Some("the shard has yet to get its first state".into()),
-        Stage::Closed { heir, .. } => Some(format!("the shard has closed into shard {heir}")),
-        Stage::Open | Stage::Offering { .. } => None,
-    }
 }
 
 impl<A: ShardApplication> Wrapper<A> {
@@ -69,7 +56,7 @@ impl<A: ShardApplication> Wrapper<A> {
     }
 
     fn reach(&mut self, height: Height, root: Digest, layer: Digest) {
-        self.feed.keep_roots((root, layer));
+        self.feed.reach(height, (root, layer));
         self.last = (height, joint_root(root, layer));
     }
 
@@ -90,6 +77,7 @@ impl<A: ShardApplication> Wrapper<A> {
         for (place, (author, transaction)) in transactions.enumerate() {
             if transaction.kind == RESERVED_KIND {
                 unpack(transaction.bytes).map_or(Ok(()), |arrival| run.arrive(arrival, author))?;
+                replies.insert(place, RELAYED.into());
                 continue;
             }
             let reply = match refusal(run.context.state.own().stage) {
@@ -140,16 +128,11 @@ impl<A: ShardApplication> Application for Wrapper<A> {
     }
 
     fn gate(&self) -> Option<Gate> {
-        let (gate, feed) = (self.application.gate(), self.feed.clone());
-        Some(Arc::new(move |transaction| {
-            if transaction.kind == RESERVED_KIND {
-                let reason =
-                    |_| format!("kind {RESERVED_KIND} is reserved for mail between shards");
-                return RELAYING.try_with(|()| ()).map_err(reason);
-            }
-            refusal(feed.outlook().stage).map_or(Ok(()), Err)?;
-            gate.as_ref().map_or(Ok(()), |gate| gate(transaction))
-        }))
+        Some(screen::gate(self.application.gate(), self.feed.clone()))
+    }
+
+    fn policy(&self) -> Option<Arc<dyn Policy>> {
+        Some(screen::policy(self.application.policy()?, self.feed.clone()))
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn Snapshots> {

@@ -52,15 +52,6 @@ impl Calling {
         });
         members.chain(founders).collect()
     }
-
-    /// Whether `directory` shows that the parent has given up on this shard.
-    pub fn is_called_off(&self, directory: &Directory) -> bool {
-        let Some(charter) = &self.charter else { return false };
-        let has_moved_on = directory.entries.get(&charter.parent).is_some_and(|parent| {
-            parent.plans >= charter.plan && parent.planned.as_ref() != Some(charter)
-        });
-        has_moved_on && !directory.has(self.shard)
-    }
 }
 
 /// What others have told a host that has no open shard of its own to learn from.

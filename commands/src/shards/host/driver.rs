@@ -1,34 +1,27 @@
 //! The task that runs one shard's relay.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::letter::Letter;
-use crate::shards::chain::{Feed, RELAYING};
-use crate::shards::model::limits::{RESERVED_KIND, WINDOW_BYTES};
-use crate::shards::model::sign;
+use super::submitter::Submitter;
+use crate::shards::chain::Feed;
 use crate::shards::relay::{Note, Output, Relay, Wanted};
 use crate::{
-    BoxError, Committee, Digest, Messenger, Node, Options, PublicKey, Shard, Signature, Signer,
-    SubmitError, Transaction, Transactions,
+    AsyncSigner, BoxError, Committee, Digest, Messenger, Node, Options, PublicKey, Scope, Shard,
+    SignRequest, Signature,
 };
 
-/// What may wait for the chain from one shard, so that none crowds out the others. Each transaction
-/// counts as at least a 512th of it.
-const SUBMITTED_BYTES: usize = 2 * WINDOW_BYTES;
-/// How often, and how soon, a submission that finds the queue full is tried again.
-const TRIES: u32 = 200;
-const PAUSE: Duration = Duration::from_millis(5);
 /// The most proofs that are being read.
 const PROOFS: usize = 4096;
-/// The most requests that wait for the signer.
+/// The most requests that wait for the signer, and how long each does.
 const SIGNATURES: usize = 64;
+const SIGNING: Duration = Duration::from_secs(5);
 
 pub type Incoming = ((Shard, PublicKey), Note);
 
@@ -38,7 +31,7 @@ pub struct Driver {
     pub changed: Arc<Notify>,
     pub notes: mpsc::Receiver<Incoming>,
     pub messenger: Messenger,
-    pub signer: Arc<dyn Signer>,
+    pub signer: Arc<dyn AsyncSigner>,
     pub options: Options,
     /// Whether the relay has nothing more to get across.
     pub is_idle: Arc<AtomicBool>,
@@ -50,9 +43,9 @@ impl Driver {
         let start = Instant::now();
         let mut relay =
             Relay::new(self.signer.public_key(), self.options, self.feed.all(), Duration::ZERO);
-        let (mut submissions, mut proofs) = (JoinSet::new(), JoinSet::new());
+        let (mut submitter, mut proofs) = (Submitter::new(self.node.clone()), JoinSet::new());
         let (mut signatures, mut has_failed) = (JoinSet::new(), false);
-        let (mut room, node) = (BTreeMap::new(), &self.node);
+        let node = &self.node;
         let mut stopped = std::pin::pin!(node.stopped());
         loop {
             for output in relay.outputs() {
@@ -61,12 +54,13 @@ impl Driver {
                         Letter::Note { from, to, note }.send(&self.messenger, &key);
                     }
                     Output::Submit(from, bytes) => {
-                        let new = || Arc::new(Semaphore::new(SUBMITTED_BYTES));
-                        let room: &mut Arc<Semaphore> = room.entry(from).or_insert_with(new);
-                        let size = bytes.len().max(SUBMITTED_BYTES / 512) as u32;
-                        if let Ok(permit) = room.clone().try_acquire_many_owned(size) {
-                            let submitted = RELAYING.scope((), submit(node.clone(), bytes));
-                            submissions.spawn(async move { drop((submitted.await, permit)) });
+                        if let Some(index) = relay.index() {
+                            let outlook = self.feed.outlook();
+                            submitter.submit(
+                                (outlook.directory.own_committee(), index),
+                                from,
+                                bytes,
+                            );
                         }
                     }
                     Output::Prove(wanted @ Wanted { height, epoch, .. })
@@ -103,32 +97,18 @@ impl Driver {
                     }
                     relay.on_signature(&own, root, signature.ok());
                 }
-                Some(_) = submissions.join_next() => {}
+                Some(()) = submitter.reap() => {}
                 _ = &mut stopped => return,
             }
         }
     }
 }
 
-/// The layer's only use of the key. A signer may block.
+/// The layer's only use of the key.
 async fn signature(
-    signer: Arc<dyn Signer>,
+    signer: Arc<dyn AsyncSigner>,
     own: Committee,
     root: Digest,
 ) -> Result<Signature, BoxError> {
-    tokio::task::spawn_blocking(move || sign(&*signer, &own, root)).await?
-}
-
-/// Any other failure is left to the sender, which tries again until it is acknowledged.
-async fn submit(node: Node, bytes: Vec<u8>) {
-    let Ok(transactions) = Transactions::new([Transaction { kind: RESERVED_KIND, bytes: &bytes }])
-    else {
-        return;
-    };
-    for _ in 0..TRIES {
-        if node.submit(transactions.clone()).await != Err(SubmitError::QueueFull) {
-            return;
-        }
-        sleep(PAUSE).await;
-    }
+    Ok(timeout(SIGNING, signer.sign(SignRequest::Mail(Scope::of(&own), root))).await??)
 }

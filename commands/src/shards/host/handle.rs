@@ -1,6 +1,6 @@
 //! What an embedder starts and holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -12,14 +12,15 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::calling::Calling;
 use super::driver::Incoming;
+use super::ending::{Doubt, Witnesses};
 use super::home::Home;
 use super::keeper::{Keeper, Work};
 use super::letter::{Letter, MAX_CALLINGS};
 use crate::shards::chain::{Feed, Outlook, ShardApplication, Stage};
 use crate::shards::model::{Genesis, ShardProof, unpack};
 use crate::{
-    BoxError, Committee, DataError, Epoch, Height, Host, HostError, Message, Messenger, NodeError,
-    Nodes, Options, Proof, PublicKey, Shard, Signer,
+    AsyncSigner, BoxError, Committee, DataError, Epoch, Height, Host, HostError, Message,
+    Messenger, NodeError, Nodes, Options, Proof, PublicKey, Shard, Signer, ThreadedSigner,
 };
 
 /// One peer's inquiries are answered, and its answers read, no more often than this.
@@ -59,6 +60,9 @@ pub enum ShardHostError {
     /// The home has a shard of another network.
     #[error("shard {0} does not belong to this genesis")]
     Foreign(Shard),
+    /// The system gave no thread for the signer.
+    #[error("the signer's thread did not start: {0}")]
+    Thread(io::Error),
 }
 
 /// What a [`ShardHost`] starts from.
@@ -90,18 +94,32 @@ impl HostSetup {
 pub struct Running {
     pub feed: Feed,
     pub notes: mpsc::Sender<Incoming>,
+    pub witnesses: Witnesses,
 }
 
 /// What the keeper shares with the handle and with the task that sorts letters.
 #[derive(Default)]
 pub struct Shared {
     running: Mutex<BTreeMap<Shard, Running>>,
+    /// The shards that have stopped here for good.
+    over: Mutex<BTreeSet<Shard>>,
     pub is_asking: AtomicBool,
 }
 
 impl Shared {
     pub fn running(&self) -> MutexGuard<'_, BTreeMap<Shard, Running>> {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn over(&self) -> MutexGuard<'_, BTreeSet<Shard>> {
+        self.over.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_over(&self, doubt: Doubt) -> bool {
+        let parent =
+            doubt.plan.and_then(|(parent, _)| Some(self.running().get(&parent)?.feed.outlook()));
+        parent.is_some_and(|parent| doubt.is_called_off(&parent.directory))
+            || self.over().contains(&doubt.shard)
     }
 
     pub fn outlooks(&self) -> Vec<Arc<Outlook>> {
@@ -126,13 +144,33 @@ impl ShardHost {
     /// on any other whose committee lists its key. `signer` is the host's own.
     ///
     /// `make` gives a shard's application, which may keep files in the directory that it is given.
-    /// If it fails for a later shard, that is logged and tried again.
+    /// If a founded shard does not start, that is logged and tried again.
     ///
     /// # Errors
-    /// If one of the first shards does not start. The host is then shut down.
+    /// If a shard of the genesis does not start, or the home is of another network. The host is then shut down.
     pub async fn start<A: ShardApplication>(
         host: Host,
         signer: Arc<dyn Signer>,
+        setup: HostSetup,
+        make: impl Fn(Shard, &Path) -> Result<A, BoxError> + Send + Sync + 'static,
+    ) -> Result<Self, ShardHostError> {
+        match ThreadedSigner::new(signer) {
+            Ok(signer) => Self::start_async(host, Arc::new(signer), setup, make).await,
+            Err(error) => {
+                host.shutdown().await.ok();
+                Err(ShardHostError::Thread(error))
+            }
+        }
+    }
+
+    /// Like [`start`](Self::start), for a host from [`Host::bind_async`]. While its signer is out, the
+    /// host signs no mail, and the shard's other validators carry it.
+    ///
+    /// # Errors
+    /// As for `start`.
+    pub async fn start_async<A: ShardApplication>(
+        host: Host,
+        signer: Arc<dyn AsyncSigner>,
         HostSetup { genesis, home, options, guides, max_shards }: HostSetup,
         make: impl Fn(Shard, &Path) -> Result<A, BoxError> + Send + Sync + 'static,
     ) -> Result<Self, ShardHostError> {
@@ -264,6 +302,14 @@ async fn sort(
             Ok(Letter::Callings(all)) if shared.is_asking.load(Relaxed) && is_due(key, false) => {
                 let all = all.iter().take(MAX_CALLINGS).filter_map(|one| unpack(one).ok());
                 answers.try_send((key, all.collect())).ok();
+            }
+            Ok(Letter::Doubt(doubt)) if shared.is_over(doubt) => {
+                Letter::Over(doubt.shard).send(&messenger, &key);
+            }
+            Ok(Letter::Over(shard)) => {
+                if let Some(Running { feed, witnesses, .. }) = shared.running().get_mut(&shard) {
+                    witnesses.add(&feed.outlook(), key);
+                }
             }
             _ => {}
         }

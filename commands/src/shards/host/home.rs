@@ -96,6 +96,13 @@ impl Home {
         &self.roll.duties
     }
 
+    pub(super) fn serving(&self) -> impl Iterator<Item = &Calling> {
+        self.roll.duties.values().filter_map(|duty| match duty {
+            Duty::Serving(calling) => Some(calling),
+            Duty::Ended(_) => None,
+        })
+    }
+
     pub(super) fn set_duty(&mut self, shard: Shard, duty: Duty) -> Result<(), ShardHostError> {
         let mut roll = self.roll.clone();
         roll.duties.insert(shard, duty);

@@ -11,12 +11,13 @@ use tokio::task::JoinSet;
 use super::calling::{Calling, Hearsay};
 use super::contacts::{Contacts, committees};
 use super::driver::Driver;
+use super::ending::{Doubt, Witnesses, judges};
 use super::handle::{Maker, Running, ShardHostError, Shared};
 use super::home::{Duty, Home};
 use super::letter::Letter;
 use crate::shards::chain::{Outlook, ShardApplication, Stage, Wrapper};
 use crate::shards::model::{Directory, Genesis};
-use crate::{Committee, Epoch, Host, Options, PublicKey, Shard, Signer};
+use crate::{AsyncSigner, Committee, Epoch, Height, Host, Options, PublicKey, Shard};
 
 /// How often a host without an open shard asks for one.
 const TICK: Duration = Duration::from_millis(250);
@@ -25,17 +26,21 @@ const REVIEW: Duration = Duration::from_secs(1);
 /// How soon a shard that did not start is tried again.
 const RETRY: Duration = Duration::from_secs(10);
 const QUEUED_NOTES: usize = 64;
+/// No committee can call a host back to a shard that has ended with this.
+const FOR_GOOD: Epoch = Epoch(u64::MAX);
 
 struct Served {
     calling: Calling,
     is_idle: Arc<AtomicBool>,
     /// Since when the host has had no part in it.
     over: Option<Instant>,
+    /// Its last block, and when to ask whether it is over if no other has come by then.
+    doubt: Option<(Height, Instant)>,
 }
 
 pub struct Keeper<A> {
     pub host: Host,
-    pub signer: Arc<dyn Signer>,
+    pub signer: Arc<dyn AsyncSigner>,
     pub genesis: Genesis,
     pub guides: Vec<Committee>,
     pub home: Home,
@@ -63,12 +68,17 @@ impl<A: ShardApplication> Keeper<A> {
         let first = Directory { own: Shard(0), genesis: self.genesis.clone(), entries };
         let mut callings = Calling::all(&first, &self.signer.public_key());
         callings.retain(|calling| !self.home.duties().contains_key(&calling.shard));
-        callings.extend(self.home.duties().values().filter_map(|duty| match duty {
-            Duty::Serving(calling) => Some(calling.clone()),
-            Duty::Ended(_) => None,
-        }));
+        callings.extend(self.home.serving().cloned());
+        let over =
+            self.home.duties().iter().filter(|(_, duty)| matches!(duty, Duty::Ended(FOR_GOOD)));
+        self.shared.over().extend(over.map(|(shard, _)| *shard));
         for calling in callings {
-            self.start(calling).await?;
+            // Any shard can found one that lists the key, so no founded one may keep the host down.
+            if calling.charter.is_some() && calling.committee(&self.genesis).is_some() {
+                self.follow(calling).await;
+            } else {
+                self.start(calling).await?;
+            }
         }
         Ok(())
     }
@@ -114,21 +124,21 @@ impl<A: ShardApplication> Keeper<A> {
     async fn review(&mut self, outlooks: &[Arc<Outlook>]) {
         while self.work.relays.try_join_next().is_some() {}
         let key = self.signer.public_key();
-        let open = || outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
-        for calling in open().flat_map(|outlook| Calling::all(&outlook.directory, &key)) {
+        let open = outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
+        let called = open.flat_map(|outlook| Calling::all(&outlook.directory, &key));
+        for calling in called.chain(self.home.serving().cloned()).collect::<Vec<_>>() {
             self.follow(calling).await;
         }
-        for Outlook { directory, stage, is_finished, .. } in outlooks.iter().map(|it| &**it) {
+        for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
+            let is_final = *is_finished || self.is_said_to_be_over(outlook);
             let Some(served) = self.work.served.get_mut(&shard) else { continue };
             let mut listing = directory.named(shard).into_iter().chain([committee]);
             // A naming can be replaced by one for the same epoch, so it is over only when that begins.
             let has_left = committee.epoch() >= served.calling.epoch
                 && listing.all(|committee| committee.index_of(&key).is_none())
                 && served.is_idle.load(Relaxed);
-            let is_called_off = *stage == Stage::Awaiting
-                && open().any(|other| served.calling.is_called_off(&other.directory));
-            if !(*is_finished || has_left || is_called_off) {
+            if !(is_final || has_left) {
                 served.over = None;
                 continue;
             }
@@ -136,10 +146,34 @@ impl<A: ShardApplication> Keeper<A> {
             let timing = self.options.timing(&committee.spec().timing);
             let linger = 10 * timing.view_timeout + 2 * timing.max_view_timeout;
             if served.over.get_or_insert_with(Instant::now).elapsed() >= linger {
-                let is_final = *is_finished || is_called_off;
-                self.end(shard, if is_final { Epoch(u64::MAX) } else { committee.epoch() }).await;
+                self.end(shard, if is_final { FOR_GOOD } else { committee.epoch() }).await;
             }
         }
+    }
+
+    /// It asks about a shard that has no state yet, or that has missed its idle block.
+    fn is_said_to_be_over(&mut self, outlook: &Outlook) -> bool {
+        let (shard, running) = (outlook.directory.own, self.shared.running());
+        let Some((served, running)) = self.work.served.get_mut(&shard).zip(running.get(&shard))
+        else {
+            return false;
+        };
+        let timing = self.options.timing(&outlook.directory.own_committee().spec().timing);
+        let (now, pause, height) =
+            (Instant::now(), 10 * timing.view_timeout, running.feed.height());
+        match served.doubt.filter(|(last, _)| *last == height || outlook.stage == Stage::Awaiting) {
+            Some((_, at)) if at <= now => {
+                let (letter, messenger) =
+                    (Letter::Doubt(Doubt::of(outlook)), self.host.messenger());
+                let members = judges(outlook).flat_map(|committee| &committee.spec().validators);
+                members.for_each(|member| letter.send(&messenger, &member.key));
+                served.doubt = Some((height, now + pause));
+            }
+            Some(_) => {}
+            None if outlook.stage == Stage::Awaiting => served.doubt = Some((height, now + pause)),
+            None => served.doubt = Some((height, now + timing.idle_interval + pause)),
+        }
+        running.witnesses.suffice(outlook)
     }
 
     /// Starts the shard unless it runs, or the calling is from before the host left it.
@@ -154,7 +188,9 @@ impl<A: ShardApplication> Keeper<A> {
         if is_stale || is_resting {
             return;
         }
-        let outcome = match self.work.served.len() < self.max_shards {
+        let serving = || self.home.serving().map(|calling| calling.shard);
+        let has_room = serving().count() < self.max_shards || serving().any(|own| own == shard);
+        let outcome = match has_room {
             true => self.start(calling).await,
             false => Err(ShardHostError::TooMany(self.max_shards)),
         };
@@ -188,7 +224,10 @@ impl<A: ShardApplication> Keeper<A> {
             self.host.add_shard_with(committee.clone(), data, wrapper, options.clone()).await?;
         let ((sender, notes), is_idle) =
             (mpsc::channel(QUEUED_NOTES), Arc::<AtomicBool>::default());
-        self.shared.running().insert(shard, Running { feed: feed.clone(), notes: sender });
+        self.shared.running().insert(
+            shard,
+            Running { feed: feed.clone(), notes: sender, witnesses: Witnesses::default() },
+        );
         let (messenger, signer) = (self.host.messenger(), self.signer.clone());
         let driver = Driver {
             node,
@@ -202,7 +241,7 @@ impl<A: ShardApplication> Keeper<A> {
         };
         self.work.relays.spawn(driver.run());
         tracing::info!(event = "shard_started", %shard, epoch = %calling.epoch, "the host serves a shard");
-        self.work.served.insert(shard, Served { calling, is_idle, over: None });
+        self.work.served.insert(shard, Served { calling, is_idle, over: None, doubt: None });
         self.work.changed.notify_one();
         Ok(())
     }
@@ -211,6 +250,7 @@ impl<A: ShardApplication> Keeper<A> {
         self.work.served.remove(&shard);
         self.work.failed.clear();
         self.shared.running().remove(&shard);
+        self.shared.over().extend((epoch == FOR_GOOD).then_some(shard));
         let removed = self.host.remove_shard(shard).await.map_err(ShardHostError::from);
         match self.home.set_duty(shard, Duty::Ended(epoch)).and(removed) {
             Ok(()) => tracing::info!(event = "shard_ended", %shard, "its directory may be deleted"),

@@ -3,6 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::calling::Calling;
+use super::ending::Doubt;
 use crate::shards::model::pack;
 use crate::shards::relay::Note;
 use crate::{Messenger, PublicKey, Shard};
@@ -18,6 +19,9 @@ pub enum Letter {
     Inquiry,
     /// The encoded [`Calling`]s. Reading them checks keys, so only a host that has asked does that.
     Callings(Vec<Vec<u8>>),
+    Doubt(Doubt),
+    /// The answer to that, if it is yes.
+    Over(Shard),
 }
 
 impl Letter {

@@ -3,10 +3,12 @@
 mod calling;
 mod contacts;
 mod driver;
+mod ending;
 mod handle;
 mod home;
 mod keeper;
 mod letter;
+mod submitter;
 
 pub use handle::{HostSetup, ShardHost, ShardHostError};
 pub use home::Home;

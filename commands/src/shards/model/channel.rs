@@ -3,6 +3,7 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::merkle::Path;
+use super::numbers::Numbers;
 use super::parcel::{Batch, Leaf};
 use crate::{Committee, Digest, Epoch, Shard, ValidatorIndex};
 
@@ -89,6 +90,8 @@ pub struct Channel {
     pub owed: u64,
     /// Whether the application waits to hear of room.
     pub was_full: bool,
+    /// The answer to the other's last offer, while the outbox is too full for it.
+    pub answer: Option<(u64, bool)>,
     pub heard: Marks,
     /// How many batches the other has said that it has sent, and how many have been applied.
     pub announced: u64,
@@ -97,7 +100,7 @@ pub struct Channel {
     pub early_bytes: u64,
     /// As in the leaf.
     pub refused_from: Option<u64>,
-    pub founds: Option<Digest>,
+    pub founds: Option<(Digest, Numbers)>,
     /// The last leaf and its path. Any validator can sign for it at any time.
     pub stated: Option<(Leaf, Path)>,
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::limits::{MAX_PLANS, MIN_TRANSACTION_BYTES};
+use super::limits::MIN_TRANSACTION_BYTES;
+use super::numbers::Numbers;
 use crate::{Committee, CommitteeSpec, Digest, Epoch, Shard, Timestamp};
 
 /// The first committees of the shards with which a network starts. Every host has the same, as far
@@ -88,26 +89,28 @@ pub struct Charter {
     pub founders: Option<Listed>,
     /// Which of the parent's foundings it is, from 1.
     pub plan: u32,
+    pub numbers: Numbers,
     pub first: Listed,
     pub at: Timestamp,
 }
 
 impl Charter {
-    /// A child's number is derived, so that shards can found others at once without agreeing on it.
-    pub fn number(network: &str, parent: Shard, plan: u32) -> Shard {
-        let [a, b, c, d, ..] = Digest::of("rota shards number", &(network, parent, plan)).0;
-        Shard(u32::from_le_bytes([a, b, c, d]) % 1_000_000_000)
-    }
-
     pub fn shard(&self) -> Shard {
         self.first.0.spec().shard
     }
 
-    pub fn is_by(&self, parent: Shard, network: &str) -> bool {
-        let spec = self.first.0.spec();
+    /// What the parent's leaves say of the child, once that has been given its state.
+    pub fn deed(&self) -> (Digest, Numbers) {
+        (self.first.0.id(), self.numbers)
+    }
+
+    /// Whether `parent`, as `directory` knows it, may have made it.
+    pub fn is_by(&self, parent: Shard, directory: &Directory) -> bool {
+        let (spec, network) = (self.first.0.spec(), directory.genesis.network());
         (self.parent, spec.epoch, &*spec.network) == (parent, Epoch(0), network)
-            && self.plan <= MAX_PLANS
-            && spec.shard == Self::number(network, parent, self.plan)
+            && directory.numbers(parent).and_then(|all| all.of_child(self.plan))
+                == Some(self.numbers)
+            && spec.shard == self.numbers.shard()
     }
 }
 
@@ -174,6 +177,13 @@ impl Directory {
 
     pub fn charter(&self, shard: Shard) -> Option<&Arc<Charter>> {
         self.entries.get(&shard)?.charter.as_ref()
+    }
+
+    pub fn numbers(&self, shard: Shard) -> Option<Numbers> {
+        match self.genesis.0.keys().position(|first| *first == shard) {
+            Some(place) => Some(Numbers::of_genesis(place, self.genesis.0.len())),
+            None => self.charter(shard).map(|charter| charter.numbers),
+        }
     }
 
     pub fn closure(&self, shard: Shard) -> Option<Closure> {

@@ -5,6 +5,7 @@ mod directory;
 mod item;
 pub(super) mod limits;
 pub(super) mod merkle;
+mod numbers;
 mod parcel;
 mod pedigree;
 
@@ -12,7 +13,13 @@ pub(super) use channel::{Channel, Marks, Route, Sealed};
 pub(super) use directory::{Charter, Closure, Directory, Entry, Listed};
 pub use directory::{Genesis, GenesisError};
 pub(super) use item::{Arrival, Item};
-pub(super) use parcel::{Batch, Leaf, Parcel, Seal, extend, sign};
+#[cfg(test)]
+pub(super) use numbers::Numbers;
+#[cfg(any(test, feature = "sim"))]
+pub(super) use parcel::sign;
+pub(super) use parcel::{Batch, Leaf, Parcel, Seal, extend};
+#[cfg(test)]
+pub(super) use pedigree::descend;
 pub use pedigree::{ShardProof, ShardProven};
 pub(super) use pedigree::{Step, Steps, joint_root, successor};
 

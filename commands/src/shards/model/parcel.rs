@@ -5,12 +5,12 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::channel::{Marks, Route};
-use super::limits::{LARGE_BATCH_BYTES, WINDOW_BATCHES};
+use super::limits::{LARGE_BATCH_BYTES, PARCEL_BYTES, WINDOW_BATCHES};
 use super::merkle::{self, Path};
-use super::{FORMAT, encode};
+use super::numbers::Numbers;
 use crate::{
-    BoxError, Committee, Digest, Epoch, Height, PublicKey, Shard, Signature, Signer,
-    ValidatorIndex, Weight,
+    Committee, Digest, Epoch, Height, PublicKey, Shard, SignRequest, Signature, ValidatorIndex,
+    Weight,
 };
 
 /// Encoded items. They are decoded only once their origin is proved.
@@ -35,8 +35,8 @@ pub struct Leaf {
     /// The other's epoch that is trusted here.
     pub knows: Epoch,
     pub route: Route,
-    /// The id of the other's first committee, if this shard has founded it.
-    pub founds: Option<Digest>,
+    /// The id of the other's first committee and its numbers, if this shard has founded it.
+    pub founds: Option<(Digest, Numbers)>,
 }
 
 impl Leaf {
@@ -79,7 +79,10 @@ impl Parcel {
     /// The root that vouches for all of it, unless its batches are not those of its leaf.
     pub fn root(&self) -> Option<Digest> {
         let count = (self.batches.len() + self.rest.len()) as u64;
+        // One that is too large to be ordered would pass for being on its way, in place of the true ones.
+        let bytes = self.batches.iter().map(|batch| batch.len()).sum::<usize>();
         let is_shaped = count <= WINDOW_BATCHES
+            && (bytes <= PARCEL_BYTES || self.batches.len() == 1)
             && self.path.len() <= 32
             && self.first.checked_add(count) == Some(self.leaf.offered);
         let digests = self.batches.iter().map(Self::digest_of).chain(self.rest.iter().copied());
@@ -142,20 +145,16 @@ impl Seal {
         key: &PublicKey,
         signature: &Signature,
     ) -> bool {
-        key.verifies(&statement(committee, root), signature)
+        key.verifies(&SignRequest::mail_message(committee.id(), root), signature)
     }
 }
 
-/// All that the layer ever signs.
+/// Signs as the host's signer does when it is asked for [`SignRequest::Mail`].
+#[cfg(any(test, feature = "sim"))]
 pub fn sign(
-    signer: &dyn Signer,
+    signer: &dyn crate::Signer,
     committee: &Committee,
     root: Digest,
-) -> Result<Signature, BoxError> {
-    signer.sign(&statement(committee, root))
-}
-
-/// The engine's statements begin with `rota`, and those of a handshake with spaces.
-fn statement(committee: &Committee, root: Digest) -> Vec<u8> {
-    encode(&(b"mail between shards", FORMAT, committee.id(), root))
+) -> Result<Signature, crate::BoxError> {
+    signer.sign(&SignRequest::mail_message(committee.id(), root))
 }

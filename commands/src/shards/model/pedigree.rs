@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::merkle::Path;
+use super::numbers::Numbers;
 use super::parcel::{Leaf, Seal};
 use super::{FORMAT, pack, unpack};
 use crate::{
@@ -38,17 +39,37 @@ pub enum Step {
 pub type Steps = BTreeMap<(Shard, Epoch), Step>;
 
 impl Step {
-    fn take(&self, trusted: &Committee) -> Result<Committee, ProofError> {
+    /// `numbers` are those of the trusted shard, once a founding has shown them.
+    fn take(
+        &self,
+        trusted: &Committee,
+        numbers: &mut Option<Numbers>,
+    ) -> Result<Committee, ProofError> {
         match self {
             Self::Succession(proof) => successor(trusted, proof),
             Self::Founding(founding) => {
                 let (spec, leaf, path, seal) = &**founding;
                 let child = Committee::new(spec.clone()).map_err(|_| ProofError::Malformed)?;
-                let holds = leaf.founds == Some(child.id()) && seal.holds(trusted, leaf.root(path));
+                let (id, given) = leaf.founds.ok_or(ProofError::FalseCertificate)?;
+                // A hostile descendant must not pass a child off as a shard of another line.
+                let holds = (id, given.shard()) == (child.id(), spec.shard)
+                    && spec.network == trusted.spec().network
+                    && numbers.replace(given).is_none_or(|own| own.covers(given))
+                    && seal.holds(trusted, leaf.root(path));
                 holds.then_some(child).ok_or(ProofError::FalseCertificate)
             }
         }
     }
+}
+
+/// The last committee to which `steps` lead from `trusted`.
+pub fn descend(steps: &Steps, trusted: &Committee) -> Result<Committee, ProofError> {
+    let (mut committee, mut steps, mut numbers) =
+        (trusted.clone(), BTreeMap::from_iter(steps), None);
+    while let Some(step) = steps.remove(&(committee.spec().shard, committee.epoch())) {
+        committee = step.take(&committee, &mut numbers)?;
+    }
+    Ok(committee)
 }
 
 /// A [`Proof`] from one shard, with that shard's descent from a first shard of the network.
@@ -96,11 +117,7 @@ impl ShardProof {
     /// # Errors
     /// The first thing on the way from that committee that does not hold.
     pub fn verify(&self, trusted: &Committee) -> Result<ShardProven, ProofError> {
-        let (mut committee, mut steps) = (trusted.clone(), BTreeMap::from_iter(&self.steps));
-        while let Some(step) = steps.remove(&(committee.spec().shard, committee.epoch())) {
-            committee = step.take(&committee)?;
-        }
-        let proven = self.proof.verify(&committee)?;
+        let proven = self.proof.verify(&descend(&self.steps, trusted)?)?;
         let root = match (&proven.fact, self.roots) {
             (_, None) => None,
             (Fact::Certified(result), Some((root, layer)))

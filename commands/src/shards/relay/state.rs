@@ -192,7 +192,7 @@ impl Relay {
         self.outlook.directory.own_committee().epoch()
     }
 
-    pub(super) fn index(&self) -> Option<ValidatorIndex> {
+    pub fn index(&self) -> Option<ValidatorIndex> {
         self.outlook.directory.own_committee().index_of(&self.key)
     }
 

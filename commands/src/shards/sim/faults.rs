@@ -28,7 +28,7 @@ impl<A: ShardApplication> Network<A> {
         self.member(shard).simulation.start(host);
     }
 
-    /// Makes a host faulty before its shard has run. Its engine uses these `tactics`. Its relay drops
+    /// Makes a host faulty for the rest of the run. Its engine uses these `tactics`. Its relay drops
     /// and repeats notes and transactions, signs for messages that were never sent, and submits such.
     pub fn corrupt(&mut self, shard: Shard, host: usize, tactics: &[Tactic]) {
         let member = self.member(shard);

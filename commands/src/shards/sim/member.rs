@@ -13,17 +13,10 @@ use crate::shards::chain::{Feed, RELAYING, Wrapper};
 use crate::shards::model::limits::RESERVED_KIND;
 use crate::shards::model::{Charter, Genesis, pack, sign};
 use crate::shards::relay::{Note, Output, Relay};
-use crate::sim::{Setup, Simulation, SubmissionId};
-use crate::{
-    BoxError, Digest, Options, PublicKey, SecretKey, Shard, Signer, Transaction, Transactions,
-};
+use crate::sim::{Setup, Simulation, SubmissionId, secret_key};
+use crate::{BoxError, Options, PublicKey, SecretKey, Shard, Signer, Transaction, Transactions};
 
 pub type Maker<A> = Rc<dyn Fn(Shard) -> A>;
-
-/// The key that the engine's simulator gives the host of this number, in every shard.
-pub fn secret_key(host: usize) -> SecretKey {
-    SecretKey::from_seed(Digest::of("rota simulated key", &(host as u64)).0)
-}
 
 /// What one host's relay has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -240,7 +233,8 @@ impl<A: ShardApplication> Member<A> {
         cost.transactions += 1;
         cost.transaction_bytes += bytes.len() as u64;
         if let Ok(transactions) = Transactions::new([Transaction { kind: RESERVED_KIND, bytes }]) {
-            RELAYING.sync_scope((), || self.submit(host, transactions));
+            let index = self.seats[host].relay.as_ref().and_then(Relay::index);
+            RELAYING.sync_scope(index.unwrap_or_default(), || self.submit(host, transactions));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::shards::{Changes, Mail, ShardApplication, ShardContext, ShardSnapshots, Stored};
 use crate::sim::Violation;
-use crate::{BoxError, Bytes, Digest, Gate, Height, Shard, Transaction};
+use crate::{BoxError, Bytes, Digest, Gate, Height, Policy, Shard, Transaction};
 
 /// A promise that a run broke.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -165,6 +165,10 @@ impl<A: ShardApplication> ShardApplication for Watched<A> {
 
     fn gate(&self) -> Option<Gate> {
         self.inner.gate()
+    }
+
+    fn policy(&self) -> Option<Arc<dyn Policy>> {
+        self.inner.policy()
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn ShardSnapshots> {

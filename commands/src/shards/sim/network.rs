@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::dice::Dice;
-use super::member::{Cost, Maker, Member, secret_key};
+use super::member::{Cost, Maker, Member};
 use super::monitor::{Failure, Monitor};
 use crate::shards::ShardApplication;
 use crate::shards::chain::{Outlook, Stage};
 use crate::shards::model::{Charter, Genesis, ShardProof};
-use crate::sim::{Link, Setup, Simulation, SubmissionId};
+use crate::sim::{Link, Setup, Simulation, SubmissionId, secret_key};
 use crate::{
     Application, Committee, CommitteeSpec, Epoch, Height, Shard, Signer, Transactions, Validator,
 };

@@ -40,9 +40,10 @@ fn a_request_gives_the_bytes_that_peers_verify_and_no_two_kinds_give_the_same() 
     let others = [
         SignRequest::SessionKey { key: key().public_key(), expires: Timestamp(1) },
         SignRequest::ResetSecret,
+        SignRequest::Mail(Scope::of(&committee), digest),
     ];
     let all = pairs.map(|(subject, _)| request(subject)).into_iter().chain(others);
-    assert_eq!(all.map(|request| request.message()).collect::<BTreeSet<_>>().len(), 8);
+    assert_eq!(all.map(|request| request.message()).collect::<BTreeSet<_>>().len(), 9);
 }
 
 #[test]

@@ -79,15 +79,21 @@ impl Record {
                 is_short.then_some(false).ok_or(Refusal::LongSession)
             }
             SignRequest::ResetSecret => Ok(false),
+            // It contradicts nothing.
+            SignRequest::Mail(scope, _) => self.check_network(scope).map(|()| false),
             _ => Err(Refusal::Unknown),
         }
     }
 
+    fn check_network(&self, scope: &Scope) -> Result<(), Refusal> {
+        let is_own = scope.network() == self.network;
+        is_own.then_some(()).ok_or_else(|| Refusal::OtherNetwork(self.network.clone()))
+    }
+
     fn admit_subject(&mut self, scope: &Scope, subject: Subject) -> Result<bool, Refusal> {
         let (epoch, committee) = (scope.epoch(), scope.committee_id());
-        if scope.network() != self.network {
-            return Err(Refusal::OtherNetwork(self.network.clone()));
-        } else if let Subject::Snapshot(..) = subject {
+        self.check_network(scope)?;
+        if let Subject::Snapshot(..) = subject {
             // It contradicts nothing.
             return Ok(false);
         }

@@ -114,6 +114,15 @@ fn each_shard_has_its_own_epoch_which_never_goes_back() {
 }
 
 #[test]
+fn mail_is_signed_only_for_its_network_and_is_not_recorded() {
+    let verdicts = ["test", "main"].map(|network| {
+        let scope = scope(|spec| spec.network = network.into());
+        record().admit(&SignRequest::Mail(scope, Digest([1; 32])), Timestamp(0))
+    });
+    assert_eq!(verdicts, [Ok(false), Err(Refusal::OtherNetwork("test".into()))]);
+}
+
+#[test]
 fn a_session_key_lasts_at_most_25_hours() {
     let verdicts = [0, 1].map(|over| {
         let expires = Timestamp(7 + 25 * 3_600_000 + over);
