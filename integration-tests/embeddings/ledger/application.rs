@@ -8,10 +8,14 @@ use redb::Database;
 use rota::shards::{
     Changes, Mail, Records, ShardApplication, ShardContext, ShardSnapshots, Stored,
 };
-use rota::{BoxError, Bytes, Digest, Export, Gate, Height, Shard, Transaction};
+use rota::{BoxError, Bytes, Digest, Export, Gate, Height, Policy, Priority, Shard, Transaction};
 
 use crate::book::{Book, Opening};
 use crate::store::Store;
+use crate::transaction::Request;
+
+/// Begins the reply to a request that has changed nothing, and may succeed another time.
+const REFUSED: &str = "refused: ";
 
 /// A shard's book, for reading from any thread.
 #[derive(Clone)]
@@ -23,8 +27,21 @@ impl Shared {
     }
 }
 
+/// A request's id is the hash of its bytes, which is the default. The gate has checked its signatures.
+impl Policy for Shared {
+    fn check(&self, transaction: Transaction<'_>) -> Result<Priority, String> {
+        let request = Request::parse(transaction.bytes);
+        request.and_then(|it| self.lock().check(&it, false)).map_err(|refusal| refusal.to_string())
+    }
+
+    fn is_final(&self, reply: &[u8]) -> bool {
+        !reply.starts_with(REFUSED.as_bytes())
+    }
+}
+
 pub struct Ledger {
     pub book: Shared,
+    network: String,
     store: Store,
     /// The height that it was opened at.
     height: Height,
@@ -39,15 +56,22 @@ impl Ledger {
         let store = Store(database);
         let (height, book) =
             store.book()?.unwrap_or_else(|| (Height(0), Book::new(opening, shard)));
-        Ok(Self { book: Shared(Arc::new(book.into())), store, height })
+        Ok(Self {
+            network: book.head.network.clone(),
+            book: Shared(Arc::new(book.into())),
+            store,
+            height,
+        })
     }
 }
 
 impl ShardApplication for Ledger {
     fn begin(&mut self, context: &mut ShardContext<'_>) -> Result<(), BoxError> {
         let mut book = self.book.lock();
-        let unsent = std::mem::take(&mut book.head.unsent);
-        book.deliver(unsent, context);
+        let governor = book.head.governor;
+        let payouts = book.head.staking.begin(governor, context);
+        book.head.unsent.extend(payouts);
+        book.resend(context);
         Ok(())
     }
 
@@ -56,22 +80,31 @@ impl ShardApplication for Ledger {
         transaction: Transaction<'_>,
         context: &mut ShardContext<'_>,
     ) -> Result<Option<Bytes>, BoxError> {
+        // A faulty validator can get anything ordered, so all is checked again.
+        let request = Request::verified(transaction.bytes, &self.network);
         let mut book = self.book.lock();
-        let done = book.check(transaction.bytes).and_then(|request| book.perform(request, context));
         // A refusal is an outcome, and not an error: that would stop every honest node.
-        Ok(Some(done.unwrap_or_else(|refusal| refusal.to_string()).into()))
+        let reply = match request.and_then(|request| book.check(&request, true).map(|_| request)) {
+            Ok(request) => {
+                book.perform(request, context).unwrap_or_else(|it| format!("failed: {it}"))
+            }
+            Err(refusal) => format!("{REFUSED}{refusal}"),
+        };
+        Ok(Some(reply.into()))
     }
 
     fn receive(&mut self, mail: Mail<'_>, context: &mut ShardContext<'_>) -> Result<(), BoxError> {
-        if let Mail::Room { .. } = mail {
-            return self.begin(context);
-        }
         self.book.lock().receive(mail, context);
         Ok(())
     }
 
     fn state_for(&self, to: Shard) -> Result<Vec<u8>, BoxError> {
         Ok(borsh::to_vec(&self.book.lock().estate(to))?)
+    }
+
+    /// Only the governor's edict closes a shard, and the ledger trusts its shards with money anyway.
+    fn inherits_from(&self, _: Shard) -> bool {
+        true
     }
 
     fn commit(&mut self, height: Height, changes: Changes) -> Result<Digest, BoxError> {
@@ -93,10 +126,14 @@ impl ShardApplication for Ledger {
     }
 
     fn gate(&self) -> Option<Gate> {
-        let book = self.book.clone();
+        let network = self.network.clone();
         Some(Arc::new(move |transaction| {
-            book.lock().check(transaction.bytes).map(drop).map_err(|refusal| refusal.to_string())
+            Request::verified(transaction.bytes, &network).map(drop).map_err(|it| it.to_string())
         }))
+    }
+
+    fn policy(&self) -> Option<Arc<dyn Policy>> {
+        Some(Arc::new(self.book.clone()))
     }
 
     fn snapshots(&mut self) -> Option<&mut dyn ShardSnapshots> {

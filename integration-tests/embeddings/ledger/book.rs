@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rota::shards::ShardContext;
-use rota::{PublicKey, Shard};
+use rota::{CommitteeSpec, Digest, Priority, PublicKey, Shard, Timestamp};
 
 use crate::crossing::{Order, Owners};
+use crate::staking::{Stake, Staking};
 use crate::transaction::*;
 
 /// What every validator of every shard starts from.
 pub struct Opening {
-    pub network: String,
-    /// They divide the keys evenly.
-    pub shards: Vec<Shard>,
+    /// The first shards, which divide the keys evenly.
+    pub committees: Vec<CommitteeSpec>,
     pub governor: PublicKey,
     /// Of gold and of silver.
     pub balances: BTreeMap<PublicKey, [u64; 2]>,
@@ -30,11 +30,12 @@ pub struct Account {
 pub struct Head {
     pub shard: Shard,
     pub network: String,
-    governor: PublicKey,
+    pub governor: PublicKey,
     pub edicts: u64,
     pub owners: Owners,
-    /// The range that goes to a child, once that is ready.
-    pub splitting: Option<[u8; 2]>,
+    /// The range that goes to a child, once that is ready, and the child's committee.
+    pub splitting: Option<([u8; 2], CommitteeSpec)>,
+    pub staking: Staking,
     /// Money that has left an account, and waits for room in an outbox.
     pub unsent: Vec<Order>,
 }
@@ -49,99 +50,101 @@ pub struct Book {
 }
 
 impl Book {
-    /// A shard that is founded later starts with no accounts.
+    /// A shard that is founded later starts with no accounts, and gets its roster with its state.
     pub fn new(opening: &Opening, shard: Shard) -> Self {
-        let owners = Owners::even(&opening.shards);
+        let shards: Vec<_> = opening.committees.iter().map(|spec| spec.shard).collect();
+        let (owners, place) = (Owners::even(&shards), shards.iter().position(|it| *it == shard));
+        let roster = &opening.committees[place.unwrap_or(0)];
         let own = opening.balances.iter().filter(|(key, _)| owners.of(key) == shard);
         let accounts: BTreeMap<_, _> =
             own.map(|(key, &balances)| (*key, Account { balances, nonce: 0 })).collect();
-        let (network, governor) = (opening.network.clone(), opening.governor);
+        let (network, governor) = (roster.network.clone(), opening.governor);
+        let (staking, unsent) = (Staking::new(roster.clone()), Vec::new());
         let head =
-            Head { shard, network, governor, edicts: 0, owners, splitting: None, unsent: vec![] };
+            Head { shard, network, governor, edicts: 0, owners, splitting: None, staking, unsent };
         Self { head, changed: accounts.keys().copied().collect(), accounts }
     }
 
-    /// Takes any bytes, since a faulty validator can get any ordered.
-    pub fn check(&self, bytes: &[u8]) -> Result<Request, Refusal> {
-        let request = borsh::from_slice(bytes).map_err(|_| Refusal::Malformed)?;
-        let Head { shard, network, governor, edicts, .. } = &self.head;
-        match &request {
-            Request::Transfer(signed @ Signed { body: Transfer { nonce, sum, .. }, .. }) => {
-                signed.verify(network)?;
-                self.check_debit(&signed.signer, *nonce, *sum)?;
+    /// Whether the state allows a request, and where it stands in the queue. Unless it `must_be_due`,
+    /// a payment may have a later nonce, and wait for its turn.
+    pub fn check(&self, request: &Request, must_be_due: bool) -> Result<Priority, Refusal> {
+        let Head { shard, governor, edicts, owners, staking, .. } = &self.head;
+        let (payer, &Payment { nonce, fee, sum: Sum(amount, asset), ref purpose }) = match request {
+            Request::Payment(signed) => (&signed.signer, &signed.body),
+            Request::Edict(it) if it.signer != *governor => return Err(Refusal::NotGovernor),
+            Request::Edict(it) if it.body.shard != *shard => {
+                return Err(Refusal::WrongShard(it.body.shard));
             }
-            Request::Swap(signed) => {
-                let Swap { maker, nonce, gives, .. } = signed.body.body;
-                signed.verify(network).and_then(|()| signed.body.verify(network))?;
-                (signed.signer == maker).then_some(()).ok_or(Refusal::Signature)?;
-                self.check_debit(&maker, nonce, gives)?;
-            }
-            Request::Edict(signed) if signed.signer != *governor => Err(Refusal::NotGovernor)?,
-            Request::Edict(signed) if signed.body.shard != *shard => {
-                Err(Refusal::WrongShard(signed.body.shard))?
-            }
-            Request::Edict(signed) if signed.body.nonce != *edicts => Err(Refusal::Nonce(*edicts))?,
-            Request::Edict(signed) => signed.verify(network)?,
+            Request::Edict(it) if it.body.nonce != *edicts => return Err(Refusal::Nonce(*edicts)),
+            Request::Edict(_) => return Ok(Priority::new(u64::MAX - 1)),
+        };
+        let Account { mut balances, nonce: next } =
+            self.accounts.get(payer).copied().unwrap_or_default();
+        if owners.of(payer) != *shard {
+            return Err(Refusal::WrongShard(owners.of(payer)));
+        } else if nonce < next || (must_be_due && nonce > next) {
+            return Err(Refusal::Nonce(next));
         }
-        Ok(request)
+        balances[0] = balances[0].checked_sub(fee).ok_or(Refusal::Fee)?;
+        if !(1..=balances[asset as usize]).contains(&amount) {
+            return Err(Refusal::Amount(balances[asset as usize]));
+        } else if let Purpose::Stake(validator, _) = purpose {
+            staking.takes(validator, asset)?;
+        }
+        Ok(Priority::new(fee).in_sequence(Digest(payer.0), nonce, next))
     }
 
-    fn check_debit(&self, payer: &PublicKey, nonce: u64, sum: Sum) -> Result<(), Refusal> {
-        let (owner, next) =
-            (self.head.owners.of(payer), self.accounts.get(payer).map_or(0, |it| it.nonce));
-        if owner != self.head.shard {
-            Err(Refusal::WrongShard(owner))
-        } else if nonce != next {
-            Err(Refusal::Nonce(next))
-        } else if !(1..=self.balance(payer, sum.1)).contains(&sum.0) {
-            Err(Refusal::Amount(self.balance(payer, sum.1)))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Carries out a request that has just passed [`check`](Self::check), and gives the reply.
+    /// Carries out a request that is due and has just passed [`check`](Self::check), and gives the
+    /// reply. Even if it fails it uses up its nonce and its fee, so that nobody can replay it.
     pub fn perform(
         &mut self,
         request: Request,
         context: &mut ShardContext<'_>,
     ) -> Result<String, Refusal> {
-        let (payer, sum, order) = match request {
-            Request::Transfer(Signed { body: Transfer { to, sum, .. }, signer, .. }) => {
-                (signer, sum, Order::Pay(to, sum))
-            }
-            Request::Swap(Signed { body: Signed { body: swap, signer: taker, .. }, .. }) => {
-                (swap.maker, swap.gives, Order::Exchange(taker, swap))
-            }
+        let (payer, Payment { fee, sum, purpose, .. }) = match request {
+            Request::Payment(signed) => (signed.signer, signed.body),
             Request::Edict(edict) => return self.obey(edict.body.action, context),
         };
+        self.account(payer).nonce += 1;
+        if fee > 0 {
+            self.debit(payer, Sum(fee, Asset::Gold));
+            let proposer = context.committee().validator(context.block().proposer).key;
+            *self.head.staking.fees.entry(proposer).or_default() += fee;
+        }
         // The debit comes first, so that a swap with oneself cannot spend the same money twice.
         self.debit(payer, sum);
-        if let Err(refusal) = self.dispatch(&order, context) {
-            self.credit(payer, sum);
-            return Err(refusal.into());
-        }
-        self.account(payer).nonce += 1;
+        let order = match purpose {
+            Purpose::Transfer(to) => Order::Pay(to, sum),
+            Purpose::Swap(terms) => Order::Exchange(terms.signer, terms.body),
+            Purpose::Stake(validator, seconds) => {
+                let ends = Timestamp(context.block().timestamp.0 + u64::from(seconds) * 1000);
+                self.head
+                    .staking
+                    .add(Stake { owner: payer, validator, gold: sum.0, ends }, context);
+                return Ok("done".into());
+            }
+        };
+        self.dispatch(&order, context).inspect_err(|_| self.credit(payer, sum))?;
         Ok("done".into())
     }
 
     fn obey(&mut self, action: Action, context: &mut ShardContext<'_>) -> Result<String, Refusal> {
-        let mut reply = "done".to_owned();
+        self.head.edicts += 1;
         match action {
             Action::Split(range @ [first, last], spec) => {
                 let is_own = |byte| self.head.owners.of(&PublicKey([byte; 32])) == self.head.shard;
                 (first <= last && (first..=last).all(is_own))
                     .then_some(())
                     .ok_or(Refusal::Range)?;
-                reply = format!("shard {}", context.found(spec)?);
-                self.head.splitting = Some(range);
+                let child = context.found(spec.clone())?;
+                self.head.splitting = Some((range, spec));
+                return Ok(format!("shard {child}"));
             }
             Action::MergeInto(heir) => context.close_into(heir)?,
             Action::CallOff => (_, self.head.splitting) = (context.call_off(), None),
-            Action::Handover(spec) => context.name_next_committee(spec)?,
+            Action::Handover(spec) => self.head.staking.hand_over(spec, context)?,
         }
-        self.head.edicts += 1;
-        Ok(reply)
+        Ok("done".into())
     }
 
     pub fn balance(&self, key: &PublicKey, asset: Asset) -> u64 {

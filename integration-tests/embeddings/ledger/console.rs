@@ -4,18 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rota::shards::ShardHost;
-use rota::{BoxError, PublicKey, Shard, Signer, Timestamp, Transactions, config};
+use rota::{
+    BoxError, Digest, Policy, PublicKey, Shard, Signer, Timestamp, TransactionStatus, Transactions,
+    config,
+};
 use serde_json::{Value, json};
 
 use crate::application::Shared;
 use crate::transaction::*;
 
 const USAGE: &str = "commands: show \
-    | transfer KEY_FILE NONCE TO AMOUNT gold|silver \
-    | swap KEY_FILE NONCE AMOUNT gold|silver TAKER_KEY_FILE AMOUNT gold|silver EXPIRES_MS \
+    | transfer KEY_FILE NONCE FEE AMOUNT gold|silver TO \
+    | swap KEY_FILE NONCE FEE AMOUNT gold|silver TAKER_KEY_FILE AMOUNT gold|silver EXPIRES_MS \
+    | stake KEY_FILE NONCE FEE AMOUNT gold VALIDATOR SECONDS \
     | split GOVERNOR_KEY_FILE SHARD FIRST_BYTE LAST_BYTE COMMITTEE_FILE \
     | merge GOVERNOR_KEY_FILE SHARD HEIR | call-off GOVERNOR_KEY_FILE SHARD \
-    | handover GOVERNOR_KEY_FILE SHARD COMMITTEE_FILE | submit ACCOUNT HEX_REQUEST...";
+    | handover GOVERNOR_KEY_FILE SHARD COMMITTEE_FILE \
+    | enqueue ACCOUNT HEX_REQUEST... | outcome SHARD ID...";
 
 /// The book of each shard that this process has started.
 #[derive(Clone, Default)]
@@ -47,20 +52,30 @@ impl Console {
         let network = &self.network;
         let (shard, request) = match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["show"] => return Ok(self.show()),
-            ["transfer", key, nonce, to, amount, asset] => {
-                let transfer =
-                    Transfer { nonce: nonce.parse()?, to: to.parse()?, sum: sum(amount, asset)? };
-                let signed = transfer.sign(network, &config::read_key(key)?)?;
-                (self.shard_of(&signed.signer)?, Request::Transfer(signed))
-            }
-            ["swap", key, nonce, gives, given, taker, takes, taken, expires] => {
-                let (key, taker) = (config::read_key(key)?, config::read_key(taker)?);
-                let (gives, takes, expires) =
-                    (sum(gives, given)?, sum(takes, taken)?, Timestamp(expires.parse()?));
-                let swap =
-                    Swap { maker: key.public_key(), nonce: nonce.parse()?, gives, takes, expires };
-                let signed = swap.sign(network, &taker)?.sign(network, &key)?;
-                (self.shard_of(&swap.maker)?, Request::Swap(signed))
+            [
+                verb @ ("transfer" | "swap" | "stake"),
+                key,
+                nonce,
+                fee,
+                amount,
+                asset,
+                ref rest @ ..,
+            ] => {
+                let (key, nonce, gives) =
+                    (config::read_key(key)?, nonce.parse()?, sum(amount, asset)?);
+                let maker = key.public_key();
+                let purpose = match (verb, rest) {
+                    ("transfer", [to]) => Purpose::Transfer(to.parse()?),
+                    ("stake", [on, seconds]) => Purpose::Stake(on.parse()?, seconds.parse()?),
+                    ("swap", [taker, amount, asset, expires]) => {
+                        let (takes, expires) = (sum(amount, asset)?, Timestamp(expires.parse()?));
+                        let swap = Swap { maker, nonce, gives, takes, expires };
+                        Purpose::Swap(swap.sign(network, &config::read_key(taker)?)?)
+                    }
+                    _ => return Err(USAGE.into()),
+                };
+                let payment = Payment { nonce, fee: fee.parse()?, sum: gives, purpose };
+                (self.shard_of(&maker)?, Request::Payment(payment.sign(network, &key)?))
             }
             ["split", key, shard, first, last, file] => {
                 self.edict(key, shard, Action::Split([first.parse()?, last.parse()?], spec(file)?))?
@@ -72,19 +87,26 @@ impl Console {
             ["handover", key, shard, file] => {
                 self.edict(key, shard, Action::Handover(spec(file)?))?
             }
-            ["submit", account, ref requests @ ..] => {
-                let requests = requests.iter().map(hex::decode).collect::<Result<_, _>>()?;
-                return Ok(self.submit(self.shard_of(&account.parse()?)?, requests).await?.into());
+            ["enqueue", account, ref requests @ ..] => {
+                return self.enqueue(self.shard_of(&account.parse()?)?, requests).await;
+            }
+            ["outcome", shard, ref ids @ ..] => {
+                return self.outcomes(Shard(shard.parse()?), ids).await;
             }
             _ => return Err(USAGE.into()),
         };
-        Ok(self.submit(shard, vec![borsh::to_vec(&request)?]).await?.concat().into())
+        let transactions = Transactions::new([&borsh::to_vec(&request)?[..]])?;
+        let replies = self.host.nodes().get(shard)?.submit(transactions).await?.replies;
+        Ok(replies.values().map(|reply| String::from_utf8_lossy(reply)).collect::<String>().into())
+    }
+
+    fn book(&self, shard: Shard) -> Result<Shared, BoxError> {
+        Ok(self.books.lock().get(&shard).cloned().ok_or("that shard is not served here")?)
     }
 
     fn edict(&self, key: &str, shard: &str, action: Action) -> Result<(Shard, Request), BoxError> {
         let shard = Shard(shard.parse()?);
-        let book = self.books.lock().get(&shard).cloned().ok_or("that shard is not served here")?;
-        let edict = Edict { shard, nonce: book.lock().head.edicts, action };
+        let edict = Edict { shard, nonce: self.book(shard)?.lock().head.edicts, action };
         Ok((shard, Request::Edict(edict.sign(&self.network, &config::read_key(key)?)?)))
     }
 
@@ -94,10 +116,31 @@ impl Console {
         Ok(*own.ok_or("the account is in no shard that is served here")?.0)
     }
 
-    async fn submit(&self, shard: Shard, requests: Vec<Vec<u8>>) -> Result<Vec<String>, BoxError> {
-        let transactions = Transactions::new(requests.iter().map(Vec::as_slice))?;
-        let replies = self.host.nodes().get(shard)?.submit(transactions).await?.replies;
-        Ok(replies.values().map(|reply| String::from_utf8_lossy(reply).into()).collect())
+    /// Answers once the node has accepted the requests, with the ids to ask any node for.
+    async fn enqueue(&self, shard: Shard, requests: &[&str]) -> Result<Value, BoxError> {
+        let requests = requests.iter().map(hex::decode).collect::<Result<Vec<_>, _>>()?;
+        let (transactions, book) =
+            (Transactions::new(requests.iter().map(Vec::as_slice))?, self.book(shard)?);
+        let ids: Vec<_> = transactions.iter().map(|one| hex::encode(book.id(one).0)).collect();
+        self.host.nodes().get(shard)?.enqueue(transactions).await?;
+        Ok(json!({ "shard": shard.0, "ids": ids }))
+    }
+
+    /// For each id its reply, or else `pending` or `unknown`.
+    async fn outcomes(&self, shard: Shard, ids: &[&str]) -> Result<Value, BoxError> {
+        let (node, mut outcomes) = (self.host.nodes().get(shard)?, Vec::<Value>::new());
+        for id in ids {
+            outcomes.push(
+                match node.transaction_status(Digest(hex::FromHex::from_hex(id)?)).await? {
+                    TransactionStatus::Applied { reply, .. } => {
+                        String::from_utf8_lossy(&reply.unwrap_or_default()).into()
+                    }
+                    TransactionStatus::Pending => "pending".into(),
+                    _ => "unknown".into(),
+                },
+            );
+        }
+        Ok(outcomes.into())
     }
 
     /// The open shards that it serves.
@@ -112,6 +155,8 @@ impl Console {
                 "epoch": committees.get(shard)?.epoch().0,
                 "shards": committees.keys().map(|shard| shard.0).collect::<Vec<_>>(),
                 "backlog": self.host.backlog(*shard).values().sum::<u64>(),
+                "held": book.head.staking.gold(),
+                "weights": committees.get(shard)?.spec().validators.iter().map(|it| it.weight.0).collect::<Vec<_>>(),
                 "accounts": accounts.collect::<BTreeMap<_, _>>(),
             });
             Some((shard.to_string(), shown))

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rota::shards::{Mail, SendError, ShardContext};
-use rota::{PublicKey, Shard};
+use rota::{CommitteeSpec, PublicKey, Shard};
 
 use crate::book::{Account, Book};
+use crate::staking::Staking;
 use crate::transaction::{Sum, Swap};
 
 /// Money on its way to an account. No account is ever locked.
@@ -38,6 +39,8 @@ pub struct Estate {
     owners: Owners,
     accounts: BTreeMap<PublicKey, Account>,
     unsent: Vec<Order>,
+    /// A child's.
+    roster: Option<CommitteeSpec>,
 }
 
 impl Book {
@@ -79,15 +82,22 @@ impl Book {
         }
     }
 
+    pub fn resend(&mut self, context: &mut ShardContext<'_>) {
+        let unsent = std::mem::take(&mut self.head.unsent);
+        self.deliver(unsent, context);
+    }
+
     pub fn receive(&mut self, mail: Mail<'_>, context: &mut ShardContext<'_>) {
         match mail {
             Mail::Message { bytes, .. } | Mail::Returned { bytes, .. } => {
                 self.deliver(borsh::from_slice(bytes), context);
             }
             Mail::State { bytes, .. } => {
-                let Ok(Estate { owners, accounts, unsent }) = borsh::from_slice(bytes) else {
+                let Ok(Estate { owners, accounts, unsent, roster }) = borsh::from_slice(bytes)
+                else {
                     return;
                 };
+                roster.into_iter().for_each(|roster| self.head.staking = Staking::new(roster));
                 self.head
                     .owners
                     .0
@@ -98,28 +108,33 @@ impl Book {
                 self.deliver(unsent, context);
             }
             Mail::HandedOver { to } => {
-                let Estate { owners, accounts, unsent } = self.estate(to);
+                let Estate { owners, accounts, roster, .. } = self.estate(to);
                 self.accounts.retain(|key, _| !accounts.contains_key(key));
                 self.changed.extend(accounts.into_keys());
-                self.head.unsent.drain(..unsent.len());
+                if roster.is_none() {
+                    self.head.unsent.clear();
+                    self.head.staking.clear();
+                }
                 (self.head.owners, self.head.splitting) = (owners, None);
             }
+            Mail::Room { .. } => self.resend(context),
             Mail::CalledOff { .. } => self.head.splitting = None,
             _ => {}
         }
     }
 
-    /// The range that is being split off, or else everything.
+    /// The range that is being split off, or else everything. Stakes stay in a split, and go back to
+    /// their owners in a merge.
     pub fn estate(&self, to: Shard) -> Estate {
-        let (mut owners, [first, last]) =
-            (self.head.owners.clone(), self.head.splitting.unwrap_or([0, 255]));
+        let (mut owners, (range, roster)) =
+            (self.head.owners.clone(), self.head.splitting.clone().unzip());
+        let [first, last] = range.unwrap_or([0, 255]);
         let moving =
             owners.0[first.into()..=last.into()].iter_mut().filter(|it| it.1 == self.head.shard);
         moving.for_each(|owner| *owner = (owner.0.saturating_add(1), to));
         let accounts = self.accounts.iter().filter(|(key, _)| owners.of(key) == to);
         let accounts = accounts.map(|(key, account)| (*key, *account)).collect();
-        let unsent =
-            if self.head.splitting.is_none() { self.head.unsent.clone() } else { Vec::new() };
-        Estate { owners, accounts, unsent }
+        let unsent = self.head.unsent.iter().cloned().chain(self.head.staking.refunds());
+        Estate { owners, accounts, unsent: unsent.filter(|_| roster.is_none()).collect(), roster }
     }
 }

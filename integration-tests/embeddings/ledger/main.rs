@@ -1,11 +1,12 @@
 //! A ledger of gold and silver whose accounts are spread over shards that split and merge.
 //!
-//! Read `book.rs` for the rules, `crossing.rs` for all that crosses shards, and `application.rs` for
-//! their tie to Rota. `ledger demo` shows it at work.
+//! Read `book.rs` for the rules, `crossing.rs` for all that crosses shards, `staking.rs` for fees,
+//! weights and slashing, and `application.rs` for their tie to Rota. `ledger demo` shows it at work.
 //!
 //! `ledger init HOME` makes a validator and prints its key. `ledger run HOME GENESIS IP:PORT` runs
 //! it, and answers each line of standard input (see `console.rs`) with a line of JSON. The directory
-//! `GENESIS` holds the first committees, `committee-0.toml` and so on, and `genesis.json`:
+//! `GENESIS` is the same for all, addresses too. It holds
+//! the first committees, `committee-0.toml` and so on, and `genesis.json`:
 //! `{"governor": KEY, "balances": {KEY: [GOLD, SILVER]}}`.
 
 mod application;
@@ -13,6 +14,7 @@ mod book;
 mod console;
 mod crossing;
 mod demo;
+mod staking;
 mod store;
 mod transaction;
 
@@ -57,7 +59,7 @@ async fn run(home: &Path, genesis: &Path, listen: &str) -> Result<(), BoxError> 
     let mut setup = HostSetup::new(genesis, Home::open(home)?);
     setup.options.retain = retain;
 
-    let (books, network) = (Books::default(), opening.network.clone());
+    let (books, network) = (Books::default(), opening.committees[0].network.clone());
     let shelf = books.clone();
     let make = move |shard, dir: &Path| {
         let ledger =
@@ -95,11 +97,9 @@ fn read_genesis(dir: &Path) -> Result<(Genesis, Opening), BoxError> {
 
     let files = (0..).map(|number| dir.join(format!("committee-{number}.toml")));
     let committees = files.take_while(|file| file.exists()).map(config::read_committee);
-    let committees: Vec<_> = committees.collect::<Result<_, _>>()?;
-    let genesis = Genesis::new(committees.clone())?;
+    let genesis = Genesis::new(committees.collect::<Result<Vec<_>, _>>()?)?;
     let opening = Opening {
-        network: committees[0].spec().network.clone(),
-        shards: genesis.committees().keys().copied().collect(),
+        committees: genesis.committees().values().map(|it| it.spec().clone()).collect(),
         governor: file.governor.parse()?,
         balances: balances.collect::<Result<_, _>>()?,
     };

@@ -8,9 +8,7 @@ use rota::{
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
 pub enum Request {
-    Transfer(Signed<Transfer>),
-    /// The taker signs the terms, and the maker signs that.
-    Swap(Signed<Signed<Swap>>),
+    Payment(Signed<Payment>),
     /// The governor's.
     Edict(Signed<Edict>),
 }
@@ -21,15 +19,27 @@ pub enum Asset {
     Silver,
 }
 
-#[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Sum(pub u64, pub Asset);
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
-pub struct Transfer {
-    /// How many transfers and swaps the signer has made before.
+pub struct Payment {
+    /// How many payments the signer has made before.
     pub nonce: u64,
-    pub to: PublicKey,
+    /// In gold, for the block's proposer. A higher one is ordered sooner.
+    pub fee: u64,
+    /// What leaves the signer's account besides.
     pub sum: Sum,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+pub enum Purpose {
+    Transfer(PublicKey),
+    /// The taker has signed the terms.
+    Swap(Signed<Swap>),
+    /// The gold adds to the weight of a validator of the signer's shard for this many seconds.
+    Stake(PublicKey, u32),
 }
 
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
@@ -58,6 +68,7 @@ pub enum Action {
     MergeInto(Shard),
     /// Ends a split or a merge that waits.
     CallOff,
+    /// Its weights are those before any stakes.
     Handover(CommitteeSpec),
 }
 
@@ -82,16 +93,12 @@ pub trait Signable: BorshSerialize + Sized {
     }
 }
 
-impl Signable for Transfer {
-    const KIND: &str = "ledger transfer";
+impl Signable for Payment {
+    const KIND: &str = "ledger payment";
 }
 
 impl Signable for Swap {
-    const KIND: &str = "ledger swap by its taker";
-}
-
-impl Signable for Signed<Swap> {
-    const KIND: &str = "ledger swap by its maker";
+    const KIND: &str = "ledger swap";
 }
 
 impl Signable for Edict {
@@ -105,6 +112,31 @@ impl<T: Signable> Signed<T> {
     }
 }
 
+impl Request {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+        borsh::from_slice(bytes).map_err(|_| Refusal::Malformed)
+    }
+
+    /// Takes any bytes, and checks all that does not depend on the state.
+    pub fn verified(bytes: &[u8], network: &str) -> Result<Self, Refusal> {
+        let request = Self::parse(bytes)?;
+        match &request {
+            Self::Edict(signed) => signed.verify(network)?,
+            Self::Payment(
+                signed @ Signed { body: Payment { nonce, sum, purpose, .. }, signer, .. },
+            ) => {
+                signed.verify(network)?;
+                if let Purpose::Swap(terms @ Signed { body: swap, .. }) = purpose {
+                    terms.verify(network)?;
+                    let is_agreed = (swap.maker, swap.nonce, swap.gives) == (*signer, *nonce, *sum);
+                    is_agreed.then_some(()).ok_or(Refusal::Signature)?;
+                }
+            }
+        }
+        Ok(request)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("it is not a request of this ledger")]
@@ -115,8 +147,14 @@ pub enum Refusal {
     WrongShard(Shard),
     #[error("the next nonce is {0}")]
     Nonce(u64),
-    #[error("the amount must be from 1 to the balance, which is {0}")]
+    #[error("the amount must be from 1 to the balance after the fee, which is {0}")]
     Amount(u64),
+    #[error("the fee is more than the gold in the account")]
+    Fee,
+    #[error("a stake must be gold, on a validator of this shard that has not been slashed")]
+    Stake,
+    #[error("the shard has as many stakes as it takes")]
+    Stakes,
     #[error("only the governor issues edicts")]
     NotGovernor,
     #[error("the range is empty, or is not all this shard's")]

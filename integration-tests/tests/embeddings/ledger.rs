@@ -17,7 +17,7 @@ fn the_demo_splits_and_merges_under_load_with_a_validator_killed() {
     let dir = tempfile::tempdir().unwrap();
     let text = output(LEDGER, dir.path(), "demo");
     println!("{text}");
-    assert!(text.contains("The money adds up: 24000000 gold and 24000000 silver"));
+    assert!(text.contains("The money adds up: 25000000 gold and 25000000 silver"));
 }
 
 #[test]
@@ -62,9 +62,9 @@ fn money_that_is_under_way_outlives_a_kill_a_new_committee_and_a_restart_of_all(
 
     // Shard 1 is down.
     let first = start(0);
-    assert_eq!(ask(&first, &format!("transfer ann.key 0 {bob} 10 gold")), "done");
+    assert_eq!(ask(&first, &format!("transfer ann.key 0 2 10 gold {bob}")), "done");
     assert_eq!(
-        ask(&first, &format!("swap ann.key 1 20 gold bob.key 5 silver {}", u64::MAX)),
+        ask(&first, &format!("swap ann.key 1 0 20 gold bob.key 5 silver {}", u64::MAX)),
         "done"
     );
     assert!(ask(&first, "transfer").get("error").is_some());
@@ -76,10 +76,10 @@ fn money_that_is_under_way_outlives_a_kill_a_new_committee_and_a_restart_of_all(
     drop(heir);
 
     let (other, heir) = (start(1), start(2));
-    holds(&heir, "0", &ann, [70, 5]);
+    holds(&heir, "0", &ann, [68, 5]);
     holds(&other, "1", &bob, [30, 95]);
     [first, other, heir].into_iter().for_each(Process::finish);
     let (other, heir) = (start(1), start(2));
-    assert_eq!(ask(&other, &format!("transfer bob.key 0 {ann} 1 silver")), "done");
-    holds(&heir, "0", &ann, [70, 6]);
+    assert_eq!(ask(&other, &format!("transfer bob.key 0 0 1 silver {ann}")), "done");
+    holds(&heir, "0", &ann, [68, 6]);
 }

@@ -14,26 +14,27 @@ use crate::book::{Account, Opening};
 use crate::transaction::*;
 
 const NETWORK: &str = "simulation";
-const LONG: Duration = Duration::from_secs(300);
+pub const LONG: Duration = Duration::from_secs(300);
 const ACCOUNTS: u8 = 24;
 /// The accounts from here on only swap, one gold for one silver, so each always holds 200 in all.
 const SWAPPERS: u8 = 12;
 
-fn key(seed: u8) -> SecretKey {
+pub fn key(seed: u8) -> SecretKey {
     SecretKey::from_seed([seed; 32])
 }
 
-fn opening() -> Opening {
+fn opening(spec: &CommitteeSpec) -> Opening {
     Opening {
-        network: NETWORK.into(),
-        shards: vec![Shard(0), Shard(1)],
+        committees: [0, 1]
+            .map(|shard| CommitteeSpec { shard: Shard(shard), ..spec.clone() })
+            .into(),
         governor: key(255).public_key(),
         balances: (0..ACCOUNTS).map(|seed| (key(seed).public_key(), [100; 2])).collect(),
     }
 }
 
-fn network(setup: Setup) -> Network<Ledger> {
-    let opening = opening();
+pub fn network(setup: Setup) -> Network<Ledger> {
+    let opening = opening(&setup.spec);
     let make = move |shard| {
         let database = redb::Builder::new().create_with_backend(InMemoryBackend::new()).unwrap();
         Ledger::open(database, &opening, shard).unwrap()
@@ -41,12 +42,12 @@ fn network(setup: Setup) -> Network<Ledger> {
     Network::new(setup, 2, make).unwrap()
 }
 
-fn ledger(network: &Network<Ledger>, shard: Shard) -> &Ledger {
+pub fn ledger(network: &Network<Ledger>, shard: Shard) -> &Ledger {
     network.application(shard, network.foremost(shard))
 }
 
 /// Every account with its shard.
-fn accounts(network: &Network<Ledger>) -> BTreeMap<PublicKey, (Shard, Account)> {
+pub fn accounts(network: &Network<Ledger>) -> BTreeMap<PublicKey, (Shard, Account)> {
     let mut all = BTreeMap::new();
     for shard in network.shards() {
         for (key, account) in &ledger(network, shard).book.lock().accounts {
@@ -56,7 +57,7 @@ fn accounts(network: &Network<Ledger>) -> BTreeMap<PublicKey, (Shard, Account)> 
     all
 }
 
-fn submit(
+pub fn submit(
     network: &mut Network<Ledger>,
     shard: Shard,
     host: usize,
@@ -66,7 +67,7 @@ fn submit(
 }
 
 /// The reply or the gate's reason, once all that follows from the request has happened.
-fn ask(network: &mut Network<Ledger>, shard: Shard, request: Request) -> String {
+pub fn ask(network: &mut Network<Ledger>, shard: Shard, request: Request) -> String {
     let id = submit(network, shard, 0, &request);
     network.settle(LONG).unwrap();
     match network.simulation(shard).outcome(id).unwrap().1.clone() {
@@ -75,24 +76,53 @@ fn ask(network: &mut Network<Ledger>, shard: Shard, request: Request) -> String 
     }
 }
 
-fn transfer(from: u8, nonce: u64, to: u8, amount: u64) -> Signed<Transfer> {
-    let transfer = Transfer { nonce, to: key(to).public_key(), sum: Sum(amount, Asset::Gold) };
-    transfer.sign(NETWORK, &key(from)).unwrap()
+pub fn payment(from: u8, nonce: u64, fee: u64, gold: u64, purpose: Purpose) -> Request {
+    let payment = Payment { nonce, fee, sum: Sum(gold, Asset::Gold), purpose };
+    Request::Payment(payment.sign(NETWORK, &key(from)).unwrap())
 }
 
-fn swap(maker: u8, nonce: u64, taker: u8, amount: u64, expires: u64) -> Signed<Signed<Swap>> {
-    let (gives, takes) = (Sum(amount, Asset::Gold), Sum(amount, Asset::Silver));
+pub fn transfer(from: u8, nonce: u64, fee: u64, to: u8, gold: u64) -> Request {
+    payment(from, nonce, fee, gold, Purpose::Transfer(key(to).public_key()))
+}
+
+pub fn stake(from: u8, nonce: u64, gold: u64, host: usize, seconds: u32) -> Request {
+    payment(from, nonce, 0, gold, Purpose::Stake(sim::secret_key(host).public_key(), seconds))
+}
+
+fn terms(maker: u8, nonce: u64, taker: u8, [gold, silver]: [u64; 2], expires: u64) -> Signed<Swap> {
+    let (gives, takes) = (Sum(gold, Asset::Gold), Sum(silver, Asset::Silver));
     let swap =
         Swap { maker: key(maker).public_key(), nonce, gives, takes, expires: Timestamp(expires) };
-    swap.sign(NETWORK, &key(taker)).unwrap().sign(NETWORK, &key(maker)).unwrap()
+    swap.sign(NETWORK, &key(taker)).unwrap()
 }
 
-fn edict(by: u8, shard: Shard, nonce: u64, action: Action) -> Request {
+fn swap(maker: u8, nonce: u64, taker: u8, amounts: [u64; 2], expires: u64) -> Request {
+    payment(
+        maker,
+        nonce,
+        0,
+        amounts[0],
+        Purpose::Swap(terms(maker, nonce, taker, amounts, expires)),
+    )
+}
+
+/// The gold and the silver in all books.
+pub fn money(network: &Network<Ledger>) -> [u64; 2] {
+    network.shards().into_iter().fold([0; 2], |[gold, silver], shard| {
+        let book = ledger(network, shard).book.lock();
+        let sum = |asset: usize| book.accounts.values().map(|it| it.balances[asset]).sum::<u64>();
+        [gold + sum(0) + book.head.staking.gold(), silver + sum(1)]
+    })
+}
+
+pub const ALL_MONEY: [u64; 2] = [100 * ACCOUNTS as u64; 2];
+
+pub fn edict(by: u8, shard: Shard, nonce: u64, action: Action) -> Request {
     Request::Edict(Edict { shard, nonce, action }.sign(NETWORK, &key(by)).unwrap())
 }
 
 /// The seed of an account of a first shard.
-fn seed_in(shard: u8) -> u8 {
+pub fn seed_in(shard: u8) -> u8 {
     (0..ACCOUNTS).find(|seed| key(*seed).public_key().0[0] / 128 == shard).unwrap()
 }
 
@@ -100,27 +130,33 @@ fn seed_in(shard: u8) -> u8 {
 fn a_bad_request_is_refused_with_its_reason_and_changes_nothing() {
     let (mut network, ann, bob) = (network(Setup::equal(1)), seed_in(0), seed_in(1));
     let spec = Setup::equal(1).spec;
-    let mut altered = transfer(ann, 0, bob, 1);
+    let Request::Payment(mut altered) = transfer(ann, 0, 0, bob, 1) else { unreachable!() };
+    let foreign = altered.body.clone().sign("other", &key(ann)).unwrap();
     altered.body.sum.0 = 2;
-    let foreign = transfer(ann, 0, bob, 1).body.sign("other", &key(ann)).unwrap();
-    let mut unagreed = swap(ann, 0, bob, 1, u64::MAX).body;
+    let agreed = || terms(ann, 0, bob, [2, 1], u64::MAX);
+    let mut unagreed = agreed();
     unagreed.body.takes.0 = 100;
-    let stolen = swap(ann, 0, bob, 1, u64::MAX).body.sign(NETWORK, &key(bob)).unwrap();
     for (request, reason) in [
-        (Request::Transfer(altered), "the signature is false"),
-        (Request::Transfer(foreign), "the signature is false"),
-        (Request::Swap(unagreed.sign(NETWORK, &key(ann)).unwrap()), "the signature is false"),
-        (Request::Swap(stolen), "the signature is false"),
-        (Request::Transfer(transfer(bob, 0, ann, 1)), "it belongs in shard 1"),
-        (Request::Transfer(transfer(ann, 1, bob, 1)), "the next nonce is 0"),
-        (Request::Transfer(transfer(ann, 0, bob, 0)), "from 1 to the balance, which is 100"),
-        (Request::Swap(swap(ann, 0, bob, 101, u64::MAX)), "from 1 to the balance, which is 100"),
+        (Request::Payment(altered), "the signature is false"),
+        (Request::Payment(foreign), "the signature is false"),
+        (payment(ann, 0, 0, 2, Purpose::Swap(unagreed)), "the signature is false"),
+        (payment(ann, 0, 0, 1, Purpose::Swap(agreed())), "the signature is false"),
+        (payment(ann, 1, 0, 2, Purpose::Swap(agreed())), "the signature is false"),
+        (payment(bob, 0, 0, 2, Purpose::Swap(agreed())), "the signature is false"),
+        (transfer(bob, 0, 0, ann, 1), "it belongs in shard 1"),
+        (transfer(ann, 0, 0, bob, 0), "from 1 to the balance after the fee, which is 100"),
+        (transfer(ann, 0, 3, bob, 98), "which is 97"),
+        (transfer(ann, 0, u64::MAX, bob, 1), "the fee is more than the gold"),
+        (swap(ann, 0, bob, [101, 1], u64::MAX), "which is 100"),
+        (stake(ann, 0, 1, 1, 1), "on a validator of this shard"),
         (edict(ann, Shard(0), 0, Action::CallOff), "only the governor"),
         (edict(255, Shard(1), 0, Action::CallOff), "it belongs in shard 1"),
         (edict(255, Shard(0), 1, Action::CallOff), "the next nonce is 0"),
         (edict(255, Shard(0), 0, Action::Split([100, 128], spec.clone())), "not all this shard's"),
-        (edict(255, Shard(0), 0, Action::Split([9, 8], spec)), "the range is empty"),
-        (edict(255, Shard(0), 0, Action::MergeInto(Shard(7))), "there is no other open shard 7"),
+        (edict(255, Shard(0), 1, Action::Split([9, 8], spec)), "the range is empty"),
+        (edict(255, Shard(0), 2, Action::MergeInto(Shard(7))), "there is no other open shard 7"),
+        // An edict that has failed cannot be replayed.
+        (edict(255, Shard(0), 2, Action::MergeInto(Shard(1))), "the next nonce is 3"),
     ] {
         let reply = ask(&mut network, Shard(0), request);
         assert!(reply.contains(reason), "{reply}");
@@ -137,21 +173,22 @@ fn a_swap_moves_both_sides_or_neither() {
         assert_eq!(ask(&mut network, Shard(0), request), "done");
         [ann, bob].map(|seed| accounts(&network)[&key(seed).public_key()].1.balances)
     };
-    assert_eq!(outcome(Request::Swap(swap(ann, 0, bob, 9, 0))), [[100, 100], [100, 100]]);
-    assert_eq!(outcome(Request::Swap(swap(ann, 1, ann, 100, u64::MAX))), [[100, 100], [100, 100]]);
-    assert_eq!(outcome(Request::Swap(swap(ann, 2, bob, 60, u64::MAX))), [[40, 160], [160, 40]]);
-    let mut dear = swap(ann, 3, bob, 1, u64::MAX).body.body;
-    dear.takes.0 = 41;
-    let dear = dear.sign(NETWORK, &key(bob)).unwrap().sign(NETWORK, &key(ann)).unwrap();
-    assert_eq!(outcome(Request::Swap(dear)), [[40, 160], [160, 40]]);
+    assert_eq!(outcome(swap(ann, 0, bob, [9, 9], 0)), [[100, 100], [100, 100]]);
+    assert_eq!(outcome(swap(ann, 1, ann, [100, 100], u64::MAX)), [[100, 100], [100, 100]]);
+    assert_eq!(outcome(swap(ann, 2, bob, [60, 60], u64::MAX)), [[40, 160], [160, 40]]);
+    assert_eq!(outcome(swap(ann, 3, bob, [1, 41], u64::MAX)), [[40, 160], [160, 40]]);
 }
 
 #[test]
 fn an_imported_snapshot_replaces_all_that_was_on_disk() {
     let (dir, mut bytes) = (tempfile::tempdir().unwrap(), Vec::new());
     let open = |file: &str, shard| {
-        Ledger::open(redb::Database::create(dir.path().join(file)).unwrap(), &opening(), shard)
-            .unwrap()
+        Ledger::open(
+            redb::Database::create(dir.path().join(file)).unwrap(),
+            &opening(&Setup::equal(1).spec),
+            shard,
+        )
+        .unwrap()
     };
     let (mut source, mut copy) = (open("source", Shard(0)), open("copy", Shard(1)));
     let root = source.commit(Height(1), Default::default()).unwrap();
@@ -164,9 +201,9 @@ fn an_imported_snapshot_replaces_all_that_was_on_disk() {
     assert_eq!((stored.height, stored.root, stored.records), (Height(9), root, records));
 }
 
-/// Gives how many requests were carried out, and how many splits and merges there were.
-fn run(seed: u64) -> Result<[u64; 3], Failure> {
-    let mut setup = Setup { seed, ..Setup::equal(4) };
+/// Gives how many requests were carried out, and how many splits, merges and new committees there were.
+fn run(seed: u64) -> Result<[u64; 4], Failure> {
+    let mut setup = Setup { seed, ..Setup::weighted([10_000; 4]) };
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
     setup.options.retain = Some(Duration::from_secs(2));
     let mut network = network(setup.clone());
@@ -194,8 +231,9 @@ fn run(seed: u64) -> Result<[u64; 3], Failure> {
                 Action::Split([byte & !31, byte | 31], setup.spec.clone()),
             ),
             2 => edict(255, shard, edicts, Action::MergeInto(other)),
-            _ if from < SWAPPERS => Request::Transfer(transfer(from, nonce, to % SWAPPERS, amount)),
-            _ => Request::Swap(swap(from, nonce, SWAPPERS + to % SWAPPERS, amount, u64::MAX)),
+            3 | 4 if from < SWAPPERS => stake(from, nonce, amount, to as usize % 4, 5),
+            _ if from < SWAPPERS => transfer(from, nonce, amount % 3, to % SWAPPERS, amount),
+            _ => swap(from, nonce, SWAPPERS + to % SWAPPERS, [amount; 2], u64::MAX),
         };
         submit(&mut network, shard, host, &request);
         network.run_for(Duration::from_millis(120))?;
@@ -204,33 +242,26 @@ fn run(seed: u64) -> Result<[u64; 3], Failure> {
     network.settle(LONG)?;
 
     let all = accounts(&network);
-    let books =
-        network.shards().into_iter().map(|shard| ledger(&network, shard).book.lock().clone());
-    let held: Vec<_> = books.flat_map(|book| book.accounts.into_values()).collect();
-    let total = |asset: usize| held.iter().map(|account| account.balances[asset]).sum::<u64>();
-    assert_eq!(
-        [total(0), total(1)],
-        [100 * u64::from(ACCOUNTS); 2],
-        "seed {seed}: money is not conserved"
-    );
+    assert_eq!(money(&network), ALL_MONEY, "seed {seed}: money is not conserved");
     for swapper in SWAPPERS..ACCOUNTS {
         let [gold, silver] = all[&key(swapper).public_key()].1.balances;
         assert_eq!(gold + silver, 200, "seed {seed}: half of a swap has happened");
     }
     let (done, shards) = (all.values().map(|(_, account)| account.nonce).sum(), network.shards());
     let closed = shards.iter().filter(|shard| !network.is_open(**shard)).count();
-    Ok([done, shards.len() as u64 - 2, closed as u64])
+    let epochs = shards.iter().map(|shard| network.simulation(*shard).committee().epoch().0);
+    Ok([done, shards.len() as u64 - 2, closed as u64, epochs.sum()])
 }
 
 #[test]
 fn money_is_conserved_through_splits_and_merges_under_every_fault() {
     let seeds = std::env::var("LEDGER_SEEDS").unwrap_or("0..4".into());
     let (first, end) = seeds.split_once("..").expect("LEDGER_SEEDS is a range");
-    let mut sums = [0; 3];
+    let mut sums = [0; 4];
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let counts = run(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
-    println!("requests, splits, merges: {sums:?}");
+    println!("requests, splits, merges, new committees: {sums:?}");
     assert!(sums.iter().all(|sum| *sum > 0), "the runs missed something: {sums:?}");
 }

@@ -3,6 +3,7 @@
 mod guestbook;
 mod ledger;
 mod ledger_rules;
+mod ledger_staking;
 #[path = "../../src/ports.rs"]
 mod ports;
 mod process;
@@ -14,6 +15,8 @@ mod application;
 mod book;
 #[path = "../../embeddings/ledger/crossing.rs"]
 mod crossing;
+#[path = "../../embeddings/ledger/staking.rs"]
+mod staking;
 #[path = "../../embeddings/ledger/store.rs"]
 mod store;
 #[path = "../../embeddings/ledger/transaction.rs"]

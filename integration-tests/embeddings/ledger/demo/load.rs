@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use rota::{BoxError, SecretKey, Signer, Timestamp};
+use rota::{BoxError, PublicKey, SecretKey, Signer, Timestamp};
 use serde_json::{Map, Value, json};
 
 use super::validators::{NETWORK, Validators};
@@ -28,6 +28,7 @@ pub struct Tally {
     pub swaps: u64,
     /// The swaps that ask for more than the taker has.
     pub refunds: u64,
+    pub fees: u64,
 }
 
 pub struct Load {
@@ -42,7 +43,9 @@ impl Load {
         let group = |range: RangeInclusive<u8>| {
             all().filter(move |key| range.contains(&key.public_key().0[0])).take(ACCOUNTS)
         };
-        let keys: Vec<_> = RANGES.into_iter().flat_map(group).collect();
+        let mut keys: Vec<_> = RANGES.into_iter().flat_map(group).collect();
+        // The last account is in no group, and stakes.
+        keys.extend(all().rev().find(|key| RANGES[0].contains(&key.public_key().0[0])));
         let expected = vec![([OPENING_BALANCE; 2], 0); keys.len()];
         Self { keys, tally: Tally { expected, ..Tally::default() }.into(), is_over: false.into() }
     }
@@ -67,21 +70,30 @@ impl Load {
         accounts.map(shown).collect()
     }
 
+    /// Stakes `gold` on a validator of shard 0 for an hour, and gives the outcome.
+    pub fn stake(
+        &self,
+        gold: u64,
+        on: PublicKey,
+        validators: &Validators,
+    ) -> Result<Value, BoxError> {
+        let (staker, purpose) = (self.keys.len() - 1, Purpose::Stake(on, 3600));
+        let payment = Payment { nonce: 0, fee: 0, sum: Sum(gold, Asset::Gold), purpose };
+        self.tally().expected[staker].0[0] -= gold;
+        self.tally().expected[staker].1 += 1;
+        Ok(validators.pay(0, vec![payment.sign(NETWORK, &self.keys[staker])?])?[0].clone())
+    }
+
     /// Sends a request for each account of `group` at a time.
     pub fn run(&self, group: usize, validators: &Validators, host: usize) -> Result<(), BoxError> {
         let accounts = group * ACCOUNTS..(group + 1) * ACCOUNTS;
         let mut last = Instant::now();
         while !self.is_over.load(Relaxed) {
-            let (mut line, mut plans) =
-                (format!("submit {}", self.keys[accounts.start].public_key()), vec![]);
-            for from in accounts.clone() {
-                let nonce = self.tally().expected[from].1;
-                let plan = Plan::new(from, nonce, self.keys.len());
-                line =
-                    format!("{line} {}", hex::encode(borsh::to_vec(&plan.request(&self.keys)?)?));
-                plans.push(plan);
-            }
-            let replies = validators.ask(host, &line)?;
+            let plan =
+                |from: usize| Plan::new(from, self.tally().expected[from].1, self.keys.len());
+            let plans: Vec<_> = accounts.clone().map(plan).collect();
+            let payments = plans.iter().map(|plan| plan.payment(&self.keys));
+            let replies = validators.pay(host, payments.collect::<Result<_, _>>()?)?;
             let done = plans.iter().enumerate().filter(|(place, _)| replies[place] == "done");
             if done.map(|(_, plan)| plan.enter(&mut self.tally())).count() == 0 {
                 std::thread::sleep(Duration::from_millis(10));
@@ -101,6 +113,7 @@ struct Plan {
     nonce: u64,
     to: usize,
     gold: u64,
+    fee: u64,
     /// What it asks in return, if it is a swap.
     silver: Option<u64>,
 }
@@ -109,24 +122,33 @@ impl Plan {
     fn new(from: usize, nonce: u64, accounts: usize) -> Self {
         let number = from as u64 * 31 + nonce * 7;
         let silver = [Some(u64::MAX), Some(1 + number % 5), None, None][number as usize % 4];
-        Self { from, nonce, to: number as usize / 4 % accounts, gold: 1 + number % 9, silver }
+        Self {
+            from,
+            nonce,
+            to: number as usize / 4 % accounts,
+            gold: 1 + number % 9,
+            fee: number % 3,
+            silver,
+        }
     }
 
-    fn request(&self, keys: &[SecretKey]) -> Result<Request, BoxError> {
+    fn payment(&self, keys: &[SecretKey]) -> Result<Signed<Payment>, BoxError> {
         let (from, to, nonce, gives) =
             (&keys[self.from], &keys[self.to], self.nonce, Sum(self.gold, Asset::Gold));
-        let Some(takes) = self.silver.map(|silver| Sum(silver, Asset::Silver)) else {
-            return Ok(Request::Transfer(
-                Transfer { nonce, to: to.public_key(), sum: gives }.sign(NETWORK, from)?,
-            ));
+        let (maker, expires) = (from.public_key(), Timestamp(u64::MAX));
+        let purpose = match self.silver.map(|silver| Sum(silver, Asset::Silver)) {
+            Some(takes) => {
+                Purpose::Swap(Swap { maker, nonce, gives, takes, expires }.sign(NETWORK, to)?)
+            }
+            None => Purpose::Transfer(to.public_key()),
         };
-        let swap =
-            Swap { maker: from.public_key(), nonce, gives, takes, expires: Timestamp(u64::MAX) };
-        Ok(Request::Swap(swap.sign(NETWORK, to)?.sign(NETWORK, from)?))
+        Payment { nonce, fee: self.fee, sum: gives, purpose }.sign(NETWORK, from)
     }
 
     fn enter(&self, tally: &mut Tally) {
         tally.expected[self.from].1 += 1;
+        tally.expected[self.from].0[0] -= self.fee;
+        tally.fees += self.fee;
         match self.silver {
             Some(u64::MAX) => return tally.refunds += 1,
             Some(_) => tally.swaps += 1,

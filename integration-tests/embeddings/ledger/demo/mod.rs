@@ -1,4 +1,4 @@
-//! `ledger demo`: seven processes under load, through a kill, a split and a merge.
+//! `ledger demo`: seven processes under load, through a kill, a stake, a split and a merge.
 
 mod load;
 mod validators;
@@ -17,6 +17,7 @@ const LIMIT: Duration = Duration::from_secs(44);
 const FIRST: [[usize; 4]; 2] = [[0, 1, 2, 3], [2, 3, 4, 5]];
 /// Validator 6 is in no shard until then.
 const CHILD: [usize; 4] = [3, 1, 5, 6];
+const STAKE: u64 = 200;
 const VICTIM: usize = 3;
 /// Whom each group of clients asks. Each serves its group's accounts wherever they move.
 const HOSTS: [usize; 3] = [0, 1, 5];
@@ -45,35 +46,42 @@ pub fn run() -> Result<(), BoxError> {
     })?;
 
     let shards = [("0".to_owned(), FIRST[0]), (child, CHILD)];
-    let (expected, mut found) = (load.accounts(), Map::new());
+    let (expected, mut found, mut held) = (load.accounts(), Map::new(), 0);
+    let (tally, opening) = (load.tally().clone(), OPENING_BALANCE * expected.len() as u64);
+    let total = |accounts: &Map<_, Value>, asset: usize| -> u64 {
+        accounts.values().filter_map(|it| it["balances"][asset].as_u64()).sum()
+    };
     for place in 0..4 {
         validators.wait_until(
             "every validator had the balances that the receipts promise",
             || {
-                found.clear();
+                (found, held) = Default::default();
                 let mut is_empty = true;
                 for (shard, members) in &shards {
                     let shown = &validators.ask(members[place], "show")?[shard];
                     found.extend(shown["accounts"].as_object().cloned().unwrap_or_default());
+                    held += shown["held"].as_u64().unwrap_or_default();
                     is_empty &= shown["backlog"] == 0;
                 }
-                Ok(is_empty && found == expected)
+                // The other accounts are the validators', with their fees.
+                let is_paid = total(&found, 0) + held >= opening;
+                Ok(is_empty
+                    && is_paid
+                    && expected.iter().all(|(key, it)| found.get(key) == Some(it)))
             },
         )?;
     }
-    let tally = load.tally().clone();
     say(&format!(
         "{} transfers and {} swaps were made, and {} swaps were paid back. Every validator has the balances that their receipts promise, and empty outboxes.",
         tally.transfers, tally.swaps, tally.refunds
     ));
-    let total = |asset: usize| found.values().filter_map(|it| it["balances"][asset].as_u64()).sum();
-    let totals: [u64; 2] = [total(0), total(1)];
-    if totals != [OPENING_BALANCE * expected.len() as u64; 2] {
+    let totals = [total(&found, 0) + held, total(&found, 1)];
+    if totals != [opening; 2] {
         return Err(format!("the money does not add up: there is {totals:?}").into());
     }
     say(&format!(
-        "The money adds up: {} gold and {} silver, as at the start.",
-        totals[0], totals[1]
+        "The money adds up: {} gold and {} silver, as at the start. {STAKE} gold is staked, and {} went in fees.",
+        totals[0], totals[1], tally.fees
     ));
     Ok(())
 }
@@ -93,6 +101,13 @@ fn story(validators: &Validators, load: &Load, say: &dyn Fn(&str)) -> Result<Str
     validators.kill(VICTIM);
     say("v3 is killed. It is in both shards.");
     carry_on(15)?;
+
+    let reply = load.stake(STAKE, validators.entries[0].key, validators)?;
+    (reply == "done").then_some(()).ok_or(format!("no stake: {reply}"))?;
+    let weight = || validators.ask(0, "show").map(|shown| shown["0"]["weights"][0].clone());
+    validators.wait_until("the stake had counted", || Ok(weight()? == 1000 + STAKE))?;
+    say(&format!("A stake on v0 has raised its weight in shard 0 from 1000 to {}.", weight()?));
+    carry_on(2)?;
 
     load.tally().pauses = Default::default();
     let (first, last) = RANGES[1].clone().into_inner();

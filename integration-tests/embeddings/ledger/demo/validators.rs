@@ -13,6 +13,8 @@ use rota::{BoxError, Committee, CommitteeSpec, Shard, Signer, Validator, Weight,
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::transaction::{Payment, Request, Signed};
+
 /// Dropping it sends SIGKILL. If the demo itself is killed, the end of its input stops it.
 struct Process(Child, Receiver<String>);
 
@@ -24,7 +26,7 @@ impl Drop for Process {
 
 pub struct Validators {
     processes: Vec<Mutex<Option<Process>>>,
-    entries: Vec<Validator>,
+    pub entries: Vec<Validator>,
     /// Nothing is waited for beyond this.
     deadline: Instant,
     dir: TempDir,
@@ -43,7 +45,7 @@ impl Validators {
             let (name, port) = (format!("v{number}"), UdpSocket::bind("127.0.0.1:0")?);
             let (key, address) =
                 (crate::init(&dir.path().join(&name))?, port.local_addr()?.to_string());
-            entries.push(Validator { name, key, address, weight: Weight(1) });
+            entries.push(Validator { name, key, address, weight: Weight(1000) });
             ports.push(port);
         }
         Ok(Self { processes: (0..count).map(|_| None.into()).collect(), entries, deadline, dir })
@@ -91,6 +93,25 @@ impl Validators {
         Ok(serde_json::from_str(&answer.map_err(|_| format!("v{number} gives no answer"))?)?)
     }
 
+    /// Enqueues payments of one shard, and asks for their outcomes until none is pending. Null if they
+    /// were refused.
+    pub fn pay(&self, number: usize, payments: Vec<Signed<Payment>>) -> Result<Value, BoxError> {
+        let mut line = format!("enqueue {}", payments[0].signer);
+        for payment in payments {
+            line = format!("{line} {}", hex::encode(borsh::to_vec(&Request::Payment(payment))?));
+        }
+        let accepted = self.ask(number, &line)?;
+        let Some(ids) = accepted["ids"].as_array() else { return Ok(Value::Null) };
+        let ids: Vec<_> = ids.iter().filter_map(Value::as_str).collect();
+        let (line, mut outcomes) =
+            (format!("outcome {} {}", accepted["shard"], ids.join(" ")), Value::Null);
+        self.wait_until("the payments had their outcomes", || {
+            outcomes = self.ask(number, &line)?;
+            Ok(outcomes.as_array().is_none_or(|all| all.iter().all(|one| one != "pending")))
+        })?;
+        Ok(outcomes)
+    }
+
     pub fn wait_until(
         &self,
         what: &str,
@@ -100,7 +121,7 @@ impl Validators {
             if Instant::now() > self.deadline {
                 return Err(format!("the time ran out before {what}").into());
             }
-            thread::sleep(Duration::from_millis(50));
+            thread::sleep(Duration::from_millis(20));
         }
         Ok(())
     }
