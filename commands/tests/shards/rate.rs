@@ -20,6 +20,8 @@ const MEMBERS: usize = 4;
 /// Each client keeps this many submissions under way, of this size.
 const SUBMISSIONS: usize = 8;
 const SUBMISSION_BYTES: usize = 32 << 10;
+/// It waits while the outbox has more than this, since what finds that full is ordered for nothing.
+const BACKLOG_BYTES: u64 = 1 << 20;
 const NAME: &str = "rate::with_every_transaction_crossing";
 
 fn setting(name: &str, default: usize) -> usize {
@@ -39,8 +41,8 @@ impl ShardApplication for Counter {
             self.0.fetch_add(1, Relaxed);
             return Ok(None);
         }
-        let sent = context.send(Shard(1 - context.shard().0), transaction.bytes);
-        Ok(sent.err().map(|_| Bytes::new()))
+        context.send(Shard(1 - context.shard().0), transaction.bytes).ok();
+        Ok(None)
     }
 
     fn receive(&mut self, mail: Mail<'_>, _: &mut ShardContext<'_>) -> Result<(), BoxError> {
@@ -83,14 +85,15 @@ fn validator(role: &str) -> Result<(), BoxError> {
     runtime.block_on(async {
         let host = Host::bind(addresses[number].parse()?, key(number))?;
         let make = move |_, _: &_| Ok(Counter(shared.clone()));
-        let host = ShardHost::start(host, key(number), setup, make).await?;
+        let host = Arc::new(ShardHost::start(host, key(number), setup, make).await?);
+        let shard = Shard((number / MEMBERS) as u32);
         for _ in 0..SUBMISSIONS {
-            let (node, load) = (host.nodes().get(Shard((number / MEMBERS) as u32))?, load.clone());
+            let (node, host, load) = (host.nodes().get(shard)?, host.clone(), load.clone());
             tokio::spawn(async move {
                 loop {
-                    // A client that is refused backs off.
-                    if !node.submit(load.clone()).await.is_ok_and(|it| it.replies.is_empty()) {
-                        tokio::time::sleep(Duration::from_millis(50)).await;
+                    let is_behind = host.backlog(shard).values().sum::<u64>() > BACKLOG_BYTES;
+                    if is_behind || node.submit(load.clone()).await.is_err() {
+                        tokio::time::sleep(Duration::from_millis(10)).await;
                     }
                 }
             });
@@ -98,7 +101,7 @@ fn validator(role: &str) -> Result<(), BoxError> {
         let answer =
             move || io::stdin().lines().for_each(|_| println!("\ncount {}", count.load(Relaxed)));
         tokio::task::spawn_blocking(answer).await?;
-        Ok(host.shutdown().await?)
+        Ok(())
     })
 }
 

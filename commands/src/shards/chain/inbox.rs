@@ -9,7 +9,7 @@ use super::context::ShardContext;
 use super::state::Stage;
 use crate::shards::model::limits::{PARCEL_BYTES, WINDOW_BATCHES, WINDOW_BYTES};
 use crate::shards::model::{
-    Arrival, Batch, Channel, Item, Leaf, Listed, Marks, Parcel, Seal, Step, successor,
+    Arrival, Batch, Channel, Item, Leaf, Listed, Marks, Parcel, Seal, Step, Verified, successor,
 };
 use crate::{BoxError, Shard, ValidatorIndex};
 
@@ -17,6 +17,7 @@ use crate::{BoxError, Shard, ValidatorIndex};
 pub struct Run<'a, A> {
     pub application: &'a mut A,
     pub context: ShardContext<'a>,
+    pub verified: &'a mut Verified,
 }
 
 /// Those that can be read. Only a hostile shard sends others.
@@ -73,7 +74,7 @@ impl<A: ShardApplication> Run<'_, A> {
         // The signatures come last, since they cost the most.
         let is_sound = (leaf.to == state.shard && from != state.shard)
             && (is_work || heard != channel.heard)
-            && parcel.root().is_some_and(|root| seal.holds(&committee, root));
+            && parcel.root().is_some_and(|root| seal.holds(&committee, root, self.verified));
         if !is_sound {
             return Ok(());
         }

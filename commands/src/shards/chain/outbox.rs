@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use borsh::BorshSerialize;
+
 use super::state::State;
 use crate::shards::model::limits::{BATCH_BYTES, OUTBOX_BATCHES, WINDOW_BATCHES, WINDOW_BYTES};
-use crate::shards::model::{Channel, Item, Leaf, Parcel, Sealed, encode, extend, merkle};
+use crate::shards::model::{Channel, Item, Leaf, Parcel, Sealed, extend, merkle};
 use crate::{Height, Shard};
 
 pub fn size(item: &Item) -> u64 {
@@ -67,7 +69,7 @@ impl State {
                     let channel = self.channel(to);
                     channel.owed = channel.total + 1;
                 }
-                batch.extend(encode(&item));
+                item.serialize(&mut batch).expect("a Vec takes any bytes");
                 if batch.len() >= enough {
                     self.append(to, std::mem::take(&mut batch));
                 }

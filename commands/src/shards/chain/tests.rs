@@ -143,6 +143,8 @@ fn only_more_than_a_third_of_the_senders_present_committee_can_seal_a_parcel() {
         seal(&parcel, &sender, &[(0, 0), (4, 4)]),
         seal(&parcel, &committee(THIRD), &enough),
         seal(&parcel, &next, &enough),
+        // The first signature is known to hold by now.
+        seal(&parcel, &sender, &[(0, 0), (1, 2)]),
     ] {
         submit(&mut shard, parcel.clone(), seal);
     }

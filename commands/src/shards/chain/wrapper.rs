@@ -13,7 +13,7 @@ use super::inbox::Run;
 use super::screen::{self, RELAYED, refusal};
 use super::state::State;
 use crate::shards::model::limits::RESERVED_KIND;
-use crate::shards::model::{Charter, Genesis, joint_root, unpack};
+use crate::shards::model::{Charter, Genesis, Verified, joint_root, unpack};
 use crate::{
     Application, Applied, BlockSummary, BoxError, Command, CommittedBlock, Committee, Context,
     Digest, Export, Gate, Height, Policy, Shard, Snapshots, Transaction, ValidatorIndex,
@@ -24,6 +24,7 @@ pub struct Wrapper<A> {
     pub feed: Feed,
     pub(super) state: State,
     last: (Height, Digest),
+    verified: Verified,
 }
 
 impl<A: ShardApplication> Wrapper<A> {
@@ -37,7 +38,7 @@ impl<A: ShardApplication> Wrapper<A> {
         let Stored { height, root, records } = application.stored()?;
         let state = State::new(genesis, shard, charter);
         let (feed, last) = (Feed::new(&state, wake), Default::default());
-        let mut wrapper = Self { application, feed, state, last };
+        let mut wrapper = Self { application, feed, state, last, verified: Verified::default() };
         if height > Height(0) {
             wrapper.resume(height, root, wrapper.load(&records)?);
         }
@@ -67,10 +68,10 @@ impl<A: ShardApplication> Wrapper<A> {
         transactions: impl Iterator<Item = (ValidatorIndex, Transaction<'t>)>,
         engine: &mut Context<'_>,
     ) -> Result<Applied, BoxError> {
-        let Self { application, state, .. } = self;
+        let Self { application, state, verified, .. } = self;
         let context =
             ShardContext { state, engine, block, outbox_bytes: A::OUTBOX_BYTES, sent: None };
-        let (mut run, mut replies) = (Run { application, context }, BTreeMap::new());
+        let (mut run, mut replies) = (Run { application, context, verified }, BTreeMap::new());
         if run.context.state.own().stage.is_open() {
             run.application.begin(&mut run.context)?;
         }

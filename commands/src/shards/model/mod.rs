@@ -17,7 +17,7 @@ pub(super) use item::{Arrival, Item};
 pub(super) use numbers::Numbers;
 #[cfg(any(test, feature = "sim"))]
 pub(super) use parcel::sign;
-pub(super) use parcel::{Batch, Leaf, Parcel, Seal, extend};
+pub(super) use parcel::{Batch, Leaf, Parcel, Seal, Verified, extend};
 #[cfg(test)]
 pub(super) use pedigree::descend;
 pub use pedigree::{ShardProof, ShardProven};

@@ -1,5 +1,6 @@
 //! What one shard states to another, and how that is proved.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -121,16 +122,38 @@ impl Parcel {
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub struct Seal(pub Vec<(ValidatorIndex, Signature)>);
 
+/// Signatures that have held lately. All the parcels of one block come with the same few. It has whole
+/// signatures, not roots, so that a node gives the same verdict with it as without.
+#[derive(Default)]
+pub struct Verified(BTreeSet<Digest>);
+
+impl Verified {
+    const MOST: usize = 4096;
+
+    fn check(
+        &mut self,
+        committee: &Committee,
+        root: Digest,
+        signed: &(ValidatorIndex, Signature),
+    ) -> bool {
+        let id = Digest::of("rota shards signature", &(committee.id(), root, signed));
+        if self.0.len() >= Self::MOST {
+            self.0.clear();
+        }
+        let key = &committee.validator(signed.0).key;
+        self.0.contains(&id)
+            || (Seal::is_signed(committee, root, key, &signed.1) && self.0.insert(id))
+    }
+}
+
 impl Seal {
-    pub fn holds(&self, committee: &Committee, root: Digest) -> bool {
+    pub fn holds(&self, committee: &Committee, root: Digest, verified: &mut Verified) -> bool {
         let signers = || self.0.iter().map(|(index, _)| *index);
         let is_set = signers().is_sorted_by(|one, next| one < next)
             && signers().all(|index| committee.has(index));
         is_set
             && Self::suffice(committee, signers())
-            && self.0.iter().all(|(index, signature)| {
-                Self::is_signed(committee, root, &committee.validator(*index).key, signature)
-            })
+            && self.0.iter().all(|signed| verified.check(committee, root, signed))
     }
 
     /// Whether these distinct members include an honest one.

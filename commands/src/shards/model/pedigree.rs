@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::merkle::Path;
 use super::numbers::Numbers;
-use super::parcel::{Leaf, Seal};
+use super::parcel::{Leaf, Seal, Verified};
 use super::{FORMAT, pack, unpack};
 use crate::{
     Command, Committee, CommitteeSpec, Digest, Epoch, Fact, Proof, ProofError, Proven, Shard,
@@ -55,7 +55,7 @@ impl Step {
                 let holds = (id, given.shard()) == (child.id(), spec.shard)
                     && spec.network == trusted.spec().network
                     && numbers.replace(given).is_none_or(|own| own.covers(given))
-                    && seal.holds(trusted, leaf.root(path));
+                    && seal.holds(trusted, leaf.root(path), &mut Verified::default());
                 holds.then_some(child).ok_or(ProofError::FalseCertificate)
             }
         }
