@@ -1,7 +1,8 @@
 //! The rate of two shards on real processes, with no transaction crossing and with all.
 //!
 //! The application does next to nothing, so the layer's cost is not hidden behind it. Each validator
-//! is a copy of this program with a client inside. `RATE_SECONDS` and `RATE_BYTES` change the run.
+//! is a copy of this program with a client inside. `RATE_SECONDS`, `RATE_BYTES` and `RATE_SUBMISSIONS`,
+//! which each client keeps under way, change the run.
 
 #![cfg(target_os = "linux")]
 
@@ -17,11 +18,9 @@ use rota::shards::*;
 use rota::*;
 
 const MEMBERS: usize = 4;
-/// Each client keeps this many submissions under way, of this size.
-const SUBMISSIONS: usize = 8;
 const SUBMISSION_BYTES: usize = 32 << 10;
 /// It waits while the outbox has more than this, since what finds that full is ordered for nothing.
-const BACKLOG_BYTES: u64 = 1 << 20;
+const BACKLOG_BYTES: u64 = 4 << 20;
 const NAME: &str = "rate::with_every_transaction_crossing";
 
 fn setting(name: &str, default: usize) -> usize {
@@ -32,6 +31,8 @@ fn setting(name: &str, default: usize) -> usize {
 struct Counter(Arc<AtomicU64>);
 
 impl ShardApplication for Counter {
+    const OUTBOX_BYTES: usize = 2 * BACKLOG_BYTES as usize;
+
     fn apply(
         &mut self,
         transaction: Transaction<'_>,
@@ -71,8 +72,10 @@ fn validator(role: &str) -> Result<(), BoxError> {
         weight: Weight(1),
     };
     let committees = [0, 1].map(|shard| {
-        let spec =
-            CommitteeSpec::new("rate", (shard * MEMBERS..).take(MEMBERS).map(entry).collect());
+        let members = (shard * MEMBERS..).take(MEMBERS).map(entry).collect();
+        let mut spec = CommitteeSpec::new("rate", members);
+        // Eight busy validators on a small machine must not take each other for dead.
+        spec.timing.view_timeout = Duration::from_secs(10);
         Committee::new(CommitteeSpec { shard: Shard(shard as u32), ..spec }).unwrap()
     });
     let bytes = vec![number as u8; setting("RATE_BYTES", 512)];
@@ -87,7 +90,7 @@ fn validator(role: &str) -> Result<(), BoxError> {
         let make = move |_, _: &_| Ok(Counter(shared.clone()));
         let host = Arc::new(ShardHost::start(host, key(number), setup, make).await?);
         let shard = Shard((number / MEMBERS) as u32);
-        for _ in 0..SUBMISSIONS {
+        for _ in 0..setting("RATE_SUBMISSIONS", 16) {
             let (node, host, load) = (host.nodes().get(shard)?, host.clone(), load.clone());
             tokio::spawn(async move {
                 loop {
