@@ -81,7 +81,7 @@ pub enum Mail<'a> {
 /// take any bytes. An error is a failure of this machine, and stops the node.
 pub trait ShardApplication: Send + 'static {
     /// How much may wait for each other shard before [`ShardContext::send`] refuses more.
-    const OUTBOX_BYTES: usize = 2 << 20;
+    const OUTBOX_BYTES: usize = 4 << 20;
 
     /// Comes before anything else in a block. An idle chain makes few blocks.
     fn begin(&mut self, _context: &mut ShardContext<'_>) -> Result<(), BoxError> {
