@@ -125,11 +125,11 @@ fn more_than_a_window_arrives_in_order_over_a_link_that_loses_and_reorders() {
         Network::new(Setup::equal(4), 2, |_| Clerk::<{ 8 << 20 }>::default()).unwrap();
     *network.link() =
         rota::sim::Link { delay: DELAY, jitter: 8 * DELAY, loss: 0.1, duplication: 0.1 };
-    for number in 0..50 {
+    for number in 0..90 {
         network.order(A, Order::Send(B, vec![number; 60_000]));
     }
     network.settle(LONG).unwrap();
-    let expected: Vec<_> = (0..50).map(|number| Line::Message(A, vec![number; 8])).collect();
+    let expected: Vec<_> = (0..90).map(|number| Line::Message(A, vec![number; 8])).collect();
     assert_eq!(network.lines(B), expected);
 }
 
