@@ -46,6 +46,10 @@ impl<A: ShardApplication> Member<A> {
         let Some(sender) = sender.filter(|_| self.dice.below(4) == 0) else { return Ok(()) };
         let (parcel, root) = forgery(&parcel.leaf);
         let (signature, own) = (sign(&*key, sender, root)?, sender.index_of(&key.public_key()));
+        // Hosts of one number have one key in all shards, and there it may be an honest member's.
+        if Seal::suffice(sender, own.into_iter()) {
+            return Ok(());
+        }
         let signers = match self.dice.below(3) {
             0 => own.into_iter().collect(),
             1 => own.into_iter().cycle().take(sender.size()).collect(),
