@@ -180,7 +180,7 @@ impl Replica {
             (Message::Pong(sent), Some(from)) => {
                 if let Some(round_trip) = self.io.now().checked_sub(Duration::from_micros(sent)) {
                     self.mempool.on_round_trip(from, round_trip);
-                    self.consensus.on_round_trip(from, round_trip);
+                    self.consensus.on_round_trip(from, round_trip, &self.io);
                 }
             }
             (Message::Report(report), Some(from)) => self.on_report(from, &report)?,

@@ -37,7 +37,7 @@ impl Replica {
         if self.consensus.signer().is_some() {
             self.lead()?;
             self.mempool.seal(
-                (|| self.reports.heard(), self.consensus.is_asleep()),
+                || self.reports.heard(),
                 self.consensus.lend_notary(),
                 self.membership.links(),
                 &mut self.io,
@@ -215,8 +215,8 @@ impl Replica {
         self.consensus.show_evidence(membership.links(), io);
         if membership.is_open() && membership.config().me.is_some() {
             self.report_all(self.membership.config().others);
-            let late = self.consensus.late_leaders();
-            self.mempool.tick(self.membership.links(), late, &mut self.io);
+            let in_doubt = self.consensus.to_measure(self.io.now());
+            self.mempool.tick(self.membership.links(), in_doubt, &mut self.io);
         }
     }
 
@@ -249,9 +249,7 @@ impl Replica {
         } = self;
         let chain = chain(consensus, membership);
         if reports.has_news() {
-            let is_idling =
-                if chain.config.is_large() { consensus.is_asleep() } else { consensus.is_idling() };
-            reports.send_due(is_idling, chain, io);
+            reports.send_due(consensus.is_idling(), chain, io);
         }
         sync.measure_lag(chain);
         let now = io.clock.now;

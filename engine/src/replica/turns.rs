@@ -32,8 +32,7 @@ impl Replica {
     }
 
     fn propose(&mut self) -> Result<(), NodeError> {
-        let distance = || self.mempool.quorum_distance(self.membership.links());
-        let Some(turn) = self.consensus.turn(distance, &mut self.io) else { return Ok(()) };
+        let Some(turn) = self.consensus.turn(&mut self.io) else { return Ok(()) };
         let chain = chain(&self.consensus, &self.membership);
         if self.execution.is_busy()
             && (self.consensus.is_held()

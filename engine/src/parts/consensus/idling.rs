@@ -19,10 +19,6 @@ impl Consensus {
         self.parent().map(|parent| &**parent).filter(|_| self.pacemaker.is_asleep())
     }
 
-    pub fn is_asleep(&self) -> bool {
-        self.pacemaker.is_asleep()
-    }
-
     /// Whether this node waits for no block, and hears a quorum that could make one.
     pub fn is_at_rest(&self, now: Duration) -> bool {
         self.is_open

@@ -1,7 +1,6 @@
 //! When a validator proposes: early, with its parent's QC, or after a timeout.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::state::Consensus;
 use super::tally::Stage;
@@ -36,10 +35,9 @@ pub(crate) struct Offered {
 }
 
 impl Consensus {
-    /// This validator's turn, if it has yet to propose in it. A quorum is a round trip of `distance` away.
-    pub fn turn(&self, distance: impl Fn() -> Option<Duration>, io: &mut Io) -> Option<Turn> {
-        let pays =
-            |_: &Turn| self.tempo.favours_early(self.leader_clocks.median_turn(), distance());
+    /// This validator's turn, if it has yet to propose in it.
+    pub fn turn(&self, io: &mut Io) -> Option<Turn> {
+        let pays = |_: &Turn| self.tempo.favours_early(self.leader_clocks.median_turn());
         self.ordinary_turn(io).or_else(|| self.early_turn().filter(pays))
     }
 

@@ -80,7 +80,7 @@ impl Consensus {
             early: EarlyProposals::default(),
             votes: VoteCollector::new(config.clone()),
             presence: Presence::new(config.clone(), io.now()),
-            tempo: Tempo::default(),
+            tempo: Tempo::new(config.clone()),
             leader_clocks: LeaderClocks::new(config.clone()),
             clocks: Clocks::new(config.committee.clone()),
             evidence,
@@ -158,9 +158,11 @@ impl Consensus {
         orphans.map(|block| &block.certificates.qc)
     }
 
-    /// Whether no vote is about to be sent, since the leader has yet to propose.
+    /// Whether no vote is about to be sent, since the leader has yet to propose. A large committee,
+    /// where a message to all is dear, expects one whenever the leader may not wait.
     pub fn is_idling(&self) -> bool {
         self.proposal_of_round().is_none()
+            && (!self.config.is_large() || self.pacemaker.is_asleep())
     }
 
     /// `Some` while this member waits to sign again, with the view that it waits for once that is known.

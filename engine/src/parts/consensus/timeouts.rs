@@ -51,13 +51,14 @@ impl Consensus {
         self.notary.newview(view, self.store.highest(), &mut io.outbox)
     }
 
-    pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration) {
+    pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration, io: &Io) {
+        self.tempo.on_round_trip(peer, round_trip, io.now());
         self.leader_clocks.note_round_trip(peer, round_trip);
     }
 
-    /// The leaders whose clocks are not full, and whose round trips are so worth measuring.
-    pub fn late_leaders(&self) -> Members {
-        self.leader_clocks.late()
+    /// Those whose round trips are worth measuring: their clocks run low, or their distance is outdated.
+    pub fn to_measure(&self, now: Duration) -> Members {
+        self.leader_clocks.late().iter().chain(self.tempo.outdated(now).iter()).collect()
     }
 
     /// P12: a leader that is not there is not waited for, unless its proposal has come.

@@ -8,7 +8,7 @@ use super::submissions::Submissions;
 use crate::api::NodeError;
 use crate::chain::Tree;
 use crate::parts::common::{EpochConfig, Io, Notary};
-use crate::primitives::{ValidatorIndex, View};
+use crate::primitives::ValidatorIndex;
 use crate::types::BatchRef;
 
 /// Batches are sealed by demand: a part-filled one only while fewer than this many wait for a
@@ -19,18 +19,16 @@ const UNNAMED_BATCHES: usize = 2;
 const PACED_BATCHES: u32 = 400;
 /// A small committee can afford more while its authors are light: this many each.
 const LIGHT_BATCHES: u32 = 100;
+/// In a large one each batch costs many packets. One waits for a block, and this many more are paced.
+const LARGE_COMMITTEE_BATCHES: u32 = 4;
 /// The pause grows by its own length for every this many that wait, so that a full link or a
 /// timeout gets few large batches and not many small ones.
 const BATCHES_PER_PAUSE: u32 = 8;
 
 pub(super) struct Batcher {
+    most_unnamed: usize,
     pace: Duration,
     light_pace: Duration,
-    /// In a large committee a packet to everyone is dear, so a batch waits to share one with a vote.
-    is_large: bool,
-    vote_patience: Duration,
-    /// The view of this validator's last vote, and its time.
-    voted: (View, Duration),
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
     last_sealed: Duration,
@@ -38,26 +36,18 @@ pub(super) struct Batcher {
 
 impl Batcher {
     pub fn new(config: &EpochConfig) -> Self {
-        let (EpochConfig { committee, timing, .. }, is_large) = (config, config.is_large());
-        let pace = timing.view_timeout * committee.size().max(8) as u32 / PACED_BATCHES;
-        let light_pace = if is_large { pace } else { timing.view_timeout / LIGHT_BATCHES };
-        let (vote_patience, (voted, last_sealed)) = (timing.view_timeout, Default::default());
-        Self { pace, light_pace, is_large, vote_patience, voted, unsynced_bytes: 0, last_sealed }
-    }
-
-    /// At every step. Tells whether a part-filled batch may leave now, or should wait for a vote.
-    pub fn is_time(&mut self, notary: &Notary, is_asleep: bool, io: &mut Io) -> bool {
-        let (voted, now) = (notary.record().last_voted, io.now());
-        if voted != self.voted.0 {
-            self.voted = (voted, now);
-            return true;
-        }
-        !self.is_large || is_asleep || io.clock.is_due(self.voted.1 + self.vote_patience)
+        let timeout = config.timing.view_timeout;
+        let pace = timeout * config.committee.size().max(8) as u32 / PACED_BATCHES;
+        let (most_unnamed, pace, light_pace) = match config.is_large() {
+            true => (1, pace, pace.max(timeout / LARGE_COMMITTEE_BATCHES)),
+            false => (UNNAMED_BATCHES, pace, timeout / LIGHT_BATCHES),
+        };
+        Self { most_unnamed, pace, light_pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
     }
 
     pub fn seal(
         &mut self,
-        (me, is_time): (ValidatorIndex, bool),
+        me: ValidatorIndex,
         submissions: &mut Submissions,
         (pool, needs): (&Pool, impl Fn() -> usize),
         (notary, tree): (&mut Notary, &Tree),
@@ -68,8 +58,7 @@ impl Batcher {
         while submissions.has_unsealed()
             && pool.may_author(me, notary.next_batch(), self.unsynced_bytes, &needs)
             && (submissions.has_full_batch()
-                || (is_time
-                    && self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io)))
+                || self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io))
         {
             let transactions = submissions.next_batch();
             let batch = notary.seal(me, transactions.clone(), unordered, &mut io.outbox)?;
@@ -94,6 +83,6 @@ impl Batcher {
         let pace = if is_light { self.light_pace } else { self.pace };
         let pause = pace * (unnamed as u32 / BATCHES_PER_PAUSE).max(1);
         self.unsynced_bytes == 0
-            && (unnamed < UNNAMED_BATCHES || io.clock.is_due(self.last_sealed + pause))
+            && (unnamed < self.most_unnamed || io.clock.is_due(self.last_sealed + pause))
     }
 }

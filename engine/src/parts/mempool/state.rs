@@ -127,17 +127,15 @@ impl Mempool {
     /// Seals the batches that are due, once those who were `heard` in this run make a quorum.
     ///
     /// A batch is of no use without one. And a validator that was started from an old backup is
-    /// shown its own vote by then, before it can use a sequence number again. The chain
-    /// `is_asleep` if no vote is in sight.
+    /// shown its own vote by then, before it can use a sequence number again.
     pub fn seal(
         &mut self,
-        (heard, is_asleep): (impl FnOnce() -> Members, bool),
+        heard: impl FnOnce() -> Members,
         signing: (&mut Notary, &Tree),
         links: &Links,
         io: &mut Io,
     ) -> Result<(), NodeError> {
         let me = self.config.me.expect("only a member seals");
-        let is_time = self.batcher.is_time(signing.0, is_asleep, io);
         if !self.submissions.has_unsealed() || !self.config.is_quorum_with_me(heard()) {
             return Ok(());
         }
@@ -147,7 +145,7 @@ impl Mempool {
             let round_trips = distance * UNCOMMITTED_ROUND_TRIPS;
             streams.quorum_bytes(links.members, round_trips, now)
         };
-        self.batcher.seal((me, is_time), &mut self.submissions, (&self.pool, needs), signing, io)
+        self.batcher.seal(me, &mut self.submissions, (&self.pool, needs), signing, io)
     }
 
     /// One's own batch is safe on disk.
@@ -385,11 +383,6 @@ impl Mempool {
 
     pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration) {
         self.streams.on_round_trip(peer, round_trip);
-    }
-
-    /// The shortest round trip to the nearest quorum, once that has been measured.
-    pub fn quorum_distance(&self, links: &Links) -> Option<Duration> {
-        self.streams.quorum_distance(links.members)
     }
 
     /// The members to whom one of this node's batches has long been on its way.

@@ -213,18 +213,3 @@ fn a_member_that_has_all_but_the_leader_beat_at_the_full_rate_does_not_get_it_bl
     let is_timeout = |event: &Event| event.name() == "view_timed_out";
     assert!((0..16).all(|host| run.count(host, is_timeout) == 0));
 }
-
-#[test]
-fn in_a_busy_large_committee_a_small_batch_leaves_with_a_vote() {
-    let mut run = Run::loaded(Setup::equal(16));
-    run.commit(20);
-    run.sent.clear();
-    run.commit(20);
-    let times = |is_wanted: fn(&Message) -> bool| {
-        let own = run.sent.iter().filter(|sent| sent.from == 3 && is_wanted(&sent.message));
-        own.map(|sent| sent.at).collect::<Vec<_>>()
-    };
-    let votes = times(|message| matches!(message, Message::Vote(_)));
-    let batches = times(|message| matches!(message, Message::Batch(_)));
-    assert!(!batches.is_empty() && batches.iter().all(|at| votes.contains(at)));
-}

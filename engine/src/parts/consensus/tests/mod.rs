@@ -70,7 +70,7 @@ impl Subject {
     }
 
     fn turn(&mut self) -> Option<Turn> {
-        self.consensus.turn(|| None, &mut self.io)
+        self.consensus.turn(&mut self.io)
     }
 
     fn set_time(&mut self, millis: u64) {
