@@ -218,3 +218,75 @@ tests:
           - exp_labels: { severity: warning, instance: a, kind: write }
             exp_annotations:
               summary: Over a tenth of writes are refused or get no answer in time.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{event="results_differ",shard="0"}', values: 0+6x20 }
+      - { series: 'rota_events_total{event="results_differ",shard="1"}', values: 0x20 }
+    alert_rule_test:
+      - alertname: RotaResultsDiffer
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, event: results_differ, shard: "0" }
+            exp_annotations:
+              summary: This node's execution results differ from those of a third of the weight or more.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{event="signer_failed",shard="0"}', values: 0+6x20 }
+      - { series: 'rota_events_total{event="signer_failed",shard="1"}', values: 0x10 1x10 }
+    alert_rule_test:
+      - alertname: RotaSignerFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: critical, event: signer_failed, shard: "0" }
+            exp_annotations:
+              summary: The remote signer is out of reach, or refuses to sign.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{event="record_damaged",shard="0"}', values: 0x5 1x90 }
+      - { series: 'rota_events_total{event="record_damaged",shard="1"}', values: 0x95 }
+      - { series: 'rota_storage_events_total{event="sector_restored"}', values: 1x95 }
+      - { series: 'rota_storage_events_total{event="state_damaged"}', values: 0x5 1x90 }
+      - { series: 'rota_storage_events_total{event="scrub_failed"}', values: 0x95 }
+      - { series: 'rota_storage_events_total{event="snapshot_waiting"}', values: 0+1x95 }
+    alert_rule_test:
+      - alertname: RotaDamage
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, event: record_damaged, shard: "0" }
+            exp_annotations:
+              summary: This node has found damage in its data. Check its disk.
+          - exp_labels: { severity: warning, event: sector_restored }
+            exp_annotations:
+              summary: This node has found damage in its data. Check its disk.
+          - exp_labels: { severity: warning, event: state_damaged }
+            exp_annotations:
+              summary: This node has found damage in its data. Check its disk.
+      - alertname: RotaDamage
+        eval_time: 80m
+        exp_alerts: []
+  - interval: 1m
+    input_series:
+      - { series: 'rota_change_waiting{shard="0"}', values: 1x20 }
+      - { series: 'rota_change_waiting{shard="1"}', values: 0x10 1x10 }
+    alert_rule_test:
+      - alertname: RotaChangeWaiting
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations:
+              summary: A change of committee has waited for ten minutes.
+  - interval: 1m
+    input_series:
+      - { series: 'rota_events_total{event="snapshot_failed",shard="0"}', values: 0x5 1x15 }
+      - { series: 'rota_events_total{event="snapshot_failed",shard="1"}', values: 0x20 }
+      - { series: 'rota_storage_events_total{event="pruning_blocked"}', values: 0x5 1x15 }
+    alert_rule_test:
+      - alertname: RotaSnapshotFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, event: snapshot_failed, shard: "0" }
+            exp_annotations:
+              summary: Snapshots or pruning fail, so the disk may fill.
+          - exp_labels: { severity: warning, event: pruning_blocked }
+            exp_annotations:
+              summary: Snapshots or pruning fail, so the disk may fill.

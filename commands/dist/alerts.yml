@@ -36,6 +36,17 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: This validator's data is an old copy, or its key runs twice.
+      - alert: RotaResultsDiffer
+        expr: increase(rota_events_total{event="results_differ"}[5m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: This node's execution results differ from those of a third of the weight or more.
+      - alert: RotaSignerFailing
+        expr: increase(rota_events_total{event="signer_failed"}[2m]) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: The remote signer is out of reach, or refuses to sign.
       - alert: RotaSuspended
         expr: rota_suspended == 1
         for: 5m
@@ -107,3 +118,27 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: view_timeout is too short for this network.
+      # A start can find damage before the first scrape, so a new series that is above zero counts too.
+      - alert: RotaDamage
+        expr: >-
+          increase(rota_events_total{event="record_damaged"}[1h]) > 0
+          or (rota_events_total{event="record_damaged"} > 0 unless rota_events_total offset 1h)
+          or increase(rota_storage_events_total{event!~"pruning_blocked|snapshot_waiting"}[1h]) > 0
+          or (rota_storage_events_total{event!~"pruning_blocked|snapshot_waiting"} > 0
+          unless rota_storage_events_total offset 1h)
+        labels: { severity: warning }
+        annotations:
+          summary: This node has found damage in its data. Check its disk.
+      - alert: RotaChangeWaiting
+        expr: rota_change_waiting == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A change of committee has waited for ten minutes.
+      - alert: RotaSnapshotFailing
+        expr: >-
+          increase(rota_events_total{event=~"snapshot_failed|snapshot_too_large|snapshot_unendorsed"}[2h]) > 0
+          or increase(rota_storage_events_total{event=~"pruning_blocked|snapshot_waiting"}[2h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Snapshots or pruning fail, so the disk may fill.

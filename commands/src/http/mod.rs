@@ -7,6 +7,7 @@ pub mod monitor;
 mod options;
 mod routes;
 mod server;
+mod storage_events;
 mod support;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod tests;
 pub use options::HttpOptions;
 pub use server::serve;
 pub(crate) use server::{Setting, serve_within};
+pub use storage_events::count_storage_events;
 pub(crate) use support::disk_space::FullDisks;
 pub(crate) use support::guard::Guard;
 pub(crate) use support::limits::Limits;

@@ -6,6 +6,7 @@ mod check;
 mod committee;
 mod demo;
 mod descriptors;
+mod log_events;
 mod manual;
 mod metrics;
 mod monitoring;

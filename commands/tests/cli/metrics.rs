@@ -79,3 +79,42 @@ fn promtool_accepts_the_page_and_every_query_of_the_dashboard_has_a_result() {
         });
     }
 }
+
+#[test]
+fn commits_views_syncs_and_applies_are_timed_and_alarms_start_at_zero() {
+    let (dir, port) = Dir::solo();
+    let _node = dir.run();
+    (0..3).for_each(|_| assert_eq!(http(port, "PUT", "/v1/kv/a", "", "1").0, 200));
+    let page = http(port, "GET", "/metrics", "", "").1;
+    // Empty blocks are not among the commits.
+    assert_eq!(sample(&page, "rota_commit_seconds_count"), 3.0);
+    for name in ["commit", "view", "sync", "apply"] {
+        let value = |part: &str| sample(&page, &format!("rota_{name}_seconds_{part}"));
+        assert!(value("count{shard=\"0\"}") >= 3.0 && value("sum") > 0.0, "{name}");
+        assert_eq!(value("bucket{le=\"+Inf\",shard=\"0\"}"), value("count"));
+    }
+    for gauge in ["queued_submissions", "queued_bytes", "change_waiting"] {
+        assert_eq!(sample(&page, &format!("rota_{gauge}{{")), 0.0);
+    }
+    for event in ["record_damaged", "results_differ", "signer_failed", "snapshot_failed"] {
+        let series = format!("rota_events_total{{shard=\"0\",event=\"{event}\"}}");
+        assert_eq!(sample(&page, &series), 0.0);
+    }
+}
+
+#[test]
+fn a_write_without_a_quorum_shows_in_the_queue_until_it_commits() {
+    let (dir, port) = Dir::testnet(2);
+    let _first = dir.spawn(&mut dir.command("run --home node0"));
+    wait_for(|| std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+    let queue = || {
+        let page = http(port, "GET", "/metrics", "", "").1;
+        ["submissions", "bytes"].map(|unit| sample(&page, &format!("rota_queued_{unit}{{")))
+    };
+    let write = std::thread::spawn(move || http(port, "PUT", "/v1/kv/a", "", &"v".repeat(5000)));
+    let [count, bytes] = wait_for(|| Some(queue()).filter(|queue| !queue.contains(&0.0)));
+    assert!(count == 1.0 && (5000.0..5100.0).contains(&bytes), "{count} {bytes}");
+    let _second = dir.spawn(&mut dir.command("run --home node1"));
+    wait_for(|| (queue() == [0.0, 0.0]).then_some(()));
+    write.join().unwrap();
+}

@@ -12,8 +12,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::in_runtime::InRuntime;
 use super::lanes::{self, QUEUED, Queued};
 use super::log::Log;
+use super::metrics::Meters;
 use super::parts::{Parts, Signing};
 use super::peers::PeerChange;
+use super::stopwatch::Stopwatch;
 use super::ticket::{Submission, Waiting};
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use crate::api::{
@@ -59,6 +61,8 @@ pub(super) struct EventLoop<N> {
     replica: Replica,
     origin: Instant,
     log: Log,
+    pub meters: Arc<Meters>,
+    stopwatch: Stopwatch,
     network: Arc<N>,
     signer: Option<Arc<dyn AsyncSigner>>,
     pub committees: watch::Sender<Committees>,
@@ -114,7 +118,8 @@ impl<N: Network> EventLoop<N> {
         guests.into_iter().for_each(|peers| replica.admit(peers));
         let network = Arc::new(network);
         let (finished, done) = mpsc::unbounded_channel();
-        let workers = Workers::start(archive, executor, network.clone(), &finished)?;
+        let meters = Arc::<Meters>::default();
+        let workers = Workers::start(archive, executor, network.clone(), &meters, &finished)?;
 
         let (to_urgent, urgent) = mpsc::channel(QUEUED);
         let (to_bulk, bulk) = mpsc::channel(QUEUED);
@@ -128,6 +133,8 @@ impl<N: Network> EventLoop<N> {
             replica,
             origin,
             log: Log::new(key),
+            stopwatch: Stopwatch::new(meters.clone()),
+            meters,
             network,
             signer: elsewhere,
             lanes: lanes.into_iter().collect(),
@@ -233,7 +240,12 @@ impl<N: Network> EventLoop<N> {
                 _ = reply.send(self.replica.transaction(&id, self.origin.elapsed()));
             }
             Request::Barrier(submitter) => {
-                let ticket = self.ticket(Waiting { submitter, accepted: None, reservation: None });
+                let ticket = self.ticket(Waiting {
+                    submitter,
+                    accepted: None,
+                    reservation: None,
+                    in_queue: None,
+                });
                 self.handle(Input::Barrier(ticket))?;
             }
             Request::Status(reply) => _ = reply.send(self.replica.status(self.origin.elapsed())),
@@ -311,8 +323,11 @@ impl<N: Network> EventLoop<N> {
         let outputs = self.replica.step(now)?;
         self.replica.take_intake().into_iter().for_each(|intake| self.on_intake(intake));
         for output in outputs {
+            self.stopwatch.on_output(&output, now.elapsed);
             self.carry_out(output);
         }
+        let view = (self.replica.committee().epoch(), self.replica.view());
+        self.stopwatch.on_step(view, !self.submitters.is_empty(), now.elapsed);
         // After the step, so that the store has been given all that the prover speaks of.
         for (lookup, permit) in self.lookups.drain(..) {
             self.workers
@@ -334,11 +349,11 @@ impl<N: Network> EventLoop<N> {
             Output::Execute(job) => self.workers.execute(job),
             Output::Task(task) => self.workers.assign(task),
             Output::Answer(ticket, outcome) => {
-                if let Some(Waiting { submitter, reservation, .. }) =
+                if let Some(Waiting { submitter, reservation, in_queue, .. }) =
                     self.submitters.remove(&ticket)
                 {
                     // First, so that the submitter finds the room free.
-                    drop(reservation);
+                    drop((reservation, in_queue));
                     submitter.send(outcome).ok();
                 }
             }

@@ -6,11 +6,13 @@ mod event_loop;
 mod in_runtime;
 mod lanes;
 pub(crate) mod log;
+mod metrics;
 mod parts;
 mod peers;
 mod queue_space;
 mod reading;
 mod rotation;
+mod stopwatch;
 mod ticket;
 mod workers;
 
@@ -18,6 +20,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use event_loop::{Committees, EventLoop, Request};
+use metrics::Meters;
+pub use metrics::{NodeMetrics, TimeHistogram};
 pub use parts::Parts;
 use parts::Signing;
 use queue_space::QueueShare;
@@ -48,6 +52,7 @@ pub struct Node {
     committees: watch::Receiver<Committees>,
     screen: Screen,
     share: Arc<QueueShare>,
+    meters: Arc<Meters>,
     submissions: mpsc::UnboundedSender<Submission>,
     requests: mpsc::Sender<Request>,
     events: broadcast::WeakSender<Event>,
@@ -99,10 +104,22 @@ impl Node {
             EventLoop::start((signing, parts), screen.clone(), (submitted, incoming), sender)
                 .await?;
         let committees = event_loop.committees.subscribe();
+        let meters = event_loop.meters.clone();
         let (ended, end) = watch::channel(None);
         tokio::spawn(async move { ended.send_replace(Some(event_loop.run().await)) });
         let reads = Arc::new(Semaphore::new(CONCURRENT_READS));
-        Ok(Self { key, committees, screen, share, submissions, requests, events, reads, end })
+        Ok(Self {
+            key,
+            committees,
+            screen,
+            share,
+            meters,
+            submissions,
+            requests,
+            events,
+            reads,
+            end,
+        })
     }
 
     /// The committee of the epoch that its chain is in.

@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use super::Node;
 use super::event_loop::{Request, Submitter};
+use super::metrics::InQueue;
 use super::queue_space::Reservation;
 use crate::api::{NodeError, Receipt, SubmitError, TransactionStatus};
 use crate::io::Screened;
@@ -34,6 +35,7 @@ pub(super) struct Waiting {
     /// It is dropped unused if the submission is refused.
     pub accepted: Option<oneshot::Sender<()>>,
     pub reservation: Option<Reservation>,
+    pub in_queue: Option<InQueue>,
 }
 
 /// Their queue has no bound of its own, since each holds a reservation.
@@ -90,11 +92,12 @@ impl Node {
         transactions: Transactions,
         accepted: Option<oneshot::Sender<()>>,
     ) -> Result<Ticket, SubmitError> {
-        let bytes = self.screen.weight(&transactions);
+        let (bytes, size) = (self.screen.weight(&transactions), transactions.packed().len());
         let screened = self.screen.screen(transactions)?;
         let reservation = Some(self.share.reserve(bytes).ok_or(SubmitError::QueueFull)?);
         let (submitter, answer) = oneshot::channel();
-        let waiting = Waiting { submitter, accepted, reservation };
+        let in_queue = Some(InQueue::new(&self.meters, size));
+        let waiting = Waiting { submitter, accepted, reservation, in_queue };
         self.submissions.send((screened, waiting)).map_err(|_| SubmitError::Stopped)?;
         Ok(Ticket(answer))
     }

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 
 use super::allocator::keep_freed_buffers;
 use super::lanes;
+use super::metrics::{Meters, Recorder};
 use crate::api::{Application, Network, NodeError, Store};
 use crate::archive::Archive;
 use crate::chain::{BlockSummary, Committed, Incident, Proof, TransactionProof};
@@ -73,6 +75,7 @@ impl Workers {
         archive: Archive<impl Store>,
         mut executor: Executor<impl Application>,
         network: Arc<impl Network>,
+        meters: &Arc<Meters>,
         done: &mpsc::UnboundedSender<Done>,
     ) -> Result<Self, NodeError> {
         keep_freed_buffers();
@@ -87,8 +90,8 @@ impl Workers {
         };
         let threads = vec![
             spawn("rota-write", done, NodeError::store, {
-                let archive = archive.clone();
-                move |finish| write(&archive, &to_write, &reads, &written, finish)
+                let (archive, meters) = (archive.clone(), meters.clone());
+                move |finish| write(&archive, &to_write, &reads, &written, &meters.sync, finish)
             })?,
             spawn("rota-read", done, NodeError::store, {
                 let archive = archive.clone();
@@ -101,10 +104,15 @@ impl Workers {
                 }
             })?,
             spawn("rota-apply", done, NodeError::application, {
-                let (archive, is_stopping) = shared();
+                let ((archive, is_stopping), meters) = (shared(), meters.clone());
                 move |finish| {
                     for job in to_run.iter().take_while(|_| !is_stopping()) {
-                        finish(Input::Executed(Box::new(executor.run(&archive, job)?)));
+                        let (start, is_block) = (Instant::now(), matches!(job, Job::Apply { .. }));
+                        let executed = executor.run(&archive, job)?;
+                        if is_block && !executed.is_superseded && executed.blocked_by.is_none() {
+                            meters.apply.record(start.elapsed());
+                        }
+                        finish(Input::Executed(Box::new(executed)));
                         report_damage(&archive, finish);
                     }
                     executor.application.flush().map_err(NodeError::application)
@@ -175,6 +183,7 @@ fn write(
     writes: &Receiver<Write>,
     reads: &Sender<(Read, OwnedSemaphorePermit)>,
     commits: &watch::Sender<Height>,
+    syncs: &Recorder,
     finish: &dyn Fn(Input),
 ) -> Result<(), NodeError> {
     for first in writes {
@@ -188,6 +197,7 @@ fn write(
                 Write::ThenRead(query, permit) => queries.push((query, permit)),
             }
         }
+        let start = Instant::now();
         if !items.is_empty() {
             archive.append(&items)?;
         }
@@ -201,6 +211,7 @@ fn write(
         queries.into_iter().for_each(|query| _ = reads.send(query));
         if let Some(sync) = sync {
             archive.sync()?;
+            syncs.record(start.elapsed());
             finish(Input::Synced(sync));
         }
     }

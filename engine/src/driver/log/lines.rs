@@ -160,7 +160,7 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             WARN,
             view,
             lacking = change.lacking.0,
-            "{change}; until then this committee goes on, and can name another"
+            "{change}; until then this committee goes on, and can nominate another"
         ),
         Event::Retired => line!(
             INFO,
@@ -230,7 +230,7 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             line!(INFO, view, "the voting record is whole again")
         }
         Event::SnapshotTaken { height, chunks } => line!(
-            INFO,
+            DEBUG,
             view,
             height = height.0,
             chunks,
@@ -269,7 +269,7 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
             "the application goes on from the snapshot at height {height}"
         ),
         Event::Pruned { oldest } => {
-            line!(INFO, view, oldest = oldest.0, "dropped the blocks below height {oldest}")
+            line!(DEBUG, view, oldest = oldest.0, "dropped the blocks below height {oldest}")
         }
         Event::Damaged { height, chunk, cause } => line!(
             ERROR,
@@ -288,7 +288,7 @@ pub(super) fn write(setting: &Setting<'_>, event: &Event) {
                 INFO,
                 view,
                 height = height.0,
-                target = target.0,
+                target_height = target.0,
                 seconds_left = estimate.map(|left| left.as_secs()),
                 "catching up, {} blocks behind{}",
                 target.above(*height),

@@ -4,6 +4,7 @@ mod links;
 mod machine;
 mod page;
 mod shards;
+mod timings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use axum::response::IntoResponse;
 use rota_engine::NodeError;
 
 use self::page::Page;
+use self::shards::Reading;
+use crate::http::storage_events;
 use crate::http::support::api::Api;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -23,14 +26,22 @@ const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub(super) async fn get(State(api): State<Arc<Api>>, headers: HeaderMap) -> impl IntoResponse {
     let (mut page, mut peers, mut served) = (Page::default(), BTreeMap::new(), Vec::new());
     for (shard, node) in api.nodes.all() {
-        let read = async { Ok::<_, NodeError>((api.status(&node).await?, node.counts().await?)) };
+        let read = async {
+            let (status, counts) = (api.status(&node).await?, node.counts().await?);
+            Ok::<_, NodeError>(Reading { status, counts, change: node.pending_change().await? })
+        };
         let read = api.in_time(read).await.ok();
-        let members = read.iter().flat_map(|(status, _)| &status.committee.spec().validators);
+        let members = read.iter().flat_map(|read| &read.status.committee.spec().validators);
         for member in members {
             peers.entry(member.key).or_insert_with(|| member.clone());
         }
         shards::add(&mut page, shard, read, &api.process);
-        served.push(shard);
+        served.push((shard, node.metrics()));
+    }
+    timings::add(&mut page, &served);
+    for (event, count) in storage_events::counts() {
+        let help = "Faults that the stores have met, named as in the log";
+        page.count("storage_events", help, &vec![("event", event.into())], count);
     }
     peers.values().for_each(|peer| links::add(&mut page, peer, &api.process));
     let help = "From a write's request until its commit was acknowledged";
@@ -47,7 +58,7 @@ pub(super) async fn get(State(api): State<Arc<Api>>, headers: HeaderMap) -> impl
     let finish = tokio::task::spawn_blocking(move || {
         machine::add_process(&mut page);
         if let Some(home) = &api.home {
-            served.into_iter().for_each(|shard| machine::add_disk(&mut page, home, shard));
+            served.into_iter().for_each(|(shard, _)| machine::add_disk(&mut page, home, shard));
         }
         match wants_open_metrics {
             true => ([(CONTENT_TYPE, OPEN_METRICS)], page.open_metrics()),

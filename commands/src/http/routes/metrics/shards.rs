@@ -2,16 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use rota_engine::{Shard, Status, Topic};
+use rota_engine::{PendingChange, Shard, Status, Topic};
 
 use super::page::{Labels, Page};
 use crate::http::monitor::Process;
 
 /// Their counts are shown from zero, since Prometheus sees no rise in a series' first sample.
-const ALARMS: [&str; 7] = [
+const ALARMS: [&str; 13] = [
+    "record_damaged",
+    "record_repaired",
+    "results_differ",
+    "signer_failed",
     "slow_application",
     "slow_disk",
+    "snapshot_failed",
     "snapshot_too_large",
+    "snapshot_unendorsed",
     "stalled",
     "timeout_too_short",
     "unknown_signature",
@@ -20,20 +26,24 @@ const ALARMS: [&str; 7] = [
 const VALIDATOR_ALARMS: [&str; 5] =
     ["equivocation", "peer_lost", "proposal_missed", "resumed", "suspended"];
 
-/// `read` is the node's status and counts, if it answered.
-pub fn add(
-    page: &mut Page,
-    shard: Shard,
-    read: Option<(Status, BTreeMap<Topic, u64>)>,
-    process: &Process,
-) {
+/// What a node says of itself.
+pub struct Reading {
+    pub status: Status,
+    pub counts: BTreeMap<Topic, u64>,
+    pub change: Option<PendingChange>,
+}
+
+/// `read` is `None` if the node did not answer.
+pub fn add(page: &mut Page, shard: Shard, read: Option<Reading>, process: &Process) {
     page.gauge(
         "up",
         "Whether the shard's node answers",
         &labels(shard, []),
         u8::from(read.is_some()),
     );
-    if let Some((status, counts)) = read {
+    if let Some(Reading { status, counts, change }) = read {
+        let help = "Whether a change of committee has yet to take effect";
+        page.gauge("change_waiting", help, &labels(shard, []), u8::from(change.is_some()));
         add_node(page, shard, &status);
         add_validators(page, shard, &status, process);
         add_events(page, shard, &status, counts);
