@@ -106,7 +106,7 @@ fn the_log_level_changes_without_a_restart() {
 
 #[test]
 fn watch_waits_for_the_node_follows_it_and_ends_with_its_reader() {
-    let (dir, _) = Dir::solo();
+    let (dir, port) = Dir::solo();
     let mut watch =
         dir.spawn(dir.command("status --home node0 --watch --json").stdout(Stdio::piped()));
     let lines = BufReader::new(watch.child.stdout.take().unwrap()).lines();
@@ -114,6 +114,7 @@ fn watch_waits_for_the_node_follows_it_and_ends_with_its_reader() {
     assert!(shown.next().unwrap()["error"].is_string());
     let _node = dir.run();
     let first = wait_for(|| shown.next().unwrap()["height"].as_u64());
+    assert_eq!(http(port, "PUT", "/v1/kv/a", "", "1").0, 200);
     wait_for(|| shown.next().unwrap()["height"].as_u64().filter(|height| *height > first));
     drop(shown);
     assert!(watch.wait().success());
