@@ -118,3 +118,17 @@ fn a_write_without_a_quorum_shows_in_the_queue_until_it_commits() {
     wait_for(|| (queue() == [0.0, 0.0]).then_some(()));
     write.join().unwrap();
 }
+
+#[test]
+fn a_damaged_store_is_counted_even_if_the_log_leaves_it_out() {
+    let (dir, port) = Dir::solo();
+    let series = "rota_storage_events_total{event=\"state_damaged\"}";
+    let node = dir.run();
+    assert_eq!(sample(&http(port, "GET", "/metrics", "", "").1, series), 0.0);
+    drop(node);
+    fs::write(dir.path("node0/data/shard-0/kv/format"), "?").unwrap();
+    let node = dir.spawn(dir.command("run --home node0").env("RUST_LOG", "off"));
+    wait_for(|| std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+    assert_eq!(sample(&http(port, "GET", "/metrics", "", "").1, series), 1.0);
+    assert_eq!(node.stderr(), "");
+}

@@ -7,11 +7,12 @@ use tracing::{Dispatch, Event, Subscriber};
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, MakeWriter};
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::layer::{Filter, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
 
 use crate::cli::support::output::one_line;
+use crate::http::count_storage_events;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum LogFormat {
@@ -26,17 +27,20 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn dispatch<W>(self, filter: impl Layer<Registry> + Send + Sync, writer: W) -> Dispatch
+    pub fn dispatch<W>(
+        self,
+        filter: impl Filter<Registry> + Send + Sync + 'static,
+        writer: W,
+    ) -> Dispatch
     where
         W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
     {
         // Its own errors would go straight to standard error, which may be blocked or closed.
         let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(writer);
-        let filtered = Registry::default().with(filter);
-        match self.format {
+        let lines = match self.format {
             LogFormat::Json => {
                 let lines = lines.json().flatten_event(true).with_span_list(false);
-                filtered.with(lines.map_event_format(WithUsualFields)).into()
+                lines.map_event_format(WithUsualFields).boxed()
             }
             LogFormat::Text => {
                 let fields = debug_fn(|line, field, value| {
@@ -48,9 +52,10 @@ impl Style {
                     }
                 });
                 let lines = lines.with_ansi(self.color).with_target(false);
-                filtered.with(lines.fmt_fields(fields.delimited(" "))).into()
+                lines.fmt_fields(fields.delimited(" ")).boxed()
             }
-        }
+        };
+        Registry::default().with(lines.with_filter(filter)).with(count_storage_events()).into()
     }
 }
 
