@@ -74,12 +74,13 @@ pub struct Priority {
     pub(crate) slot: Option<(Digest, u64)>,
     /// The sender's first sequence number that is not used.
     pub(crate) next: u64,
+    pub(crate) is_local: bool,
 }
 
 impl Priority {
     /// A higher `rank` is served sooner and evicted later. Among equals the oldest goes first.
     pub fn new(rank: u64) -> Self {
-        Self { rank, slot: None, next: 0 }
+        Self { rank, slot: None, next: 0, is_local: false }
     }
 
     /// Makes it number `sequence` of `sender`, whose first unused number in the state is `next`. It
@@ -87,6 +88,19 @@ impl Priority {
     #[must_use]
     pub fn in_sequence(self, sender: Digest, sequence: u64, next: u64) -> Self {
         Self { slot: Some((sender, sequence)), next, ..self }
+    }
+
+    /// Has the validator that is given it order it itself, and hand it to no other. That suits what only
+    /// this node's gate lets in. Each validator that is given it orders a copy. A follower, which can
+    /// order nothing, hands it on as usual.
+    #[must_use]
+    pub fn local(self) -> Self {
+        Self { is_local: true, ..self }
+    }
+
+    /// The rank that it was made with.
+    pub fn rank(&self) -> u64 {
+        self.rank
     }
 }
 

@@ -1,13 +1,13 @@
 //! How transactions from clients and from peers join the queue.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::entries::{Entry, Stage};
 use super::room::find_room;
 use super::routes::Routes;
 use super::state::Queue;
-use super::waiters::{Loss, Waiter};
+use super::waiters::{Loss, Repeats, Waiter};
 use crate::api::SubmitError;
 use crate::io::{Candidate, Intake, Output, Screened, Ticket, weight};
 use crate::parts::common::{ChainInfo, Io};
@@ -55,7 +55,7 @@ impl Queue {
         self.entries.get(id).is_some() || self.outcomes.get(id, now).is_some()
     }
 
-    /// Gives how many of them were known. Those that it is to `keep` go to no other validator.
+    /// Gives those of them that were known. Those that it is to `keep` go to no other validator.
     fn admit(
         &mut self,
         all: &[Candidate],
@@ -63,10 +63,19 @@ impl Queue {
         keep: bool,
         routes: Routes<'_>,
         io: &mut Io,
-    ) -> Result<usize, SubmitError> {
-        let (mut new, mut ids) = (Vec::new(), BTreeSet::new());
+    ) -> Result<Repeats, SubmitError> {
+        // The first place of each id that has no outcome. Only that place waits in the entry.
+        let (mut new, mut named, mut repeats) = (Vec::new(), BTreeMap::new(), Repeats::default());
         for (place, one) in all.iter().enumerate() {
-            if !self.knows(&one.id, routes.now) && ids.insert(one.id) {
+            if self.outcomes.get(&one.id, routes.now).is_some() {
+                continue;
+            }
+            let first = *named.entry(one.id).or_insert(place);
+            if first != place {
+                repeats.copies.insert((first, place));
+                continue;
+            }
+            if self.entries.get(&one.id).is_none() {
                 let priority = one.priority.clone();
                 new.push((
                     place,
@@ -85,24 +94,16 @@ impl Queue {
                 return Err(SubmitError::QueueFull);
             }
         }
-        let repeats = all.len() - new.len();
-        let waits = all.iter().any(|one| self.outcomes.get(&one.id, routes.now).is_none());
+        repeats.count = all.len() - new.len();
         match waiter(0) {
             _ if all.is_empty() => return Err(SubmitError::Empty),
-            Waiter::Client(..) if waits && !self.waiters.has_room(repeats) => {
+            Waiter::Client(..) if !named.is_empty() && !self.waiters.has_room(repeats.count) => {
                 return Err(SubmitError::QueueFull);
             }
             _ => {}
         }
         let room = find_room(&self.entries, &new, self.limits)?;
-        // Nothing that this submission names may leave for it.
-        let named: BTreeSet<_> = all.iter().filter(|_| repeats > 0).map(|one| one.id).collect();
-        let needs = |id: &Digest| {
-            let slot = self.entries.get(id).and_then(|entry| entry.priority.slot);
-            named.contains(id)
-                || (repeats > 0 && self.entries.behind(slot).any(|one| named.contains(&one)))
-        };
-        if room.replaced.iter().any(|id| named.contains(id)) || room.evicted.iter().any(needs) {
+        if room.takes_any(&named, &self.entries) {
             return Err(SubmitError::QueueFull);
         }
 
@@ -116,18 +117,18 @@ impl Queue {
             self.entries
                 .insert(*id, Entry { transaction, cost, priority, stage, came, waiters: vec![] });
         }
-        for (waiter, one) in (0..).map(waiter).zip(all) {
-            self.entries.update(one.id, |entry| waiter.join(&mut entry.waiters));
+        for (id, place) in named {
+            self.entries.update(id, |entry| waiter(place).join(&mut entry.waiters));
         }
         Ok(repeats)
     }
 
-    /// Its sender's later ones go with it.
+    /// Its sender's later ones go with it, up to one that is sealed.
     fn evict(&mut self, id: &Digest, io: &mut Io) {
         let slot = self.entries.get(id).and_then(|entry| entry.priority.slot);
         let is_waiting =
             |id: &Digest| self.entries.get(id).is_some_and(|one| one.stage != Stage::Sealed);
-        let later: Vec<_> = self.entries.behind(slot).filter(is_waiting).collect();
+        let later: Vec<_> = self.entries.behind(slot).take_while(is_waiting).collect();
         let loss =
             Loss::Refused("the queue is full, and has evicted an earlier one of its sender".into());
         later.iter().rev().for_each(|id| self.lose(id, &loss, io));

@@ -1,6 +1,7 @@
 //! What peers have handed over and the application has yet to check.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound::{Excluded, Unbounded};
 
 use crate::io::{Check, Intake, Outbox, weight};
 use crate::primitives::{PublicKey, Transactions};
@@ -61,8 +62,8 @@ impl Inbox {
     }
 
     fn pop(&mut self) -> Option<(Source, Transactions)> {
-        let next = self.peers.keys().find(|peer| Some(**peer) > self.last_served);
-        let peer = *next.or_else(|| self.peers.keys().next())?;
+        let later = self.peers.range((self.last_served.map_or(Unbounded, Excluded), Unbounded));
+        let peer = *later.chain(&self.peers).next()?.0;
         self.last_served = Some(peer);
         let (queue, bytes) = self.peers.get_mut(&peer)?;
         let (keep, transactions) = queue.pop_front()?;

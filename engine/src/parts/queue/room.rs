@@ -33,6 +33,25 @@ pub(super) struct Room {
     pub evicted: Vec<Digest>,
 }
 
+impl Room {
+    /// Whether one of the `named` would leave, itself or with an earlier one of its sender.
+    pub fn takes_any<T>(&self, named: &BTreeMap<Digest, T>, entries: &Entries) -> bool {
+        if self.replaced.iter().chain(&self.evicted).any(|id| named.contains_key(id)) {
+            return true;
+        } else if self.evicted.is_empty() {
+            return false;
+        }
+        let slot = |id: &Digest| entries.get(id)?.priority.slot;
+        let mut highest = BTreeMap::new();
+        for (sender, number) in named.keys().filter_map(slot) {
+            let known = highest.entry(sender).or_insert(number);
+            *known = number.max(*known);
+        }
+        let mut evicted = self.evicted.iter().filter_map(slot);
+        evicted.any(|(sender, number)| Some(&number) < highest.get(&sender))
+    }
+}
+
 /// Finds room for all of `new`, which have different ids that are not known, or for none.
 pub(super) fn find_room(
     entries: &Entries,

@@ -58,6 +58,9 @@ impl<'a> Routes<'a> {
     /// after itself. A follower without links has a route to nobody, and tries again.
     pub fn next(&self, id: Digest, priority: &Priority, last: Option<Route>) -> Stage {
         let Self { config, carriers, now, .. } = *self;
+        if priority.is_local && config.me.is_some() {
+            return Stage::Here;
+        }
         let key = priority.slot.map_or(id, |(sender, _)| sender);
         let size = config.committee.size();
         let home = key.0.iter().fold(0, |home, byte| (home * 257 + usize::from(*byte)) % size);

@@ -210,3 +210,76 @@ fn a_flood_of_rising_ranks_stays_within_the_bound() {
     let evicted: usize = (0..5000).map(|one| s.submit(one, 8000, nth(one, 0, one)).len()).sum();
     assert!(s.queue.sizes()[0] <= QUEUE_BYTES && evicted == 5000 - QUEUE_BYTES / 8516);
 }
+
+#[test]
+fn a_large_submission_with_a_repeat_evicts_quickly_and_never_what_it_names() {
+    let mut s = Subject::new();
+    let count = (QUEUE_BYTES / 524) as u64;
+    // The first has the lowest rank, so each that is evicted has nearly all the others behind it.
+    let queued = |number| candidate(number, 8, nth(1, number, number));
+    let other = || candidate(count, 8, Priority::new(u64::MAX));
+    let all = (0..count - 1).map(queued).chain([other()]).collect();
+    s.queue.submit(0, all, s.f.chain(), &mut s.io);
+    let mut submit = |ticket, repeat| {
+        let new = (1..13_000).map(|one| candidate(count + one, 8, Priority::new(u64::MAX)));
+        s.queue.submit(ticket, new.chain([repeat]).collect(), s.f.chain(), &mut s.io);
+        s.refusals()
+    };
+    assert_eq!(submit(1, queued(count - 2)), [(1, SubmitError::QueueFull.to_string())]);
+    // A walk behind each evicted one would take 700 million steps.
+    let start = std::time::Instant::now();
+    assert!(matches!(&submit(2, other())[..], [(0, reason)] if reason.contains("evicted")));
+    assert!(start.elapsed().as_secs() < 30);
+}
+
+#[test]
+fn the_copies_in_a_submission_wait_as_one_and_each_gets_the_reply() {
+    let mut s = Subject::new();
+    let copies = || (0..1000).map(|_| candidate(1, 8, Priority::new(0)));
+    let all = copies().chain([candidate(2, 8, nth(1, 0, 0))]).collect();
+    s.queue.submit(0, all, s.f.chain(), &mut s.io);
+    assert!(s.submit(3, 8, nth(1, 0, 1))[0].1.contains("has replaced it"));
+    assert_eq!(s.queue.entries.get(&id(1)).unwrap().waiters.len(), 1);
+
+    s.queue.submit(4, copies().collect(), s.f.chain(), &mut s.io);
+    s.apply(1, [(1, "paid")].into_iter());
+    s.queue.submit(5, copies().collect(), s.f.chain(), &mut s.io);
+    let answers = s.f.take(&mut s.io).answers.into_iter();
+    let replies = answers.map(|(ticket, answer)| (ticket, answer.unwrap().replies.len()));
+    assert_eq!(replies.collect::<Vec<_>>(), [(4, 1000), (5, 1000)]);
+}
+
+/// How many transactions the queue hands over now.
+fn handed_over(s: &mut Subject) -> usize {
+    s.queue.flush(&mut s.io);
+    let count = |(_, message)| match message {
+        Message::Handed(Handed::Over { transactions, .. }) => transactions.len(),
+        _ => 0,
+    };
+    s.f.take(&mut s.io).sent.into_iter().map(count).sum()
+}
+
+#[test]
+fn a_sole_carrier_that_hands_back_a_senders_transactions_gets_each_again_only_once() {
+    let mut s = Subject::new();
+    s.f.links = Fixture::new(ME).links;
+    s.f.config.me = None;
+    s.f.links.members = [index(0)].into_iter().collect();
+    let all = (0..100).map(|number| candidate(number, 8, nth(1, number, 0))).collect();
+    s.queue.submit(0, all, s.f.chain(), &mut s.io);
+    assert_eq!(handed_over(&mut s), 100);
+    let back = Handed::Back((0..100).rev().map(|number| (id(number), "no".into())).collect());
+    s.queue.on_message(s.f.config.key_of(index(0)), back, s.f.chain(), &mut s.io).unwrap();
+    assert_eq!(handed_over(&mut s), 100);
+}
+
+#[test]
+fn a_validator_keeps_what_is_local_wherever_its_home_is() {
+    let handed = [Priority::new(0), Priority::new(0).local()].map(|priority| {
+        let mut s = Subject::new();
+        s.f.links = Fixture::new(ME).links;
+        (0..20).for_each(|number| _ = s.submit(number, 8, priority));
+        (handed_over(&mut s), s.serve(20).len())
+    });
+    assert!(handed[0].0 > 0 && handed[1] == (0, 20), "{handed:?}");
+}

@@ -236,12 +236,14 @@ impl Queue {
             other => other == Some(Stage::Here) && last.is_none(),
         };
         let later: Vec<_> = self.entries.behind(priority.slot).take_while(goes_along).collect();
-        for id in [id].into_iter().chain(later) {
-            self.entries.update(id, |entry| {
-                self.outgoing.add(stage, &entry.transaction);
-                entry.stage = stage;
-            });
-        }
+        [id].into_iter().chain(later).for_each(|id| self.send(id, stage));
+    }
+
+    fn send(&mut self, id: Digest, stage: Stage) {
+        self.entries.update(id, |entry| {
+            self.outgoing.add(stage, &entry.transaction);
+            entry.stage = stage;
+        });
     }
 
     /// A validator goes on to the next, and at last to itself. A follower gives up once more validators
@@ -253,7 +255,9 @@ impl Queue {
         routes: Routes<'_>,
         committed: Height,
     ) {
-        let Some(Stage::HandedOver(mut route)) = self.entries.get(&id).map(|one| one.stage) else {
+        let Some(&Entry { stage: Stage::HandedOver(mut route), priority, .. }) =
+            self.entries.get(&id)
+        else {
             return;
         };
         if route.carrier != from {
@@ -262,9 +266,12 @@ impl Queue {
         route.refusals = route.refusals.saturating_add(1);
         let committee = &routes.config.committee;
         if routes.config.me.is_none() && usize::from(route.refusals) > (committee.size() - 1) / 3 {
-            self.doom(id, Loss::Refused(reason), committed);
-        } else {
-            self.reroute(id, Some(route), routes);
+            return self.doom(id, Loss::Refused(reason), committed);
+        }
+        match routes.next(id, &priority, Some(route)) {
+            // Its sender's later ones are there already, and must not be sent again for each refusal.
+            stage @ Stage::HandedOver(next) if next.carrier == from => self.send(id, stage),
+            _ => self.reroute(id, Some(route), routes),
         }
     }
 }

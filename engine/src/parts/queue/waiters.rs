@@ -1,6 +1,6 @@
 //! Who waits for transactions, and telling them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::entries::Stage;
 use super::outcomes::Outcome;
@@ -19,7 +19,7 @@ pub(super) const HANDED_BACK: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Waiter {
-    /// A submission, and the transaction's place in it.
+    /// A submission, and the transaction's first place in it.
     Client(Ticket, usize),
     /// It sees for itself what is applied, and is told only of a refusal.
     Peer(PublicKey),
@@ -64,6 +64,14 @@ impl Loss {
     }
 }
 
+/// The places of a submission that bring nothing new.
+#[derive(Default)]
+pub(super) struct Repeats {
+    pub count: usize,
+    /// Each that repeats an earlier place which waits, behind that place. They go with the submission.
+    pub copies: BTreeSet<(usize, usize)>,
+}
+
 #[derive(Default)]
 pub(super) struct Waiters {
     submissions: BTreeMap<Ticket, Submission>,
@@ -74,8 +82,7 @@ pub(super) struct Waiters {
 struct Submission {
     /// How many of its transactions have no outcome yet.
     open: usize,
-    /// What it counts for among the repeats.
-    repeats: usize,
+    repeats: Repeats,
     receipt: Receipt,
 }
 
@@ -84,8 +91,8 @@ impl Waiters {
         self.repeats + repeats <= REPEATS || repeats == 0
     }
 
-    pub fn add(&mut self, ticket: Ticket, open: usize, repeats: usize) {
-        self.repeats += repeats;
+    pub fn add(&mut self, ticket: Ticket, open: usize, repeats: Repeats) {
+        self.repeats += repeats.count;
         self.submissions.insert(ticket, Submission { open, repeats, receipt: Receipt::default() });
     }
 
@@ -96,12 +103,15 @@ impl Waiters {
 
     pub fn settle(&mut self, waiter: Waiter, (height, reply): &Outcome, outbox: &mut Outbox) {
         let Waiter::Client(ticket, place) = waiter else { return };
-        let Some(Submission { open, receipt, .. }) = self.submissions.get_mut(&ticket) else {
+        let Some(Submission { open, receipt, repeats }) = self.submissions.get_mut(&ticket) else {
             return;
         };
         receipt.height = receipt.height.max(*height);
-        receipt.replies.extend(reply.clone().map(|reply| (place, reply)));
-        *open -= 1;
+        let copies = repeats.copies.range((place, 0)..(place + 1, 0)).map(|(_, copy)| *copy);
+        for place in copies.chain([place]) {
+            receipt.replies.extend(reply.clone().map(|reply| (place, reply)));
+            *open -= 1;
+        }
         if *open == 0 {
             let receipt = std::mem::take(receipt);
             self.answer(ticket, Ok(receipt), outbox);
@@ -142,7 +152,7 @@ impl Waiters {
         outbox: &mut Outbox,
     ) {
         if let Some(submission) = self.submissions.remove(&ticket) {
-            self.repeats -= submission.repeats;
+            self.repeats -= submission.repeats.count;
             outbox.push(Output::Answer(ticket, answer));
         }
     }
