@@ -49,7 +49,7 @@ struct Session {
     cursor: Cursor,
     heard: Duration,
     polled: Duration,
-    /// It has refused something, so the next is tried once nothing is left with it.
+    /// It has refused something, so it gets no more, and the next is tried once nothing is left with it.
     has_refused: bool,
 }
 
@@ -139,12 +139,10 @@ impl Forwarder {
         }
         let (config, now) = (chain.config, io.now());
         let usable: Vec<_> = carriers(chain).iter().map(|member| config.key_of(member)).collect();
-        let is_good = |one: &Session| usable.contains(&one.validator);
+        let is_good = |one: &Session| !one.has_refused && usable.contains(&one.validator);
         // The validator closes a session that has long been idle.
         let is_stale = |one: &Session| now > one.heard + config.link_period() * UNANSWERED;
-        self.session.take_if(|one| {
-            one.sent.is_empty() && (one.has_refused || !is_good(one) || is_stale(one))
-        });
+        self.session.take_if(|one| one.sent.is_empty() && (!is_good(one) || is_stale(one)));
         if self.session.is_none() && !usable.is_empty() {
             let request = io.fresh_id();
             let turn = self.turn.insert(self.turn.map_or(request, |turn| turn.wrapping_add(1)));

@@ -13,6 +13,8 @@ use crate::primitives::{PublicKey, Transactions};
 
 /// What all followers' writes may take while they wait for the gate or for earlier ones.
 const WAITING_BYTES: usize = 4 * WINDOW_BYTES;
+/// Those that wait for earlier ones may do so for good, so they leave a window to the others.
+const EARLY_BYTES: usize = WAITING_BYTES - WINDOW_BYTES;
 /// A session from which nothing has come for this many link periods is closed.
 const IDLE: u32 = 60;
 /// A message takes no further answer once it has this many bytes.
@@ -27,6 +29,8 @@ pub(crate) struct Sessions {
     queued: BTreeMap<Ticket, Name>,
     /// Whether the next step has something to do.
     has_news: bool,
+    /// No session expires before this.
+    first_expiry: Duration,
 }
 
 /// A follower, its session and the number of a write.
@@ -36,11 +40,13 @@ type Name = (PublicKey, RequestId, u64);
 struct Session {
     request: RequestId,
     id: RequestId,
-    heard: Duration,
+    expires: Duration,
     polled: Option<Duration>,
     /// The first write that the follower still asks about, and the first that the gate has not had.
     done: u64,
     next: u64,
+    /// The first that has not come.
+    missing: u64,
     /// `None` for one that found no room.
     arrived: BTreeMap<u64, Option<Transactions>>,
     /// Of those, and of those that the gate has.
@@ -70,7 +76,7 @@ impl Sessions {
         let Some(session) = self.all.get_mut(&from).filter(|session| session.id == id) else {
             return io.outbox.send_to(vec![from], Message::Forwarded(Forwarded::Closed(id)));
         };
-        (self.has_news, session.heard) = (true, io.now());
+        (self.has_news, session.expires) = (true, io.now() + period * IDLE);
         session.done = session.done.max(done.min(session.next));
         session.answers.extract_if(..session.done, |_, _| true).for_each(drop);
         match write {
@@ -84,11 +90,13 @@ impl Sessions {
     }
 
     fn open(&mut self, from: PublicKey, request: RequestId, period: Duration, io: &mut Io) {
-        let heard = io.now();
-        self.all.retain(|_, session| heard < session.heard + period * IDLE);
+        let expires = io.now() + period * IDLE;
+        self.first_expiry = self.first_expiry.min(expires);
         if self.all.get(&from).is_none_or(|session| session.request != request) {
-            self.all
-                .insert(from, Session { request, id: io.fresh_id(), heard, ..Session::default() });
+            self.all.insert(
+                from,
+                Session { request, id: io.fresh_id(), expires, ..Session::default() },
+            );
         }
         let opened = Forwarded::Opened { request, session: self.all[&from].id };
         io.outbox.send_to(vec![from], Message::Forwarded(opened));
@@ -127,6 +135,7 @@ impl Sessions {
     }
 
     pub fn step(&mut self, io: &mut Io) {
+        self.expire(io);
         if !std::mem::take(&mut self.has_news) {
             return;
         }
@@ -146,6 +155,13 @@ impl Sessions {
         }
         if !due.is_empty() {
             io.outbox.intake(Intake::Check(Check::New(due)));
+        }
+    }
+
+    fn expire(&mut self, io: &mut Io) {
+        if !self.all.is_empty() && io.clock.is_due(self.first_expiry) {
+            self.all.retain(|_, session| !io.clock.is_due(session.expires));
+            self.first_expiry = self.all.values().map(|one| one.expires).min().unwrap_or_default();
         }
     }
 
@@ -170,10 +186,15 @@ impl Session {
             return;
         }
         let bytes = transactions.packed().len();
-        let fits =
-            (self.bytes == 0 || self.bytes + bytes <= WINDOW_BYTES) && waiting < WAITING_BYTES;
+        // A follower that holds more than is free is refused, so that a few cannot shut the others out.
+        let fits = (self.bytes == 0 || self.bytes + bytes <= WINDOW_BYTES)
+            && self.bytes < WAITING_BYTES.saturating_sub(waiting)
+            && (number == self.missing || waiting + bytes <= EARLY_BYTES);
         self.bytes += bytes * usize::from(fits);
         self.arrived.insert(number, fits.then_some(transactions));
+        while self.arrived.contains_key(&self.missing) {
+            self.missing += 1;
+        }
     }
 
     fn tell(&mut self, number: u64, progress: Progress) {

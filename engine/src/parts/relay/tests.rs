@@ -121,3 +121,50 @@ fn a_validator_puts_a_followers_writes_to_its_own_gate() {
         Forwarded::Answers { session, answers }
     );
 }
+
+#[test]
+fn followers_that_leave_gaps_shut_nobody_out_and_their_sessions_expire() {
+    let (mut v, session) = Validator::new();
+    let (large, period) =
+        (Transactions::new([&vec![7; (1 << 20) - 8][..]]).unwrap(), v.f.config.link_period());
+    for peer in (0..12).map(|byte| PublicKey([byte; 32])) {
+        // The ids follow each other.
+        let session = v.io.fresh_id().wrapping_add(1);
+        v.sessions.on_message(peer, Forwarded::Open(1), period, &mut v.io);
+        for number in 1..=9 {
+            let write = Forwarded::Write { session, done: 0, number, transactions: large.clone() };
+            v.sessions.on_message(peer, write, period, &mut v.io);
+        }
+    }
+    assert!(v.sessions.sizes().1 > 2 * WINDOW_BYTES);
+    let write = Forwarded::Write { session, done: 0, number: 0, transactions: list(&["a"]) };
+    v.sessions.on_message(v.f.config.key_of(index(0)), write, period, &mut v.io);
+    v.sessions.step(&mut v.io);
+    let [Intake::Check(Check::New(due))] = &v.io.outbox.take_intake()[..] else { panic!() };
+    assert_eq!(*due, [list(&["a"])]);
+
+    v.io.clock.begin_step(at((period * 60).as_millis() as u64));
+    v.sessions.step(&mut v.io);
+    assert_eq!(v.sessions.sizes(), (0, 0));
+}
+
+#[test]
+fn a_busy_follower_leaves_a_validator_that_refuses() {
+    let (f, mut forwarder) = (Fixture::new(ME), Forwarder::default());
+    let io = &mut f.io();
+    let write = |forwarder: &mut Forwarder, io: &mut Io, ticket| {
+        forwarder.submit(ticket, list(&["a"]), f.chain(), io).unwrap();
+        forwarder.step(Height(0), f.chain(), io);
+        sent(&f, io)
+    };
+    let [(first, Forwarded::Open(request))] = write(&mut forwarder, io, 0)[..] else { panic!() };
+    forwarder.on_message(first, Forwarded::Opened { request, session: 9 }, io);
+    assert_eq!(write(&mut forwarder, io, 1).len(), 2);
+    let refusal =
+        |number| Forwarded::Answers { session: 9, answers: vec![(number, Progress::QueueFull)] };
+    forwarder.on_message(first, refusal(0), io);
+    assert_eq!(write(&mut forwarder, io, 2), []);
+    forwarder.on_message(first, refusal(1), io);
+    let next = write(&mut forwarder, io, 3);
+    assert!(matches!(next[..], [(other, Forwarded::Open(_))] if other != first), "{next:?}");
+}
