@@ -38,18 +38,17 @@ impl<S: Store> Archive<S> {
         lineage.origin().ok_or_else(foreign)?;
         match lineage.heir(owner, lineage.latest().epoch()) {
             Some((heir, since)) if heir == key => {
-                if let Some(record) = self.doubtful_record(&lineage, since)? {
-                    // First, since nothing shows the doubt once the store has its new owner.
-                    self.persist(
-                        record.epoch,
-                        Stored::Voting(VotingRecord { lost: true, ..record }),
-                    )?;
-                }
+                // First, since nothing shows the doubt once the store has its new owner.
+                self.doubt_record(&lineage, (owner, key), since)?;
                 self.persist(since, Stored::Owner(key))
             }
             // The node missed the change, and has been given a later file. It signs nothing until the chain
             // leads to that file, and the store stays the old key's in case it never does.
-            known if is_heir_by_file(&lineage, known.map_or(owner, |(heir, _)| heir), key) => {
+            known
+                if file.index_of(&owner).is_none()
+                    && is_heir_by_file(&lineage, known.map_or(owner, |(heir, _)| heir), key) =>
+            {
+                self.doubt_record(&lineage, (owner, key), file.epoch())?;
                 match format {
                     FORMAT_VERSION => Ok(()),
                     _ => self.persist(Epoch(0), Stored::Owner(owner)),
@@ -59,18 +58,34 @@ impl<S: Store> Archive<S> {
         }
     }
 
-    /// S6: the record, if the store has followed the new key's epoch without a signature of its own. That
-    /// key may then have been running elsewhere.
-    fn doubtful_record(
+    /// S6: marks the record as lost if the `new` key has not signed here and may have done so elsewhere:
+    /// the store has followed that key's epoch, or the key has had another address than the `old` one.
+    fn doubt_record(
         &self,
         lineage: &Lineage,
+        (old, new): (PublicKey, PublicKey),
         since: Epoch,
-    ) -> Result<Option<VotingRecord>, NodeError> {
+    ) -> Result<(), NodeError> {
         // One that is missing or damaged counts as lost anyway.
         let record = self.or_damaged(self.get::<VotingRecord>(Key::Voting))?.ok().flatten();
+        let Some(record) = record.filter(|record| record.epoch < since) else { return Ok(()) };
         let reached = lineage.committee_at(self.last_height()?).epoch();
-        Ok(record.filter(|record| reached >= since && record.epoch < since))
+        if reached < since && !has_moved(lineage, old, new) {
+            return Ok(());
+        }
+        self.persist(record.epoch, Stored::Voting(VotingRecord { lost: true, ..record }))
     }
+}
+
+/// Whether any known committee has the `new` key at another address than the last of the `old` one.
+fn has_moved(lineage: &Lineage, old: PublicKey, new: PublicKey) -> bool {
+    let addresses = |key| {
+        let known = lineage.all().iter().chain([lineage.file(), lineage.newest()]);
+        known
+            .filter_map(move |one| Some((one.epoch(), &one.validator(one.index_of(&key)?).address)))
+    };
+    let last = addresses(old).max().map(|(_, address)| address);
+    addresses(new).any(|(_, address)| Some(address) != last)
 }
 
 /// Whether the committee file is later than all that the store knows, and puts a key that is new to

@@ -169,9 +169,13 @@ impl Lineage {
     }
 
     /// E8: the key that has taken the place of `key` by the epoch `until`, and since which epoch.
+    /// A key that has become a member's again stands for itself.
     pub fn heir(&self, key: PublicKey, until: Epoch) -> Option<(PublicKey, Epoch)> {
         let changes = self.committees.windows(2).take_while(|pair| pair[1].epoch() <= until);
         let last = changes.fold((key, Epoch(0)), |last, pair| {
+            if pair[1].index_of(&key).is_some() {
+                return (key, Epoch(0));
+            }
             pair[0].heir_in(&pair[1], &last.0).map_or(last, |heir| (heir.key, pair[1].epoch()))
         });
         (last.0 != key).then_some(last)
@@ -179,8 +183,18 @@ impl Lineage {
 
     /// E8: the keys that have been given up for others, and are not members' again.
     pub fn replaced_keys(&self) -> BTreeSet<PublicKey> {
-        let known = self.committees.iter().chain([&self.file, self.newest()]);
-        let previous = known.flat_map(|committee| committee.spec().previous_keys.values());
+        let known = [self].into_iter().chain(self.ahead.as_deref());
+        let pairs = known.flat_map(|lineage| lineage.committees.windows(2));
+        // The file has to be taken at its word until the committee before it is known.
+        let file = (!self.is_whole()).then_some((None, &self.file));
+        let changes = pairs.map(|pair| (Some(&pair[0]), &pair[1])).chain(file);
+        let previous = changes.flat_map(|(before, next)| {
+            // Only the entry of a new key has been checked.
+            let is_new = move |key| before.is_none_or(|before| before.index_of(key).is_none());
+            let entries = next.spec().previous_keys.iter();
+            entries.filter(move |(key, _)| is_new(key) && next.index_of(key).is_some())
+        });
+        let previous = previous.map(|(_, old)| old);
         previous.filter(|key| self.newest().index_of(key).is_none()).copied().collect()
     }
 

@@ -222,3 +222,51 @@ fn a_previous_key_is_one_that_leaves_and_is_claimed_once_and_changes_only_its_ow
         assert!(error.cause.contains(fault), "{error}");
     }
 }
+
+#[test]
+fn an_old_store_counts_as_lost_to_a_new_key_that_has_another_address() {
+    for has_seen_the_change in [true, false] {
+        let mut run = start(0);
+        let first = run.committee().clone();
+        if !has_seen_the_change {
+            run.crash(OLD);
+        }
+        let (old, new) = (run.key(OLD), run.key(NEW));
+        run.name_committee(&[0, 1, 2, NEW].map(|host| (host, 1)), |spec| {
+            spec.previous_keys.insert(new, old);
+        });
+        until_in_epoch(&mut run, if has_seen_the_change { OLD } else { 0 });
+        run.crash(OLD);
+        let file = if has_seen_the_change { &first } else { run.committee() };
+        let (disk, scheme) = run.disk(OLD);
+        assert!(Archive::new(disk).load(new, file, scheme).unwrap().voting.lost);
+        let (disk, scheme) = run.disk(OLD);
+        assert!(!Archive::new(disk).load(old, &first, scheme).unwrap().voting.lost);
+    }
+}
+
+fn lineage_of(run: &Run, host: usize, file: &Committee) -> crate::chain::Lineage {
+    let (disk, scheme) = run.disk(host);
+    Archive::new(disk).load(run.key(host), file, scheme).unwrap().lineage
+}
+
+#[test]
+fn a_key_that_joins_again_has_no_heir_and_only_a_real_rotation_bans_a_key() {
+    let mut run = start(0);
+    let (first, [stays, old, new, follower]) =
+        (run.committee().clone(), [0, OLD, NEW, OTHER].map(|host| run.key(host)));
+    run.name_committee(&[0, 1, 2, OLD].map(|host| (host, 1)), |spec| {
+        assert!(spec.rotate_key(old, new));
+        spec.previous_keys.insert(stays, follower);
+    });
+    until_in_epoch(&mut run, 0);
+    run.commit_on(&[0], 2);
+    assert_eq!(lineage_of(&run, 0, &first).replaced_keys(), [old].into());
+
+    run.name_committee(&[(0, 9), (1, 9), (2, 9), (OLD, 1), (NEW, 1)], |_| {});
+    run.until(|it| it.status(0).is_some_and(|status| status.committee.epoch() == Epoch(2)));
+    run.commit_on(&[0], 2);
+    let lineage = lineage_of(&run, 0, &first);
+    assert_eq!([1, 2].map(|epoch| lineage.heir(old, Epoch(epoch))), [Some((new, Epoch(1))), None]);
+    assert!(lineage.replaced_keys().is_empty());
+}
