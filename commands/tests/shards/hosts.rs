@@ -277,3 +277,32 @@ fn a_genesis_names_what_does_not_fit() {
     }
     assert_eq!(Genesis::new([]).unwrap_err(), GenesisError::Empty);
 }
+
+#[tokio::test]
+async fn a_host_of_one_line_is_called_to_another_by_proofs_from_the_genesis() {
+    let [mut ann, mut bob, mut cat, mut dan] = [1, 2, 3, 4].map(Machine::new);
+    let genesis = genesis([committee(A, 0, &[&ann]), committee(B, 0, &[&bob])]);
+    for machine in [&mut ann, &mut bob, &mut cat, &mut dan] {
+        machine.start(&genesis).await;
+    }
+    let found = async |parent: &Machine, shard, member: &Machine| {
+        let order = Order::Found(committee(shard, 0, &[member]), 10);
+        let child = Shard(parent.ask(shard, order).await.parse().unwrap());
+        member.gets(child, Line::State(shard, 10)).await;
+        child
+    };
+    let own = found(&ann, A, &cat).await;
+    let other = found(&bob, B, &dan).await;
+    assert_eq!(dan.ask(other, Order::Name(committee(other, 1, &[&bob]))).await, "done");
+    until("the leaver to stop", || !dan.serves(other)).await;
+
+    // Each hears of its second shard only through its first, whose parent could have made it up.
+    found(&ann, A, &dan).await;
+    assert_eq!(bob.ask(other, Order::Name(committee(other, 2, &[&cat]))).await, "done");
+    cat.gets(other, Line::State(B, 10)).await;
+    found(&bob, B, &dan).await;
+    assert!(cat.serves(own));
+    for mut machine in [ann, bob, cat, dan] {
+        machine.stop().await;
+    }
+}

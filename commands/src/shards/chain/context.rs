@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::outbox::size;
 use super::state::{Stage, State};
-use crate::shards::model::limits::{MAX_ENTRIES, MAX_MAIL_BYTES, MAX_PLANS, MIN_TRANSACTION_BYTES};
+use crate::shards::model::limits::{MAX_MAIL_BYTES, MAX_PLANS, MIN_TRANSACTION_BYTES};
 use crate::shards::model::{Charter, Item, Listed};
 use crate::{
     BlockSummary, Committee, CommitteeError, CommitteeSpec, Context, Epoch, Evidence, NamingError,
@@ -173,7 +173,7 @@ impl ShardContext<'_> {
             .filter_map(|plan| Some((plan, own.of_child(plan)?)));
         let free = plans.find(|(_, numbers)| !directory.has(numbers.shard()));
         let (plan, numbers) =
-            free.filter(|_| directory.entries.len() < MAX_ENTRIES).ok_or(PlanError::TooMany)?;
+            free.filter(|_| directory.has_room_below(parent)).ok_or(PlanError::TooMany)?;
         let shard = numbers.shard();
         let spec = CommitteeSpec { network: network.into(), shard, epoch: Epoch(0), ..spec };
         let first = fit(Committee::new(spec)?)?;

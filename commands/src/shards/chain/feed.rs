@@ -20,7 +20,7 @@ pub struct Outlook {
     /// The last block of each epoch, and the first epoch whose end has yet to be recorded.
     pub ends: Vec<Height>,
     pub recorded: Epoch,
-    steps: Arc<Steps>,
+    pub steps: Arc<Steps>,
     /// Whether the shard has closed, and waits for nobody.
     pub is_finished: bool,
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::application::{Mail, ShardApplication};
 use super::inbox::Run;
 use super::state::{Stage, State};
-use crate::shards::model::limits::{MAX_ENTRIES, MAX_MAIL_BYTES};
+use crate::shards::model::limits::MAX_MAIL_BYTES;
 use crate::shards::model::{Charter, Closure, Entry, Item, Listed, Step};
 use crate::{BoxError, Committee, Epoch, Shard};
 
@@ -118,7 +118,8 @@ impl<A: ShardApplication> Run<'_, A> {
             Item::Founded(charter) if is_by(&charter) => {
                 let child = charter.shard();
                 state.entry(from).planned.take_if(|planned| planned.plan == charter.plan);
-                if state.directory().committee(child).is_none() && state.entries.len() < MAX_ENTRIES
+                if state.directory().committee(child).is_none()
+                    && state.directory().has_room_below(from)
                 {
                     state.entries.set(child, Entry::founded(charter));
                     state.introduce_to(child);

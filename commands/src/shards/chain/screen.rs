@@ -1,16 +1,15 @@
 //! The application's gate and policy, with a way past them for the layer's own transactions.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::feed::Feed;
 use super::state::Stage;
 use crate::shards::model::limits::RESERVED_KIND;
-use crate::{Committee, Digest, Gate, Policy, Priority, Transaction, ValidatorIndex};
+use crate::{Committee, Digest, Gate, Policy, Priority, Transaction};
 
 tokio::task_local! {
-    /// The validator's index, while its relay submits. It keeps clients' imitations off the chain.
-    pub static RELAYING: ValidatorIndex;
+    /// Set while the relay submits. It keeps clients' imitations off the chain.
+    pub static RELAYING: ();
 }
 
 /// The reply to each of the layer's transactions. Under a policy it is not final, since one that came
@@ -33,15 +32,15 @@ fn check_open(feed: &Feed) -> Result<(), String> {
     refusal(feed.outlook().stage).map_or(Ok(()), Err)
 }
 
-fn relayer() -> Result<ValidatorIndex, String> {
+fn check_relaying() -> Result<(), String> {
     let reason = |_| format!("kind {RESERVED_KIND} is reserved for mail between shards");
-    RELAYING.try_with(|index| *index).map_err(reason)
+    RELAYING.try_with(|()| ()).map_err(reason)
 }
 
 pub fn gate(inner: Option<Gate>, feed: Feed) -> Gate {
     Arc::new(move |transaction| {
         if transaction.kind == RESERVED_KIND {
-            return relayer().map(drop);
+            return check_relaying();
         }
         check_open(&feed)?;
         inner.as_ref().map_or(Ok(()), |gate| gate(transaction))
@@ -49,7 +48,7 @@ pub fn gate(inner: Option<Gate>, feed: Feed) -> Gate {
 }
 
 pub fn policy(inner: Arc<dyn Policy>, feed: Feed) -> Arc<dyn Policy> {
-    Arc::new(MailFirst { inner, feed, relayed: AtomicU64::new(0) })
+    Arc::new(MailFirst { inner, feed })
 }
 
 /// A queue evicts only for a higher rank, and serves the oldest among equals. So the layer's have the
@@ -57,7 +56,6 @@ pub fn policy(inner: Arc<dyn Policy>, feed: Feed) -> Arc<dyn Policy> {
 struct MailFirst {
     inner: Arc<dyn Policy>,
     feed: Feed,
-    relayed: AtomicU64,
 }
 
 impl Policy for MailFirst {
@@ -65,12 +63,8 @@ impl Policy for MailFirst {
         if transaction.kind != RESERVED_KIND {
             return self.inner.check(transaction).and_then(below_mail);
         }
-        // Any other validator's gate would refuse it. A sender that is a small number, read as
-        // big-endian, has the validator of that index for its home.
-        let mut sender = Digest::default();
-        sender.0[30..].copy_from_slice(&relayer()?.0.to_be_bytes());
-        let number = self.relayed.fetch_add(1, Relaxed);
-        Ok(Priority::new(u64::MAX).in_sequence(sender, number, number))
+        // Any other validator's gate would refuse it.
+        check_relaying().map(|()| Priority::new(u64::MAX).local())
     }
 
     fn recheck(&self, transaction: Transaction<'_>) -> Result<Priority, String> {
@@ -106,8 +100,7 @@ impl Policy for MailFirst {
 }
 
 fn below_mail(priority: Priority) -> Result<Priority, String> {
-    let rank_of = |priority: Priority| priority.in_sequence(Digest::default(), 0, 0);
-    if rank_of(priority) == rank_of(Priority::new(u64::MAX)) {
+    if priority.rank() == u64::MAX {
         return Err("the highest rank is reserved for mail between shards".into());
     }
     Ok(priority)

@@ -7,7 +7,8 @@ use proptest::prelude::*;
 use super::state::State;
 use super::*;
 use crate::shards::model::limits::{
-    MAX_MAIL_BYTES, OUTBOX_BATCHES, PARCEL_BYTES, RESERVED_KIND, WINDOW_BATCHES, WINDOW_BYTES,
+    MAX_ENTRIES, MAX_MAIL_BYTES, OUTBOX_BATCHES, PARCEL_BYTES, RESERVED_KIND, WINDOW_BATCHES,
+    WINDOW_BYTES,
 };
 use crate::shards::model::*;
 use crate::*;
@@ -260,6 +261,31 @@ fn a_descendant_cannot_vouch_for_a_shard_of_another_line() {
     for other in [child_numbers(OWN, 2), child_numbers(OTHER, 1), Numbers::of_genesis(0, 3)] {
         assert_eq!(last(other), Err(ProofError::FalseCertificate));
     }
+
+    let steps = [founding(OWN, hostile), founding(hostile.shard(), own)].into();
+    let holds = |line: &[Shard]| descend_along(line, &steps, &committee(OWN)).is_some();
+    assert!(holds(&[OWN, hostile.shard(), own.shard()]));
+    assert!(!holds(&[OWN, own.shard()]) && !holds(&[OWN, hostile.shard()]));
+}
+
+#[test]
+fn a_line_that_founds_without_end_leaves_room_in_the_directory_for_the_others() {
+    let founded = |parent, plan| charter(parent, plan, child_numbers(parent, plan));
+    let (mut shard, hostile) = (start(Recorder::default()).unwrap(), founded(OTHER, 1));
+    let fill = |state: &mut State, count: usize| {
+        let numbers = (hostile.shard().0..).take(count).map(Shard);
+        numbers.for_each(|one| state.entries.set(one, Entry::founded(hostile.clone())));
+    };
+    fill(&mut shard.state, MAX_ENTRIES / 3 + 1);
+    let has_room = [hostile.shard(), OTHER].map(|it| shard.state.directory().has_room_below(it));
+    assert_eq!(has_room, [false, true]);
+
+    fill(&mut shard.state, MAX_ENTRIES / 2);
+    let is_taken = [founded(OTHER, 2), founded(THIRD, 1)].map(|child| {
+        deliver(&mut shard, parcel(child.parent, 0, encode(&Item::Founded(child.clone()))));
+        shard.state.directory().has(child.shard())
+    });
+    assert_eq!(is_taken, [false, true]);
 }
 
 #[test]

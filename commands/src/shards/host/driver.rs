@@ -54,13 +54,9 @@ impl Driver {
                         Letter::Note { from, to, note }.send(&self.messenger, &key);
                     }
                     Output::Submit(from, bytes) => {
-                        if let Some(index) = relay.index() {
+                        if relay.index().is_some() {
                             let outlook = self.feed.outlook();
-                            submitter.submit(
-                                (outlook.directory.own_committee(), index),
-                                from,
-                                bytes,
-                            );
+                            submitter.submit(outlook.directory.own_committee(), from, bytes);
                         }
                     }
                     Output::Prove(wanted @ Wanted { height, epoch, .. })

@@ -14,7 +14,7 @@ use super::calling::Calling;
 use super::driver::Incoming;
 use super::ending::{Doubt, Witnesses};
 use super::home::Home;
-use super::keeper::{Keeper, Work};
+use super::keeper::{Answer, Keeper, Work};
 use super::letter::{Letter, MAX_CALLINGS};
 use crate::shards::chain::{Feed, Outlook, ShardApplication, Stage};
 use crate::shards::model::{Genesis, ShardProof, unpack};
@@ -274,13 +274,12 @@ impl ShardHost {
 async fn sort(
     messenger: Messenger,
     shared: Arc<Shared>,
-    answers: mpsc::Sender<(PublicKey, Vec<Calling>)>,
+    answers: mpsc::Sender<(PublicKey, Answer)>,
 ) {
-    let mut recent = BTreeMap::<(PublicKey, bool), Instant>::new();
-    let mut is_due = |key, is_inquiry| {
+    let mut recent = BTreeMap::<(PublicKey, &str), Instant>::new();
+    let mut is_due = |key, kind| {
         recent.retain(|_, at| at.elapsed() < SPACING);
-        !recent.contains_key(&(key, is_inquiry))
-            && recent.insert((key, is_inquiry), Instant::now()).is_none()
+        !recent.contains_key(&(key, kind)) && recent.insert((key, kind), Instant::now()).is_none()
     };
     while let Some(Message { from: key, bytes }) = messenger.receive().await {
         match unpack(&bytes) {
@@ -290,18 +289,32 @@ async fn sort(
                     notes.send(((from, key), note)).await.ok();
                 }
             }
-            Ok(Letter::Inquiry) if is_due(key, true) => {
+            Ok(Letter::Inquiry(guides)) if is_due(key, "inquiry") => {
                 let outlooks = shared.outlooks();
                 let open = outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
-                let mut callings: Vec<_> =
-                    open.flat_map(|it| Calling::all(&it.directory, &key)).collect();
+                let mut callings = Vec::new();
+                for Outlook { directory, .. } in open.map(|it| &**it) {
+                    let is_guide = guides.contains(&directory.own);
+                    let all = Calling::all(directory, &key).into_iter();
+                    callings.extend(all.filter(|one| is_guide || directory.is_sure_of(one.shard)));
+                }
                 callings.sort_by_key(|calling| calling.shard);
                 callings.dedup();
                 Letter::callings(&callings).send(&messenger, &key);
             }
-            Ok(Letter::Callings(all)) if shared.is_asking.load(Relaxed) && is_due(key, false) => {
+            Ok(Letter::Callings(all))
+                if shared.is_asking.load(Relaxed) && is_due(key, "callings") =>
+            {
                 let all = all.iter().take(MAX_CALLINGS).filter_map(|one| unpack(one).ok());
-                answers.try_send((key, all.collect())).ok();
+                answers.try_send((key, Answer::Callings(all.collect()))).ok();
+            }
+            Ok(Letter::Question(question)) if is_due(key, "question") => {
+                if let Some(testimony) = question.answer(&shared.outlooks(), &key) {
+                    Letter::Testimony(testimony).send(&messenger, &key);
+                }
+            }
+            Ok(Letter::Testimony(bytes)) if is_due(key, "testimony") => {
+                answers.try_send((key, Answer::Testimony(bytes))).ok();
             }
             Ok(Letter::Doubt(doubt)) if shared.is_over(doubt) => {
                 Letter::Over(doubt.shard).send(&messenger, &key);

@@ -15,11 +15,12 @@ use super::ending::{Doubt, Witnesses, judges};
 use super::handle::{Maker, Running, ShardHostError, Shared};
 use super::home::{Duty, Home};
 use super::letter::Letter;
+use super::trial::{Rumours, Trials};
 use crate::shards::chain::{Outlook, ShardApplication, Stage, Wrapper};
 use crate::shards::model::{Directory, Genesis};
 use crate::{AsyncSigner, Committee, Epoch, Height, Host, Options, PublicKey, Shard};
 
-/// How often a host without an open shard asks for one.
+/// How often a host without an open shard asks for one, and any host about a rumour.
 const TICK: Duration = Duration::from_millis(250);
 /// How often it looks over its shards when nothing has changed.
 const REVIEW: Duration = Duration::from_secs(1);
@@ -28,6 +29,12 @@ const RETRY: Duration = Duration::from_secs(10);
 const QUEUED_NOTES: usize = 64;
 /// No committee can call a host back to a shard that has ended with this.
 const FOR_GOOD: Epoch = Epoch(u64::MAX);
+
+/// What another host has answered.
+pub enum Answer {
+    Callings(Vec<Calling>),
+    Testimony(Vec<u8>),
+}
 
 struct Served {
     calling: Calling,
@@ -58,6 +65,7 @@ pub struct Work {
     failed: BTreeMap<Shard, Instant>,
     relays: JoinSet<()>,
     hearsay: Hearsay,
+    trials: Trials,
     changed: Arc<Notify>,
 }
 
@@ -84,10 +92,7 @@ impl<A: ShardApplication> Keeper<A> {
     }
 
     /// Runs until `answers` is closed, and gives the host back.
-    pub async fn run(
-        mut self,
-        mut answers: mpsc::Receiver<(PublicKey, Vec<Calling>)>,
-    ) -> (Host, Home) {
+    pub async fn run(mut self, mut answers: mpsc::Receiver<(PublicKey, Answer)>) -> (Host, Home) {
         let (mut contacts, changed) =
             (Contacts::new(self.host.messenger()), self.work.changed.clone());
         loop {
@@ -98,11 +103,15 @@ impl<A: ShardApplication> Keeper<A> {
             contacts.keep(known.chain(guides.map(|guide| (guide.spec().shard, guide))));
             self.shared.is_asking.store(is_lost, Relaxed);
             if is_lost {
+                let inquiry =
+                    Letter::Inquiry(self.guides.iter().map(|it| it.spec().shard).collect());
                 let members = self.guides.iter().flat_map(|guide| &guide.spec().validators);
-                members.for_each(|one| Letter::Inquiry.send(&self.host.messenger(), &one.key));
+                members.for_each(|one| inquiry.send(&self.host.messenger(), &one.key));
             }
             self.review(&outlooks).await;
-            let mut pause = std::pin::pin!(tokio::time::sleep(if is_lost { TICK } else { REVIEW }));
+            let is_asking = is_lost || self.work.trials.is_on();
+            let mut pause =
+                std::pin::pin!(tokio::time::sleep(if is_asking { TICK } else { REVIEW }));
             loop {
                 tokio::select! {
                     () = changed.notified() => break,
@@ -112,7 +121,11 @@ impl<A: ShardApplication> Keeper<A> {
                             self.work.relays.shutdown().await;
                             return (self.host, self.home);
                         };
-                        for calling in self.work.hearsay.add(&self.guides, key, answer) {
+                        let proved = match answer {
+                            Answer::Callings(all) => self.work.hearsay.add(&self.guides, key, all),
+                            Answer::Testimony(bytes) => self.work.trials.hear(key, &bytes),
+                        };
+                        for calling in proved {
                             self.follow(calling).await;
                         }
                     }
@@ -125,9 +138,14 @@ impl<A: ShardApplication> Keeper<A> {
         while self.work.relays.try_join_next().is_some() {}
         let key = self.signer.public_key();
         let open = outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
-        let called = open.flat_map(|outlook| Calling::all(&outlook.directory, &key));
-        for calling in called.chain(self.home.serving().cloned()).collect::<Vec<_>>() {
+        let (mut called, mut rumours) = Rumours::sift(open.map(|it| &it.directory), &key);
+        called.extend(self.home.serving().cloned());
+        for calling in called {
             self.follow(calling).await;
+        }
+        rumours.retain(|calling| self.is_news(calling));
+        for (key, question) in self.work.trials.ask(&rumours, &self.genesis, Instant::now()) {
+            Letter::Question(question).send(&self.host.messenger(), &key);
         }
         for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
@@ -176,16 +194,21 @@ impl<A: ShardApplication> Keeper<A> {
         running.witnesses.suffice(outlook)
     }
 
-    /// Starts the shard unless it runs, or the calling is from before the host left it.
+    /// It is not if the shard runs or has just failed to start, or if it is from before the host left.
+    fn is_news(&self, Calling { shard, epoch, .. }: &Calling) -> bool {
+        let is_stale =
+            matches!(self.home.duties().get(shard), Some(Duty::Ended(left)) if epoch <= left);
+        let is_resting = self.work.failed.get(shard).is_some_and(|at| at.elapsed() < RETRY);
+        !(is_stale || is_resting || self.work.served.contains_key(shard))
+    }
+
+    /// Starts the shard if the calling is news.
     async fn follow(&mut self, calling: Calling) {
         let shard = calling.shard;
         if let Some(served) = self.work.served.get_mut(&shard) {
             served.calling.epoch = served.calling.epoch.max(calling.epoch);
-            return;
         }
-        let is_stale = matches!(self.home.duties().get(&shard), Some(Duty::Ended(epoch)) if calling.epoch <= *epoch);
-        let is_resting = self.work.failed.get(&shard).is_some_and(|at| at.elapsed() < RETRY);
-        if is_stale || is_resting {
+        if !self.is_news(&calling) {
             return;
         }
         let serving = || self.home.serving().map(|calling| calling.shard);

@@ -4,6 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::calling::Calling;
 use super::ending::Doubt;
+use super::trial::Question;
 use crate::shards::model::pack;
 use crate::shards::relay::Note;
 use crate::{Messenger, PublicKey, Shard};
@@ -15,13 +16,16 @@ pub enum Letter {
         to: Shard,
         note: Note,
     },
-    /// Which shards should the sender serve?
-    Inquiry,
+    /// Which shards should the sender serve? It trusts the whole directories of these.
+    Inquiry(Vec<Shard>),
     /// The encoded [`Calling`]s. Reading them checks keys, so only a host that has asked does that.
     Callings(Vec<Vec<u8>>),
     Doubt(Doubt),
     /// The answer to that, if it is yes.
     Over(Shard),
+    Question(Question),
+    /// The encoded answer to that, which again only a host that has asked reads.
+    Testimony(Vec<u8>),
 }
 
 impl Letter {

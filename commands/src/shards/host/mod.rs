@@ -9,6 +9,7 @@ mod home;
 mod keeper;
 mod letter;
 mod submitter;
+mod trial;
 
 pub use handle::{HostSetup, ShardHost, ShardHostError};
 pub use home::Home;

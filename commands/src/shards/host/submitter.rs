@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::shards::chain::RELAYING;
 use crate::shards::model::limits::{MIN_TRANSACTION_BYTES, RESERVED_KIND, WINDOW_BYTES};
-use crate::{Committee, Node, Shard, SubmitError, Transaction, Transactions, ValidatorIndex};
+use crate::{Committee, Node, Shard, SubmitError, Transaction, Transactions};
 
 /// What may wait for the chain from one shard, and from all. Each transaction counts as a little more.
 const SHARD_BYTES: usize = 2 * WINDOW_BYTES;
@@ -65,14 +65,9 @@ impl Submitter {
         Self { node, waiting: Waiting::default(), given, tasks: JoinSet::new() }
     }
 
-    /// Submits news of shard `from` as member `index` of `own`. What is dropped or fails is left to
+    /// Submits news of shard `from` as a member of `own`. What is dropped or fails is left to
     /// the sender, which tries again until it is acknowledged.
-    pub fn submit(
-        &mut self,
-        (own, index): (&Committee, ValidatorIndex),
-        from: Shard,
-        bytes: Vec<u8>,
-    ) {
+    pub fn submit(&mut self, own: &Committee, from: Shard, bytes: Vec<u8>) {
         let (size, most) = (bytes.len() + OVERHEAD, half_a_block(own));
         if !self.waiting.admit(from, size) {
             return;
@@ -82,7 +77,7 @@ impl Submitter {
         let (node, given) = (self.node.clone(), self.given.0.clone());
         self.tasks.spawn(async move {
             let _turn = given.acquire_many(size.min(most) as u32).await;
-            RELAYING.scope(index, submit(node, bytes)).await;
+            RELAYING.scope((), submit(node, bytes)).await;
             (from, size)
         });
     }

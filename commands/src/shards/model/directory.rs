@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::limits::MIN_TRANSACTION_BYTES;
+use super::limits::{MAX_ENTRIES, MIN_TRANSACTION_BYTES};
 use super::numbers::Numbers;
 use crate::{Committee, CommitteeSpec, Digest, Epoch, Shard, Timestamp};
 
@@ -57,6 +57,23 @@ impl Genesis {
     /// The committees, by shard.
     pub fn committees(&self) -> &BTreeMap<Shard, Committee> {
         &self.0
+    }
+
+    /// The ancestors of `shard` from the first on, and then itself, each with its range. They follow from
+    /// its number, so they are nobody's word. There are none if no founding gives that number.
+    pub(in crate::shards) fn line(&self, shard: Shard) -> Vec<(Shard, Numbers)> {
+        let ranges = (0..).map(|place| Numbers::of_genesis(place, self.0.len()));
+        let is_first = self.0.contains_key(&shard);
+        let root = self.0.keys().copied().zip(ranges).find(|(first, numbers)| match is_first {
+            true => *first == shard,
+            false => numbers.range().contains(&shard),
+        });
+        let child = |(parent, numbers): &(Shard, Numbers)| {
+            let next = numbers.towards(shard).filter(|_| *parent != shard)?;
+            (!self.0.contains_key(&next.shard())).then(|| (next.shard(), next))
+        };
+        let line: Vec<_> = std::iter::successors(root, child).collect();
+        if line.last().is_some_and(|(last, _)| *last == shard) { line } else { Vec::new() }
     }
 
     pub(in crate::shards) fn network(&self) -> &str {
@@ -184,6 +201,24 @@ impl Directory {
             Some(place) => Some(Numbers::of_genesis(place, self.genesis.0.len())),
             None => self.charter(shard).map(|charter| charter.numbers),
         }
+    }
+
+    /// Whether it takes another child of `parent`. Each shard counts once more for every range that it
+    /// shares with `parent`, so a line of descent always leaves as much to the others as it holds.
+    pub fn has_room_below(&self, parent: Shard) -> bool {
+        let less_held = |free: usize, (_, numbers): (Shard, Numbers)| {
+            let held = self.entries.range(numbers.range()).filter(|(_, it)| it.charter.is_some());
+            free - held.take(free).count()
+        };
+        let free = MAX_ENTRIES.saturating_sub(self.entries.len());
+        self.genesis.line(parent).into_iter().fold(free, less_held) > 0
+    }
+
+    /// Whether only `shard` and its ancestors can have falsified what this says of it. A founded shard has
+    /// its first directory on its parent's word, which counts only for that parent's own line.
+    pub fn is_sure_of(&self, shard: Shard) -> bool {
+        let line = self.genesis.line(shard);
+        self.charter(self.own).is_none_or(|own| line.iter().any(|(one, _)| *one == own.parent))
     }
 
     pub fn closure(&self, shard: Shard) -> Option<Closure> {

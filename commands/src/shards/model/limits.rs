@@ -28,5 +28,5 @@ pub(in crate::shards) const OUTBOX_BATCHES: u64 = 4096;
 
 /// How many foundings one shard may begin.
 pub(in crate::shards) const MAX_PLANS: u32 = 4096;
-/// How many shards a directory holds, closed ones included.
+/// How many shards a directory holds, closed ones included. No line of descent gets all of them.
 pub(in crate::shards) const MAX_ENTRIES: usize = 16384;

@@ -21,7 +21,7 @@ pub(super) use parcel::{Batch, Leaf, Parcel, Seal, Verified, extend};
 #[cfg(test)]
 pub(super) use pedigree::descend;
 pub use pedigree::{ShardProof, ShardProven};
-pub(super) use pedigree::{Step, Steps, joint_root, successor};
+pub(super) use pedigree::{Step, Steps, descend_along, joint_root, successor};
 
 /// The version of the layer's transactions, notes, records, proofs and files.
 pub(super) const FORMAT: u8 = 1;

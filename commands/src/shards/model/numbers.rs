@@ -4,6 +4,8 @@
 //! without agreeing on it, and none can take a number from outside its own line of descent. A hash
 //! would not do: 32 bits are few enough to search.
 
+use std::ops::RangeInclusive;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::limits::MAX_PLANS;
@@ -37,6 +39,18 @@ impl Numbers {
         Shard(self.first)
     }
 
+    pub fn range(self) -> RangeInclusive<Shard> {
+        Shard(self.first)..=Shard(self.last)
+    }
+
+    /// Those of the child whose range has `shard`.
+    pub fn towards(self, shard: Shard) -> Option<Self> {
+        let (count, offset) =
+            (self.last.checked_sub(self.first)?, shard.0.checked_sub(self.first)?);
+        let plan = (u64::from(count) + 1) / (u64::from(offset) + 1);
+        self.of_child(plan.try_into().ok()?).filter(|child| child.range().contains(&shard))
+    }
+
     /// Whether the shard that has these may give out all of `other`.
     pub fn covers(self, other: Self) -> bool {
         self.first < other.first && other.first <= other.last && other.last <= self.last
@@ -54,6 +68,10 @@ mod tests {
             let children: Vec<_> =
                 (0..=MAX_PLANS + 1).filter_map(|it| parent.of_child(it)).collect();
             assert!(children.iter().all(|child| parent.covers(*child)));
+            for child in &children {
+                let ends = [child.first, child.last].map(|end| parent.towards(Shard(end)));
+                assert_eq!(ends, [Some(*child); 2]);
+            }
             assert!(children.is_sorted_by(|earlier, later| later.last < earlier.first));
         }
         assert_eq!(Numbers::of_genesis(0, 3).last + 1, Numbers::of_genesis(1, 3).first);

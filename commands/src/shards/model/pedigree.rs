@@ -72,6 +72,13 @@ pub fn descend(steps: &Steps, trusted: &Committee) -> Result<Committee, ProofErr
     Ok(committee)
 }
 
+/// As [`descend`], if nobody but the shards of `line` has a part in it.
+pub fn descend_along(line: &[Shard], steps: &Steps, trusted: &Committee) -> Option<Committee> {
+    let is_within = steps.keys().all(|(shard, _)| line.contains(shard));
+    let last = is_within.then(|| descend(steps, trusted))?.ok()?;
+    line.contains(&last.spec().shard).then_some(last)
+}
+
 /// A [`Proof`] from one shard, with that shard's descent from a first shard of the network.
 ///
 /// It convinces a verifier that trusts any committee on the way: a genesis committee, a later one of

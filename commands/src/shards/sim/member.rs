@@ -233,8 +233,7 @@ impl<A: ShardApplication> Member<A> {
         cost.transactions += 1;
         cost.transaction_bytes += bytes.len() as u64;
         if let Ok(transactions) = Transactions::new([Transaction { kind: RESERVED_KIND, bytes }]) {
-            let index = self.seats[host].relay.as_ref().and_then(Relay::index);
-            RELAYING.sync_scope(index.unwrap_or_default(), || self.submit(host, transactions));
+            RELAYING.sync_scope((), || self.submit(host, transactions));
         }
     }
 }
