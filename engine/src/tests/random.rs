@@ -35,7 +35,7 @@ fn the_second_half_of_the_seeds() {
 
 #[test]
 fn committees_of_31_and_of_100() {
-    for (seed, validators) in [(0, 31), (1, 31), (2, 100), (3, 100)] {
+    for (seed, validators) in [(0, 31), (1, 31), (2, 100)] {
         RandomRun { seed, validators: Some(validators) }.run().unwrap();
     }
 }

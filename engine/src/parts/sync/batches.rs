@@ -32,6 +32,9 @@ const STREAM_PERIODS: u32 = 2;
 const SLOW_BYTES_PER_SECOND: f64 = 256e3;
 /// Nor while this many decided blocks wait, or an author that trickles could fill the tree.
 const MOST_WAITING_BLOCKS: u64 = 256;
+/// A window with this many batches is not gone through at every step: each earns this pause.
+const MANY_BATCHES: usize = 128;
+const PAUSE_PER_BATCH: Duration = Duration::from_micros(10);
 
 #[derive(Default)]
 pub(super) struct BatchFetcher {
@@ -40,6 +43,8 @@ pub(super) struct BatchFetcher {
     wanted: BTreeSet<BatchRef>,
     /// The last decided block that the throttle has let through.
     admitted: Height,
+    /// Until when it rests from a large window, unless an answer comes.
+    rests_until: Duration,
 }
 
 struct Request {
@@ -75,6 +80,9 @@ impl BatchFetcher {
         chain: ChainInfo<'a>,
         io: &mut Io,
     ) {
+        if !io.clock.is_due(self.rests_until) {
+            return;
+        }
         let now = io.now();
         self.requests.retain(|_, request| !sources.expires(&mut request.deadline, chain, io));
 
@@ -134,6 +142,7 @@ impl BatchFetcher {
         chain: ChainInfo<'_>,
         now: Duration,
     ) {
+        self.rests_until = now;
         let Some(request) =
             self.requests.get_mut(&id).filter(|request| request.deadline.peer == peer)
         else {
@@ -209,6 +218,9 @@ impl BatchFetcher {
                     due.push((*batch, holder));
                 }
             }
+        }
+        if count >= MANY_BATCHES {
+            self.rests_until = io.now() + PAUSE_PER_BATCH * count as u32;
         }
         due
     }
