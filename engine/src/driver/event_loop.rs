@@ -9,7 +9,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, wat
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::in_runtime::InRuntime;
 use super::lanes::{self, QUEUED, Queued};
 use super::log::Log;
 use super::metrics::Meters;
@@ -98,7 +97,6 @@ impl<N: Network> EventLoop<N> {
         let Parts { committee, store, network, mut application, options, .. } = parts;
         check_peers(&options.peers)?;
         let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
-        let application = InRuntime(application, tokio::runtime::Handle::current());
         let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
         let (policy, watched) = (screen.policy.clone(), executor.watched.clone());
         executor.policy = policy.clone();

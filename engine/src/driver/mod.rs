@@ -3,7 +3,6 @@
 
 mod allocator;
 mod event_loop;
-mod in_runtime;
 mod lanes;
 pub(crate) mod log;
 mod metrics;
