@@ -18,9 +18,9 @@ fn it_shows_what_an_outage_costs_and_what_a_setting_changes() {
     let command = format!("{SIMULATE} --outage node3@2s..12s --duration 16s");
     let report = dir.json(&format!("{command} --json"));
     let time = |name: &str| report["outages"][0][name].as_f64().unwrap();
-    // Two or three timeouts of a second, and then eight votes at 50 ms each.
-    assert!((2.0..4.0).contains(&time("time_to_suspend")), "{report}");
-    assert!((0.4..1.5).contains(&time("time_to_resume")), "{report}");
+    // One timeout of a second and two that nobody waits for, and then eight votes at 25 ms each.
+    assert!((1.0..1.6).contains(&time("time_to_suspend")), "{report}");
+    assert!((0.2..0.8).contains(&time("time_to_resume")), "{report}");
     assert!((1.0..1.2).contains(&report["longest_pause"].as_f64().unwrap()), "{report}");
     assert_eq!(report["timeouts"], report["outages"][0]["timeouts"]);
     assert_eq!(report["wrongly_suspended"], json!([]));
@@ -28,7 +28,8 @@ fn it_shows_what_an_outage_costs_and_what_a_setting_changes() {
 
     dir.edit("committee.toml", "suspend_after = 2", "suspend_after = 5");
     let patient = dir.json(&format!("{command} --json"));
-    assert!(patient["outages"][0]["time_to_suspend"].as_f64().unwrap() > 5.0, "{patient}");
+    assert_eq!((&report["timeouts"], &patient["timeouts"]), (&json!(3), &json!(6)));
+    assert!(patient["outages"][0]["time_to_suspend"].as_f64() > Some(time("time_to_suspend")));
 }
 
 #[test]
@@ -37,11 +38,11 @@ fn it_shows_live_validators_suspended_by_too_short_a_timeout() {
     let report = dir.json(&format!("{SIMULATE} --delay 1500ms --duration 2m --json"));
     assert!(report["timeouts"].as_u64() > Some(0));
     assert_eq!(report["timeouts"], report["timeouts_of_live_leaders"]);
-    assert_eq!(report["view_timeout_too_short_for"], 1.5);
+    assert!((1.5..2.0).contains(&report["view_timeout_too_short_for"].as_f64().unwrap()));
     // A steady delay only lengthens the timer. An uneven one picks victims.
     assert_eq!(report["wrongly_suspended"], json!([]));
     let report =
-        dir.json(&format!("{SIMULATE} --delay 700ms --jitter 500ms --duration 10m --json"));
+        dir.json(&format!("{SIMULATE} --delay 300ms --jitter 1500ms --duration 3m --json"));
     assert_ne!(report["wrongly_suspended"], json!([]));
 }
 

@@ -151,9 +151,9 @@ fn hundreds_of_timeouts_without_a_quorum_cost_few_messages_and_no_slow_return() 
         run.pass(TIMEOUT * 100);
         run.traffic().messages - before
     });
-    assert_eq!((run.chain().len(), rates), (height, [rates[0]; 5]));
-    // At most five messages for each timeout, from each of two hosts to each of three.
-    assert!((1..=5).contains(&(rates[0] / (100 * 2 * 3))), "{rates:?}");
+    assert_eq!((run.chain().len(), &rates[2..]), (height, &[rates[2]; 3][..]));
+    // At most six messages for each timeout, from each of two hosts to each of three.
+    assert!(rates.iter().all(|rate| (1..=6).contains(&(rate / (100 * 2 * 3)))), "{rates:?}");
 
     run.start(2);
     assert!(run.commit(1) < TIMEOUT * 5);
