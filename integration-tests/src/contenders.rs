@@ -24,6 +24,8 @@ pub struct Contenders {
 
 struct Shared {
     nodes: Vec<Client>,
+    /// Keeps their keys apart from those of earlier ones.
+    run: u32,
     started: Instant,
     stop: AtomicBool,
     history: Mutex<Vec<Call>>,
@@ -34,6 +36,7 @@ impl Contenders {
     pub fn start(nodes: &[Client]) -> Self {
         let shared = Arc::new(Shared {
             nodes: nodes.iter().map(|node| node.impatient(TIMEOUT)).collect(),
+            run: random(u32::MAX),
             started: Instant::now(),
             stop: AtomicBool::new(false),
             history: Mutex::default(),
@@ -139,9 +142,10 @@ impl Shared {
         };
         let headers = [condition, id.map(|id| ("idempotency-key", id.to_string()))];
         let headers: Vec<_> = headers.iter().flatten().map(|(name, it)| (*name, &it[..])).collect();
+        let path = format!("kv/contended-{:x}-{key}", self.run);
         wait_for("a node that takes connections", || {
             let node = &self.nodes[random(self.nodes.len() as u32) as usize];
-            match node.send(method, &format!("kv/contended-{key}"), &headers, body.as_bytes()) {
+            match node.send(method, &path, &headers, body.as_bytes()) {
                 Err(ureq::Error::Io(error))
                     if error.kind() == std::io::ErrorKind::ConnectionRefused =>
                 {
@@ -157,6 +161,7 @@ impl Shared {
     }
 }
 
-fn random(below: u32) -> u32 {
+/// A number under `below`.
+pub fn random(below: u32) -> u32 {
     getrandom::u32().unwrap() % below
 }

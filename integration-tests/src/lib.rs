@@ -14,7 +14,7 @@ mod wire;
 
 pub use client::{Answer, Client};
 pub use cluster::{Cluster, Setup};
-pub use contenders::Contenders;
+pub use contenders::{Contenders, random};
 pub use load::{Load, Writes};
 pub use node::Node;
 pub use peer::Peer;

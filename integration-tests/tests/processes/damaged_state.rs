@@ -95,7 +95,7 @@ fn a_running_node_finds_damage_that_nobody_reads() {
 }
 
 /// Every file under `dir`, with its bytes.
-fn files(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+pub fn files(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     let under = |path: PathBuf| match path.is_dir() {
         true => files(&path),
@@ -105,7 +105,7 @@ fn files(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
 }
 
 /// Where the sectors of a file start, leaving out the zeros at its end.
-fn sectors(bytes: &[u8]) -> impl Iterator<Item = usize> + use<> {
+pub fn sectors(bytes: &[u8]) -> impl Iterator<Item = usize> + use<> {
     (0..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)).step_by(SECTOR)
 }
 
@@ -118,7 +118,7 @@ fn covered(segment: &Path) -> Option<usize> {
 }
 
 /// Fills the sector at `start` with zeros or with other bytes, or changes one byte of it.
-fn damage(file: &Path, start: usize, manner: usize) {
+pub fn damage(file: &Path, start: usize, manner: usize) {
     let mut bytes = fs::read(file).unwrap();
     let end = covered(file).unwrap_or(bytes.len()).max(start);
     let Some(sector) = bytes[start..end].chunks_mut(SECTOR).next() else { return };

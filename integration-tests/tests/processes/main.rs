@@ -14,6 +14,7 @@ mod peers;
 mod restarts;
 mod rotation;
 mod signers;
+mod soak;
 mod strangers;
 mod suspension;
 
