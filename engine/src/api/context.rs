@@ -10,7 +10,7 @@ use crate::types::Evidence;
 /// # let (key, address) = (SecretKey::from_seed([7; 32]).public_key(), "127.0.0.1:7000".into());
 /// # let only = Validator { name: "solo".into(), key, address, weight: Weight(1) };
 /// # let committee = Committee::new(CommitteeSpec::new("example", vec![only]))?;
-/// // All of it must come from the chain, as from a transaction, to be the same on every node.
+/// // Any change to it must come from the chain, as from a transaction.
 /// let next = CommitteeSpec { epoch: Epoch(1), ..committee.spec().clone() };
 ///
 /// let mut context = Context::detached(&committee);

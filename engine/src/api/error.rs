@@ -143,6 +143,18 @@ pub enum NodeError {
 }
 
 impl NodeError {
+    /// Does `work`, and makes an error of any panic in it.
+    pub(crate) fn catching<T>(
+        on_panic: fn(String) -> Self,
+        work: impl FnOnce() -> Result<T, Self>,
+    ) -> Result<T, Self> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<&str>().copied();
+            let text = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+            Err(on_panic(format!("it panicked: {}", text.unwrap_or("no message"))))
+        })
+    }
+
     pub(crate) fn store(error: impl Into<BoxError>) -> Self {
         Self::Store(error.into().into())
     }

@@ -3,7 +3,6 @@
 //! Their queues are bounded by their senders: the replica limits its unsynced commits, its jobs and
 //! its tasks, and every read carries a permit.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -164,12 +163,7 @@ fn spawn(
         // So that an application can spawn tasks, and block on its own futures.
         let _context = runtime.enter();
         let finish = |input| _ = done.send(Ok(input));
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(&finish))).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<&str>().copied();
-            let text = text.or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-            Err(on_panic(format!("it panicked: {}", text.unwrap_or("no message"))))
-        });
-        if let Err(error) = outcome {
+        if let Err(error) = NodeError::catching(on_panic, || work(&finish)) {
             done.send(Err(error)).ok();
         }
     };

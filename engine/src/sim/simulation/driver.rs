@@ -74,8 +74,10 @@ impl<A: Application> Simulation<A> {
                 host.archive.store.sync_up_to(position);
                 self.feed(index, Input::Synced(sync))
             }
-            Action::Apply(job) => (host.executor.run(&host.archive, job))
-                .and_then(|executed| self.feed(index, Input::Executed(Box::new(executed)))),
+            Action::Apply(job) => NodeError::catching(NodeError::application, || {
+                host.executor.run(&host.archive, job)
+            })
+            .and_then(|executed| self.feed(index, Input::Executed(Box::new(executed)))),
             Action::Task(task) => (host.archive.do_task(task, &|| false))
                 .and_then(|done| self.feed(index, Input::TaskDone(done))),
         };

@@ -98,11 +98,22 @@ fn an_application_that_fails_or_differs_is_at_fault() {
     });
     assert!(failed.culprit == Culprit::Application && failed.detail.contains("no such account"));
     assert!(failed.to_string().contains("the application is at fault"));
+    let panicked = first_failure(|_, _, _| panic!("no such index"));
+    assert!(panicked.culprit == Culprit::Application && panicked.detail.contains("no such index"));
     let differs = first_failure(|block, _, applied| {
         applied.root = Digest::of("local", &(applied.root, block.local.len() as u64));
         Ok(())
     });
     assert_eq!(differs.culprit, Culprit::Application, "{differs}");
+}
+
+#[test]
+fn an_application_awaits_in_a_runtime_that_the_test_has_entered() {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap();
+    let _inside = runtime.enter();
+    let awaits: Act =
+        |_, _, _| Ok(tokio::runtime::Handle::current().block_on(tokio::spawn(async {}))?);
+    random(0, awaits).unwrap();
 }
 
 #[test]
