@@ -57,25 +57,27 @@ pub type Verdict = Result<Approvals, Refusal>;
 
 /// Why an approval changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, thiserror::Error)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Refusal {
     /// It is for another epoch, shard or network than the chain's, whose epoch this is.
     #[error("the approval is not for the committee in effect, which is that of epoch {0}")]
-    OtherCommittee(Epoch),
+    OtherCommittee(Epoch) = 0,
     /// Its key has no say.
     #[error("the key is not a member's, and only the committee in effect approves the next")]
-    NotAMember,
+    NotAMember = 1,
     /// Its signature does not hold.
     #[error("the approval's signature is false")]
-    FalseSignature,
+    FalseSignature = 2,
     /// The committee that it names could not run, or could never be changed.
     #[error("the next committee is invalid: {0}")]
-    Invalid(String),
+    Invalid(String) = 3,
     /// Its sequence number is used up.
     #[error("this member has given a later approval")]
-    Superseded,
+    Superseded = 4,
     /// It came too late, or before the other committee counted as waiting.
     #[error("a quorum has already approved another committee")]
-    Decided,
+    Decided = 5,
 }
 
 impl Approval {

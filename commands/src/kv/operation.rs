@@ -56,15 +56,17 @@ pub struct Write {
 
 /// What a write expects of its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Condition {
     /// Nothing.
-    Always,
+    Always = 0,
     /// That it has no value.
-    Absent,
+    Absent = 1,
     /// That it has a value.
-    Present,
+    Present = 2,
     /// That its value has this blake3 hash: compare-and-swap.
-    Matches(Digest),
+    Matches(Digest) = 3,
 }
 
 impl Condition {
@@ -154,10 +156,12 @@ pub enum InvalidOperation {
 
 /// A transaction is a version, this in borsh, and then a put's value, which is read in place.
 #[derive(BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 enum Head {
-    Get(Vec<u8>),
-    Put(Write),
-    Delete(Write),
+    Get(Vec<u8>) = 0,
+    Put(Write) = 1,
+    Delete(Write) = 2,
 }
 
 impl<'a> Operation<'a> {

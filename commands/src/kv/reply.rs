@@ -18,21 +18,23 @@ pub struct Reply {
 /// What an operation did. A digest is the blake3 hash of a value.
 // Request ids store it, so new variants go at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Outcome {
     /// The put stored its value.
-    Stored(Digest),
+    Stored(Digest) = 0,
     /// The key has no value any more.
-    Deleted,
+    Deleted = 1,
     /// The write changed nothing, because its condition did not hold.
-    ConditionFailed,
+    ConditionFailed = 2,
     /// The write changed nothing, because its request id belongs to another.
-    RequestIdReused,
+    RequestIdReused = 3,
     /// The get found a value.
-    Found(Digest),
+    Found(Digest) = 4,
     /// The get found none.
-    NotFound,
+    NotFound = 5,
     /// The get's block had more to read than fits in memory. Submit it again.
-    Busy,
+    Busy = 6,
 }
 
 impl Reply {

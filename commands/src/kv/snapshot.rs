@@ -23,10 +23,12 @@ const VERSION_WITH_ENTRIES: u8 = 1;
 const MAX_ITEM_BYTES: u64 = 17 << 20;
 
 #[derive(BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(super) enum Item {
-    Record { class: u8, name: Vec<u8>, encoded: Vec<u8> },
-    Value { key: Vec<u8>, value: Vec<u8> },
-    End,
+    Record { class: u8, name: Vec<u8>, encoded: Vec<u8> } = 0,
+    Value { key: Vec<u8>, value: Vec<u8> } = 1,
+    End = 2,
 }
 
 impl Item {

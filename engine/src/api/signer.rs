@@ -35,21 +35,25 @@ pub type Signing<'a> = Pin<Box<dyn Future<Output = Result<Signature, SignError>>
 
 /// Why an [`AsyncSigner`] gave no signature.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum SignError {
     /// The request breaks the signer's rules, and asking again will not help.
     #[error("the signer refuses: {0}")]
-    Refused(String),
+    Refused(String) = 0,
     /// The signer gave no verdict. It may have recorded the request, which is safe to make again.
     #[error("the signer is unavailable: {0}")]
-    Unavailable(String),
+    Unavailable(String) = 1,
 }
 
 /// Something to sign. Its borsh encoding is stable, and later releases only add variants.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 #[non_exhaustive]
 pub enum SignRequest {
     /// A message of the protocol.
-    Consensus(Scope, Subject),
+    Consensus(Scope, Subject) = 0,
     /// Lets another key stand for the validator in handshakes with peers, and in nothing else.
     SessionKey {
         /// The other key.
@@ -57,10 +61,10 @@ pub enum SignRequest {
         /// When peers stop believing it. A signer should refuse a time that is more than
         /// [`MAX_SESSION_MILLIS`](Self::MAX_SESSION_MILLIS) ahead.
         expires: Timestamp,
-    },
+    } = 1,
     /// A fixed text whose signature is a secret that outlives the process. With it a restarted
     /// node ends its peers' old connections at once.
-    ResetSecret,
+    ResetSecret = 2,
     /// Something that the application has its validator say, such as that it approves a committee. The
     /// engine never asks for this.
     Application {
@@ -68,10 +72,10 @@ pub enum SignRequest {
         purpose: String,
         /// The bytes that are signed behind the purpose.
         content: Vec<u8>,
-    },
+    } = 3,
     /// The root of what a block of this committee's shard has sent to other shards. A validator
     /// signs many, and no two of them are evidence against it.
-    Mail(Scope, Digest),
+    Mail(Scope, Digest) = 4,
 }
 
 impl SignRequest {
@@ -169,10 +173,12 @@ impl BorshDeserialize for Scope {
 
 /// What a validator says in the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 #[non_exhaustive]
 pub enum Subject {
     /// It proposes this block. Two for one view are evidence against it.
-    Proposal(BlockRef),
+    Proposal(BlockRef) = 0,
     /// It votes for a block. Two for one view are evidence against it.
     ///
     /// The signature covers only `block`. With the rest, which it takes on trust, a signer can hold
@@ -184,14 +190,14 @@ pub enum Subject {
         entry: View,
         /// The view of the block's parent.
         justify: View,
-    },
+    } = 1,
     /// It gives up on a view.
     NewView {
         /// That view.
         view: View,
         /// The view of its highest QC.
         qc_view: View,
-    },
+    } = 2,
     /// It took these transactions from its clients. One place in its stream has one batch.
     Batch {
         /// Its own place in the committee.
@@ -206,12 +212,12 @@ pub enum Subject {
         count: u32,
         /// Their size.
         bytes: u32,
-    },
+    } = 3,
     /// It took the snapshot of this height and hash.
-    Snapshot(Height, Digest),
+    Snapshot(Height, Digest) = 4,
     /// It proposes this block before the parent is certified. A view may have one of these beside
     /// one ordinary proposal.
-    EarlyProposal(BlockRef),
+    EarlyProposal(BlockRef) = 5,
 }
 
 impl Subject {

@@ -91,9 +91,11 @@ impl ResultProof {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Subject {
-    Commit(CommitProof),
-    Result(Box<ResultProof>),
+    Commit(CommitProof) = 0,
+    Result(Box<ResultProof>) = 1,
 }
 
 /// A proof, with the changes of committee that lead up to it from some earlier epoch.

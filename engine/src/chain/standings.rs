@@ -47,12 +47,14 @@ pub struct Dummy {
 
 /// Why a view has no block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum DummyReason {
     /// The leader was given the turn, and no block of its joined the chain.
-    Missed,
+    Missed = 0,
     /// The leader was suspended, so nobody waited for it. Or a Suspend or Resume was taking effect,
     /// so that the turn may not have been its own (L8).
-    Skipped,
+    Skipped = 1,
 }
 
 /// Every validator's row, in committee order.

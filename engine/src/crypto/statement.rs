@@ -7,18 +7,20 @@ use crate::primitives::{Digest, Height, Signature, ValidatorIndex, View, encode}
 use crate::types::{BatchRef, BlockRef, NewView, Signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Statement {
-    Proposal(BlockRef),
-    Vote(BlockRef),
+    Proposal(BlockRef) = 0,
+    Vote(BlockRef) = 1,
     NewView {
         view: View,
         qc_view: View,
-    },
-    Batch(BatchRef),
+    } = 2,
+    Batch(BatchRef) = 3,
     /// It took the snapshot of this height and hash.
-    Snapshot(Height, Digest),
+    Snapshot(Height, Digest) = 4,
     /// A proposal that does not wait for its parent's QC.
-    EarlyProposal(BlockRef),
+    EarlyProposal(BlockRef) = 5,
 }
 
 impl Statement {

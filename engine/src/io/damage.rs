@@ -22,12 +22,14 @@ pub(crate) enum Damage {
 
 /// What a peer can give a copy of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Piece {
     /// A committed block with its QC.
-    Block(Height),
+    Block(Height) = 0,
     /// A batch, by its place in a committed block.
-    Batch(Height, u32),
-    Chunk(Height, u32),
+    Batch(Height, u32) = 1,
+    Chunk(Height, u32) = 2,
 }
 
 impl Piece {

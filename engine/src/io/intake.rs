@@ -97,52 +97,58 @@ pub(crate) struct Span {
 /// Between a follower and the validator that takes its writes. These have no ids, so a session
 /// numbers them, and a frame that is lost, repeated or late orders nothing twice or out of turn.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Forwarded {
-    Open(RequestId),
+    Open(RequestId) = 0,
     /// The validator names the session, so none outlives a restart of it.
     Opened {
         request: RequestId,
         session: RequestId,
-    },
+    } = 1,
     /// The follower needs no more answers below `done`.
     Write {
         session: RequestId,
         done: u64,
         number: u64,
         transactions: Transactions,
-    },
+    } = 2,
     /// Asks for all answers again.
     Poll {
         session: RequestId,
         done: u64,
-    },
+    } = 3,
     Answers {
         session: RequestId,
         answers: Vec<(u64, Progress)>,
-    },
+    } = 4,
     /// The validator knows no such session.
-    Closed(RequestId),
+    Closed(RequestId) = 5,
 }
 
 /// How far a follower's write has got.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Progress {
-    Accepted,
-    Ordered(Vec<Span>),
-    Refused { place: u32, reason: String },
-    QueueFull,
-    NotAValidator,
-    NotOrdered,
-    Unknown,
+    Accepted = 0,
+    Ordered(Vec<Span>) = 1,
+    Refused { place: u32, reason: String } = 2,
+    QueueFull = 3,
+    NotAValidator = 4,
+    NotOrdered = 5,
+    Unknown = 6,
 }
 
 /// Between nodes whose application has a policy. Any of it may be lost or repeated.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Handed {
     /// With `keep`, an earlier validator has failed, and the receiver is not to pass them on.
-    Over { keep: bool, transactions: Transactions },
+    Over { keep: bool, transactions: Transactions } = 0,
     /// The sender has refused or dropped these, each for a reason.
-    Back(Vec<(Digest, String)>),
+    Back(Vec<(Digest, String)>) = 1,
 }
 
 /// `reason`, cut to what peers exchange.

@@ -17,13 +17,15 @@ use crate::primitives::{
 
 /// Something that a block must carry when it is due (L5, E1).
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Command {
     /// Gives the validator its turns back.
-    Resume(ValidatorIndex),
+    Resume(ValidatorIndex) = 0,
     /// Takes away its turns as leader, never its vote.
-    Suspend(ValidatorIndex),
+    Suspend(ValidatorIndex) = 1,
     /// Makes this block the last of its epoch, and hands over to this committee.
-    EndEpoch(Box<CommitteeSpec>),
+    EndEpoch(Box<CommitteeSpec>) = 2,
 }
 
 impl Command {

@@ -9,11 +9,13 @@ use crate::primitives::{Epoch, ValidatorIndex, View};
 
 /// In which role a validator signed twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum EvidenceKind {
     /// It proposed two blocks.
-    Proposals,
+    Proposals = 0,
     /// It voted for two blocks.
-    Votes,
+    Votes = 1,
 }
 
 /// Two conflicting signatures. Its borsh encoding and the committee are all that it takes to

@@ -66,13 +66,15 @@ fn table<'a>(batches: impl Iterator<Item = &'a BatchRef>) -> Vec<u8> {
 /// Shows which batch holds the transaction at a given place in a block. A header does not say which
 /// format its block has, but the two hash under different names, so only the right variant can match.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum BatchPath {
     /// Format 1 needs all of the block's batches.
-    List(Vec<BatchRef>),
+    List(Vec<BatchRef>) = 0,
     Table {
         batches: u32,
         excerpt: Excerpt,
-    },
+    } = 1,
 }
 
 impl BatchPath {

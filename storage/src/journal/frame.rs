@@ -23,17 +23,19 @@ pub fn checksum(secret: &[u8; 32], parts: &[&[u8]]) -> Checksum {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Kind {
-    Record,
+    Record = 0,
     /// Says how far the segment is synced. Every segment starts with one. One with a value gives the
     /// [`blank_atoms`](super::atoms::blank_atoms) of the next frame's value, where there are any.
-    Mark,
+    Mark = 1,
     /// Ends a full segment. Its value is a random id, to which the index binds itself.
-    Seal,
+    Seal = 2,
     /// Stands for a damaged record whose segment was pruned, so that its key still reads as damaged.
-    Lost,
+    Lost = 3,
     /// A record whose value is compressed.
-    Packed,
+    Packed = 4,
 }
 
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]

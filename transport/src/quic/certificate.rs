@@ -7,10 +7,12 @@ use rota_engine::{
 
 /// What a session key may pass for. A certificate for one role is worth nothing in another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub(crate) enum Role {
-    Peer,
-    Signer,
-    SignerClient,
+    Peer = 0,
+    Signer = 1,
+    SignerClient = 2,
 }
 
 impl Role {
