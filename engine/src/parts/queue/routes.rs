@@ -23,8 +23,8 @@ pub(super) struct Route {
     /// How many places after the home that is in the committee.
     offset: usize,
     tries: u8,
-    /// How many validators have handed it back.
-    pub refusals: u8,
+    /// The validators that have handed it back.
+    pub refusers: Members,
     /// When it was handed over, or when its turn came if that is later.
     pub since: Duration,
 }
@@ -80,9 +80,19 @@ impl<'a> Routes<'a> {
             carrier: offset.map_or(NOBODY, |offset| config.key_of(member(offset))),
             offset: offset.unwrap_or(first) % size,
             tries: tries.saturating_add(offset.is_some().into()),
-            refusals: last.map_or(0, |last| last.refusals),
+            refusers: last.map(|last| last.refusers).unwrap_or_default(),
             since: now,
         })
+    }
+
+    /// Whether a follower has been refused by someone honest, or by everyone whom it can ask.
+    pub fn is_hopeless(&self, route: &Route) -> bool {
+        let committee = &self.config.committee;
+        // An earlier committee may have been larger.
+        let refusers: Members = route.refusers.iter().filter(|one| committee.has(*one)).collect();
+        self.config.me.is_none()
+            && (!committee.is_under_third(committee.weight_of(refusers))
+                || self.carriers.without(refusers).is_empty())
     }
 
     /// Whether `route` leads nowhere.

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::Queue;
-use super::entries::QUEUE_BYTES;
+use super::entries::{QUEUE_BYTES, Stage};
 use super::outcomes::{MOST_BYTES, WINDOW};
 use super::upkeep::LIFETIME;
 use crate::api::{Offence, Policy, Priority, SubmitError, TransactionStatus};
@@ -260,7 +260,7 @@ fn handed_over(s: &mut Subject) -> usize {
 }
 
 #[test]
-fn a_sole_carrier_that_hands_back_a_senders_transactions_gets_each_again_only_once() {
+fn a_sole_carrier_that_hands_back_a_senders_transactions_gets_none_again() {
     let mut s = Subject::new();
     s.f.links = Fixture::new(ME).links;
     s.f.config.me = None;
@@ -270,7 +270,23 @@ fn a_sole_carrier_that_hands_back_a_senders_transactions_gets_each_again_only_on
     assert_eq!(handed_over(&mut s), 100);
     let back = Handed::Back((0..100).rev().map(|number| (id(number), "no".into())).collect());
     s.queue.on_message(s.f.config.key_of(index(0)), back, s.f.chain(), &mut s.io).unwrap();
-    assert_eq!(handed_over(&mut s), 100);
+    assert_eq!(handed_over(&mut s), 0);
+}
+
+#[test]
+fn a_follower_gives_up_once_a_third_of_the_weight_has_refused() {
+    let mut s = Subject::new();
+    s.f.links = Fixture::new(ME).links;
+    s.f.config.me = None;
+    s.queue.submit(0, vec![candidate(0, 8, Priority::new(0))], s.f.chain(), &mut s.io);
+    let resent = [(); 2].map(|()| {
+        let Stage::HandedOver(route) = s.queue.entries.get(&id(0)).unwrap().stage else { panic!() };
+        let back = Handed::Back(vec![(id(0), "no".into())]);
+        handed_over(&mut s);
+        s.queue.on_message(route.carrier, back, s.f.chain(), &mut s.io).unwrap();
+        handed_over(&mut s)
+    });
+    assert_eq!(resent, [1, 0]);
 }
 
 #[test]

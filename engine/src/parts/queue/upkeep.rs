@@ -246,8 +246,7 @@ impl Queue {
         });
     }
 
-    /// A validator goes on to the next, and at last to itself. A follower gives up once more validators
-    /// have refused than can be faulty.
+    /// A validator goes on to the next, and at last to itself. A follower goes on until that is hopeless.
     pub(super) fn on_handed_back(
         &mut self,
         id: Digest,
@@ -255,24 +254,17 @@ impl Queue {
         routes: Routes<'_>,
         committed: Height,
     ) {
-        let Some(&Entry { stage: Stage::HandedOver(mut route), priority, .. }) =
-            self.entries.get(&id)
-        else {
+        let Some(&Entry { stage: Stage::HandedOver(mut route), .. }) = self.entries.get(&id) else {
             return;
         };
         if route.carrier != from {
             return;
         }
-        route.refusals = route.refusals.saturating_add(1);
-        let committee = &routes.config.committee;
-        if routes.config.me.is_none() && usize::from(route.refusals) > (committee.size() - 1) / 3 {
+        route.refusers.extend(routes.config.committee.index_of(&from));
+        if routes.is_hopeless(&route) {
             return self.doom(id, Loss::Refused(reason), committed);
         }
-        match routes.next(id, &priority, Some(route)) {
-            // Its sender's later ones are there already, and must not be sent again for each refusal.
-            stage @ Stage::HandedOver(next) if next.carrier == from => self.send(id, stage),
-            _ => self.reroute(id, Some(route), routes),
-        }
+        self.reroute(id, Some(route), routes);
     }
 }
 
