@@ -19,7 +19,9 @@ const PASS_DIVISOR: u32 = 64;
 impl Consensus {
     /// Brings the round up to date. Gives the execution result of a newly certified block.
     pub fn advance(&mut self, links: &Links, io: &mut Io) -> Option<ExecutionResult> {
-        self.clocks.forget(self.config.others.without(links.members));
+        let unlinked = self.config.others.without(links.members);
+        self.clocks.forget(unlinked);
+        self.tempo.forget(unlinked);
         self.adopt_proposals(io);
         let advance = self.pacemaker.follow(&mut self.store, io.now());
         if self.is_open {

@@ -50,6 +50,11 @@ impl Tempo {
         }
     }
 
+    /// A quorum may now need peers that are further away than the `unlinked`.
+    pub fn forget(&mut self, unlinked: Members) {
+        unlinked.iter().for_each(|peer| _ = self.distances.remove(&peer));
+    }
+
     /// The peers whose distance is due to be measured again.
     pub fn outdated(&self, now: Duration) -> Members {
         let outdated = self.distances.iter().filter(|(_, (_, until))| now >= *until);
@@ -94,6 +99,14 @@ mod tests {
         assert!(measured([10, 12], [1; 3]).favours_early(ms(22)));
         assert!(!measured([1, 20], [2, 2, 100]).favours_early(ms(60)));
         assert!(!measured([0, 0], [1; 3]).favours_early(ms(1)));
+    }
+
+    #[test]
+    fn a_near_peer_that_is_gone_no_longer_counts() {
+        let mut tempo = measured([1, 1], [2, 2, 100]);
+        assert!(!tempo.favours_early(ms(102)));
+        tempo.forget(members([0]));
+        assert!(tempo.favours_early(ms(102)));
     }
 
     #[test]
