@@ -31,5 +31,5 @@ fn over_lossy_links_everything_is_committed_and_nobody_is_blamed() {
 fn full_links_push_clients_back_and_carry_each_byte_once() {
     let report = bench("--rate 4000 --delay 50ms --bandwidth 2Mbit");
     assert!(report["pushed_back"].as_u64() > Some(0), "{report}");
-    assert!(report["wire"]["sent_per_payload"].as_f64().unwrap() < 1.5, "{report}");
+    assert!(report["wire"]["sent_per_payload"].as_f64().unwrap() <= 1.2, "{report}");
 }

@@ -129,6 +129,20 @@ fn a_leader_that_keeps_the_qc_back_with_its_own_vote_is_suspended() {
 }
 
 #[test]
+fn evidence_leaves_a_leader_no_time_in_hand() {
+    let is_blamed = [&[][..], &[Tactic::DoubleVotes]].map(|tactics| {
+        let mut run = running(4);
+        run.corrupt(0, tactics);
+        run.meddle(|from, _, message| {
+            Some(ms(if from == 0 && matches!(message, Message::Proposal(_)) { 300 } else { 0 }))
+        });
+        run.pass(TIMEOUT * 2);
+        gave_up(&run, 1, TimeoutReason::LeaderSlow)
+    });
+    assert_eq!(is_blamed, [false, true]);
+}
+
+#[test]
 fn a_leader_inside_its_increment_is_not_blamed_and_a_setting_widens_that() {
     for (late, turn_increment) in [(140, None), (400, Some(ms(450)))] {
         let mut setup = Setup::equal(4);
