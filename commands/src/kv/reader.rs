@@ -88,6 +88,15 @@ impl KvReader {
         self.read(move |state| state.records()?.approvals(&committee)).await
     }
 
+    /// Has the store write a checkpoint once its changes take this much memory. That waits for any block.
+    pub(crate) fn limit_memory(&self, bytes: usize) {
+        // One that has failed applies no more.
+        let _ = self.shared.with(|state| {
+            state.limit_memory(bytes);
+            Ok(())
+        });
+    }
+
     /// Whether the store is neither damaged nor being rebuilt.
     pub(crate) fn is_sound(&self) -> bool {
         !self.is_damaged() && !self.is_rebuilding.load(Ordering::Relaxed)

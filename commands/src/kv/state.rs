@@ -87,6 +87,11 @@ impl State {
         self.records.table.tidy(self.records.live_bytes)
     }
 
+    /// See [`Table::limit_memory`].
+    pub fn limit_memory(&mut self, bytes: usize) {
+        self.records.table.limit_memory(bytes);
+    }
+
     pub fn scrubber(&self) -> Scrubber {
         self.records.table.scrubber()
     }

@@ -73,6 +73,11 @@ impl Host {
         Self { key, signer, transport, nodes: Nodes::default(), queue_space: QueueSpace::default() }
     }
 
+    /// Sets the memory budget that all its shards share: see [`QueueSpace`]. The default is 512 MiB.
+    pub fn set_memory(&self, bytes: usize) {
+        self.queue_space.set_memory(bytes);
+    }
+
     /// Starts to serve `committee`'s shard, in place of any node of that shard that has stopped.
     /// The handle submits transactions, reads status and streams events.
     ///

@@ -78,6 +78,8 @@ fn a_bad_setting_is_refused_by_line_and_name() {
         ("[timing]\nmax_view_timeout = \"1ms\"", "3: timing.view_timeout must be at most"),
         ("[suspension]\nenabled = false", "2: suspension: unknown field"),
         ("[timing]\nsnapshot_interval = '1s'", "3: timing.snapshot_interval belongs in the"),
+        ("memory = 512", "2: memory must be from \"100 MiB\" to \"1 TiB\""),
+        ("memory = 'plenty'", "2: memory: must be a size"),
         ("retain = '0s'", "2: retain must be at least 1s"),
         ("retain = 7", "2: retain: must be a duration"),
         ("snapshot_distance = 0", "2: snapshot_distance must be at least 1"),
@@ -149,8 +151,11 @@ fn peers_and_pruning_become_options() {
         |name, seed, rest| format!("[[peer]]\nname = '{name}'\nkey = '{}'\n{rest}\n", key(seed));
     let peers = peer("x", 3, "") + &peer("y", 4, "address = ' y:1'");
     let config = home
-        .node(&format!("retain = '2d'\nsnapshot_distance = 5\naddresses.z = 'z:1'\n{peers}"))
+        .node(&format!(
+            "memory = '1 GiB'\nretain = '2d'\nsnapshot_distance = 5\naddresses.z = 'z:1'\n{peers}"
+        ))
         .load();
+    assert_eq!(config.memory, 1 << 30);
     let options = &config.options;
     assert_eq!(
         (options.retain, options.snapshot_distance),

@@ -18,6 +18,16 @@ pub fn store_owner(store: &impl Store) -> Option<PublicKey> {
     borsh::from_slice::<(u16, PublicKey)>(&value).ok().map(|(_, owner)| owner)
 }
 
+/// Whose a store is, once a node may use it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tenure {
+    Owned,
+    /// It stays an earlier key's until this one has voted, and so its record is not marked as lost.
+    Lent {
+        is_record_in_doubt: bool,
+    },
+}
+
 impl<S: Store> Archive<S> {
     /// Lets `key` use the store of `owner` if it has taken that one's place.
     ///
@@ -28,7 +38,7 @@ impl<S: Store> Archive<S> {
         (format, owner): (u16, PublicKey),
         key: PublicKey,
         file: &Committee,
-    ) -> Result<(), NodeError> {
+    ) -> Result<Tenure, NodeError> {
         let foreign = || NodeError::ForeignData {
             stored: format!("the key {owner}"),
             given: format!("{key}, which no known committee has put in its place"),
@@ -39,8 +49,11 @@ impl<S: Store> Archive<S> {
         match lineage.heir(owner, lineage.latest().epoch()) {
             Some((heir, since)) if heir == key => {
                 // First, since nothing shows the doubt once the store has its new owner.
-                self.doubt_record(&lineage, (owner, key), since)?;
-                self.persist(since, Stored::Owner(key))
+                if let Some(record) = self.doubtful_record(&lineage, (owner, key), since)? {
+                    let lost = VotingRecord { lost: true, ..record };
+                    self.persist(record.epoch, Stored::Voting(lost))?;
+                }
+                self.persist(since, Stored::Owner(key)).map(|()| Tenure::Owned)
             }
             // The node missed the change, and has been given a later file. It signs nothing until the chain
             // leads to that file, and the store stays the old key's in case it never does.
@@ -48,32 +61,29 @@ impl<S: Store> Archive<S> {
                 if file.index_of(&owner).is_none()
                     && is_heir_by_file(&lineage, known.map_or(owner, |(heir, _)| heir), key) =>
             {
-                self.doubt_record(&lineage, (owner, key), file.epoch())?;
-                match format {
-                    FORMAT_VERSION => Ok(()),
-                    _ => self.persist(Epoch(0), Stored::Owner(owner)),
+                let doubtful = self.doubtful_record(&lineage, (owner, key), file.epoch())?;
+                if format != FORMAT_VERSION {
+                    self.persist(Epoch(0), Stored::Owner(owner))?;
                 }
+                Ok(Tenure::Lent { is_record_in_doubt: doubtful.is_some() })
             }
             _ => Err(foreign()),
         }
     }
 
-    /// S6: marks the record as lost if the `new` key has not signed here and may have done so elsewhere:
+    /// S6: the record, if it must count as lost since the `new` key has not signed here and may have done so elsewhere:
     /// the store has followed that key's epoch, or the key has had another address than the `old` one.
-    fn doubt_record(
+    fn doubtful_record(
         &self,
         lineage: &Lineage,
         (old, new): (PublicKey, PublicKey),
         since: Epoch,
-    ) -> Result<(), NodeError> {
+    ) -> Result<Option<VotingRecord>, NodeError> {
         // One that is missing or damaged counts as lost anyway.
         let record = self.or_damaged(self.get::<VotingRecord>(Key::Voting))?.ok().flatten();
-        let Some(record) = record.filter(|record| record.epoch < since) else { return Ok(()) };
         let reached = lineage.committee_at(self.last_height()?).epoch();
-        if reached < since && !has_moved(lineage, old, new) {
-            return Ok(());
-        }
-        self.persist(record.epoch, Stored::Voting(VotingRecord { lost: true, ..record }))
+        let may_have_run = reached >= since || has_moved(lineage, old, new);
+        Ok(record.filter(|record| record.epoch < since && may_have_run))
     }
 }
 

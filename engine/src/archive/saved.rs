@@ -7,6 +7,7 @@ use super::format::FORMAT_VERSION;
 use super::key::{Key, number_in};
 use super::log::{log_rewritten, log_skipped};
 use super::records::Archive;
+use super::rotation::Tenure;
 use super::salvage::{without_certificates, without_own_batch};
 use crate::api::{NodeError, Store};
 use crate::chain::{ChainState, Checkpoint, Commit, CommitProof, Lineage, Manifest, Tree};
@@ -32,9 +33,7 @@ impl<S: Store> Archive<S> {
     ) -> Result<Saved, NodeError> {
         self.essentials().clear();
         let unowned = self.or_damaged(self.either_copy(&Key::Owner.bytes()))?.err();
-        if unowned.is_none() {
-            self.claim(key, file)?;
-        }
+        let tenure = if unowned.is_none() { self.claim(key, file)? } else { Tenure::Owned };
         self.settle_origin(file, scheme)?;
         let lineage = self.lineage(file)?;
         let snapshots = self.load_snapshots()?;
@@ -82,7 +81,9 @@ impl<S: Store> Archive<S> {
             log_rewritten(&cause);
         }
         self.mend_spares()?;
+        voting.lost |= tenure == Tenure::Lent { is_record_in_doubt: true };
         Ok(Saved {
+            is_owned: tenure == Tenure::Owned,
             voting,
             highest,
             pool,
@@ -109,13 +110,13 @@ impl<S: Store> Archive<S> {
     }
 
     /// An earlier format is raised ahead of any new record, which an older release would overlook.
-    fn claim(&self, key: PublicKey, file: &Committee) -> Result<(), NodeError> {
+    fn claim(&self, key: PublicKey, file: &Committee) -> Result<Tenure, NodeError> {
         match self.owner()? {
-            Some(owner) if owner.1 != key => self.pass_on(owner, key, file)?,
+            Some(owner) if owner.1 != key => return self.pass_on(owner, key, file),
             Some((FORMAT_VERSION, _)) => {}
             _ => self.append(&[(Epoch(0), Stored::Owner(key))])?,
         }
-        Ok(())
+        Ok(Tenure::Owned)
     }
 
     /// A `file` of epoch 0 is stored as the first committee if there is none, or in place of one that

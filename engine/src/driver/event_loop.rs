@@ -14,6 +14,7 @@ use super::log::Log;
 use super::metrics::Meters;
 use super::parts::{Parts, Signing};
 use super::peers::PeerChange;
+use super::queue_space::Holding;
 use super::stopwatch::Stopwatch;
 use super::ticket::{Submission, Waiting};
 use super::workers::{Done, Lookup, Read, Workers, Write};
@@ -62,6 +63,7 @@ pub(super) struct EventLoop<N> {
     log: Log,
     pub meters: Arc<Meters>,
     stopwatch: Stopwatch,
+    holding: Holding,
     network: Arc<N>,
     signer: Option<Arc<dyn AsyncSigner>>,
     pub committees: watch::Sender<Committees>,
@@ -94,7 +96,7 @@ impl<N: Network> EventLoop<N> {
         events: broadcast::Sender<Event>,
     ) -> Result<Self, NodeError> {
         let Signing { key: signer, elsewhere } = signing;
-        let Parts { committee, store, network, mut application, options, .. } = parts;
+        let Parts { committee, store, network, mut application, options, queue_space, .. } = parts;
         check_peers(&options.peers)?;
         let (key, has_snapshots) = (signer.public_key(), application.snapshots().is_some());
         let (archive, mut executor) = (Archive::new(store), Executor::new(application, key));
@@ -132,6 +134,7 @@ impl<N: Network> EventLoop<N> {
             origin,
             log: Log::new(key),
             stopwatch: Stopwatch::new(meters.clone()),
+            holding: Holding::new(queue_space),
             meters,
             network,
             signer: elsewhere,
@@ -318,7 +321,9 @@ impl<N: Network> EventLoop<N> {
                 }
             }
         }
+        self.replica.allow(self.holding.update(self.replica.held_bytes()));
         let outputs = self.replica.step(now)?;
+        self.holding.update(self.replica.held_bytes());
         self.replica.take_intake().into_iter().for_each(|intake| self.on_intake(intake));
         for output in outputs {
             self.stopwatch.on_output(&output, now.elapsed);

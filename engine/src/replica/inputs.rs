@@ -295,6 +295,7 @@ impl Replica {
                 // Ahead of the vote, so that the next leader has it by the time of the QC.
                 self.reports.send_news(chain(consensus, membership), io);
                 consensus.on_own_vote(vote, io);
+                membership.on_own_vote(io);
             }
             Held::NewView(newview) => consensus.on_own_newview(newview, io),
             Held::Unsigned(item) => consensus.lend_notary().0.on_recorded(item),

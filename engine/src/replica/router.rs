@@ -10,9 +10,6 @@ use crate::parts::common::{ChainInfo, Note};
 use crate::primitives::{Members, ValidatorIndex};
 use crate::types::Certificates;
 
-/// With this much waiting for the disk, commits pause. Then so does all that depends on them.
-const MAX_DISK_BACKLOG: usize = 32 << 20;
-
 impl Replica {
     /// Does all that the inputs so far and the time allow. Call it after any number of inputs, and
     /// at [`next_wake`](Self::next_wake). An error is final.
@@ -142,10 +139,11 @@ impl Replica {
         self.membership.prepare_change(self.execution.next_committee(), is_level, &mut self.io);
     }
 
-    /// Commits each decided block whose batches are here.
+    /// Commits each decided block whose batches are here. It pauses while much waits for the disk, and
+    /// then so does all that depends on commits.
     fn commit(&mut self) -> Result<(), NodeError> {
         while let Some(block) = self.consensus.next_decided()?
-            && self.io.outbox.backlog() < MAX_DISK_BACKLOG
+            && self.io.outbox.backlog() < self.io.allowance.stage()
             && !self.sync.is_installing()
             && self.lineage().is_whole()
             && let Some(batches) = self.mempool.get_all(block.batches_in_order())

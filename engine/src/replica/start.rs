@@ -28,6 +28,8 @@ pub(crate) struct Identity {
 
 /// All that a replica had stored and not yet finished with.
 pub(crate) struct Saved {
+    /// Whether the store is this key's, and no longer that of one whose place it has taken (E8).
+    pub is_owned: bool,
     pub lineage: Lineage,
     /// The committee in whose epoch the stored chain is.
     pub committee: Committee,

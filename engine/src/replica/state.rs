@@ -9,7 +9,7 @@ use crate::api::{Event, NodeError, Peer, PendingChange, Status};
 use crate::chain::{Lineage, Tree};
 use crate::committee::Committee;
 use crate::io::{Now, Prover};
-use crate::parts::common::{ChainInfo, Io, Notary};
+use crate::parts::common::{Allowance, ChainInfo, Io, Notary};
 use crate::parts::consensus::{Consensus, Start};
 use crate::parts::execution::Execution;
 use crate::parts::health::{Health, Observed};
@@ -64,7 +64,7 @@ impl Replica {
         let snapshots =
             SnapshotStore::new(options.retain, saved.snapshots, saved.oldest, now.elapsed);
         let membership = Membership::new(
-            key,
+            (key, saved.is_owned),
             options,
             scheme,
             saved.lineage,
@@ -102,6 +102,16 @@ impl Replica {
         let Self { membership, consensus, execution, mempool, sync, snapshots, .. } = self;
         let seen = observe(membership, consensus, (execution, mempool), sync, snapshots, now);
         self.health.status(seen, |peer| membership.offences(peer), now)
+    }
+
+    /// The size of the batches that it holds in memory.
+    pub fn held_bytes(&self) -> usize {
+        self.mempool.held_bytes() + self.io.outbox.backlog() + self.execution.held_bytes()
+    }
+
+    /// Keeps its batches to about this size from now on.
+    pub fn allow(&mut self, bytes: usize) {
+        self.io.allowance = Allowance::of(bytes);
     }
 
     /// Whether it has been told to stop, and has nothing more to send.

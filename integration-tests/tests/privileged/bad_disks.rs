@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::time::Duration;
 
 use nix::sys::statvfs::statvfs;
 use rota_integration_tests::{Cluster, Load, wait_until};
@@ -19,6 +20,48 @@ fn start() -> (Cluster, Disk, Load) {
     let load = Load::start(cluster.clients([0; 4]));
     load.wait_for_writes(20);
     (cluster, disk, load)
+}
+
+/// Adds to the file `ballast` until this much of the disk is free.
+fn leave_free(disk: &Disk, percent: u64) {
+    let (space, ballast) = (statvfs(&disk.root()).unwrap(), disk.root().join("ballast"));
+    let spare = space.blocks_available() - space.blocks() * percent / 100;
+    let mut file = File::options().append(true).create(true).open(ballast).unwrap();
+    io::copy(&mut io::repeat(1).take(spare * space.fragment_size()), &mut file).unwrap();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_node_whose_disk_has_filled_up_starts_with_retain_and_prunes() {
+    let isolated = isolate();
+    let mut cluster = ROTA.cluster(1);
+    cluster.configure(|spec| spec.timing.snapshot_interval = Duration::from_secs(1));
+    let disk = Disk::under(&isolated, &cluster[0], 256);
+    cluster[0].start();
+    let client = cluster[0].client();
+    let value = |seed: u8| {
+        let mut bytes = vec![0; 1_000_000];
+        blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
+        bytes
+    };
+    (0..140).for_each(|seed| _ = client.put("key", &value(seed)));
+    leave_free(&disk, 10);
+    cluster[0].wait_for_event("disk_low", "");
+    let load = Load::start(cluster.clients([0]));
+    load.wait_for_writes(1);
+    let mut rest = File::create(disk.root().join("rest")).unwrap();
+    wait_until("a disk with no room at all", || {
+        io::copy(&mut io::repeat(1), &mut rest).unwrap_err();
+        client.send("DELETE", "kv/none", &[], &[]).is_err()
+    });
+    assert!(cluster[0].wait_for_failure().contains("No space left on device"));
+    io::copy(&mut io::repeat(1), &mut rest).unwrap_err();
+
+    cluster[0].configure("retain = '1s'");
+    cluster[0].start();
+    cluster[0].wait_for_event("disk_ample", "");
+    load.wait_for_writes(1);
+    assert_eq!(client.get("key"), Some(value(139)));
 }
 
 #[test]
@@ -47,17 +90,11 @@ fn a_node_warns_and_then_refuses_new_data_before_its_disk_is_full() {
     cluster[0].start();
     let (client, ballast) = (cluster[0].client(), disk.root().join("ballast"));
     client.put("old", b"value");
-    let leave_free = |percent: u64| {
-        let space = statvfs(&disk.root()).unwrap();
-        let spare = space.blocks_available() - space.blocks() * percent / 100;
-        let mut file = File::options().append(true).create(true).open(&ballast).unwrap();
-        io::copy(&mut io::repeat(1).take(spare * space.fragment_size()), &mut file).unwrap();
-    };
-    leave_free(9);
+    leave_free(&disk, 23);
     cluster[0].wait_for_event("disk_low", "");
     client.put("low", b"value");
 
-    leave_free(4);
+    leave_free(&disk, 4);
     cluster[0].wait_for_event("disk_full", "");
     for (method, path) in [("PUT", "kv/new"), ("POST", "transactions")] {
         assert_eq!(client.insist(method, path, &[], b"value").status, 507);

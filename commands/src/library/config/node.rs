@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rota_engine::{Committee, Options, PublicKey, SecretKey, Shard};
+use rota_engine::{Committee, Options, PublicKey, QueueSpace, SecretKey, Shard};
 use rota_transport::MAX_SHARDS;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -19,7 +19,7 @@ use super::keys::{KeyConfig, KeySettings, SignerTable};
 use super::listen::{listen_for, loopback_ip};
 use super::peers::{self, PeerTable};
 use super::shard::{ShardConfig, data_path, overridden};
-use super::values::{Listen, Time, Whole};
+use super::values::{Listen, Size, Time, Value, Whole};
 use crate::library::nodes::{self, ShardError};
 
 /// The name of a node's config file in its home.
@@ -44,6 +44,8 @@ pub struct NodeConfig {
     pub listen: SocketAddr,
     /// Its own settings, the same in every shard.
     pub options: Options,
+    /// The memory budget of the process in bytes, for [`Host::set_memory`](crate::Host::set_memory).
+    pub memory: usize,
     /// The settings of the HTTP API.
     pub http: HttpConfig,
 }
@@ -76,6 +78,8 @@ impl NodeConfig {
         let key = present_key.public_key;
 
         let options = file.options(key, &document)?;
+
+        let memory = file.memory(&document)?;
 
         let mut shards = BTreeMap::new();
         for (mut committee, committee_file) in committees {
@@ -117,7 +121,7 @@ impl NodeConfig {
         let listen = file.listen.map_or(usual, |listen| listen.0);
         let http = file.http.resolve(usual, home, &document)?;
         let (key, key_file) = (present_key.secret.clone(), present_key.file.clone());
-        Ok(Self { shards, present_key, next_key, key, key_file, listen, options, http })
+        Ok(Self { shards, present_key, next_key, key, key_file, listen, options, memory, http })
     }
 
     /// The present key, and then any next one.
@@ -180,6 +184,7 @@ struct NodeFile {
     next_key_file: Option<String>,
     next_signer: Option<SignerTable>,
     listen: Option<Listen>,
+    memory: Option<Size>,
     retain: Option<Time>,
     snapshot_distance: Option<Whole<u64>>,
     #[serde(default)]
@@ -193,6 +198,18 @@ struct NodeFile {
 }
 
 impl NodeFile {
+    fn memory(&self, document: &Document) -> Result<usize, ConfigError> {
+        let shards = self.committees.len();
+        let Some(Size(set)) = self.memory else { return Ok(QueueSpace::default_memory(shards)) };
+        let least = QueueSpace::least_memory(shards) as u64;
+        let cause = || {
+            let least = Value::Size(least);
+            format!("memory must be from {least} to \"1 TiB\": each shard needs 4 MiB of it")
+        };
+        let fits = usize::try_from(set).ok().filter(|_| (least..=1 << 40).contains(&set));
+        fits.ok_or_else(|| document.refuse("memory", cause()))
+    }
+
     fn options(&self, key: PublicKey, document: &Document) -> Result<Options, ConfigError> {
         let mut options = self.timing.into_options(document)?;
         options.peers = peers::read(&self.peer, document)?;

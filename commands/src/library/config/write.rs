@@ -185,6 +185,8 @@ key_file = "{KEY_FILE}"
 # Where it listens for peers (UDP). By default, at its address in the committee file if that
 # is loopback, and otherwise on that address's port on every interface. A follower must set it.
 {listen}
+# The memory that the process may take, for all its shards together.
+# memory = "512 MiB"
 # How long to keep blocks that a snapshot covers. By default, for good.
 # retain = "7d"
 # How many blocks a snapshot must spare this node before it fetches one in their place.

@@ -1,7 +1,8 @@
-//! The clock and the outbox, which all parts share.
+//! The clock, the outbox and the allowance of memory, which all parts share.
 
 use std::time::Duration;
 
+use super::allowance::Allowance;
 use crate::api::{NodeError, Offence};
 use crate::committee::Committee;
 use crate::io::{Clock, Now, Outbox, RequestId};
@@ -10,6 +11,7 @@ use crate::primitives::{PublicKey, ValidatorIndex, View};
 pub(crate) struct Io {
     pub clock: Clock,
     pub outbox: Outbox,
+    pub allowance: Allowance,
     notes: Vec<Note>,
     nonce: RequestId,
 }
@@ -40,7 +42,8 @@ pub(crate) enum Fault {
 impl Io {
     /// `nonce` differs by far from every earlier start's.
     pub fn new(now: Now, committee: Committee, nonce: RequestId) -> Self {
-        Self { clock: Clock::new(now), outbox: Outbox::new(committee), notes: Vec::new(), nonce }
+        let (clock, outbox) = (Clock::new(now), Outbox::new(committee));
+        Self { clock, outbox, allowance: Allowance::MOST, notes: Vec::new(), nonce }
     }
 
     /// The time on the monotonic clock.

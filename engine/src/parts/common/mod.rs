@@ -1,5 +1,6 @@
 //! The values and tools that more than one part is given.
 
+mod allowance;
 mod carriers;
 mod config;
 mod info;
@@ -12,6 +13,7 @@ mod supply;
 mod tests;
 mod weights;
 
+pub(crate) use allowance::Allowance;
 pub(crate) use carriers::{Load, carriers};
 pub(crate) use config::EpochConfig;
 pub(crate) use info::{ChainInfo, Disagreement, Links, RoundInfo};

@@ -13,8 +13,7 @@ use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io, Need, Suppl
 use crate::primitives::{Digest, Height, ValidatorIndex, View};
 use crate::types::{Batch, ExecutionResult};
 
-/// What may wait for the application in memory. The rest waits on disk.
-const MAX_JOB_BYTES: usize = 32 << 20;
+/// So many blocks may wait for the application in memory, within its allowance. The rest wait on disk.
 const MAX_JOBS: usize = 64;
 /// A snapshot that is due this many blocks behind the committee is not taken.
 const SNAPSHOT_LAG: u64 = 4096;
@@ -176,7 +175,7 @@ impl Execution {
         if !(block.payload.is_empty() && block.commands.is_empty() && block.evidence.is_empty()) {
             self.awaited = committed.height();
         }
-        if self.next_job() == Some(committed.height()) && !is_paused {
+        if self.next_job(io) == Some(committed.height()) && !is_paused {
             self.apply(committed.height(), Some((committed, batches)), chain, io);
         }
     }
@@ -205,7 +204,8 @@ impl Execution {
         if self.is_blocked && self.jobs.is_empty() {
             (self.dispatched, self.is_blocked) = (self.applied, false);
         }
-        while let Some(height) = self.next_job().filter(|next| *next <= self.durable.block.height) {
+        while let Some(height) = self.next_job(io).filter(|next| *next <= self.durable.block.height)
+        {
             match snapshot.filter(|snapshot| snapshot.height().next() >= oldest) {
                 _ if height >= oldest => self.apply(height, None, chain, io),
                 Some(snapshot) => {
@@ -303,10 +303,14 @@ impl Execution {
         self.epoch.results.size()
     }
 
+    /// The size of the blocks that wait for the application.
+    pub fn held_bytes(&self) -> usize {
+        self.jobs.iter().sum()
+    }
+
     /// The height of the next job, if there is room for one.
-    fn next_job(&self) -> Option<Height> {
-        let has_room =
-            self.jobs.len() < MAX_JOBS && self.jobs.iter().sum::<usize>() < MAX_JOB_BYTES;
+    fn next_job(&self, io: &Io) -> Option<Height> {
+        let has_room = self.jobs.len() < MAX_JOBS && self.held_bytes() < io.allowance.stage();
         (has_room && !self.is_blocked).then(|| self.dispatched.next())
     }
 

@@ -82,8 +82,10 @@ impl Change {
             let committee = present.successor(named.spec.clone()).ok()?;
             let stand_in = |old: &Validator| {
                 let heir = present.heir_in(&committee, &old.key)?;
-                (address_of(old, options) == address_of(heir, options))
-                    .then_some((heir.key, old.key))
+                // The store goes by the committees' addresses when it judges the record (E8).
+                let stays = old.address == heir.address
+                    && address_of(old, options) == address_of(heir, options);
+                stays.then_some((heir.key, old.key))
             };
             Some(Next {
                 stand_ins: present.spec().validators.iter().filter_map(stand_in).collect(),

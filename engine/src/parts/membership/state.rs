@@ -21,6 +21,8 @@ use crate::types::ExecutionResult;
 
 pub(crate) struct Membership {
     key: PublicKey,
+    /// Whether the store is still that of an earlier key.
+    is_store_lent: bool,
     /// The key that its host holds in order to go on under it (E8).
     next_key: Option<PublicKey>,
     options: Options,
@@ -39,7 +41,7 @@ pub(crate) struct Membership {
 impl Membership {
     /// For a node whose chain stands at `root`, in the epoch of `committee`.
     pub fn new(
-        key: PublicKey,
+        (key, owns_store): (PublicKey, bool),
         options: Options,
         scheme: Scheme,
         lineage: Lineage,
@@ -53,6 +55,7 @@ impl Membership {
             (Arc::new(lineage), Peers::default(), Change::new(key, config.clone()));
         let mut membership = Self {
             key,
+            is_store_lent: !owns_store,
             next_key: None,
             options,
             guests: Guests::default(),
@@ -414,6 +417,13 @@ impl Membership {
         Arc::make_mut(&mut self.lineage).set_origin(origin.clone()).map_err(NodeError::from)?;
         io.outbox.write_in(Epoch(0), Stored::Origin(Arc::new(origin.spec().clone())));
         Ok(Some(Checkpoint::at_genesis(&origin, ChainState::genesis(&origin))))
+    }
+
+    /// E8: with a vote of its own on disk, the record is this key's, and so is the store.
+    pub fn on_own_vote(&mut self, io: &mut Io) {
+        if std::mem::take(&mut self.is_store_lent) {
+            io.outbox.write(Stored::Owner(self.key));
+        }
     }
 
     fn ask_for_end(&mut self, from: PublicKey, io: &mut Io) {

@@ -4,23 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::committee::Committee;
+use crate::parts::common::Allowance;
 use crate::primitives::{Digest, Members, ValidatorIndex};
 use crate::types::{Batch, BatchRef, Position};
 
 /// How many uncommitted batches all authors together may have, and how many each has at least.
 const COMMITTEE_BATCHES: usize = 512;
 const LEAST_AUTHOR_BATCHES: usize = 32;
-/// Each author may have its share of this many bytes uncommitted.
-const SHARED_BYTES: usize = 32 << 20;
-/// On long links it needs more, which it may have while all together hold less than this.
-const LONG_LINK_BYTES: usize = 64 << 20;
 /// A receiver allows this many times an author's own limits, since it may have committed less.
 const SLACK: usize = 2;
-/// It takes more than that of one author, up to the first of these, while it holds under the second.
-const MOST_AUTHOR_BYTES: usize = 32 << 20;
-const MOST_BYTES: usize = 96 << 20;
-/// A third of the authors may be faulty, and can fill no more than this with what nobody can name.
-const THIRD_BYTES: usize = 48 << 20;
 /// How far ahead small batches are kept. A distant node that has fallen a round trip behind gets
 /// level again only if it keeps those that stream in meanwhile.
 const QUEUE_BATCHES: u64 = 4096;
@@ -28,6 +20,7 @@ const QUEUE_BATCHES: u64 = 4096;
 pub(crate) struct Pool {
     committee: Committee,
     me: Option<ValidatorIndex>,
+    allowance: Allowance,
     queues: Vec<Queue>,
     /// The size of all queues.
     bytes: usize,
@@ -35,6 +28,7 @@ pub(crate) struct Pool {
     moves: u64,
     /// Batches that their author's queue had no place for, kept because a block names them.
     extra: BTreeMap<BatchRef, Arc<Batch>>,
+    extra_bytes: usize,
     /// Those that are in the store too.
     stored: BTreeSet<BatchRef>,
 }
@@ -55,8 +49,18 @@ struct Queue {
 impl Pool {
     pub fn new(committee: Committee, me: Option<ValidatorIndex>, next: &[Position]) -> Self {
         let queues = next.iter().map(|&next| Queue { next, ..Queue::default() }).collect();
-        let (extra, stored) = Default::default();
-        Self { committee, me, queues, bytes: 0, moves: 0, extra, stored }
+        let (allowance, (bytes, moves, extra, extra_bytes, stored)) =
+            (Allowance::MOST, Default::default());
+        Self { committee, me, allowance, queues, bytes, moves, extra, extra_bytes, stored }
+    }
+
+    /// It lets go of nothing that it holds already.
+    pub(super) fn set_allowance(&mut self, allowance: Allowance) {
+        self.allowance = allowance;
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.bytes + self.extra_bytes
     }
 
     pub(super) fn get(&self, batch: &BatchRef) -> Option<&Arc<Batch>> {
@@ -148,7 +152,8 @@ impl Pool {
     }
 
     /// Whether `me` may sign a batch at `position`, with `unsynced` bytes still to come. It `needs`
-    /// so many bytes uncommitted to keep its links busy.
+    /// so many bytes uncommitted to keep its links busy, and may have more than its share for that
+    /// while all authors together hold less than twice theirs.
     pub(super) fn may_author(
         &self,
         me: ValidatorIndex,
@@ -160,7 +165,8 @@ impl Pool {
         let ahead = position.distance_from(queue.next).unwrap_or(0);
         let (own, all) = (queue.bytes + unsynced, self.bytes + unsynced);
         let has_space = || {
-            own < self.share() || (all < LONG_LINK_BYTES && own < self.most_bytes().min(needs()))
+            own < self.share()
+                || (all < SLACK * self.allowance.stage() && own < self.most_bytes().min(needs()))
         };
         ahead == 0 || (ahead < self.author_batches() as u64 && has_space())
     }
@@ -174,7 +180,7 @@ impl Pool {
         let queue = &self.queues[author.get()];
         let has_space = queue.batches.len() < QUEUE_BATCHES as usize
             && (queue.bytes < SLACK * self.share()
-                || (queue.bytes < self.most_bytes() && self.bytes < MOST_BYTES));
+                || (queue.bytes < self.most_bytes() && self.bytes < self.allowance.whole()));
         // The one that the others wait behind always has.
         queue.is_within(QUEUE_BATCHES, position)
             && (has_space || position == queue.next)
@@ -191,7 +197,9 @@ impl Pool {
         }
         let own = Some(author) == self.me && !queue.batches.contains_key(&position);
         if !own && !self.has_room_for(&reference) {
-            self.extra.insert(reference, batch);
+            if self.extra.insert(reference, batch).is_none() {
+                self.extra_bytes += reference.footprint();
+            }
             return false;
         }
         let queue = &mut self.queues[author.get()];
@@ -237,6 +245,7 @@ impl Pool {
     /// Drops a batch that was kept only for a block that has been abandoned.
     pub(super) fn forget_extra(&mut self, batch: &BatchRef) {
         if self.extra.remove(batch).is_some() {
+            self.extra_bytes -= batch.footprint();
             self.stored.remove(batch);
         }
     }
@@ -295,7 +304,8 @@ impl Pool {
         let (digest, count, bytes) = Default::default();
         let at = |position| BatchRef { author, position, digest, count, bytes };
         self.stored.extract_if(at(Position::default())..at(next), |_| true).for_each(drop);
-        self.extra.extract_if(at(Position::default())..at(next), |_, _| true).for_each(drop);
+        let settled = self.extra.extract_if(at(Position::default())..at(next), |_, _| true);
+        self.extra_bytes -= settled.map(|(batch, _)| batch.footprint()).sum::<usize>();
     }
 
     /// How many batches and how many groups of reports it holds.
@@ -306,12 +316,16 @@ impl Pool {
         ((batches + self.extra.len()).max(self.stored.len()), reports.map(Vec::len).sum())
     }
 
+    /// What each author may have uncommitted.
     fn share(&self) -> usize {
-        SHARED_BYTES / self.committee.size()
+        self.allowance.stage() / self.committee.size()
     }
 
+    /// The most for one author. A third of them may be faulty, and can fill no more than half of the
+    /// allowance with what nobody can name.
     fn most_bytes(&self) -> usize {
-        MOST_AUTHOR_BYTES.min(THIRD_BYTES / ((self.committee.size() - 1) / 3).max(1))
+        let faulty = ((self.committee.size() - 1) / 3).max(1);
+        self.allowance.stage().min(self.allowance.whole() / 2 / faulty)
     }
 
     fn author_batches(&self) -> usize {

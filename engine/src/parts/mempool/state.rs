@@ -77,6 +77,11 @@ impl Mempool {
         self.pool.own_end()
     }
 
+    /// The size of the batches that it holds.
+    pub fn held_bytes(&self) -> usize {
+        self.pool.held_bytes()
+    }
+
     /// Queues a client's submission, or refuses it at once.
     pub fn submit(
         &mut self,
@@ -183,6 +188,7 @@ impl Mempool {
     /// that has no place now and that no block `needs` is sent again, or fetched when a block names it.
     pub fn admit(&mut self, needs: impl Fn(&BatchRef) -> bool, io: &mut Io) -> Vec<BatchId> {
         let Self { config, verifier, pool, streamed, .. } = self;
+        pool.set_allowance(io.allowance);
         let has_use = |pool: &Pool, Batch { reference, .. }: &Batch| {
             !pool.holds(reference) && (pool.has_room_for(reference) || needs(reference))
         };

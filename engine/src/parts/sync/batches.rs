@@ -12,8 +12,7 @@ use crate::parts::common::{ChainInfo, Io};
 use crate::primitives::{Height, PublicKey};
 use crate::types::BatchRef;
 
-/// How far past the last commit batches are fetched, in bytes and in number.
-const WINDOW_BYTES: usize = 32 << 20;
+/// How far past the last commit batches are fetched, if the allowance of memory has room for so many.
 const WINDOW_BATCHES: usize = 2048;
 /// A peer reads one answer while the last travels, so it is asked for several: its part of this
 /// many bytes, in no more than `REQUESTS_PER_PEER` requests.
@@ -43,8 +42,9 @@ pub(super) struct BatchFetcher {
     wanted: BTreeSet<BatchRef>,
     /// The last decided block that the throttle has let through.
     admitted: Height,
-    /// Until when it rests from a large window, unless an answer comes.
+    /// Until when it rests from a large window, unless an answer comes or the chain gets a new root.
     rests_until: Duration,
+    root: Height,
 }
 
 struct Request {
@@ -80,7 +80,8 @@ impl BatchFetcher {
         chain: ChainInfo<'a>,
         io: &mut Io,
     ) {
-        if !io.clock.is_due(self.rests_until) {
+        let root = chain.tree.root().block.height;
+        if std::mem::replace(&mut self.root, root) == root && !io.clock.is_due(self.rests_until) {
             return;
         }
         let now = io.now();
@@ -175,7 +176,7 @@ impl BatchFetcher {
             let gap =
                 block.timestamp.0.saturating_sub(std::mem::replace(&mut before, block.timestamp).0);
             if block.height() > self.admitted {
-                if window >= WINDOW_BYTES || !throttle.is_open(io) {
+                if window >= io.allowance.stage() || !throttle.is_open(io) {
                     break;
                 }
                 let lacking = block.payload.iter().filter(|batch| !holds(batch));
@@ -203,7 +204,7 @@ impl BatchFetcher {
         self.wanted.clear();
         let (mut due, mut bytes, mut count) = (Vec::new(), 0, 0);
         for node in blocks {
-            if bytes >= WINDOW_BYTES || count >= WINDOW_BATCHES {
+            if bytes >= io.allowance.stage() || count >= WINDOW_BATCHES {
                 break;
             }
             bytes += node.block.payload_footprint();

@@ -115,6 +115,7 @@ fn a_suspension_outlasts_the_rotation_and_a_node_that_missed_it_goes_on_from_a_l
     assert!(run.status_of(NEW).height.0 >= 10 && opens(&run, NEW, OLD, &first));
     run.until_committed(Command::Resume(index(OLD)));
     until_it_leads(&mut run);
+    assert_eq!(store_owner(run.store(NEW)), Some(run.key(NEW)));
     run.crash(NEW);
     run.start(NEW);
     until_it_leads(&mut run);
@@ -174,6 +175,23 @@ fn a_whole_committee_rotates_but_only_once_its_nodes_hold_their_next_keys() {
         switch(&mut run, old, new);
     }
     run.commit(10);
+}
+
+#[test]
+fn a_key_does_not_stand_in_for_one_at_another_address_though_the_settings_give_both_the_same() {
+    let mut setup = Setup { strangers: 2, ..Setup::equal(2) };
+    let name = Run::idle(setup.clone()).committee().spec().validators[0].name.clone();
+    setup.options.addresses.insert(name, "192.0.2.1:7000".into());
+    let mut run = Run::loaded(setup);
+    [2, 3].into_iter().for_each(|host| run.crash(host));
+    let (old, new) = (run.key(0), run.key(2));
+    run.name_committee(&[(0, 1), (1, 1)], |spec| {
+        assert!(spec.rotate_key(old, new));
+        spec.validators[0].address = "192.0.2.1:7000".into();
+    });
+    run.set_next_key(0, 2);
+    run.commit(60);
+    assert_eq!(run.committee().epoch(), Epoch(0));
 }
 
 #[test]
@@ -239,7 +257,10 @@ fn an_old_store_counts_as_lost_to_a_new_key_that_has_another_address() {
         run.crash(OLD);
         let file = if has_seen_the_change { &first } else { run.committee() };
         let (disk, scheme) = run.disk(OLD);
-        assert!(Archive::new(disk).load(new, file, scheme).unwrap().voting.lost);
+        let archive = Archive::new(disk);
+        assert!(archive.load(new, file, scheme).unwrap().voting.lost);
+        // A start from a file that the chain may never reach costs the old key nothing.
+        assert!(has_seen_the_change || !archive.load(old, &first, scheme).unwrap().voting.lost);
         let (disk, scheme) = run.disk(OLD);
         assert!(!Archive::new(disk).load(old, &first, scheme).unwrap().voting.lost);
     }

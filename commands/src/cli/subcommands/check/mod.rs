@@ -62,6 +62,7 @@ fn in_effect(config: &NodeConfig, shard: &ShardConfig) -> Vec<(&'static str, Val
     let node = [
         ("data", path(&shard.data)),
         ("listen", Value::Text(config.listen.to_string())),
+        ("memory", Value::Size(config.memory as u64)),
         ("retain", config.options.retain.map_or(Value::Text("for good".into()), Value::Duration)),
         ("snapshot_distance", Value::Number(config.options.snapshot_distance)),
         ("http.listen", Value::Text(config.http.listen.to_string())),

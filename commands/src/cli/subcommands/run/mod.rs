@@ -143,6 +143,7 @@ async fn serve_with_one_key(
         }
     };
     let mut shards = Shards::new(host, key.public_key, sign_without_record, descriptors);
+    shards.divide(&config);
     shards.expect_next_key(&config).await;
     for shard in opened {
         if let Err(failure) = shards.start(shard).await {

@@ -1,4 +1,4 @@
-//! SIGHUP: reading `node.toml` again. It takes the shards, the peers and the next key.
+//! SIGHUP: reading `node.toml` again. It takes the shards, the peers, the next key and the memory.
 
 use std::path::Path;
 
@@ -21,6 +21,7 @@ pub async fn run(home: &Path, started: &NodeConfig, shards: &mut Shards) -> Opti
     let config = loaded.inspect_err(refuse).ok()?;
     shards.set_peers(&config.options.peers).await;
     shards.expect_next_key(&config).await;
+    shards.divide(&config);
     shards.follow(&config).await;
     let ignored = needing_restart(started, &config, key);
     if !ignored.is_empty() {

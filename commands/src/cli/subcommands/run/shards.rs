@@ -17,6 +17,9 @@ use crate::http::FullDisks;
 use crate::kv::{KvReaders, KvStore};
 use crate::{DataDir, DataError, Host, HostError, Options, Peer, PublicKey, Shard};
 
+/// The key-value stores get this part of the memory budget between them.
+const STORES_DIVISOR: usize = 8;
+
 /// A shard whose files are open, and which has not started.
 pub struct Opened {
     config: ShardConfig,
@@ -31,6 +34,9 @@ impl Opened {
         // Opening either store writes to it, so both formats must be known to be readable first.
         KvStore::check_format(&kv)?;
         origin::require(config)?;
+        if options.retain.is_some() {
+            disk_space::release_reserve(&config.data);
+        }
         let data = match DataDir::open(&config.data) {
             Err(DataError::Missing(_)) => {
                 require_wholly_lost(config)?;
@@ -64,6 +70,10 @@ pub struct Shards {
     pub next_key: Option<PublicKey>,
     sign_without_record: bool,
     descriptors: Descriptors,
+    /// What each key-value store may keep of its changes in memory.
+    store_memory: usize,
+    /// How many shards `node.toml` lists.
+    listed: u64,
     running: BTreeMap<Shard, Running>,
     endings: JoinSet<Ending>,
 }
@@ -93,9 +103,20 @@ impl Shards {
             next_key: None,
             sign_without_record,
             descriptors,
+            store_memory: usize::MAX,
+            listed: 1,
             running: BTreeMap::new(),
             endings: JoinSet::new(),
         }
+    }
+
+    /// Divides the memory and the disk's reserve among the shards of `config`.
+    pub fn divide(&mut self, config: &NodeConfig) {
+        self.listed = config.shards.len() as u64;
+        self.host.set_memory(config.memory);
+        self.store_memory = config.memory / STORES_DIVISOR / config.shards.len();
+        let readers = self.running.keys().filter_map(|shard| self.readers.get(*shard).ok());
+        block_in_place(|| readers.for_each(|reader| reader.limit_memory(self.store_memory)));
     }
 
     pub async fn start(&mut self, mut opened: Opened) -> Result {
@@ -145,11 +166,13 @@ impl Shards {
         let (committee, reader) = (config.committee.clone(), store.reader());
         let shard = committee.spec().shard;
         let supervisor = Supervisor::new(reader.clone(), &config.data.join(KV_DIR));
+        reader.limit_memory(self.store_memory);
         self.readers.insert(shard, reader);
         let node = self.host.add_shard_with(committee, data, store, options.clone()).await?;
         // A node that has stopped is dealt with as one that has ended.
         let _ = node.set_next_key(self.next_key).await;
-        let watch = disk_space::watch(shard, config.data.clone(), self.full_disks.clone());
+        let watch =
+            disk_space::watch(shard, config.data.clone(), self.listed, self.full_disks.clone());
         let run = async {
             tokio::select! {
                 ending = supervisor.run(node) => ending,

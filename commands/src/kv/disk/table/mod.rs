@@ -27,7 +27,7 @@ use crate::kv::error::KvError;
 
 pub use runs::{SCRUB_STEP_BYTES, Scrubber};
 
-/// How much memory the changes may take before a checkpoint is due.
+/// The most memory that the changes may take before a checkpoint is due.
 const RECENT_BYTES: usize = 8 << 20;
 /// What a row takes besides its key and value, in memory and on disk.
 const ROW_BYTES_IN_MEMORY: usize = 128;
@@ -44,13 +44,15 @@ pub fn footprint(key_bytes: usize, value_bytes: usize) -> u64 {
 pub struct Table {
     recent: Recent,
     recent_bytes: usize,
+    recent_limit: usize,
     runs: Arc<Runs>,
 }
 
 impl Table {
     /// The table in `dir` at its last checkpoint. It changes nothing there.
     pub fn open(dir: &Path, damage: &Damage) -> Result<Self, KvError> {
-        Ok(Self { recent: Recent::new(), recent_bytes: 0, runs: Runs::open(dir, damage)? })
+        let runs = Runs::open(dir, damage)?;
+        Ok(Self { recent: Recent::new(), recent_bytes: 0, recent_limit: RECENT_BYTES, runs })
     }
 
     /// Removes what a crash left behind, and takes up any merge. Only the directory's owner may.
@@ -95,10 +97,15 @@ impl Table {
         View { recent: self.recent.clone(), runs: self.runs.current() }
     }
 
+    /// Makes a checkpoint due once the changes take this much, if that is sooner than usual.
+    pub fn limit_memory(&mut self, bytes: usize) {
+        self.recent_limit = bytes.min(RECENT_BYTES);
+    }
+
     /// Whether memory is full, or deletions have left much to free on disk. `live_bytes` is the
     /// [`footprint`] of all rows that have a value.
     pub fn needs_checkpoint(&self, live_bytes: u64) -> bool {
-        self.recent_bytes >= RECENT_BYTES || self.runs.would_shrink(live_bytes)
+        self.recent_bytes >= self.recent_limit || self.runs.would_shrink(live_bytes)
     }
 
     /// Makes all changes durable together with `summary`. A crash leaves all of that or none.

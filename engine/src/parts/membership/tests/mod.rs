@@ -39,7 +39,7 @@ impl Subject {
         let (mut io, root) = (f.io(), ChainState::genesis(&file));
         let (key, lineage) = (f.key(me), Lineage::new(file.clone()));
         let membership =
-            Membership::new(key, options, Scheme::StandIn, lineage, (file, &root), &mut io);
+            Membership::new((key, true), options, Scheme::StandIn, lineage, (file, &root), &mut io);
         let mut subject = Self { f, io, membership };
         (0..5).for_each(|peer| _ = subject.link(peer, true));
         subject.take();

@@ -9,7 +9,7 @@ use super::{Mempool, Pool};
 use crate::api::{Policy, SubmitError};
 use crate::chain::ChainState;
 use crate::io::{Held, Message};
-use crate::parts::common::{Io, Notary};
+use crate::parts::common::{Allowance, Io, Notary};
 use crate::primitives::{Members, Transactions};
 use crate::tests::fixture::{Fixture, ME, Outputs, at, index, new_record, result};
 use crate::types::{Batch, BatchRef, Position};
@@ -109,4 +109,19 @@ impl Subject {
 
 fn position(sequence: u64) -> Position {
     Position { incarnation: 0, sequence }
+}
+
+#[test]
+fn a_small_allowance_keeps_fewer_batches_of_each_author_and_counts_them() {
+    const BYTES: usize = 400 << 10;
+    let kept = [Allowance::MOST, Allowance::of(6 << 20), Allowance::of(0)].map(|allowance| {
+        let mut s = Subject::new();
+        s.io.allowance = allowance;
+        let theirs = (0..100).filter(|sequence| s.receive(&s.batch(0, *sequence, BYTES))).count();
+        (0..30).for_each(|_| _ = (s.submit(BYTES), s.step()));
+        let own: usize = s.own.iter().map(|batch| batch.count as usize).sum();
+        assert_eq!(s.mempool.held_bytes() / BYTES, theirs + own);
+        (theirs, own)
+    });
+    assert_eq!(kept, [(82, 22), (6, 2), (3, 1)]);
 }
