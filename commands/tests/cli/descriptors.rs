@@ -1,9 +1,10 @@
-//! Nodes under a low limit on open files.
+//! Nodes with many clients, or under a low limit on open files.
 
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
+use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use crate::support::{Dir, Process, free_port, http, wait_for};
 
@@ -46,4 +47,22 @@ fn idle_clients_cannot_take_the_descriptors_of_the_shards() {
     std::fs::write(dir.path("node0/committee-2.toml"), committee).unwrap();
     kill_process(Pid::from_child(&node.child), Signal::HUP).unwrap();
     wait_for(|| node.stderr().contains("no room for another shard").then_some(()));
+}
+
+/// Other systems cut a backlog down to 128, as Linux did before 5.4.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_burst_of_clients_can_connect_before_any_is_accepted() {
+    rlimit::increase_nofile_limit(4096).unwrap();
+    let (dir, port) = Dir::solo();
+    let node = dir.run();
+    let pid = Pid::from_child(&node.child);
+    kill_process(pid, Signal::STOP).unwrap();
+    assert!(waitpid(Some(pid), WaitOptions::UNTRACED).unwrap().unwrap().1.stopped());
+    let address = SocketAddr::from(([127, 0, 0, 1], port));
+    let connect = |_| TcpStream::connect_timeout(&address, Duration::from_secs(10)).ok();
+    let clients: Vec<_> = (0..500).map_while(connect).collect();
+    assert_eq!(clients.len(), 500);
+    kill_process(pid, Signal::CONT).unwrap();
+    assert_eq!(http(port, "PUT", "/v1/kv/a", "", "1").0, 200);
 }
