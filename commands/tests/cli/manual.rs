@@ -16,6 +16,20 @@ stop() {
         rm "$file"
     done
 }
+# Only ever finds a node that was started here.
+pgrep() {
+    local home=${2#rota run --home }
+    cat "process-${home//\//-}.pid"
+}
+eventually() {
+    local deadline=$((SECONDS + 90))
+    until "$@"; do
+        [ $SECONDS -lt $deadline ] || { echo "gave up on $*" >&2; tail process-*.log >&2; exit 1; }
+        sleep 0.05
+    done
+}
+# Later lines of a status may name an epoch that has yet to begin.
+shows() { [[ $("${@:2}" | sed -n 1p) == *"$1"* ]]; }
 rota() {
     case "$*" in
     run*)
@@ -53,11 +67,26 @@ fn commands(page: &str, port: u16) -> Vec<String> {
     let lines = blocks.flat_map(str::lines).filter(|line| !line.trim_start().starts_with("cargo "));
     let expand = |line: &str| {
         assert!(!line.contains("192.0.2."), "only loopback may be dialled: {line}");
-        let last = line.split_once("# and likewise").map(|(_, nodes)| &nodes[nodes.len() - 1..]);
+        let last = line.split_once("and likewise").map(|(_, nodes)| &nodes[nodes.len() - 1..]);
         let nodes = 0..=last.map_or(0, |last| last.parse().unwrap());
+        let line = in_words(line.trim()).unwrap_or(line.into());
         nodes.map(|node| line.replace("node0", &format!("node{node}"))).collect::<Vec<_>>()
     };
     lines.flat_map(expand).collect()
+}
+
+/// The command for what a comment tells the reader to do.
+fn in_words(line: &str) -> Option<String> {
+    if let Some((command, rest)) = line.split_once("# until it shows \"") {
+        return Some(format!("eventually shows '{}' {command}", rest.split_once('"')?.0));
+    }
+    match line.split([' ', ',', '.']).collect::<Vec<_>>()[..] {
+        ["#", "Stop", node, ..] => Some(format!("stop process-net-{node}.pid")),
+        ["#", "Wait", "until", node, "logs", event, ..] => {
+            Some(format!("eventually grep -q event={event} process-net-{node}.log"))
+        }
+        _ => None,
+    }
 }
 
 /// Gives what the commands printed.
