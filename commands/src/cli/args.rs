@@ -3,10 +3,9 @@
 use clap::{Parser, Subcommand};
 
 use super::subcommands::{
-    backup, bench, committee, init, inspect, log_level, proof, restore, run, signer, simulate,
-    status, testnet,
+    backup, bench, check, committee, init, inspect, log_level, proof, restore, run, signer,
+    simulate, status, testnet,
 };
-use super::support::node_args::NodeArgs;
 
 /// Byzantine fault tolerant consensus that suspends leaders who miss their turns
 #[derive(Parser)]
@@ -58,11 +57,11 @@ pub enum Command {
     #[command(after_help = signer::EXAMPLES)]
     Signer(signer::Args),
 
-    /// Check a validator's config files, key and data, and print the settings in effect
+    /// Check a validator's config files, key, data and ports, and print the settings in effect
     #[command(after_help = "Examples:
   rota check --home net/node0
   rota check --home net/node0 --json | jq .tolerates")]
-    Check(NodeArgs),
+    Check(check::Args),
 
     /// Show a running validator's view of its committee
     #[command(after_help = "Examples:
@@ -83,7 +82,7 @@ pub enum Command {
     #[command(after_help = restore::EXAMPLES)]
     Restore(restore::Args),
 
-    /// Verify that a block was committed, or that a result was certified
+    /// Verify that a block or a transaction was committed, or that a result was certified
     #[command(subcommand, after_help = proof::EXAMPLES)]
     Proof(proof::Command),
 

@@ -1,11 +1,15 @@
-//! `check` and `inspect` on the data of a stopped node.
+//! `check` and `inspect` on the data of a node, and `check` on its ports.
 
 use std::fs;
+use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 
-use crate::support::{Dir, contents, http};
+use crate::support::{Dir, contents, free_port, http, wait_for};
 
 /// A committee of one that has stored a value, and was stopped by `signal`.
 fn used(signal: Signal) -> Dir {
@@ -72,11 +76,111 @@ fn check_passes_with_a_warning_what_run_mends() {
 }
 
 #[test]
-fn beside_a_running_node_check_refuses_another_committee() {
-    let (dir, _) = Dir::solo();
+fn beside_a_running_node_check_refuses_what_a_restart_would() {
+    let (dir, port) = Dir::solo();
     let _node = dir.run();
+    dir.succeeds("init --home fresh");
     dir.edit("committee.toml", "\"1m\"", "\"400ms\"");
-    dir.succeeds("check --home node0");
-    dir.edit("committee.toml", "weight = 1", "weight = 2");
-    dir.fails("check --home node0", "not the committee that the running node has");
+    shell(&dir, "mkdir sound; cp -a node0/node.* committee.toml sound");
+    let other_network = "sed -i s/testnet/other/ ../committee.toml";
+    for script in [
+        "sed -i 's/weight = 1/weight = 2/' ../committee.toml".into(),
+        format!("cp ../fresh/node.key .; sed -i \"1i listen = '127.0.0.1:{port}'\" node.toml"),
+        format!("{other_network}; sed -i 's/epoch = 0/epoch = 1/' ../committee.toml"),
+        format!("{other_network}; sed -i s/:{port}/:{}/ node.toml", free_port()),
+    ] {
+        assert_eq!(dir.json("check --home node0 --json")["warnings"], json!([]));
+        shell(&dir, &format!("cd node0; {script}"));
+        dir.fails("check --home node0", "the chain belongs to");
+        shell(&dir, "cp -a sound/node.* node0; cp sound/committee.toml .");
+    }
+}
+
+#[test]
+fn check_passes_a_node_that_is_writing_and_pruning() {
+    let (dir, port) = Dir::solo();
+    dir.edit("committee.toml", "\"1h\"", "\"200ms\"");
+    shell(&dir, "sed -i '1i retain = \"1s\"' node0/node.toml");
+    let (_node, value) = (dir.run(), "x".repeat(20_000));
+    let is_pruned = || !dir.path("node0/data/shard-0/consensus/0000000001.journal").exists();
+    thread::scope(|scope| {
+        let checks = scope.spawn(|| {
+            wait_for(|| {
+                let is_last = is_pruned();
+                assert_eq!(dir.json("check --home node0 --json")["warnings"], json!([]));
+                // A reader puts off pruning, so the node needs some time without one.
+                thread::sleep(Duration::from_millis(100));
+                is_last.then_some(())
+            })
+        });
+        while !checks.is_finished() {
+            assert_eq!(http(port, "PUT", "/v1/kv/a", "", &value).0, 200);
+        }
+    });
+}
+
+#[test]
+fn a_link_to_a_disk_that_is_not_mounted_is_refused() {
+    for path in ["data", "data/shard-0", "data/shard-0/consensus", "data/shard-0/kv"] {
+        let (dir, _) = Dir::solo();
+        shell(&dir, &format!("cd node0; rm -rf {path}; ln -s $PWD/../volume/rota {path}"));
+        dir.fails("check --home node0", &format!("node0/{path} is a link to"));
+        dir.fails("run --home node0", "node0/data");
+        shell(&dir, "mkdir -p volume/rota");
+        dir.succeeds("check --home node0");
+    }
+}
+
+#[test]
+fn a_port_that_is_taken_is_refused_unless_ports_are_skipped() {
+    let (dir, port) = Dir::solo();
+    let refused = |cause| {
+        for command in ["check", "run"] {
+            dir.fails(&format!("{command} --home node0"), cause);
+        }
+        dir.succeeds("check --home node0 --skip-ports");
+    };
+    let udp = UdpSocket::bind(("127.0.0.1", port)).unwrap();
+    refused("cannot listen for peers on UDP");
+    drop(udp);
+    let _tcp = wait_for(|| TcpListener::bind(("127.0.0.1", port)).ok());
+    refused("cannot listen for HTTP on TCP");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn beside_a_running_node_only_its_own_ports_count_as_free() {
+    let (dir, port) = Dir::solo();
+    let (_node, other) = (dir.run(), free_port());
+    dir.edit("node0/node.toml", &format!(":{port}"), &format!(":{other}"));
+    assert_eq!(dir.json("check --home node0 --json")["warnings"], json!([]));
+    let _tcp = TcpListener::bind(("127.0.0.1", other)).unwrap();
+    dir.fails("check --home node0", "cannot listen for HTTP on TCP");
+    let _udp = UdpSocket::bind(("127.0.0.1", other)).unwrap();
+    shell(&dir, &format!("sed -i \"1i listen = '127.0.0.1:{other}'\" node0/node.toml"));
+    dir.fails("check --home node0", "cannot listen for peers on UDP");
+}
+
+#[test]
+fn a_shard_is_checked_under_the_key_that_another_has_rotated_to() {
+    let (dir, port) = (Dir::new(), free_port());
+    dir.succeeds(&format!("testnet --validators 1 --shards 2 --dir . --base-port {port}"));
+    let mut node = dir.spawn(&mut dir.command("run --home node0"));
+    wait_for(|| node.stderr().contains("event=listening").then_some(()));
+    assert_eq!(http(port, "PUT", "/v1/kv/a?shard=1", "", "1").0, 200);
+    node.stop(Signal::TERM);
+
+    let both = dir.read("node0/node.toml");
+    dir.edit("node0/node.toml", ", \"../committee-1.toml\"", "");
+    let mut node = dir.run();
+    fs::write(dir.path("rotated.toml"), dir.succeeds("committee rotate --home node0")).unwrap();
+    kill_process(Pid::from_child(&node.child), Signal::HUP).unwrap();
+    dir.succeeds("committee approve rotated.toml --home node0");
+    wait_for(|| (node.stderr().matches(r#""event":"listening""#).count() == 2).then_some(()));
+    node.stop(Signal::TERM);
+
+    fs::write(dir.path("node0/node.toml"), both).unwrap();
+    for command in ["check", "check --shard 1", "run"] {
+        dir.fails(&format!("{command} --home node0"), "shard 1: the chain belongs to the key");
+    }
 }

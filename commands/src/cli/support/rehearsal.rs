@@ -27,6 +27,17 @@ pub fn start(
     run(config, shard, store, application, async |_| Ok(()))
 }
 
+/// Like [`start`], under a key that may have been chosen for the sake of another shard.
+pub fn start_under(
+    key: PublicKey,
+    config: &NodeConfig,
+    shard: &ShardConfig,
+    store: DiskStore,
+    application: Halted,
+) -> Result {
+    run_under(key, config, shard, store, application, async |_| Ok(()))
+}
+
 /// Starts a node with `application`, and stops it once `work` is done.
 pub fn run(
     config: &NodeConfig,
@@ -35,10 +46,21 @@ pub fn run(
     application: impl Application,
     work: impl AsyncFnOnce(&Node) -> Result,
 ) -> Result {
+    let key = config.key_for(store_owner(&store)).public_key;
+    run_under(key, config, shard, store, application, work)
+}
+
+fn run_under(
+    key: PublicKey,
+    config: &NodeConfig,
+    shard: &ShardConfig,
+    store: DiskStore,
+    application: impl Application,
+    work: impl AsyncFnOnce(&Node) -> Result,
+) -> Result {
     let parts = Parts {
         committee: shard.committee.clone(),
-        signer: Arc::new(PublicOnly(config.key_for(store_owner(&store)).public_key))
-            as Arc<dyn AsyncSigner>,
+        signer: Arc::new(PublicOnly(key)) as Arc<dyn AsyncSigner>,
         store: Unsaved { store, appended: Mutex::default() },
         network: Offline,
         application,

@@ -1,6 +1,9 @@
-//! `rota check`. It changes nothing and opens no port, so it works beside a running node.
+//! `rota check`. It changes nothing, and works beside a running node.
 
+mod access;
 mod data;
+mod holder;
+mod ports;
 
 use std::path::Path;
 
@@ -19,7 +22,16 @@ const KEY_SETTINGS: [[&str; 4]; 2] = [
     ["next_public_key", "next_key_file", "next_signer.address", "next_signer.client_key"],
 ];
 
-pub fn run(args: &NodeArgs) -> Result {
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    node: NodeArgs,
+    /// Do not try the ports, for a home that is to run on another machine or in another node's place
+    #[arg(long)]
+    skip_ports: bool,
+}
+
+pub fn run(Args { node: args, skip_ports }: &Args) -> Result {
     let config = NodeConfig::load(&args.home)?;
     let mut warnings = config.warnings();
     let shards = args.shards(&config)?;
@@ -32,9 +44,14 @@ pub fn run(args: &NodeArgs) -> Result {
         )
     });
     notes.for_each(output::note);
-    data::check_token(&config)?;
+    access::check_token(&config)?;
+    let key = data::key(&config);
     for shard in &shards {
-        warnings.extend(data::check(&config, shard)?);
+        access::check_stores(shard)?;
+        warnings.extend(data::check(&config, shard, key)?);
+    }
+    if !skip_ports {
+        warnings.extend(ports::check(&config)?);
     }
     if args.json {
         return output::print_json(&as_json(&config, shards[0], &warnings));
