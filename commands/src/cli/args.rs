@@ -3,9 +3,10 @@
 use clap::{Parser, Subcommand};
 
 use super::subcommands::{
-    backup, bench, check, committee, init, inspect, log_level, proof, restore, run, signer,
-    simulate, status, testnet,
+    backup, bench, committee, init, inspect, log_level, proof, restore, run, signer, simulate,
+    status, testnet,
 };
+use super::support::node_args::NodeArgs;
 
 /// Byzantine fault tolerant consensus that suspends leaders who miss their turns
 #[derive(Parser)]
@@ -57,11 +58,11 @@ pub enum Command {
     #[command(after_help = signer::EXAMPLES)]
     Signer(signer::Args),
 
-    /// Check a validator's config files, key, data and ports, and print the settings in effect
+    /// Check a validator's config files, key and data, and print the settings in effect
     #[command(after_help = "Examples:
   rota check --home net/node0
   rota check --home net/node0 --json | jq .tolerates")]
-    Check(check::Args),
+    Check(NodeArgs),
 
     /// Show a running validator's view of its committee
     #[command(after_help = "Examples:

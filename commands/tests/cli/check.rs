@@ -1,7 +1,6 @@
-//! `check` and `inspect` on the data of a node, and `check` on its ports.
+//! `check` and `inspect` on the data of a node, and `check` on its addresses.
 
 use std::fs;
-use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
 use std::thread;
 use std::time::Duration;
@@ -132,33 +131,13 @@ fn a_link_to_a_disk_that_is_not_mounted_is_refused() {
 }
 
 #[test]
-fn a_port_that_is_taken_is_refused_unless_ports_are_skipped() {
-    let (dir, port) = Dir::solo();
-    let refused = |cause| {
-        for command in ["check", "run"] {
-            dir.fails(&format!("{command} --home node0"), cause);
-        }
-        dir.succeeds("check --home node0 --skip-ports");
-    };
-    let udp = UdpSocket::bind(("127.0.0.1", port)).unwrap();
-    refused("cannot listen for peers on UDP");
-    drop(udp);
-    let _tcp = wait_for(|| TcpListener::bind(("127.0.0.1", port)).ok());
-    refused("cannot listen for HTTP on TCP");
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn beside_a_running_node_only_its_own_ports_count_as_free() {
-    let (dir, port) = Dir::solo();
-    let (_node, other) = (dir.run(), free_port());
-    dir.edit("node0/node.toml", &format!(":{port}"), &format!(":{other}"));
+fn an_address_that_this_machine_lacks_draws_a_warning_and_a_running_nodes_own_does_not() {
+    let (dir, _) = Dir::solo();
+    let _node = dir.run();
     assert_eq!(dir.json("check --home node0 --json")["warnings"], json!([]));
-    let _tcp = TcpListener::bind(("127.0.0.1", other)).unwrap();
-    dir.fails("check --home node0", "cannot listen for HTTP on TCP");
-    let _udp = UdpSocket::bind(("127.0.0.1", other)).unwrap();
-    shell(&dir, &format!("sed -i \"1i listen = '127.0.0.1:{other}'\" node0/node.toml"));
-    dir.fails("check --home node0", "cannot listen for peers on UDP");
+    shell(&dir, "sed -i \"1i listen = '192.0.2.1:7000'\" node0/node.toml");
+    let warnings = dir.json("check --home node0 --json")["warnings"].to_string();
+    assert!(warnings.contains("listen: this user cannot listen at 192.0.2.1:7000"), "{warnings}");
 }
 
 #[test]

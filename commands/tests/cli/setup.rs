@@ -14,7 +14,7 @@ fn testnet_writes_homes_that_check_accepts() {
     let dir = Dir::new();
     dir.succeeds("testnet --validators 4 --dir a/net --base-port 65532");
     for node in 0..4 {
-        let report = dir.json(&format!("check --home a/net/node{node} --json --skip-ports"));
+        let report = dir.json(&format!("check --home a/net/node{node} --json"));
         let address = format!("127.0.0.1:{}", 65532 + node);
         assert_eq!(report["name"], format!("node{node}"));
         assert_eq!([&report["listen"], &report["http"]["listen"]], [&*address; 2]);
@@ -24,7 +24,7 @@ fn testnet_writes_homes_that_check_accepts() {
         assert_eq!(report["warnings"], json!([]));
         DataDir::open(dir.path(&format!("a/net/node{node}/data/shard-0"))).unwrap();
     }
-    let text = dir.succeeds("check --home a/net/node0 --skip-ports");
+    let text = dir.succeeds("check --home a/net/node0");
     for line in ["timing.view_timeout = \"1s\"\n", "can bear 1 failure among its 4 validators"] {
         assert!(text.contains(line), "{text}");
     }
@@ -67,7 +67,7 @@ fn the_entries_that_init_prints_make_a_committee() {
     fs::write(dir.path("first/committee.toml"), format!("network = \"n\"\n{first}{second}"))
         .unwrap();
     let [first, second] =
-        ["first", "b"].map(|home| dir.json(&format!("check --home {home} --json --skip-ports")));
+        ["first", "b"].map(|home| dir.json(&format!("check --home {home} --json")));
     assert_eq!([&first["name"], &first["listen"]], ["first", "127.0.0.1:7000"]);
     assert_eq!([&second["name"], &second["listen"]], ["\"東京\"", "[::1]:9"]);
     assert_eq!((&second["total_weight"], &second["warnings"]), (&json!(4), &json!([])));
@@ -82,8 +82,7 @@ fn init_prints_what_admits_a_follower() {
     let entry =
         dir.succeeds("init --home w --follow --address 127.0.0.1:9 --committee committee.toml");
     fs::write(dir.path("node0/node.toml"), dir.read("node0/node.toml") + &entry).unwrap();
-    let [own, peer] =
-        ["w", "node0"].map(|home| dir.json(&format!("check --home {home} --json --skip-ports")));
+    let [own, peer] = ["w", "node0"].map(|home| dir.json(&format!("check --home {home} --json")));
     assert_eq!([&own["name"], &own["listen"]], ["follower", "127.0.0.1:9"]);
     assert_eq!(
         peer["peers"],
@@ -91,7 +90,7 @@ fn init_prints_what_admits_a_follower() {
     );
 
     dir.edit("committee.toml", "epoch = 0", "epoch = 3");
-    let notes = dir.command("check --home w --skip-ports").output().unwrap().stderr;
+    let notes = dir.command("check --home w").output().unwrap().stderr;
     assert!(String::from_utf8(notes).unwrap().contains("a new chain starts at epoch 0"));
 }
 
@@ -114,7 +113,7 @@ fn the_commented_settings_of_node_toml_work_once_uncommented() {
     for setting in ["listen", "[timing]", "view_timeout", "[addresses]", "node1"] {
         dir.edit("node0/node.toml", &format!("# {setting}"), setting);
     }
-    let report = dir.json("check --home node0 --json --skip-ports");
+    let report = dir.json("check --home node0 --json");
     assert_eq!([&report["listen"], &report["timing"]["view_timeout"]], ["0.0.0.0:7000", "2s"]);
     assert_eq!(report["validators"][1]["address"], "192.0.2.1:7000");
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// The numbers of the nodes in `shard`, as the home of `node` has them.
 fn members(dir: &Dir, node: &str, shard: u32) -> String {
-    let report = dir.json(&format!("check --home {node} --shard {shard} --json --skip-ports"));
+    let report = dir.json(&format!("check --home {node} --shard {shard} --json"));
     assert_eq!((&report["shard"], &report["warnings"]), (&json!(shard), &json!([])));
     let validators = report["validators"].as_array().unwrap();
     validators.iter().map(|one| &one["name"].as_str().unwrap()["node".len()..]).collect()
@@ -31,10 +31,7 @@ fn testnet_writes_overlapping_committees() {
     assert_eq!(found, ["0123", "2345", "4501"]);
     dir.fails("check --home node0 --shard 1", "does not serve shard 1: it serves 0, 2");
     dir.fails("check --home node0 --json", "--shard");
-    assert_eq!(
-        dir.succeeds("check --home node0 --skip-ports").matches("can bear 1 failure").count(),
-        2
-    );
+    assert_eq!(dir.succeeds("check --home node0").matches("can bear 1 failure").count(), 2);
 
     dir.succeeds("testnet --dir all --validators 6 --shards 3 --shard-size 6");
     assert_eq!(members(&dir, "all/node0", 1), "234501");

@@ -37,7 +37,7 @@ fn assert_both_refuse(home: &Path, cause: &str) {
 
 #[test]
 #[ignore = "needs root"]
-fn check_refuses_the_data_and_the_ports_that_the_nodes_user_cannot_have() {
+fn check_refuses_data_and_warns_of_ports_that_the_nodes_user_cannot_have() {
     let mut cluster = ROTA.cluster(1);
     cluster.start(0..1);
     cluster[0].client().put("key", &[7; 100_000]);
@@ -67,7 +67,8 @@ fn check_refuses_the_data_and_the_ports_that_the_nodes_user_cannot_have() {
             let settings =
                 format!("committees = ['../committee.toml']\n{setting} = '127.0.0.1:80'");
             fs::write(home.join("node.toml"), settings).unwrap();
-            assert_both_refuse(home, "127.0.0.1:80");
+            let said = String::from_utf8(as_user(&["check"], home).stderr).unwrap();
+            assert!(said.contains("cannot listen at 127.0.0.1:80"), "{said}");
         }
     }
 }
@@ -93,7 +94,7 @@ fn a_secret_of_root_may_be_readable_by_the_nodes_group_and_by_nobody_else() {
         ] {
             chown(home.join(name), Some(owner), Some(group)).unwrap();
             fs::set_permissions(home.join(name), Permissions::from_mode(mode)).unwrap();
-            let output = as_user(&["check", "--skip-ports"], home);
+            let output = as_user(&["check"], home);
             let is_refused =
                 String::from_utf8_lossy(&output.stderr).contains("open to other users");
             assert_eq!((output.status.success(), is_refused), (is_taken, !is_taken), "{output:?}");

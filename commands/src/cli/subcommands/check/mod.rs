@@ -2,7 +2,6 @@
 
 mod access;
 mod data;
-mod holder;
 mod ports;
 
 use std::path::Path;
@@ -22,16 +21,7 @@ const KEY_SETTINGS: [[&str; 4]; 2] = [
     ["next_public_key", "next_key_file", "next_signer.address", "next_signer.client_key"],
 ];
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    node: NodeArgs,
-    /// Do not try the ports, for a home that is to run on another machine or in another node's place
-    #[arg(long)]
-    skip_ports: bool,
-}
-
-pub fn run(Args { node: args, skip_ports }: &Args) -> Result {
+pub fn run(args: &NodeArgs) -> Result {
     let config = NodeConfig::load(&args.home)?;
     let mut warnings = config.warnings();
     let shards = args.shards(&config)?;
@@ -50,9 +40,7 @@ pub fn run(Args { node: args, skip_ports }: &Args) -> Result {
         access::check_stores(shard)?;
         warnings.extend(data::check(&config, shard, key)?);
     }
-    if !skip_ports {
-        warnings.extend(ports::check(&config)?);
-    }
+    warnings.extend(ports::warnings(&config));
     if args.json {
         return output::print_json(&as_json(&config, shards[0], &warnings));
     }
