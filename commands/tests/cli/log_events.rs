@@ -178,13 +178,10 @@ fn every_log_line_has_the_event_level_and_fields_that_the_manual_gives() {
             }
         }
     }
-    let sharding = read("docs/sharding.md");
     for (event, shape) in &logged {
         for (what, listed) in [("level", &with_level), ("fields", &with_fields)] {
             let count = listed.iter().filter(|one| *one == event).count();
-            // The page on sharding describes its host's lines in words.
-            let is_exempt = what == "fields" && sharding.contains(&format!("| `{event}` |"));
-            if count != 1 && !is_exempt {
+            if count != 1 {
                 faults.push(format!("the manual gives the {what} of {event} {count} times"));
             }
         }

@@ -88,8 +88,8 @@ impl Driver {
                 Some(Ok((own, root, signature))) = signatures.join_next() => {
                     let is_first = !std::mem::replace(&mut has_failed, signature.is_err());
                     if let Err(error) = &signature && is_first {
-                        let shard = own.spec().shard;
-                        tracing::warn!(event = "shard_mail_unsigned", %shard, %error, "signing failed");
+                        let shard = own.spec().shard.0;
+                        tracing::warn!(event = "shard_mail_unsigned", shard, %error, "signing failed");
                     }
                     relay.on_signature(&own, root, signature.ok());
                 }

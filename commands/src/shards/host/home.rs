@@ -133,7 +133,11 @@ impl Home {
             Err(DataError::Missing(_))
                 if path.read_dir().map_or(true, |mut it| it.next().is_none()) =>
             {
-                tracing::warn!(event = "shard_data_lost", %shard, "the shard is fetched anew");
+                tracing::warn!(
+                    event = "shard_data_lost",
+                    shard = shard.0,
+                    "the shard is fetched anew"
+                );
                 DataDir::replace_lost(&path)?
             }
             other => other?,

@@ -218,7 +218,7 @@ impl<A: ShardApplication> Keeper<A> {
             false => Err(ShardHostError::TooMany(self.max_shards)),
         };
         if let Err(error) = outcome {
-            tracing::error!(event = "shard_not_started", %shard, %error, "the shard is tried again");
+            tracing::error!(event = "shard_not_started", shard = shard.0, %error, "the shard is tried again");
             self.work.failed.retain(|_, at| at.elapsed() < RETRY);
             self.work.failed.insert(shard, Instant::now());
         }
@@ -263,7 +263,12 @@ impl<A: ShardApplication> Keeper<A> {
             is_idle: is_idle.clone(),
         };
         self.work.relays.spawn(driver.run());
-        tracing::info!(event = "shard_started", %shard, epoch = %calling.epoch, "the host serves a shard");
+        tracing::info!(
+            event = "shard_started",
+            shard = shard.0,
+            epoch = calling.epoch.0,
+            "the host serves a shard"
+        );
         self.work.served.insert(shard, Served { calling, is_idle, over: None, doubt: None });
         self.work.changed.notify_one();
         Ok(())
@@ -276,8 +281,14 @@ impl<A: ShardApplication> Keeper<A> {
         self.shared.over().extend((epoch == FOR_GOOD).then_some(shard));
         let removed = self.host.remove_shard(shard).await.map_err(ShardHostError::from);
         match self.home.set_duty(shard, Duty::Ended(epoch)).and(removed) {
-            Ok(()) => tracing::info!(event = "shard_ended", %shard, "its directory may be deleted"),
-            Err(error) => tracing::error!(event = "shard_ended", %shard, %error, "it ended badly"),
+            Ok(()) => tracing::info!(
+                event = "shard_ended",
+                shard = shard.0,
+                "its directory may be deleted"
+            ),
+            Err(error) => {
+                tracing::error!(event = "shard_ended", shard = shard.0, %error, "it ended badly")
+            }
         }
     }
 }
