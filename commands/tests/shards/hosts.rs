@@ -306,3 +306,26 @@ async fn a_host_of_one_line_is_called_to_another_by_proofs_from_the_genesis() {
         machine.stop().await;
     }
 }
+
+#[tokio::test]
+async fn a_leaver_waits_for_a_shard_that_is_down_and_stops_though_that_never_links_with_it() {
+    let [mut ann, mut bob, mut dan] = [1, 2, 4].map(Machine::new);
+    let genesis = genesis([committee(A, 0, &[&ann]), committee(B, 0, &[&bob])]);
+    bob.start(&genesis).await;
+    dan.start(&genesis).await;
+    let child = Shard(bob.ask(B, Order::Found(committee(B, 0, &[&dan]), 1)).await.parse().unwrap());
+    dan.gets(child, Line::State(B, 1)).await;
+    assert_eq!(dan.ask(child, Order::Name(committee(child, 1, &[&bob]))).await, "done");
+    until("the parent to hear", || bob.host().committees(B)[&child].epoch() == Epoch(1)).await;
+    let stops = || until("the leaver to stop", || !dan.serves(child));
+    // Longer than it takes to ask again and to linger.
+    assert!(tokio::time::timeout(Duration::from_secs(6), stops()).await.is_err());
+
+    // One parcel tells it of the child and of the child's second committee.
+    ann.start(&genesis).await;
+    stops().await;
+    assert_eq!(ann.host().committees(A)[&child].epoch(), Epoch(1));
+    for mut machine in [ann, bob, dan] {
+        machine.stop().await;
+    }
+}

@@ -124,6 +124,17 @@ impl Feed {
         self.lock().outlook.clone()
     }
 
+    /// Whether the shard has reached `epoch`, and has heard that every other which needs to knows it.
+    pub fn is_known_in(&self, epoch: Epoch) -> bool {
+        let shown = self.lock();
+        let directory = &shown.outlook.directory;
+        let is_ignorant = |Lane { to, channel, .. }: &Lane| {
+            channel.heard.epoch < epoch && channel.waits(epoch, directory.closure(*to).is_some())
+        };
+        directory.own_committee().epoch() >= epoch
+            && !shown.latest.values().any(|lane| is_ignorant(lane))
+    }
+
     /// The lanes that have changed since the last call, each one's versions in order.
     pub fn take(&self) -> Update {
         let mut shown = self.lock();

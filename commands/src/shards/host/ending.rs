@@ -10,7 +10,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::shards::chain::{Outlook, Stage};
 use crate::shards::model::{Directory, Seal};
-use crate::{Committee, PublicKey, Shard};
+use crate::{Committee, Epoch, PublicKey, Shard};
 
 /// Is this shard over?
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
@@ -56,5 +56,28 @@ impl Witnesses {
     pub fn suffice(&self, outlook: &Outlook) -> bool {
         judges(outlook)
             .any(|of| Seal::suffice(of, self.0.iter().filter_map(|key| of.index_of(key))))
+    }
+}
+
+/// The successors who have told a validator that has left that every shard knows them.
+///
+/// It cannot count on hearing that from the shards themselves. One that learns of the old committee and
+/// the new at once, or restarts, has no link with it. Another may have closed or changed its own committee.
+#[derive(Default)]
+pub struct Relief(Epoch, BTreeSet<PublicKey>);
+
+impl Relief {
+    pub fn add(&mut self, successors: &Committee, epoch: Epoch, key: PublicKey) {
+        if epoch == successors.epoch() && successors.index_of(&key).is_some() {
+            if self.0 != epoch {
+                *self = Self(epoch, BTreeSet::new());
+            }
+            self.1.insert(key);
+        }
+    }
+
+    pub fn suffices(&self, successors: &Committee) -> bool {
+        self.0 == successors.epoch()
+            && Seal::suffice(successors, self.1.iter().filter_map(|key| successors.index_of(key)))
     }
 }

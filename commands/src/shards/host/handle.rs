@@ -12,7 +12,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::calling::Calling;
 use super::driver::Incoming;
-use super::ending::{Doubt, Witnesses};
+use super::ending::{Doubt, Relief, Witnesses};
 use super::home::Home;
 use super::keeper::{Answer, Keeper, Work};
 use super::letter::{Letter, MAX_CALLINGS};
@@ -95,6 +95,7 @@ pub struct Running {
     pub feed: Feed,
     pub notes: mpsc::Sender<Incoming>,
     pub witnesses: Witnesses,
+    pub relief: Relief,
 }
 
 /// What the keeper shares with the handle and with the task that sorts letters.
@@ -113,6 +114,10 @@ impl Shared {
 
     pub fn over(&self) -> MutexGuard<'_, BTreeSet<Shard>> {
         self.over.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn feed(&self, shard: Shard) -> Option<Feed> {
+        self.running().get(&shard).map(|running| running.feed.clone())
     }
 
     fn is_over(&self, doubt: Doubt) -> bool {
@@ -205,7 +210,7 @@ impl ShardHost {
 
     /// The network's open shards and their committees, as far as the served shard `by` has heard.
     pub fn committees(&self, by: Shard) -> BTreeMap<Shard, Committee> {
-        let Some(outlook) = self.feed(by).map(|feed| feed.outlook()) else {
+        let Some(outlook) = self.shared.feed(by).map(|feed| feed.outlook()) else {
             return BTreeMap::new();
         };
         let directory = &outlook.directory;
@@ -215,7 +220,7 @@ impl ShardHost {
 
     /// How many bytes wait in the outboxes of the served shard `of`, for each receiver that has any.
     pub fn backlog(&self, of: Shard) -> BTreeMap<Shard, u64> {
-        let lanes = self.feed(of).into_iter().flat_map(|feed| feed.all().lanes);
+        let lanes = self.shared.feed(of).into_iter().flat_map(|feed| feed.all().lanes);
         lanes.map(|lane| (lane.to, lane.channel.bytes)).filter(|(_, bytes)| *bytes > 0).collect()
     }
 
@@ -256,17 +261,13 @@ impl ShardHost {
         }
     }
 
-    fn feed(&self, shard: Shard) -> Option<Feed> {
-        self.shared.running().get(&shard).map(|running| running.feed.clone())
-    }
-
     fn vouch(
         &self,
         shard: Shard,
         proof: Result<Option<Proof>, NodeError>,
     ) -> Result<Option<ShardProof>, HostError> {
         let proof = proof.map_err(|error| HostError::Node { shard, error })?;
-        Ok(proof.zip(self.feed(shard)).and_then(|(proof, feed)| feed.vouch(proof)))
+        Ok(proof.zip(self.shared.feed(shard)).and_then(|(proof, feed)| feed.vouch(proof)))
     }
 }
 
@@ -322,6 +323,16 @@ async fn sort(
             Ok(Letter::Over(shard)) => {
                 if let Some(Running { feed, witnesses, .. }) = shared.running().get_mut(&shard) {
                     witnesses.add(&feed.outlook(), key);
+                }
+            }
+            Ok(Letter::Leaving(shard, epoch))
+                if shared.feed(shard).is_some_and(|feed| feed.is_known_in(epoch)) =>
+            {
+                Letter::Relieved(shard, epoch).send(&messenger, &key);
+            }
+            Ok(Letter::Relieved(shard, epoch)) => {
+                if let Some(Running { feed, relief, .. }) = shared.running().get_mut(&shard) {
+                    relief.add(feed.outlook().directory.own_committee(), epoch, key);
                 }
             }
             _ => {}

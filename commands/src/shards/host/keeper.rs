@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::calling::{Calling, Hearsay};
 use super::contacts::{Contacts, committees};
 use super::driver::Driver;
-use super::ending::{Doubt, Witnesses, judges};
+use super::ending::{Doubt, judges};
 use super::handle::{Maker, Running, ShardHostError, Shared};
 use super::home::{Duty, Home};
 use super::letter::Letter;
@@ -43,6 +43,8 @@ struct Served {
     over: Option<Instant>,
     /// Its last block, and when to ask whether it is over if no other has come by then.
     doubt: Option<(Height, Instant)>,
+    /// When it last asked its successors whether it may go.
+    asked: Option<Instant>,
 }
 
 pub struct Keeper<A> {
@@ -150,12 +152,8 @@ impl<A: ShardApplication> Keeper<A> {
         for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
             let is_final = *is_finished || self.is_said_to_be_over(outlook);
+            let has_left = self.may_leave(directory);
             let Some(served) = self.work.served.get_mut(&shard) else { continue };
-            let mut listing = directory.named(shard).into_iter().chain([committee]);
-            // A naming can be replaced by one for the same epoch, so it is over only when that begins.
-            let has_left = committee.epoch() >= served.calling.epoch
-                && listing.all(|committee| committee.index_of(&key).is_none())
-                && served.is_idle.load(Relaxed);
             if !(is_final || has_left) {
                 served.over = None;
                 continue;
@@ -167,6 +165,30 @@ impl<A: ShardApplication> Keeper<A> {
                 self.end(shard, if is_final { FOR_GOOD } else { committee.epoch() }).await;
             }
         }
+    }
+
+    /// Whether the key has left the shard, and every other shard knows its successors. It asks those
+    /// for as long as its relay has not heard so.
+    fn may_leave(&mut self, directory: &Directory) -> bool {
+        let (shard, committee, key) =
+            (directory.own, directory.own_committee(), self.signer.public_key());
+        let Some(served) = self.work.served.get_mut(&shard) else { return false };
+        let mut listing = directory.named(shard).into_iter().chain([committee]);
+        // A naming can be replaced by one for the same epoch, so it is over only when that begins.
+        if committee.epoch() < served.calling.epoch || listing.any(|it| it.index_of(&key).is_some())
+        {
+            return false;
+        }
+        let is_done = served.is_idle.load(Relaxed)
+            || self.shared.running().get(&shard).is_some_and(|it| it.relief.suffices(committee));
+        let pause = 10 * self.options.timing(&committee.spec().timing).view_timeout;
+        if !is_done && served.asked.is_none_or(|at| at.elapsed() >= pause) {
+            served.asked = Some(Instant::now());
+            let (letter, messenger) =
+                (Letter::Leaving(shard, committee.epoch()), self.host.messenger());
+            committee.spec().validators.iter().for_each(|one| letter.send(&messenger, &one.key));
+        }
+        is_done
     }
 
     /// It asks about a shard that has no state yet, or that has missed its idle block.
@@ -247,10 +269,9 @@ impl<A: ShardApplication> Keeper<A> {
             self.host.add_shard_with(committee.clone(), data, wrapper, options.clone()).await?;
         let ((sender, notes), is_idle) =
             (mpsc::channel(QUEUED_NOTES), Arc::<AtomicBool>::default());
-        self.shared.running().insert(
-            shard,
-            Running { feed: feed.clone(), notes: sender, witnesses: Witnesses::default() },
-        );
+        let (witnesses, relief) = Default::default();
+        let running = Running { feed: feed.clone(), notes: sender, witnesses, relief };
+        self.shared.running().insert(shard, running);
         let (messenger, signer) = (self.host.messenger(), self.signer.clone());
         let driver = Driver {
             node,
@@ -269,7 +290,8 @@ impl<A: ShardApplication> Keeper<A> {
             epoch = calling.epoch.0,
             "the host serves a shard"
         );
-        self.work.served.insert(shard, Served { calling, is_idle, over: None, doubt: None });
+        let (over, doubt, asked) = Default::default();
+        self.work.served.insert(shard, Served { calling, is_idle, over, doubt, asked });
         self.work.changed.notify_one();
         Ok(())
     }

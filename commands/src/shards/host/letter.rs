@@ -7,7 +7,7 @@ use super::ending::Doubt;
 use super::trial::Question;
 use crate::shards::model::pack;
 use crate::shards::relay::Note;
-use crate::{Messenger, PublicKey, Shard};
+use crate::{Epoch, Messenger, PublicKey, Shard};
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub enum Letter {
@@ -26,6 +26,10 @@ pub enum Letter {
     Question(Question),
     /// The encoded answer to that, which again only a host that has asked reads.
     Testimony(Vec<u8>),
+    /// The sender left this shard before this epoch. Do all other shards know that epoch's committee?
+    Leaving(Shard, Epoch),
+    /// The answer to that, if it is yes.
+    Relieved(Shard, Epoch),
 }
 
 impl Letter {
