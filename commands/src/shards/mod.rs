@@ -67,4 +67,4 @@ pub use chain::{
 };
 pub use host::{Home, HostSetup, ShardHost, ShardHostError};
 pub use model::limits::{MAX_MAIL_BYTES, MAX_STATE_BYTES, MIN_TRANSACTION_BYTES, RESERVED_KIND};
-pub use model::{Genesis, GenesisError, ShardProof, ShardProven};
+pub use model::{Genesis, GenesisError, ShardProof, ShardProven, ShardTransactionProof};

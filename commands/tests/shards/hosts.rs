@@ -140,6 +140,25 @@ async fn hosts_with_no_shard_in_common_found_hand_over_and_close_with_no_operato
     let shown =
         ShardProof::from_bytes(&proof.to_bytes()).unwrap().verify(&genesis.committees()[&A]);
     assert_eq!(shown.unwrap().proven.committee.spec().shard, child);
+    let other_kind = ShardTransactionProof::from_bytes(&proof.to_bytes());
+    assert_eq!(other_kind.unwrap_err(), ProofError::OtherKind);
+
+    let kept = transactions([Order::Keep(b"a receipt".into())]);
+    let receipt = dan.host().nodes().get(child).unwrap().submit(kept.clone()).await.unwrap();
+    let prove = async |place| dan.host().transaction_proof(child, receipt.height, place).await;
+    assert!(prove(1000).await.unwrap().is_none());
+    let mut bytes = prove(receipt.place).await.unwrap().unwrap().to_bytes();
+    let verify = |bytes: &[u8], first| {
+        ShardTransactionProof::from_bytes(bytes)?.verify(&genesis.committees()[&first])
+    };
+    let shown = verify(&bytes, A).unwrap();
+    assert!(kept.iter().eq([shown.transaction()]));
+    assert_eq!((shown.committee.spec().shard, shown.committee.epoch()), (child, Epoch(1)));
+    assert!(verify(&bytes, B).is_err());
+    assert_eq!(ShardProof::from_bytes(&bytes).unwrap_err(), ProofError::OtherKind);
+    let text = bytes.windows(9).position(|it| it == b"a receipt").unwrap();
+    bytes[text] ^= 1;
+    assert_eq!(verify(&bytes, A).unwrap_err(), ProofError::NotIncluded);
     for mut machine in [ann, bob, cat, dan] {
         machine.stop().await;
     }

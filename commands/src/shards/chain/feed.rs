@@ -151,7 +151,7 @@ impl Feed {
     /// Adds the shard's descent to a `proof` from its epoch 0. None if the shard lacks its first
     /// state, or the proof is of a result that this node has not reached, or has forgotten.
     pub fn vouch(&self, proof: Proof) -> Option<ShardProof> {
-        let outlook = Some(self.outlook()).filter(|outlook| outlook.stage != Stage::Awaiting)?;
+        let (steps, outlook) = (self.descent()?, self.outlook());
         let Directory { own, genesis, .. } = &outlook.directory;
         let founded = outlook.directory.charter(*own).map(|charter| &charter.first.0);
         let roots = match proof.verify(founded.or(genesis.committees().get(own))?).ok()?.fact {
@@ -161,9 +161,15 @@ impl Feed {
                 Some(kept.find(|(root, layer)| joint_root(*root, *layer) == result.root)?)
             }
         };
-        let mut steps = Steps::clone(&outlook.steps);
-        steps.retain(|(shard, _), _| shard != own);
         Some(ShardProof { steps, proof, roots })
+    }
+
+    /// The steps from the genesis to the shard's epoch 0, once it has its first state.
+    pub fn descent(&self) -> Option<Steps> {
+        let outlook = Some(self.outlook()).filter(|outlook| outlook.stage != Stage::Awaiting)?;
+        let mut steps = Steps::clone(&outlook.steps);
+        steps.retain(|(shard, _), _| *shard != outlook.directory.own);
+        Some(steps)
     }
 
     fn lock(&self) -> MutexGuard<'_, Shown> {

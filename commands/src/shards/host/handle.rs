@@ -17,7 +17,7 @@ use super::home::Home;
 use super::keeper::{Answer, Keeper, Work};
 use super::letter::{Letter, MAX_CALLINGS};
 use crate::shards::chain::{Feed, Outlook, ShardApplication, Stage};
-use crate::shards::model::{Genesis, ShardProof, unpack};
+use crate::shards::model::{Genesis, ShardProof, ShardTransactionProof, unpack};
 use crate::{
     AsyncSigner, BoxError, Committee, DataError, Epoch, Height, Host, HostError, Message,
     Messenger, NodeError, Nodes, Options, Proof, PublicKey, Shard, Signer, ThreadedSigner,
@@ -247,6 +247,23 @@ impl ShardHost {
         height: Height,
     ) -> Result<Option<ShardProof>, HostError> {
         self.vouch(shard, self.nodes.get(shard)?.result_proof(height, Epoch(0)).await)
+    }
+
+    /// As [`Node::transaction_proof`](crate::Node::transaction_proof), for those who trust any ancestor
+    /// of the shard.
+    ///
+    /// # Errors
+    /// If the shard is not served, has stopped or has pruned the block.
+    pub async fn transaction_proof(
+        &self,
+        shard: Shard,
+        height: Height,
+        place: u64,
+    ) -> Result<Option<ShardTransactionProof>, HostError> {
+        let proof = self.nodes.get(shard)?.transaction_proof(height, place, Epoch(0)).await;
+        let proof = proof.map_err(|error| HostError::Node { shard, error })?;
+        let steps = self.shared.feed(shard).and_then(|feed| feed.descent());
+        Ok(steps.zip(proof).map(|(steps, proof)| ShardTransactionProof { steps, proof }))
     }
 
     /// Stops all shards, and returns once the port and the home are free.

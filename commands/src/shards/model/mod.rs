@@ -20,7 +20,7 @@ pub(super) use parcel::sign;
 pub(super) use parcel::{Batch, Leaf, Parcel, Seal, Verified, extend};
 #[cfg(test)]
 pub(super) use pedigree::descend;
-pub use pedigree::{ShardProof, ShardProven};
+pub use pedigree::{ShardProof, ShardProven, ShardTransactionProof};
 pub(super) use pedigree::{Step, Steps, descend_along, joint_root, successor};
 
 /// The version of the layer's transactions, notes, records, proofs and files.

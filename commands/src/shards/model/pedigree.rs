@@ -9,7 +9,8 @@ use super::numbers::Numbers;
 use super::parcel::{Leaf, Seal, Verified};
 use super::{FORMAT, pack, unpack};
 use crate::{
-    Command, Committee, CommitteeSpec, Digest, Epoch, Fact, Proof, ProofError, Proven, Shard,
+    Command, Committee, CommitteeSpec, Digest, Epoch, Fact, Proof, ProofError, Proven,
+    ProvenTransaction, Shard, TransactionProof,
 };
 
 /// The committee that follows `trusted`, if `proof` is of the block that ended its epoch.
@@ -113,10 +114,7 @@ impl ShardProof {
     /// # Errors
     /// If the bytes are anything else.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ProofError> {
-        unpack(bytes).map_err(|_| match bytes.first() {
-            Some(&version) if version != FORMAT => ProofError::Version(version.into()),
-            _ => ProofError::Malformed,
-        })
+        read::<Self, ShardTransactionProof>(bytes)
     }
 
     /// Checks the proof for someone who trusts the committee `trusted`.
@@ -136,4 +134,44 @@ impl ShardProof {
         };
         Ok(ShardProven { proven, root })
     }
+}
+
+/// A [`TransactionProof`] from one shard, with that shard's descent. It convinces the same verifiers
+/// as a [`ShardProof`].
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct ShardTransactionProof {
+    pub(in crate::shards) steps: Steps,
+    pub(in crate::shards) proof: TransactionProof,
+}
+
+impl ShardTransactionProof {
+    /// The format version and the proof, as [`from_bytes`](Self::from_bytes) reads them.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        pack(self)
+    }
+
+    /// Reads a proof without verifying it.
+    ///
+    /// # Errors
+    /// If the bytes are anything else.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ProofError> {
+        read::<Self, ShardProof>(bytes)
+    }
+
+    /// Checks the proof for someone who trusts the committee `trusted`. It is for the caller to see that
+    /// the transaction is the one that it asked for, and the shard too, which the proven committee names.
+    ///
+    /// # Errors
+    /// The first thing on the way from that committee that does not hold.
+    pub fn verify(&self, trusted: &Committee) -> Result<ProvenTransaction, ProofError> {
+        self.proof.verify(&descend(&self.steps, trusted)?)
+    }
+}
+
+fn read<T: BorshDeserialize, Other: BorshDeserialize>(bytes: &[u8]) -> Result<T, ProofError> {
+    unpack(bytes).map_err(|_| match bytes.first() {
+        Some(&version) if version != FORMAT => ProofError::Version(version.into()),
+        _ if unpack::<Other>(bytes).is_ok() => ProofError::OtherKind,
+        _ => ProofError::Malformed,
+    })
 }
