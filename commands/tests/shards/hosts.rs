@@ -24,6 +24,7 @@ struct Machine {
     clerks: Arc<Mutex<BTreeMap<Shard, Clerk>>>,
     /// A shard whose application cannot be made.
     broken: Option<Shard>,
+    next_key: Option<PublicKey>,
 }
 
 impl Machine {
@@ -42,6 +43,7 @@ impl Machine {
             host: None,
             clerks: Arc::default(),
             broken: None,
+            next_key: None,
         }
     }
 
@@ -51,7 +53,7 @@ impl Machine {
         let host =
             Host::bind_async(self.entry.address.parse().unwrap(), signer.clone()).await.unwrap();
         let mut setup = HostSetup::new(genesis.clone(), Home::open(&self.dir).unwrap());
-        setup.max_shards = 2;
+        (setup.max_shards, setup.next_key) = (2, self.next_key);
         let (clerks, broken) = (self.clerks.clone(), self.broken);
         clerks.lock().unwrap().clear();
         let make = move |shard, _: &_| {
@@ -347,4 +349,41 @@ async fn a_leaver_waits_for_a_shard_that_is_down_and_stops_though_that_never_lin
     for mut machine in [ann, bob, dan] {
         machine.stop().await;
     }
+}
+
+#[tokio::test]
+async fn a_host_rotates_its_key_in_a_first_shard_and_in_one_that_it_started_later() {
+    let ([mut ann, mut bob], next) = ([1, 2].map(Machine::new), SecretKey::from_seed([9; 32]));
+    let genesis = genesis([committee(A, 0, &[&ann]), committee(B, 0, &[&bob])]);
+    ann.next_key = Some(next.public_key());
+    ann.start(&genesis).await;
+    bob.start(&genesis).await;
+    let child = Shard(ann.ask(A, Order::Found(committee(A, 0, &[&ann]), 1)).await.parse().unwrap());
+    ann.gets(child, Line::State(A, 1)).await;
+    let rotate = async |shard| {
+        let mut spec = committee(shard, 1, &[&ann]);
+        assert!(spec.rotate_key(ann.entry.key, next.public_key()));
+        assert_eq!(ann.ask(shard, Order::Name(spec)).await, "done");
+        let epoch = || ann.host().committees(shard)[&shard].epoch();
+        until("the epoch to end", || epoch() == Epoch(1)).await;
+    };
+    let replaced =
+        |seconds| tokio::time::timeout(Duration::from_secs(seconds), ann.host().key_replaced());
+    rotate(child).await;
+    // It waits for the other shard, and keeps this one for longer than a leaver would.
+    assert!(replaced(6).await.is_err() && ann.serves(child));
+    rotate(A).await;
+    assert_eq!(replaced(90).await, Ok(next.public_key()));
+
+    ann.stop().await;
+    (ann.key, ann.next_key) = (next.into(), None);
+    ann.start(&genesis).await;
+    for shard in [A, child] {
+        bob.ask(B, send(shard, "to new")).await;
+        ann.gets(shard, message(B, "to new")).await;
+        ann.ask(shard, send(B, "from new")).await;
+        bob.gets(B, message(shard, "from new")).await;
+    }
+    ann.stop().await;
+    bob.stop().await;
 }

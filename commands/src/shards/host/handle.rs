@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::calling::Calling;
@@ -81,13 +81,16 @@ pub struct HostSetup {
     /// It takes on no further shard while it has this many, since any shard can list any key. The
     /// default is 64. Those of the genesis, and those that it has served before, start regardless.
     pub max_shards: usize,
+    /// The key that this program holds in order to [go on under it](ShardHost::key_replaced). Each
+    /// shard gets it as by [`Node::set_next_key`](crate::Node::set_next_key).
+    pub next_key: Option<PublicKey>,
 }
 
 impl HostSetup {
     /// With the default options.
     pub fn new(genesis: Genesis, home: Home) -> Self {
         let guides = genesis.committees().values().cloned().collect();
-        Self { genesis, home, options: Options::default(), guides, max_shards: 64 }
+        Self { genesis, home, options: Options::default(), guides, max_shards: 64, next_key: None }
     }
 }
 
@@ -105,6 +108,8 @@ pub struct Shared {
     /// The shards that have stopped here for good.
     over: Mutex<BTreeSet<Shard>>,
     pub is_asking: AtomicBool,
+    /// The key that has taken this one's place in every shard that runs.
+    pub heir: watch::Sender<Option<PublicKey>>,
 }
 
 impl Shared {
@@ -176,7 +181,7 @@ impl ShardHost {
     pub async fn start_async<A: ShardApplication>(
         host: Host,
         signer: Arc<dyn AsyncSigner>,
-        HostSetup { genesis, home, options, guides, max_shards }: HostSetup,
+        HostSetup { genesis, home, options, guides, max_shards, next_key }: HostSetup,
         make: impl Fn(Shard, &Path) -> Result<A, BoxError> + Send + Sync + 'static,
     ) -> Result<Self, ShardHostError> {
         let (nodes, messenger, shared) =
@@ -189,6 +194,7 @@ impl ShardHost {
             guides,
             home,
             max_shards,
+            next_key,
             options,
             make,
             shared: shared.clone(),
@@ -264,6 +270,18 @@ impl ShardHost {
         let proof = proof.map_err(|error| HostError::Node { shard, error })?;
         let steps = self.shared.feed(shard).and_then(|feed| feed.descent());
         Ok(steps.zip(proof).map(|(steps, proof)| ShardTransactionProof { steps, proof }))
+    }
+
+    /// Waits until one key has taken this host's place in every shard that it serves, and gives that
+    /// key. Once the host has been shut down, its home opens under that key. Cancel-safe.
+    pub async fn key_replaced(&self) -> PublicKey {
+        let mut heir = self.shared.heir.subscribe();
+        loop {
+            if let Some(key) = *heir.borrow_and_update() {
+                return key;
+            }
+            heir.changed().await.expect("this handle keeps the sender");
+        }
     }
 
     /// Stops all shards, and returns once the port and the home are free.

@@ -54,6 +54,7 @@ pub struct Keeper<A> {
     pub guides: Vec<Committee>,
     pub home: Home,
     pub max_shards: usize,
+    pub next_key: Option<PublicKey>,
     pub options: Options,
     pub make: Maker<A>,
     pub shared: Arc<Shared>,
@@ -149,10 +150,13 @@ impl<A: ShardApplication> Keeper<A> {
         for (key, question) in self.work.trials.ask(&rumours, &self.genesis, Instant::now()) {
             Letter::Question(question).send(&self.host.messenger(), &key);
         }
+        let mut heirs = BTreeMap::new();
         for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
             let is_final = *is_finished || self.is_said_to_be_over(outlook);
-            let has_left = self.may_leave(directory);
+            let heir = self.pass_on(committee);
+            heirs.extend(heir.map(|heir| (shard, heir)));
+            let has_left = heir.is_none() && self.may_leave(directory);
             let Some(served) = self.work.served.get_mut(&shard) else { continue };
             if !(is_final || has_left) {
                 served.over = None;
@@ -165,6 +169,27 @@ impl<A: ShardApplication> Keeper<A> {
                 self.end(shard, if is_final { FOR_GOOD } else { committee.epoch() }).await;
             }
         }
+        let all = self.work.served.keys().map(|shard| heirs.get(shard).copied());
+        let common = all.reduce(|one, other| one.filter(|_| one == other));
+        self.shared.heir.send_replace(common.flatten());
+    }
+
+    /// The key that has taken this one's place in `committee` (E8). The shard stays in the roll for it.
+    fn pass_on(&mut self, committee: &Committee) -> Option<PublicKey> {
+        let (key, spec) = (self.signer.public_key(), committee.spec());
+        let heir = spec.validators.iter().find(|it| spec.previous_keys.get(&it.key) == Some(&key));
+        let heir = heir.filter(|_| committee.index_of(&key).is_none())?.key;
+        // Or the heir would take itself for a leaver while it replays the epochs before its own.
+        if let Some(Duty::Serving(calling)) = self.home.duties().get(&spec.shard)
+            && calling.epoch < spec.epoch
+        {
+            let duty = Duty::Serving(Calling { epoch: spec.epoch, ..calling.clone() });
+            if let Err(error) = self.home.set_duty(spec.shard, duty) {
+                tracing::error!(event = "shard_not_passed_on", shard = spec.shard.0, %error, "it is tried again");
+                return None;
+            }
+        }
+        Some(heir)
     }
 
     /// Whether the key has left the shard, and every other shard knows its successors. It asks those
@@ -267,6 +292,8 @@ impl<A: ShardApplication> Keeper<A> {
         let (feed, options) = (wrapper.feed.clone(), self.options.clone());
         let node =
             self.host.add_shard_with(committee.clone(), data, wrapper, options.clone()).await?;
+        // It fails only if the node has stopped, which the host reports when the shard is removed.
+        node.set_next_key(self.next_key).await.ok();
         let ((sender, notes), is_idle) =
             (mpsc::channel(QUEUED_NOTES), Arc::<AtomicBool>::default());
         let (witnesses, relief) = Default::default();
