@@ -149,7 +149,10 @@ async fn hosts_with_no_shard_in_common_found_hand_over_and_close_with_no_operato
     let receipt = dan.host().nodes().get(child).unwrap().submit(kept.clone()).await.unwrap();
     let prove = async |place| dan.host().transaction_proof(child, receipt.height, place).await;
     assert!(prove(1000).await.unwrap().is_none());
-    let mut bytes = prove(receipt.place).await.unwrap().unwrap().to_bytes();
+    let mut blocks = dan.host().nodes().get(child).unwrap().blocks(receipt.height);
+    let ordered = blocks.next().await.unwrap().transactions().await.unwrap();
+    let place = ordered.iter().position(|it| it.kind != RESERVED_KIND).unwrap();
+    let mut bytes = prove(place as u64).await.unwrap().unwrap().to_bytes();
     let verify = |bytes: &[u8], first| {
         ShardTransactionProof::from_bytes(bytes)?.verify(&genesis.committees()[&first])
     };
