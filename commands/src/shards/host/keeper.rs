@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
-use super::calling::{Calling, Hearsay};
+use super::calling::{Calling, Hearsay, heir_of};
 use super::contacts::{Contacts, committees};
 use super::driver::Driver;
 use super::ending::{Doubt, judges};
@@ -154,8 +154,8 @@ impl<A: ShardApplication> Keeper<A> {
         for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
             let is_final = *is_finished || self.is_said_to_be_over(outlook);
-            let heir = self.pass_on(committee);
-            heirs.extend(heir.map(|heir| (shard, heir)));
+            let heir = heir_of(&key, committee);
+            heirs.insert(shard, heir.filter(|_| self.pass_on(shard, committee.epoch())));
             let has_left = heir.is_none() && self.may_leave(directory);
             let Some(served) = self.work.served.get_mut(&shard) else { continue };
             if !(is_final || has_left) {
@@ -169,27 +169,24 @@ impl<A: ShardApplication> Keeper<A> {
                 self.end(shard, if is_final { FOR_GOOD } else { committee.epoch() }).await;
             }
         }
-        let all = self.work.served.keys().map(|shard| heirs.get(shard).copied());
+        let all = self.work.served.keys().map(|shard| *heirs.get(shard)?);
         let common = all.reduce(|one, other| one.filter(|_| one == other));
         self.shared.heir.send_replace(common.flatten());
     }
 
-    /// The key that has taken this one's place in `committee` (E8). The shard stays in the roll for it.
-    fn pass_on(&mut self, committee: &Committee) -> Option<PublicKey> {
-        let (key, spec) = (self.signer.public_key(), committee.spec());
-        let heir = spec.validators.iter().find(|it| spec.previous_keys.get(&it.key) == Some(&key));
-        let heir = heir.filter(|_| committee.index_of(&key).is_none())?.key;
-        // Or the heir would take itself for a leaver while it replays the epochs before its own.
-        if let Some(Duty::Serving(calling)) = self.home.duties().get(&spec.shard)
-            && calling.epoch < spec.epoch
+    /// Enters in the roll that the shard goes on under another key from `epoch`, and tells whether that
+    /// worked. The new key would otherwise take itself for a leaver while it replays earlier epochs.
+    fn pass_on(&mut self, shard: Shard, epoch: Epoch) -> bool {
+        if let Some(Duty::Serving(calling)) = self.home.duties().get(&shard)
+            && calling.epoch < epoch
+            && let duty = Duty::Serving(Calling { epoch, ..calling.clone() })
+            && let Err(error) = self.home.set_duty(shard, duty)
         {
-            let duty = Duty::Serving(Calling { epoch: spec.epoch, ..calling.clone() });
-            if let Err(error) = self.home.set_duty(spec.shard, duty) {
-                tracing::error!(event = "shard_not_passed_on", shard = spec.shard.0, %error, "it is tried again");
-                return None;
-            }
+            let shard = shard.0;
+            tracing::error!(event = "shard_not_passed_on", shard, %error, "it is tried again");
+            return false;
         }
-        Some(heir)
+        true
     }
 
     /// Whether the key has left the shard, and every other shard knows its successors. It asks those
