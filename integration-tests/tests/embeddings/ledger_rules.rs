@@ -1,11 +1,14 @@
 //! The ledger's rules, in the simulator. `LEDGER_SEEDS=100..200` makes other random runs.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use redb::backends::InMemoryBackend;
 use rota::shards::sim::{Failure, Network};
-use rota::shards::{Records, ShardApplication, ShardSnapshots};
+use rota::shards::{
+    Changes, Mail, Records, ShardApplication, ShardContext, ShardSnapshots, Stored,
+};
 use rota::sim::Setup;
 use rota::*;
 
@@ -33,21 +36,30 @@ fn opening(spec: &CommitteeSpec) -> Opening {
     }
 }
 
+/// The ledger, or a faulty version of it.
+pub trait Version: ShardApplication + From<Ledger> + Borrow<Ledger> {}
+
+impl<A: ShardApplication + From<Ledger> + Borrow<Ledger>> Version for A {}
+
 pub fn network(setup: Setup) -> Network<Ledger> {
+    network_of(setup)
+}
+
+fn network_of<A: Version>(setup: Setup) -> Network<A> {
     let opening = opening(&setup.spec);
     let make = move |shard| {
         let database = redb::Builder::new().create_with_backend(InMemoryBackend::new()).unwrap();
-        Ledger::open(database, &opening, shard).unwrap()
+        A::from(Ledger::open(database, &opening, shard).unwrap())
     };
     Network::new(setup, 2, make).unwrap()
 }
 
-pub fn ledger(network: &Network<Ledger>, shard: Shard) -> &Ledger {
-    network.application(shard, network.foremost(shard))
+pub fn ledger(network: &Network<impl Version>, shard: Shard) -> &Ledger {
+    network.application(shard, network.foremost(shard)).borrow()
 }
 
 /// Every account with its shard.
-pub fn accounts(network: &Network<Ledger>) -> BTreeMap<PublicKey, (Shard, Account)> {
+pub fn accounts(network: &Network<impl Version>) -> BTreeMap<PublicKey, (Shard, Account)> {
     let mut all = BTreeMap::new();
     for shard in network.shards() {
         for (key, account) in &ledger(network, shard).book.lock().accounts {
@@ -58,7 +70,7 @@ pub fn accounts(network: &Network<Ledger>) -> BTreeMap<PublicKey, (Shard, Accoun
 }
 
 pub fn submit(
-    network: &mut Network<Ledger>,
+    network: &mut Network<impl Version>,
     shard: Shard,
     host: usize,
     request: &Request,
@@ -107,7 +119,7 @@ fn swap(maker: u8, nonce: u64, taker: u8, amounts: [u64; 2], expires: u64) -> Re
 }
 
 /// The gold and the silver in all books.
-pub fn money(network: &Network<Ledger>) -> [u64; 2] {
+pub fn money(network: &Network<impl Version>) -> [u64; 2] {
     network.shards().into_iter().fold([0; 2], |[gold, silver], shard| {
         let book = ledger(network, shard).book.lock();
         let sum = |asset: usize| book.accounts.values().map(|it| it.balances[asset]).sum::<u64>();
@@ -202,15 +214,15 @@ fn an_imported_snapshot_replaces_all_that_was_on_disk() {
 }
 
 /// Gives how many requests were carried out, and how many splits, merges and new committees there were.
-fn run(seed: u64) -> Result<[u64; 4], Failure> {
+fn run<A: Version>(seed: u64, steps: u32) -> Result<[u64; 4], Failure> {
     let mut setup = Setup { seed, ..Setup::weighted([10_000; 4]) };
     setup.spec.timing.snapshot_interval = Duration::from_secs(4);
     setup.options.retain = Some(Duration::from_secs(2));
-    let mut network = network(setup.clone());
+    let mut network = network_of::<A>(setup.clone());
     if !seed.is_multiple_of(3) {
         network.corrupt_all();
     }
-    for step in 0..120 {
+    for step in 0..steps {
         if step % 4 == 0 {
             network.shake();
         }
@@ -259,9 +271,81 @@ fn money_is_conserved_through_splits_and_merges_under_every_fault() {
     let (first, end) = seeds.split_once("..").expect("LEDGER_SEEDS is a range");
     let mut sums = [0; 4];
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let counts = run(seed).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
+        let counts =
+            run::<Ledger>(seed, 120).unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
     }
     println!("requests, splits, merges, new committees: {sums:?}");
     assert!(sums.iter().all(|sum| *sum > 0), "the runs missed something: {sums:?}");
+}
+
+/// A ledger that carries out the first message of each block `TIMES` times.
+struct Careless<const TIMES: usize> {
+    ledger: Ledger,
+    is_first: bool,
+}
+
+impl<const TIMES: usize> From<Ledger> for Careless<TIMES> {
+    fn from(ledger: Ledger) -> Self {
+        Self { ledger, is_first: true }
+    }
+}
+
+impl<const TIMES: usize> Borrow<Ledger> for Careless<TIMES> {
+    fn borrow(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+impl<const TIMES: usize> ShardApplication for Careless<TIMES> {
+    fn begin(&mut self, context: &mut ShardContext<'_>) -> Result<(), BoxError> {
+        self.ledger.begin(context)
+    }
+
+    fn apply(
+        &mut self,
+        transaction: Transaction<'_>,
+        context: &mut ShardContext<'_>,
+    ) -> Result<Option<Bytes>, BoxError> {
+        self.ledger.apply(transaction, context)
+    }
+
+    fn receive(&mut self, mail: Mail<'_>, context: &mut ShardContext<'_>) -> Result<(), BoxError> {
+        let slips = matches!(mail, Mail::Message { .. }) && std::mem::take(&mut self.is_first);
+        (0..if slips { TIMES } else { 1 }).try_for_each(|_| self.ledger.receive(mail, context))
+    }
+
+    fn state_for(&self, to: Shard) -> Result<Vec<u8>, BoxError> {
+        self.ledger.state_for(to)
+    }
+
+    fn commit(&mut self, height: Height, changes: Changes) -> Result<Digest, BoxError> {
+        self.is_first = true;
+        self.ledger.commit(height, changes)
+    }
+
+    fn stored(&self) -> Result<Stored, BoxError> {
+        self.ledger.stored()
+    }
+
+    fn snapshots(&mut self) -> Option<&mut dyn ShardSnapshots> {
+        self.ledger.snapshots()
+    }
+}
+
+#[test]
+fn a_run_passes_if_the_ledger_neither_loses_nor_doubles_money() {
+    run::<Careless<1>>(0, 16).unwrap();
+}
+
+#[test]
+#[should_panic = "money is not conserved"]
+fn a_run_fails_if_the_ledger_loses_money() {
+    run::<Careless<0>>(0, 16).unwrap();
+}
+
+#[test]
+#[should_panic = "money is not conserved"]
+fn a_run_fails_if_the_ledger_doubles_money() {
+    run::<Careless<2>>(0, 16).unwrap();
 }

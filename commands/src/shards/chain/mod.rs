@@ -2,6 +2,8 @@
 
 mod application;
 mod context;
+#[cfg(all(test, feature = "sim"))]
+mod fault_tests;
 mod feed;
 mod handover;
 mod inbox;
