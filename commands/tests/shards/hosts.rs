@@ -24,6 +24,7 @@ struct Machine {
     clerks: Arc<Mutex<BTreeMap<Shard, Clerk>>>,
     /// A shard whose application cannot be made.
     broken: Option<Shard>,
+    next_key: Option<PublicKey>,
 }
 
 impl Machine {
@@ -42,6 +43,7 @@ impl Machine {
             host: None,
             clerks: Arc::default(),
             broken: None,
+            next_key: None,
         }
     }
 
@@ -51,7 +53,7 @@ impl Machine {
         let host =
             Host::bind_async(self.entry.address.parse().unwrap(), signer.clone()).await.unwrap();
         let mut setup = HostSetup::new(genesis.clone(), Home::open(&self.dir).unwrap());
-        setup.max_shards = 2;
+        (setup.max_shards, setup.next_key) = (2, self.next_key);
         let (clerks, broken) = (self.clerks.clone(), self.broken);
         clerks.lock().unwrap().clear();
         let make = move |shard, _: &_| {
@@ -140,6 +142,28 @@ async fn hosts_with_no_shard_in_common_found_hand_over_and_close_with_no_operato
     let shown =
         ShardProof::from_bytes(&proof.to_bytes()).unwrap().verify(&genesis.committees()[&A]);
     assert_eq!(shown.unwrap().proven.committee.spec().shard, child);
+    let other_kind = ShardTransactionProof::from_bytes(&proof.to_bytes());
+    assert_eq!(other_kind.unwrap_err(), ProofError::OtherKind);
+
+    let kept = transactions([Order::Keep(b"a receipt".into())]);
+    let receipt = dan.host().nodes().get(child).unwrap().submit(kept.clone()).await.unwrap();
+    let prove = async |place| dan.host().transaction_proof(child, receipt.height, place).await;
+    assert!(prove(1000).await.unwrap().is_none());
+    let mut blocks = dan.host().nodes().get(child).unwrap().blocks(receipt.height);
+    let ordered = blocks.next().await.unwrap().transactions().await.unwrap();
+    let place = ordered.iter().position(|it| it.kind != RESERVED_KIND).unwrap();
+    let mut bytes = prove(place as u64).await.unwrap().unwrap().to_bytes();
+    let verify = |bytes: &[u8], first| {
+        ShardTransactionProof::from_bytes(bytes)?.verify(&genesis.committees()[&first])
+    };
+    let shown = verify(&bytes, A).unwrap();
+    assert!(kept.iter().eq([shown.transaction()]));
+    assert_eq!((shown.committee.spec().shard, shown.committee.epoch()), (child, Epoch(1)));
+    assert!(verify(&bytes, B).is_err());
+    assert_eq!(ShardProof::from_bytes(&bytes).unwrap_err(), ProofError::OtherKind);
+    let text = bytes.windows(9).position(|it| it == b"a receipt").unwrap();
+    bytes[text] ^= 1;
+    assert_eq!(verify(&bytes, A).unwrap_err(), ProofError::NotIncluded);
     for mut machine in [ann, bob, cat, dan] {
         machine.stop().await;
     }
@@ -305,4 +329,64 @@ async fn a_host_of_one_line_is_called_to_another_by_proofs_from_the_genesis() {
     for mut machine in [ann, bob, cat, dan] {
         machine.stop().await;
     }
+}
+
+#[tokio::test]
+async fn a_leaver_waits_for_a_shard_that_is_down_and_stops_though_that_never_links_with_it() {
+    let [mut ann, mut bob, mut dan] = [1, 2, 4].map(Machine::new);
+    let genesis = genesis([committee(A, 0, &[&ann]), committee(B, 0, &[&bob])]);
+    bob.start(&genesis).await;
+    dan.start(&genesis).await;
+    let child = Shard(bob.ask(B, Order::Found(committee(B, 0, &[&dan]), 1)).await.parse().unwrap());
+    dan.gets(child, Line::State(B, 1)).await;
+    assert_eq!(dan.ask(child, Order::Name(committee(child, 1, &[&bob]))).await, "done");
+    until("the parent to hear", || bob.host().committees(B)[&child].epoch() == Epoch(1)).await;
+    let stops = || until("the leaver to stop", || !dan.serves(child));
+    // Longer than it takes to ask again and to linger.
+    assert!(tokio::time::timeout(Duration::from_secs(6), stops()).await.is_err());
+
+    // One parcel tells it of the child and of the child's second committee.
+    ann.start(&genesis).await;
+    stops().await;
+    assert_eq!(ann.host().committees(A)[&child].epoch(), Epoch(1));
+    for mut machine in [ann, bob, dan] {
+        machine.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn a_host_rotates_its_key_in_a_first_shard_and_in_one_that_it_started_later() {
+    let ([mut ann, mut bob], next) = ([1, 2].map(Machine::new), SecretKey::from_seed([9; 32]));
+    let genesis = genesis([committee(A, 0, &[&ann]), committee(B, 0, &[&bob])]);
+    ann.next_key = Some(next.public_key());
+    ann.start(&genesis).await;
+    bob.start(&genesis).await;
+    let child = Shard(ann.ask(A, Order::Found(committee(A, 0, &[&ann]), 1)).await.parse().unwrap());
+    ann.gets(child, Line::State(A, 1)).await;
+    let rotate = async |shard| {
+        let mut spec = committee(shard, 1, &[&ann]);
+        assert!(spec.rotate_key(ann.entry.key, next.public_key()));
+        assert_eq!(ann.ask(shard, Order::Name(spec)).await, "done");
+        let epoch = || ann.host().committees(shard)[&shard].epoch();
+        until("the epoch to end", || epoch() == Epoch(1)).await;
+    };
+    let replaced =
+        |seconds| tokio::time::timeout(Duration::from_secs(seconds), ann.host().key_replaced());
+    rotate(child).await;
+    // It waits for the other shard, and keeps this one for longer than a leaver would.
+    assert!(replaced(6).await.is_err() && ann.serves(child));
+    rotate(A).await;
+    assert_eq!(replaced(90).await, Ok(next.public_key()));
+
+    ann.stop().await;
+    (ann.key, ann.next_key) = (next.into(), None);
+    ann.start(&genesis).await;
+    for shard in [A, child] {
+        bob.ask(B, send(shard, "to new")).await;
+        ann.gets(shard, message(B, "to new")).await;
+        ann.ask(shard, send(B, "from new")).await;
+        bob.gets(B, message(shard, "from new")).await;
+    }
+    ann.stop().await;
+    bob.stop().await;
 }

@@ -7,17 +7,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::calling::Calling;
 use super::driver::Incoming;
-use super::ending::{Doubt, Witnesses};
+use super::ending::{Doubt, Relief, Witnesses};
 use super::home::Home;
 use super::keeper::{Answer, Keeper, Work};
 use super::letter::{Letter, MAX_CALLINGS};
 use crate::shards::chain::{Feed, Outlook, ShardApplication, Stage};
-use crate::shards::model::{Genesis, ShardProof, unpack};
+use crate::shards::model::{Genesis, ShardProof, ShardTransactionProof, unpack};
 use crate::{
     AsyncSigner, BoxError, Committee, DataError, Epoch, Height, Host, HostError, Message,
     Messenger, NodeError, Nodes, Options, Proof, PublicKey, Shard, Signer, ThreadedSigner,
@@ -81,13 +81,16 @@ pub struct HostSetup {
     /// It takes on no further shard while it has this many, since any shard can list any key. The
     /// default is 64. Those of the genesis, and those that it has served before, start regardless.
     pub max_shards: usize,
+    /// The key that this program holds in order to [go on under it](ShardHost::key_replaced). Each
+    /// shard gets it as by [`Node::set_next_key`](crate::Node::set_next_key).
+    pub next_key: Option<PublicKey>,
 }
 
 impl HostSetup {
     /// With the default options.
     pub fn new(genesis: Genesis, home: Home) -> Self {
         let guides = genesis.committees().values().cloned().collect();
-        Self { genesis, home, options: Options::default(), guides, max_shards: 64 }
+        Self { genesis, home, options: Options::default(), guides, max_shards: 64, next_key: None }
     }
 }
 
@@ -95,6 +98,7 @@ pub struct Running {
     pub feed: Feed,
     pub notes: mpsc::Sender<Incoming>,
     pub witnesses: Witnesses,
+    pub relief: Relief,
 }
 
 /// What the keeper shares with the handle and with the task that sorts letters.
@@ -104,6 +108,8 @@ pub struct Shared {
     /// The shards that have stopped here for good.
     over: Mutex<BTreeSet<Shard>>,
     pub is_asking: AtomicBool,
+    /// The key that has taken this one's place in every shard that runs.
+    pub heir: watch::Sender<Option<PublicKey>>,
 }
 
 impl Shared {
@@ -113,6 +119,10 @@ impl Shared {
 
     pub fn over(&self) -> MutexGuard<'_, BTreeSet<Shard>> {
         self.over.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn feed(&self, shard: Shard) -> Option<Feed> {
+        self.running().get(&shard).map(|running| running.feed.clone())
     }
 
     fn is_over(&self, doubt: Doubt) -> bool {
@@ -171,7 +181,7 @@ impl ShardHost {
     pub async fn start_async<A: ShardApplication>(
         host: Host,
         signer: Arc<dyn AsyncSigner>,
-        HostSetup { genesis, home, options, guides, max_shards }: HostSetup,
+        HostSetup { genesis, home, options, guides, max_shards, next_key }: HostSetup,
         make: impl Fn(Shard, &Path) -> Result<A, BoxError> + Send + Sync + 'static,
     ) -> Result<Self, ShardHostError> {
         let (nodes, messenger, shared) =
@@ -184,6 +194,7 @@ impl ShardHost {
             guides,
             home,
             max_shards,
+            next_key,
             options,
             make,
             shared: shared.clone(),
@@ -205,7 +216,7 @@ impl ShardHost {
 
     /// The network's open shards and their committees, as far as the served shard `by` has heard.
     pub fn committees(&self, by: Shard) -> BTreeMap<Shard, Committee> {
-        let Some(outlook) = self.feed(by).map(|feed| feed.outlook()) else {
+        let Some(outlook) = self.shared.feed(by).map(|feed| feed.outlook()) else {
             return BTreeMap::new();
         };
         let directory = &outlook.directory;
@@ -215,7 +226,7 @@ impl ShardHost {
 
     /// How many bytes wait in the outboxes of the served shard `of`, for each receiver that has any.
     pub fn backlog(&self, of: Shard) -> BTreeMap<Shard, u64> {
-        let lanes = self.feed(of).into_iter().flat_map(|feed| feed.all().lanes);
+        let lanes = self.shared.feed(of).into_iter().flat_map(|feed| feed.all().lanes);
         lanes.map(|lane| (lane.to, lane.channel.bytes)).filter(|(_, bytes)| *bytes > 0).collect()
     }
 
@@ -244,6 +255,35 @@ impl ShardHost {
         self.vouch(shard, self.nodes.get(shard)?.result_proof(height, Epoch(0)).await)
     }
 
+    /// As [`Node::transaction_proof`](crate::Node::transaction_proof), for those who trust any ancestor
+    /// of the shard.
+    ///
+    /// # Errors
+    /// If the shard is not served, has stopped or has pruned the block.
+    pub async fn transaction_proof(
+        &self,
+        shard: Shard,
+        height: Height,
+        place: u64,
+    ) -> Result<Option<ShardTransactionProof>, HostError> {
+        let proof = self.nodes.get(shard)?.transaction_proof(height, place, Epoch(0)).await;
+        let proof = proof.map_err(|error| HostError::Node { shard, error })?;
+        let steps = self.shared.feed(shard).and_then(|feed| feed.descent());
+        Ok(steps.zip(proof).map(|(steps, proof)| ShardTransactionProof { steps, proof }))
+    }
+
+    /// Waits until one key has taken this host's place in every shard that it serves, and gives that
+    /// key. Once the host has been shut down, its home opens under that key. Cancel-safe.
+    pub async fn key_replaced(&self) -> PublicKey {
+        let mut heir = self.shared.heir.subscribe();
+        loop {
+            if let Some(key) = *heir.borrow_and_update() {
+                return key;
+            }
+            heir.changed().await.expect("this handle keeps the sender");
+        }
+    }
+
     /// Stops all shards, and returns once the port and the home are free.
     ///
     /// # Errors
@@ -256,17 +296,13 @@ impl ShardHost {
         }
     }
 
-    fn feed(&self, shard: Shard) -> Option<Feed> {
-        self.shared.running().get(&shard).map(|running| running.feed.clone())
-    }
-
     fn vouch(
         &self,
         shard: Shard,
         proof: Result<Option<Proof>, NodeError>,
     ) -> Result<Option<ShardProof>, HostError> {
         let proof = proof.map_err(|error| HostError::Node { shard, error })?;
-        Ok(proof.zip(self.feed(shard)).and_then(|(proof, feed)| feed.vouch(proof)))
+        Ok(proof.zip(self.shared.feed(shard)).and_then(|(proof, feed)| feed.vouch(proof)))
     }
 }
 
@@ -322,6 +358,16 @@ async fn sort(
             Ok(Letter::Over(shard)) => {
                 if let Some(Running { feed, witnesses, .. }) = shared.running().get_mut(&shard) {
                     witnesses.add(&feed.outlook(), key);
+                }
+            }
+            Ok(Letter::Leaving(shard, epoch))
+                if shared.feed(shard).is_some_and(|feed| feed.is_known_in(epoch)) =>
+            {
+                Letter::Relieved(shard, epoch).send(&messenger, &key);
+            }
+            Ok(Letter::Relieved(shard, epoch)) => {
+                if let Some(Running { feed, relief, .. }) = shared.running().get_mut(&shard) {
+                    relief.add(feed.outlook().directory.own_committee(), epoch, key);
                 }
             }
             _ => {}

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
-use super::calling::{Calling, Hearsay};
+use super::calling::{Calling, Hearsay, heir_of};
 use super::contacts::{Contacts, committees};
 use super::driver::Driver;
-use super::ending::{Doubt, Witnesses, judges};
+use super::ending::{Doubt, judges};
 use super::handle::{Maker, Running, ShardHostError, Shared};
 use super::home::{Duty, Home};
 use super::letter::Letter;
@@ -43,6 +43,8 @@ struct Served {
     over: Option<Instant>,
     /// Its last block, and when to ask whether it is over if no other has come by then.
     doubt: Option<(Height, Instant)>,
+    /// When it last asked its successors whether it may go.
+    asked: Option<Instant>,
 }
 
 pub struct Keeper<A> {
@@ -52,6 +54,7 @@ pub struct Keeper<A> {
     pub guides: Vec<Committee>,
     pub home: Home,
     pub max_shards: usize,
+    pub next_key: Option<PublicKey>,
     pub options: Options,
     pub make: Maker<A>,
     pub shared: Arc<Shared>,
@@ -147,15 +150,14 @@ impl<A: ShardApplication> Keeper<A> {
         for (key, question) in self.work.trials.ask(&rumours, &self.genesis, Instant::now()) {
             Letter::Question(question).send(&self.host.messenger(), &key);
         }
+        let mut heirs = BTreeMap::new();
         for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
             let is_final = *is_finished || self.is_said_to_be_over(outlook);
+            let heir = heir_of(&key, committee);
+            heirs.insert(shard, heir.filter(|_| self.pass_on(shard, committee.epoch())));
+            let has_left = heir.is_none() && self.may_leave(directory);
             let Some(served) = self.work.served.get_mut(&shard) else { continue };
-            let mut listing = directory.named(shard).into_iter().chain([committee]);
-            // A naming can be replaced by one for the same epoch, so it is over only when that begins.
-            let has_left = committee.epoch() >= served.calling.epoch
-                && listing.all(|committee| committee.index_of(&key).is_none())
-                && served.is_idle.load(Relaxed);
             if !(is_final || has_left) {
                 served.over = None;
                 continue;
@@ -167,6 +169,48 @@ impl<A: ShardApplication> Keeper<A> {
                 self.end(shard, if is_final { FOR_GOOD } else { committee.epoch() }).await;
             }
         }
+        let all = self.work.served.keys().map(|shard| *heirs.get(shard)?);
+        let common = all.reduce(|one, other| one.filter(|_| one == other));
+        self.shared.heir.send_replace(common.flatten());
+    }
+
+    /// Enters in the roll that the shard goes on under another key from `epoch`, and tells whether that
+    /// worked. The new key would otherwise take itself for a leaver while it replays earlier epochs.
+    fn pass_on(&mut self, shard: Shard, epoch: Epoch) -> bool {
+        if let Some(Duty::Serving(calling)) = self.home.duties().get(&shard)
+            && calling.epoch < epoch
+            && let duty = Duty::Serving(Calling { epoch, ..calling.clone() })
+            && let Err(error) = self.home.set_duty(shard, duty)
+        {
+            let shard = shard.0;
+            tracing::error!(event = "shard_not_passed_on", shard, %error, "it is tried again");
+            return false;
+        }
+        true
+    }
+
+    /// Whether the key has left the shard, and every other shard knows its successors. It asks those
+    /// for as long as its relay has not heard so.
+    fn may_leave(&mut self, directory: &Directory) -> bool {
+        let (shard, committee, key) =
+            (directory.own, directory.own_committee(), self.signer.public_key());
+        let Some(served) = self.work.served.get_mut(&shard) else { return false };
+        let mut listing = directory.named(shard).into_iter().chain([committee]);
+        // A naming can be replaced by one for the same epoch, so it is over only when that begins.
+        if committee.epoch() < served.calling.epoch || listing.any(|it| it.index_of(&key).is_some())
+        {
+            return false;
+        }
+        let is_done = served.is_idle.load(Relaxed)
+            || self.shared.running().get(&shard).is_some_and(|it| it.relief.suffices(committee));
+        let pause = 10 * self.options.timing(&committee.spec().timing).view_timeout;
+        if !is_done && served.asked.is_none_or(|at| at.elapsed() >= pause) {
+            served.asked = Some(Instant::now());
+            let (letter, messenger) =
+                (Letter::Leaving(shard, committee.epoch()), self.host.messenger());
+            committee.spec().validators.iter().for_each(|one| letter.send(&messenger, &one.key));
+        }
+        is_done
     }
 
     /// It asks about a shard that has no state yet, or that has missed its idle block.
@@ -218,7 +262,7 @@ impl<A: ShardApplication> Keeper<A> {
             false => Err(ShardHostError::TooMany(self.max_shards)),
         };
         if let Err(error) = outcome {
-            tracing::error!(event = "shard_not_started", %shard, %error, "the shard is tried again");
+            tracing::error!(event = "shard_not_started", shard = shard.0, %error, "the shard is tried again");
             self.work.failed.retain(|_, at| at.elapsed() < RETRY);
             self.work.failed.insert(shard, Instant::now());
         }
@@ -245,12 +289,13 @@ impl<A: ShardApplication> Keeper<A> {
         let (feed, options) = (wrapper.feed.clone(), self.options.clone());
         let node =
             self.host.add_shard_with(committee.clone(), data, wrapper, options.clone()).await?;
+        // It fails only if the node has stopped, which the host reports when the shard is removed.
+        node.set_next_key(self.next_key).await.ok();
         let ((sender, notes), is_idle) =
             (mpsc::channel(QUEUED_NOTES), Arc::<AtomicBool>::default());
-        self.shared.running().insert(
-            shard,
-            Running { feed: feed.clone(), notes: sender, witnesses: Witnesses::default() },
-        );
+        let (witnesses, relief) = Default::default();
+        let running = Running { feed: feed.clone(), notes: sender, witnesses, relief };
+        self.shared.running().insert(shard, running);
         let (messenger, signer) = (self.host.messenger(), self.signer.clone());
         let driver = Driver {
             node,
@@ -263,8 +308,14 @@ impl<A: ShardApplication> Keeper<A> {
             is_idle: is_idle.clone(),
         };
         self.work.relays.spawn(driver.run());
-        tracing::info!(event = "shard_started", %shard, epoch = %calling.epoch, "the host serves a shard");
-        self.work.served.insert(shard, Served { calling, is_idle, over: None, doubt: None });
+        tracing::info!(
+            event = "shard_started",
+            shard = shard.0,
+            epoch = calling.epoch.0,
+            "the host serves a shard"
+        );
+        let (over, doubt, asked) = Default::default();
+        self.work.served.insert(shard, Served { calling, is_idle, over, doubt, asked });
         self.work.changed.notify_one();
         Ok(())
     }
@@ -276,8 +327,14 @@ impl<A: ShardApplication> Keeper<A> {
         self.shared.over().extend((epoch == FOR_GOOD).then_some(shard));
         let removed = self.host.remove_shard(shard).await.map_err(ShardHostError::from);
         match self.home.set_duty(shard, Duty::Ended(epoch)).and(removed) {
-            Ok(()) => tracing::info!(event = "shard_ended", %shard, "its directory may be deleted"),
-            Err(error) => tracing::error!(event = "shard_ended", %shard, %error, "it ended badly"),
+            Ok(()) => tracing::info!(
+                event = "shard_ended",
+                shard = shard.0,
+                "its directory may be deleted"
+            ),
+            Err(error) => {
+                tracing::error!(event = "shard_ended", shard = shard.0, %error, "it ended badly")
+            }
         }
     }
 }
