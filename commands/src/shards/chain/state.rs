@@ -18,15 +18,17 @@ use crate::{Committee, Digest, Epoch, Height, Shard};
 const VERSION_KEY: [u8; 1] = [0];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Stage {
     /// Founded, and without its first state.
-    Awaiting,
+    Awaiting = 0,
     #[default]
-    Open,
+    Open = 1,
     /// Open, and waiting for the heir's answer or the end of the block that brought it.
-    Offering { heir: Shard, is_accepted: bool },
+    Offering { heir: Shard, is_accepted: bool } = 2,
     /// It only finishes its mail. Once it is settled, none of its messages can come back.
-    Closed { heir: Shard, is_settled: bool },
+    Closed { heir: Shard, is_settled: bool } = 3,
 }
 
 impl Stage {

@@ -23,10 +23,12 @@ pub fn wall_clock() -> Timestamp {
 }
 
 #[derive(Clone, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Duty {
-    Serving(Calling),
+    Serving(Calling) = 0,
     /// It has been, and only a committee after this epoch can call it back.
-    Ended(Epoch),
+    Ended(Epoch) = 1,
 }
 
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]

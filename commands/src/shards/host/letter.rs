@@ -10,26 +10,28 @@ use crate::shards::relay::Note;
 use crate::{Epoch, Messenger, PublicKey, Shard};
 
 #[derive(BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Letter {
     Note {
         from: Shard,
         to: Shard,
         note: Note,
-    },
+    } = 0,
     /// Which shards should the sender serve? It trusts the whole directories of these.
-    Inquiry(Vec<Shard>),
+    Inquiry(Vec<Shard>) = 1,
     /// The encoded [`Calling`]s. Reading them checks keys, so only a host that has asked does that.
-    Callings(Vec<Vec<u8>>),
-    Doubt(Doubt),
+    Callings(Vec<Vec<u8>>) = 2,
+    Doubt(Doubt) = 3,
     /// The answer to that, if it is yes.
-    Over(Shard),
-    Question(Question),
+    Over(Shard) = 4,
+    Question(Question) = 5,
     /// The encoded answer to that, which again only a host that has asked reads.
-    Testimony(Vec<u8>),
+    Testimony(Vec<u8>) = 6,
     /// The sender left this shard before this epoch. Do all other shards know that epoch's committee?
-    Leaving(Shard, Epoch),
+    Leaving(Shard, Epoch) = 7,
     /// The answer to that, if it is yes.
-    Relieved(Shard, Epoch),
+    Relieved(Shard, Epoch) = 8,
 }
 
 impl Letter {

@@ -8,9 +8,11 @@ use crate::Digest;
 pub type Path = Vec<Sibling>;
 
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Sibling {
-    Left(Digest),
-    Right(Digest),
+    Left(Digest) = 0,
+    Right(Digest) = 1,
 }
 
 fn join(left: Digest, right: Digest) -> Digest {

@@ -31,9 +31,11 @@ pub fn joint_root(application: Digest, layer: Digest) -> Digest {
 
 /// How one committee vouches for another.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Step {
-    Succession(Vec<u8>),
-    Founding(Box<(CommitteeSpec, Leaf, Path, Seal)>),
+    Succession(Vec<u8>) = 0,
+    Founding(Box<(CommitteeSpec, Leaf, Path, Seal)>) = 1,
 }
 
 /// By the committee that vouches.

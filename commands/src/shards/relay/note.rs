@@ -17,20 +17,22 @@ pub struct Share {
 
 /// From one shard's relay to another's. It may be lost, repeated or false.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+#[borsh(use_discriminant = true)]
+#[repr(u8)]
 pub enum Note {
-    Share(Share),
-    Parcel(Box<Parcel>),
+    Share(Share) = 0,
+    Parcel(Box<Parcel>) = 1,
     /// The sender has waited too long to hear from the receiver's shard.
-    Urge,
+    Urge = 2,
     /// The proof that this epoch of the sending shard has ended. A validator that has left the
     /// receiving committee passes it on, once.
     Succession {
         epoch: Epoch,
         proof: Vec<u8>,
         is_passed_on: bool,
-    },
+    } = 3,
     /// The epoch of the receiving shard that the sender trusts, if it is not the one of that proof.
-    Trusts(Epoch),
+    Trusts(Epoch) = 4,
 }
 
 /// A request for the proof of the block at `height`, which ended `epoch`.
