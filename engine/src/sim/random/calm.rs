@@ -20,6 +20,9 @@ impl<A: Application> Run<'_, A> {
         let (start, blocks_before) = (self.simulation.now(), self.simulation.chain().len());
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
         commits.iter_mut().for_each(|last| last.view.0 -= 1);
+        // The blocks that the storm gave to slow applications still take their time.
+        let free = live.iter().map(|host| self.simulation.hosts[*host].application_free);
+        let (applications_free, mut blocks_when_free) = (free.max().unwrap_or(start), None);
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
         let mut in_step: Option<(View, usize)> = None;
@@ -52,7 +55,10 @@ impl<A: Application> Run<'_, A> {
             // Messages and syncs of the storm reach some way into the calm. Everyone is
             // in step once they have all committed a block that was proposed after that.
             let most = BLOCKS_PER_VALIDATOR * self.simulation.hosts();
-            if in_step.is_none() && blocks - blocks_before > most {
+            if in_step.is_none()
+                && now >= applications_free
+                && blocks - *blocks_when_free.get_or_insert(blocks) > most
+            {
                 return Err(self.out_of_step(&live, blocks_before));
             }
             if now >= start + timing.view_timeout * 3
