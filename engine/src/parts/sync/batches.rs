@@ -255,6 +255,8 @@ fn ask_at(
     let (proposed_at, period) = (node.proposed_at?, config.link_period());
     let waiting = tree.last_decided().height.above(tree.root().block.height);
     let patience = match node.qc {
+        // Only the proposer can be asked, and a second copy would come no sooner than its first.
+        None if config.committee.leader(node.block.view) == batch.author => round.timeout * 2,
         None => round.timeout / 2,
         Some(_) if waiting >= MOST_WAITING_BLOCKS => return None,
         Some(_) => {
