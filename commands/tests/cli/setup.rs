@@ -20,7 +20,7 @@ fn testnet_writes_homes_that_check_accepts() {
         assert_eq!([&report["listen"], &report["http"]["listen"]], [&*address; 2]);
         assert_eq!(report["tolerates"], json!({"validators": 1, "weight": 1}));
         assert_eq!(report["timing"]["idle_interval"], "1m");
-        assert_eq!(report["limits"]["max_block_bytes"], 16 << 20);
+        assert_eq!(report["limits"]["max_block_bytes"], 8 << 20);
         assert_eq!(report["warnings"], json!([]));
         DataDir::open(dir.path(&format!("a/net/node{node}/data/shard-0"))).unwrap();
     }

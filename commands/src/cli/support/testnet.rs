@@ -8,10 +8,6 @@ use super::home;
 use crate::config::write_committee;
 use crate::{Committee, CommitteeSpec, Shard, Validator, Weight};
 
-/// A block takes a round trip, so this carries 160,000 transactions of 512 bytes a second where that
-/// is 200 ms. A file without the setting has half, and its committee's id depends on that.
-const MAX_BLOCK_BYTES: u64 = 16 << 20;
-
 /// One validator of a testnet.
 #[derive(Clone)]
 pub struct Member {
@@ -81,8 +77,7 @@ pub fn write_shards(dir: &Path, layout: Layout, base: u16) -> Result<Vec<Member>
     }
     for shard in layout.shards() {
         let validators = layout.members(shard).map(|node| validators[node].clone()).collect();
-        let mut spec = CommitteeSpec { shard, ..CommitteeSpec::new("testnet", validators) };
-        spec.limits.max_block_bytes = MAX_BLOCK_BYTES;
+        let spec = CommitteeSpec { shard, ..CommitteeSpec::new("testnet", validators) };
         write_committee(path(shard), &Committee::new(spec)?)?;
     }
     Ok(members)
