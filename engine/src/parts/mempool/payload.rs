@@ -21,7 +21,8 @@ pub(super) fn is_light(pool: &Pool, author: ValidatorIndex) -> bool {
 ///
 /// X2: a leader names its own batches, those of `prompt` authors, and those that a quorum has reported, for as long as one
 /// quorum can vote on the whole payload without waiting for bulk. A member may lack a little of
-/// what authors with empty links have sent, and the `spare` bytes of the leader's own link to it.
+/// what authors with empty links have sent, and the `spare` bytes of the leader's own link to it,
+/// of which a full link has none.
 /// Authors take turns, and the one that has waited longest begins.
 ///
 /// Those who reported a batch may withhold their votes, and the others then have to fetch it. So a
@@ -31,7 +32,7 @@ pub(super) fn choose(
     config: &EpochConfig,
     parent: &ChainState,
     (linked, prompt): (Members, impl Fn(ValidatorIndex) -> bool),
-    spare: impl Fn(ValidatorIndex) -> usize,
+    spare: impl Fn(ValidatorIndex) -> Option<usize>,
     mut affords: impl FnMut(&BatchRef) -> bool,
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
@@ -43,7 +44,11 @@ pub(super) fn choose(
     };
     let allowance = |author, voter| {
         let light = LIGHT_ALLOWANCE * usize::from(is_light(pool, author));
-        if Some(author) == config.me { light.max(spare(voter)) } else { light }
+        if Some(author) == config.me {
+            spare(voter).map_or(0, |spare| spare.max(light))
+        } else {
+            light
+        }
     };
     let is_careful = config.me.is_some_and(|me| parent.after.of(me).is_at_risk());
     let needed: Members =
@@ -69,8 +74,9 @@ pub(super) fn choose(
             *of_author += batch.footprint() * usize::from(!has_quorum(head.1));
             let is_within_share = (1..=share).contains(of_author) && is_light(pool, batch.author);
             let is_over = |voter: &ValidatorIndex| {
-                !is_within_share
-                    && lacking[voter.get()] + batch.footprint() > allowance(batch.author, *voter)
+                let allowance = allowance(batch.author, *voter);
+                (!is_within_share || allowance == 0)
+                    && lacking[voter.get()] + batch.footprint() > allowance
             };
             let still_ready = ready.without(without.iter().filter(is_over).collect::<Members>());
             let is_too_much = needed.without(head.1).iter().any(|voter| {

@@ -148,10 +148,20 @@ impl Streams {
         (self.quorum_rate(connected, now) * time.as_secs_f64()) as usize
     }
 
-    /// What `peer` can be sent in `time`, if nothing on its way to it is queued or being sent again.
-    pub fn spare_bytes(&self, peer: ValidatorIndex, time: Duration, now: Duration) -> usize {
-        let stream = self.peers.get(&peer).filter(|stream| stream.is_prompt(now));
-        stream.map_or(0, |stream| (stream.rate(now) * time.as_secs_f64()) as usize)
+    /// What `peer` can be sent in `time`, which is nothing while anything on its way to it is queued or
+    /// being sent again. Gives `None` if the link is full.
+    pub fn spare_bytes(
+        &self,
+        peer: ValidatorIndex,
+        time: Duration,
+        now: Duration,
+    ) -> Option<usize> {
+        let stream = self.peers.get(&peer).filter(|stream| !stream.is_full(now))?;
+        Some(if stream.is_prompt(now) {
+            (stream.rate(now) * time.as_secs_f64()) as usize
+        } else {
+            0
+        })
     }
 
     /// The shortest round trip to the nearest quorum, once that has been measured.

@@ -60,6 +60,17 @@ fn a_leader_names_a_small_batch_of_its_own_at_once_and_a_large_one_when_a_quorum
 }
 
 #[test]
+fn it_names_no_small_batch_of_its_own_that_a_needed_voter_awaits_on_a_full_link() {
+    let mut s = Subject::new();
+    s.author(8);
+    s.report([0], s.own[0]);
+    assert_eq!(s.chosen(), [(ME, 0)]);
+    assert_eq!(s.at(TIMEOUT / 2).chosen(), []);
+    s.report([1], s.own[0]);
+    assert_eq!(s.chosen(), [(ME, 0)]);
+}
+
+#[test]
 fn on_fast_links_it_names_large_ones_at_once_too() {
     let mut s = Subject::new();
     s.author(LARGE);
