@@ -20,9 +20,11 @@ impl<A: Application> Run<'_, A> {
         let (start, blocks_before) = (self.simulation.now(), self.simulation.chain().len());
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
         commits.iter_mut().for_each(|last| last.view.0 -= 1);
-        // The blocks that the storm gave to slow applications still take their time.
+        // The blocks that the storm gave to slow applications still take their time. So do the timeouts of
+        // a host that catches up, however fast a validator that is a quorum by itself makes blocks.
         let free = live.iter().map(|host| self.simulation.hosts[*host].application_free);
         let (applications_free, mut blocks_when_free) = (free.max().unwrap_or(start), None);
+        let least_time = timing.view_timeout * 8;
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
         let mut in_step: Option<(View, usize)> = None;
@@ -58,6 +60,7 @@ impl<A: Application> Run<'_, A> {
             if in_step.is_none()
                 && now >= applications_free
                 && blocks - *blocks_when_free.get_or_insert(blocks) > most
+                && now > start + least_time
             {
                 return Err(self.out_of_step(&live, blocks_before));
             }
