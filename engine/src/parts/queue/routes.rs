@@ -8,7 +8,7 @@ use super::inbox::HANDED_OVER;
 use crate::api::Priority;
 use crate::io::{Handed, Message, Outbox};
 use crate::parts::common::{ChainInfo, EpochConfig, carriers};
-use crate::primitives::{Digest, Members, PublicKey, Transactions, ValidatorIndex};
+use crate::primitives::{Digest, Epoch, Members, PublicKey, Transactions, ValidatorIndex};
 
 /// A validator tries this many others before it orders a transaction itself.
 const TRIES: u8 = 2;
@@ -23,8 +23,8 @@ pub(super) struct Route {
     /// How many places after the home that is in the committee.
     offset: usize,
     tries: u8,
-    /// The validators that have handed it back.
-    pub refusers: Members,
+    /// The validators of that epoch that have handed it back.
+    pub refusers: (Epoch, Members),
     /// When it was handed over, or when its turn came if that is later.
     pub since: Duration,
 }
@@ -85,14 +85,17 @@ impl<'a> Routes<'a> {
         })
     }
 
-    /// Whether a follower has been refused by someone honest, or by everyone whom it can ask.
-    pub fn is_hopeless(&self, route: &Route) -> bool {
-        let committee = &self.config.committee;
-        // An earlier committee may have been larger.
-        let refusers: Members = route.refusers.iter().filter(|one| committee.has(*one)).collect();
+    /// Notes that the carrier has handed it back. Tells whether a follower has now been refused by
+    /// someone honest, or by everyone whom it can ask.
+    pub fn note_refusal(&self, route: &mut Route) -> bool {
+        let (committee, (epoch, refusers)) = (&self.config.committee, &mut route.refusers);
+        if std::mem::replace(epoch, committee.epoch()) != committee.epoch() {
+            *refusers = Members::default();
+        }
+        refusers.extend(committee.index_of(&route.carrier));
         self.config.me.is_none()
-            && (!committee.is_under_third(committee.weight_of(refusers))
-                || self.carriers.without(refusers).is_empty())
+            && (!committee.is_under_third(committee.weight_of(*refusers))
+                || self.carriers.without(*refusers).is_empty())
     }
 
     /// Whether `route` leads nowhere.

@@ -278,15 +278,18 @@ fn a_follower_gives_up_once_a_third_of_the_weight_has_refused() {
     let mut s = Subject::new();
     s.f.links = Fixture::new(ME).links;
     s.f.config.me = None;
-    s.queue.submit(0, vec![candidate(0, 8, Priority::new(0))], s.f.chain(), &mut s.io);
-    let resent = [(); 2].map(|()| {
-        let Stage::HandedOver(route) = s.queue.entries.get(&id(0)).unwrap().stage else { panic!() };
-        let back = Handed::Back(vec![(id(0), "no".into())]);
+    let all = (0..2).map(|number| candidate(number, 8, nth(1, number, 0))).collect();
+    s.queue.submit(0, all, s.f.chain(), &mut s.io);
+    // The second goes along with the first, and only its own refusals count against it.
+    let resent = [0, 1, 1].map(|number| {
+        let stage = s.queue.entries.get(&id(number)).unwrap().stage;
+        let Stage::HandedOver(route) = stage else { panic!("{stage:?}") };
+        let back = Handed::Back(vec![(id(number), "no".into())]);
         handed_over(&mut s);
         s.queue.on_message(route.carrier, back, s.f.chain(), &mut s.io).unwrap();
         handed_over(&mut s)
     });
-    assert_eq!(resent, [1, 0]);
+    assert_eq!(resent, [2, 1, 0]);
 }
 
 #[test]

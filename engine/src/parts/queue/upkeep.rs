@@ -236,7 +236,17 @@ impl Queue {
             other => other == Some(Stage::Here) && last.is_none(),
         };
         let later: Vec<_> = self.entries.behind(priority.slot).take_while(goes_along).collect();
-        [id].into_iter().chain(later).for_each(|id| self.send(id, stage));
+        self.send(id, stage);
+        for id in later {
+            let mut stage = stage;
+            if let Stage::HandedOver(route) = &mut stage {
+                route.refusers = match self.entries.get(&id).map(|entry| entry.stage) {
+                    Some(Stage::HandedOver(own)) => own.refusers,
+                    _ => Default::default(),
+                };
+            }
+            self.send(id, stage);
+        }
     }
 
     fn send(&mut self, id: Digest, stage: Stage) {
@@ -246,7 +256,7 @@ impl Queue {
         });
     }
 
-    /// A validator goes on to the next, and at last to itself. A follower goes on until that is hopeless.
+    /// A validator goes on to the next, and at last to itself. A follower may give up.
     pub(super) fn on_handed_back(
         &mut self,
         id: Digest,
@@ -260,8 +270,7 @@ impl Queue {
         if route.carrier != from {
             return;
         }
-        route.refusers.extend(routes.config.committee.index_of(&from));
-        if routes.is_hopeless(&route) {
+        if routes.note_refusal(&mut route) {
             return self.doom(id, Loss::Refused(reason), committed);
         }
         self.reroute(id, Some(route), routes);
