@@ -154,7 +154,11 @@ impl<A: ShardApplication> Keeper<A> {
         for outlook @ Outlook { directory, is_finished, .. } in outlooks.iter().map(|it| &**it) {
             let (shard, committee) = (directory.own, directory.own_committee());
             let is_final = *is_finished || self.is_said_to_be_over(outlook);
-            let heir = heir_of(&key, committee);
+            // A replay may pass an old rotation, and a hostile shard can state any heir.
+            let is_present = |served: &Served| committee.epoch() >= served.calling.epoch;
+            let heir = heir_of(&key, committee).filter(|heir| {
+                Some(*heir) == self.next_key && self.work.served.get(&shard).is_some_and(is_present)
+            });
             heirs.insert(shard, heir.filter(|_| self.pass_on(shard, committee.epoch())));
             let has_left = heir.is_none() && self.may_leave(directory);
             let Some(served) = self.work.served.get_mut(&shard) else { continue };
