@@ -74,7 +74,8 @@ fn keep_reserve(data: &Path, level: Level, [free, total]: [u64; 2], shards: u64)
         return fs::remove_file(path);
     }
     let bytes = (total / 50).min(ByteSize::mib(512).0).max(least_margin(total)).min(free / 2);
-    Ok(fallocate(File::create_new(path)?, FallocateFlags::empty(), 0, bytes / shards)?)
+    let file = File::options().create(true).append(true).open(path)?;
+    Ok(fallocate(file, FallocateFlags::empty(), 0, bytes / shards)?)
 }
 
 /// Logs each change of level, and keeps `full_disks` and the reserve up to date. So many `shards` may
