@@ -22,7 +22,11 @@ const SAMPLES: &str = include_str!("samples-1.txt");
 const HEAD: usize = 11;
 
 fn samples() -> BTreeMap<&'static str, Vec<u8>> {
-    let lines = SAMPLES.lines().map(|line| line.split_once(' ').unwrap());
+    read(SAMPLES)
+}
+
+fn read(text: &str) -> BTreeMap<&str, Vec<u8>> {
+    let lines = text.lines().map(|line| line.split_once(' ').unwrap());
     lines.map(|(kind, bytes)| (kind, hex::decode(bytes).unwrap())).collect()
 }
 
@@ -43,6 +47,18 @@ fn kind(message: &Message) -> String {
 fn a_frame_of_version_1_is_refused() {
     for (frame, lane) in samples().values().flat_map(|frame| Lane::ALL.map(|lane| (frame, lane))) {
         assert_eq!(Message::from_frame(lane, &frame.clone().into()), Err(Offence::Malformed));
+    }
+}
+
+#[test]
+fn a_frame_of_version_2_is_read_as_its_kind_and_written_back_the_same() {
+    let mut frames = read(include_str!("samples-2.txt"));
+    let proof = frames.remove("Proof").unwrap();
+    assert_eq!(Proof::from_bytes(&proof).unwrap().to_bytes(), proof);
+    for (name, frame) in frames {
+        let on = |lane| Message::from_frame(lane, &frame.clone().into()).ok();
+        let (epoch, message) = Lane::ALL.into_iter().find_map(on).expect(name);
+        assert_eq!((&*kind(&message), &message.to_frame(epoch)[..]), (name, &frame[..]));
     }
 }
 
