@@ -24,7 +24,7 @@ pub struct Contenders {
 
 struct Shared {
     nodes: Vec<Client>,
-    /// Keeps their keys apart from those of earlier ones.
+    /// Keeps their keys and request ids apart from those of earlier ones.
     run: u32,
     started: Instant,
     stop: AtomicBool,
@@ -140,7 +140,7 @@ impl Shared {
             }
             _ => None,
         };
-        let headers = [condition, id.map(|id| ("idempotency-key", id.to_string()))];
+        let headers = [condition, id.map(|id| ("idempotency-key", format!("{:x}-{id}", self.run)))];
         let headers: Vec<_> = headers.iter().flatten().map(|(name, it)| (*name, &it[..])).collect();
         let path = format!("kv/contended-{:x}-{key}", self.run);
         wait_for("a node that takes connections", || {
