@@ -12,7 +12,7 @@ const LEAST_SPARE: usize = 64 << 20;
 const DEFAULT_SPARE: usize = 256 << 20;
 /// Submissions get this part of what is spare, and batches the next. The rest goes on their copies on
 /// the way to peers and the disk, on the allocator's reserves and on the application.
-const SUBMISSIONS_DIVISOR: usize = 14;
+const SUBMISSIONS_DIVISOR: usize = 15;
 const BATCHES_FIFTHS: usize = 2;
 /// Twice as many as one shard may queue, so that empty ones have a bound too.
 const SUBMISSIONS: usize = 1 << 17;
@@ -156,8 +156,8 @@ mod tests {
     #[test]
     fn busy_shards_divide_the_space_and_give_it_back() {
         let space = QueueSpace::default();
-        assert!(fill(&space, 15).iter().all(|one| (2.1..2.2).contains(&mebibytes(one))));
-        assert_eq!(mebibytes(&fill(&space, 1)[0]).floor(), 17.0);
+        assert!(fill(&space, 15).iter().all(|one| (2.0..2.1).contains(&mebibytes(one))));
+        assert_eq!(mebibytes(&fill(&space, 1)[0]).floor(), 16.0);
     }
 
     #[test]
@@ -178,7 +178,7 @@ mod tests {
     #[test]
     fn a_smaller_budget_leaves_less_for_submissions_down_to_the_least() {
         let space = QueueSpace::default();
-        for (budget, held) in [(256 << 20, 8.0), (96 << 20, 2.0), (0, 2.0)] {
+        for (budget, held) in [(256 << 20, 7.0), (96 << 20, 2.0), (0, 2.0)] {
             space.set_memory(budget);
             assert_eq!(mebibytes(&fill(&space, 1)[0]).floor(), held);
         }
