@@ -104,7 +104,9 @@ fn the_store_is_linearizable_through_loss_kills_damage_and_changes_of_committee(
         faults.sort_by_cached_key(|_| random(u32::MAX));
         faults.into_iter().for_each(|fault| inflict(fault, &mut cluster, &clients));
         clients.assert_linearizable();
-        load.finish().assert_kept_by(&cluster[below(NODES)].client());
+        // The one that was wiped may have gone on from a snapshot.
+        let witness = cluster.running().into_iter().min_by_key(|node| node.status().oldest);
+        load.finish().assert_kept_by(&witness.unwrap());
         cluster.assert_agreement();
     }
 }
