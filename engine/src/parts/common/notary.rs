@@ -10,7 +10,7 @@ use crate::committee::Committee;
 use crate::io::{Held, Outbox, RequestId, Stored, Unsigned};
 use crate::primitives::{PublicKey, Signature, Signer, Transactions, ValidatorIndex, View};
 use crate::safety::VotingRecord;
-use crate::types::{BatchRef, Block, Certificates, Position};
+use crate::types::{BatchRef, Block, BlockRef, Certificates, Position};
 
 /// Where a validator's key is.
 #[derive(Clone)]
@@ -201,7 +201,11 @@ impl Notary {
         if let Some(node) = self.record.proposed.and_then(|block| tree.node(&block)) {
             self.sign(Unsigned::Proposal { block: node.block.clone(), is_early: false }, outbox)?;
         }
-        if let Some(block) = self.record.voted_for {
+        // A remote signer may have been asked for the NEWVIEW in place of the vote.
+        let may_be_new = |block: &BlockRef| {
+            matches!(self.key, Key::Elsewhere(_)) && block.view <= self.record.last_newview
+        };
+        if let Some(block) = self.record.voted_for.filter(|block| !may_be_new(block)) {
             // Without the block, it claims the least that any vote for it uses up.
             let below = View(block.view.0.saturating_sub(1));
             let entry = tree.node(&block).map_or(below, |node| node.block.entry());

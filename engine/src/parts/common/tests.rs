@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Notary, Poll, highest_reached};
 use crate::api::NodeError;
-use crate::io::{Held, Message, Output, Stored};
+use crate::io::{Held, Message, Output, Stored, Unsigned};
 use crate::primitives::{BoxError, PublicKey, Signature, Signer, Transactions, View, Weight};
 use crate::safety::VotingRecord;
 use crate::tests::fixture::{Fixture, ME, TIMEOUT, at, index, members, ms, new_record, spec};
@@ -165,6 +165,23 @@ fn a_remote_signer_is_asked_after_the_sync_and_after_an_outage_only_for_the_late
     assert_eq!(subject.view(), Some(View(3)));
     let answered = s.2.on_signed(id, Ok(FALSE_SIGNATURE), &mut s.1);
     assert!(matches!(answered, Some(Answered::Signed(Held::Vote(_)))) && !s.2.is_signer_down());
+}
+
+#[test]
+fn after_a_restart_a_remote_signer_is_not_asked_for_a_vote_that_a_newview_has_overtaken() {
+    let asks_for_vote = [false, true].map(|has_given_up| {
+        let mut s = Remote::new();
+        let [block] = s.0.blocks();
+        s.2.vote(&block, &s.0.highest, &mut s.1.outbox).unwrap();
+        if has_given_up {
+            s.2.newview(block.view, &s.0.highest, &mut s.1.outbox).unwrap();
+        }
+        s.1 = s.0.io();
+        s.2.restore(&s.0.tree, &s.0.highest, &mut s.1.outbox).unwrap();
+        let held = s.0.take(&mut s.1).held;
+        held.iter().any(|held| matches!(held, Held::Unsigned(Unsigned::Vote { .. })))
+    });
+    assert_eq!(asks_for_vote, [true, false]);
 }
 
 #[test]
