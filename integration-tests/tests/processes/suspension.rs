@@ -42,6 +42,8 @@ fn kill_and_restart(size: usize, dead: &[usize], most_timeouts: u64) {
     assert_eq!(leaders_of(&blocks, DummyReason::Missed), BTreeSet::new());
     assert_eq!(counters(&live), suspended, "a skipped view costs no timeout and no NEWVIEW");
 
+    // Suspension does not wait for the links to time out.
+    dead_names.iter().for_each(|name| _ = cluster[0].wait_for_event("peer_lost", name));
     let restart_height = witness.status().height;
     cluster.start(dead.iter().copied());
     wait_until("the restarted to be resumed", || witness.suspended().is_empty());
@@ -57,7 +59,7 @@ fn kill_and_restart(size: usize, dead: &[usize], most_timeouts: u64) {
     for name in &dead_names {
         assert!(commands.contains(&Command::Suspend { validator: name.clone() }), "{commands:?}");
         assert!(commands.contains(&Command::Resume { validator: name.clone() }), "{commands:?}");
-        for event in ["view_timed_out", "proposal_missed", "suspended", "resumed", "peer_lost"] {
+        for event in ["view_timed_out", "proposal_missed", "suspended", "resumed"] {
             cluster[0].wait_for_event(event, name);
         }
     }
