@@ -96,13 +96,16 @@ fn every_stored_committee_keeps_its_blocks_and_proofs_and_takes_a_new_node() {
         cluster.start([0, 1, new]);
         let (old, joined) = (cluster[0].client(), cluster[new].client());
         joined.wait_for_height(last - 3);
-        assert_eq!([old.status().oldest, joined.status().oldest], [oldest; 2], "{archive:?}");
+        // A pruned chain may offer a later snapshot than the one that it is pruned up to.
+        let first = joined.status().oldest;
+        assert_eq!((old.status().oldest, first == 1), (oldest, oldest == 1), "{archive:?}");
+        assert!((oldest..last).contains(&first), "{archive:?}: {first}");
 
         cluster.start([2]);
         old.wait_for_height(last + 3);
         joined.wait_for_height(last + 3);
-        for client in [&old, &joined] {
-            for (height, id) in &blocks {
+        for (client, first) in [(&old, oldest), (&joined, first)] {
+            for (height, id) in blocks.iter().filter(|(height, _)| *height >= first) {
                 assert_eq!(client.block(*height).id, *id);
                 let proof = client.insist("GET", &format!("proofs/{height}"), &[], &[]).body;
                 let fact = prove(&proof).unwrap().fact;
