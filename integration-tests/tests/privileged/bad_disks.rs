@@ -109,11 +109,13 @@ fn a_node_warns_and_then_refuses_new_data_before_its_disk_is_full() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_failed_sync_stops_the_node_which_starts_cleanly_on_the_mended_disk() {
+fn a_failing_device_stops_the_node_which_starts_cleanly_on_the_mended_disk() {
     let (mut cluster, disk, load) = start();
     disk.fail();
     let cause = cluster[0].wait_for_failure();
-    assert!(cause.contains("cannot sync") && cause.contains(".journal"), "{cause}");
+    // A direct write reaches the device before its sync does.
+    let is_named = ["cannot write", "cannot sync"].iter().any(|step| cause.contains(step));
+    assert!(is_named && cause.contains(".journal"), "{cause}");
 
     disk.mend();
     cluster[0].start();

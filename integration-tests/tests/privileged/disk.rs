@@ -55,7 +55,7 @@ impl Disk {
     }
 
     /// Makes the device fail each write to a block that it has not held before, as a thin volume
-    /// does when its pool runs out. The filesystem still sees room, so only a sync can tell.
+    /// does when its pool runs out. The filesystem still sees room, so only the device can tell.
     pub fn fail(&self) {
         let used = run("findmnt --noheadings --bytes --output USED", &[&self.dir.path()]);
         run(&format!("mount -o remount,size={used}"), &[&self.dir.path()]);
