@@ -13,22 +13,16 @@ fn the_batches_of_decoy_blocks_go_with_their_blocks() {
     let mut run = Run::loaded(setup);
     run.corrupt(3, &[Tactic::DecoyBlocks]);
     run.commit(800);
-    let is_for_decoy = |one: crate::BlockRef| {
-        one.height.0 > 400 && {
-            run.forge
-                .block(&one)
-                .unwrap()
-                .payload
-                .iter()
-                .any(|batch| batch.position.incarnation > 0)
-        }
+    let is_for_decoy = |one: &crate::BlockRef| {
+        let payload = &run.forge.block(one).unwrap().payload;
+        one.height.0 > 400 && payload.iter().any(|batch| batch.position.incarnation == u64::MAX)
     };
-    assert!(
-        run.sent.iter().filter_map(|sent| sent.vote()).filter(|one| is_for_decoy(*one)).count()
-            > 100
-    );
+    let votes = run.sent.iter().filter(|sent| sent.from == 0).filter_map(|sent| sent.vote());
+    let decoys = votes.filter(is_for_decoy).count();
+    assert!(decoys > 50, "{decoys}");
     assert_eq!(run.stranded_batches(0), 0);
-    assert!(run.stored_bytes(0) < run.stored_bytes(1) * 3 / 2);
+    // Of 200 decoys of 67 kB, only those since the last two snapshots are left.
+    assert!(run.stored_bytes(0) - run.stored_bytes(1) < 50 * 67_200, "{}", run.stored_bytes(0));
 }
 
 #[test]

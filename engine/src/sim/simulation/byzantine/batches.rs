@@ -22,18 +22,23 @@ impl<A: Application> Simulation<A> {
         content: &BlockContent,
     ) -> Members {
         let Some(victim) = to.iter().find(|one| self.is_honest(one.get())) else { return to };
-        let (me, bytes) = (self.me(host), content.view.0.to_le_bytes());
+        // If they were small, the victim would name them itself as a light author's (X2).
+        let most = self.forge.committee.spec().limits.max_transaction_bytes as usize / 64;
+        let (me, bytes) = (self.me(host), content.view.0.to_le_bytes().repeat(most.clamp(1, 2100)));
         let at = |sequence| Position { incarnation: u64::MAX, sequence };
         let batches: Vec<_> = (0..4).map(|one| self.forge.batch(me, at(one), &bytes)).collect();
         let payload = batches.iter().map(|batch| batch.reference).collect();
         let decoy = self.forge.proposal(BlockContent { payload, ..content.clone() });
         self.transmit(host, victim.into(), &Message::Proposal(decoy));
-        // The answer comes just after the block, before the real one can be committed.
+        // The answer comes just after the block, before the real one can be committed. An early block
+        // counts only from its parent's QC, which takes another delay.
         let link = *self.link(host, victim.get());
-        let at = self.now() + link.delay + link.jitter + Duration::from_millis(1);
-        let answer = Message::Batches { request: 0, batches };
-        let input = Input::Message(self.hosts[host].key, self.forge.epoch, answer);
-        self.schedule(victim.get(), at, Action::Input(input));
+        for delays in 1..=2 {
+            let at = self.now() + (link.delay + link.jitter) * delays + Duration::from_millis(1);
+            let answer = Message::Batches { request: 0, batches: batches.clone() };
+            let input = Input::Message(self.hosts[host].key, self.forge.epoch, answer);
+            self.schedule(victim.get(), at, Action::Input(input));
+        }
         to.without(victim)
     }
 
