@@ -151,7 +151,7 @@ impl Replica {
             self.mempool.store_for_commit(&block.payload, &mut self.io);
             let (committed, unnamed) = self.consensus.commit(&mut self.io);
             self.mempool.on_commit(&block.payload, &unnamed);
-            self.execution.on_root(&committed.commit.state);
+            self.execution.on_commit(&committed, self.io.clock.now.wall);
             self.io.outbox.hold(Held::Commit(committed, batches));
         }
         Ok(())

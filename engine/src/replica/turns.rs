@@ -61,6 +61,7 @@ impl Replica {
     fn needs_block(&self, parent: &ChainState, result: &ExecutionResult) -> bool {
         let tree = chain(&self.consensus, &self.membership).tree;
         self.consensus.needs_block(parent)
+            || self.execution.needs_next_period(parent, self.io.clock.now.wall)
             || self.execution.needs_block((parent, result), self.snapshots.due(), tree)
     }
 

@@ -2,6 +2,7 @@
 
 mod barriers;
 mod pace;
+mod period;
 mod results;
 mod state;
 #[cfg(test)]

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::barriers::Barriers;
 use super::pace::Pace;
+use super::period::Period;
 use super::results::Results;
 use crate::api::{Event, NodeError};
 use crate::chain::{Cadence, ChainState, Committed, Manifest, NextCommittee, Tree};
 use crate::io::{Executed, Job, Output, RequestId, Ticket};
 use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io, Need, Supply};
-use crate::primitives::{Digest, Height, ValidatorIndex, View};
+use crate::primitives::{Digest, Height, Timestamp, ValidatorIndex, View};
 use crate::types::{Batch, ExecutionResult};
 
 /// So many blocks may wait for the application in memory, within its allowance. The rest wait on disk.
@@ -35,6 +36,7 @@ pub(crate) struct Execution {
     /// Whether one could not read its input, so that those after it come back undone.
     is_blocked: bool,
     cadence: Option<Cadence>,
+    period: Period,
     epoch: ThisEpoch,
 }
 
@@ -67,6 +69,7 @@ impl Execution {
             pace: Pace::default(),
             is_blocked: false,
             cadence: None,
+            period: Period::default(),
             epoch: ThisEpoch { results, next_committee, barriers: Barriers::default() },
         }
     }
@@ -160,6 +163,24 @@ impl Execution {
         self.epoch.results.raise_floor(root.result.height);
     }
 
+    /// A block is committed, and not yet synced. If it has content, its result is the one that matters
+    /// now, and no block is made for an earlier one.
+    pub fn on_commit(&mut self, committed: &Committed, wall: Timestamp) {
+        let (block, state) = (&committed.block, &committed.commit.state);
+        let has_content =
+            !(block.payload.is_empty() && block.commands.is_empty() && block.evidence.is_empty());
+        if has_content {
+            self.awaited = committed.height();
+        }
+        self.period.on_commit((state.timestamp, has_content), self.cadence, wall);
+        self.on_root(state);
+    }
+
+    /// P8: whether a snapshot of new content waits for a child of `parent`.
+    pub fn needs_next_period(&self, parent: &ChainState, wall: Timestamp) -> bool {
+        self.period.needs_block(self.cadence, parent.timestamp, wall)
+    }
+
     /// A commit is safe on disk. The application gets it at once, unless it is behind or `is_paused`.
     pub fn on_durable(
         &mut self,
@@ -171,10 +192,6 @@ impl Execution {
     ) {
         assert_eq!(committed.block.parent(), self.durable.block, "commits are synced in order");
         self.durable = committed.commit.state.clone();
-        let block = &committed.block;
-        if !(block.payload.is_empty() && block.commands.is_empty() && block.evidence.is_empty()) {
-            self.awaited = committed.height();
-        }
         if self.next_job(io) == Some(committed.height()) && !is_paused {
             self.apply(committed.height(), Some((committed, batches)), chain, io);
         }

@@ -6,7 +6,7 @@ use super::{DELAY, Run, Stage, index, members, ms};
 use crate::api::Event;
 use crate::io::Message;
 use crate::primitives::{Transactions, View};
-use crate::sim::{Setup, Simulation, Tactic};
+use crate::sim::{Link, Setup, Simulation, Tactic};
 use crate::types::{BlockContent, Certificates, Command};
 
 const TIMEOUT: Duration = ms(1000);
@@ -68,6 +68,35 @@ fn a_write_gets_its_result_certified_and_committed_and_then_the_chain_rests() {
     assert!(run.chain().last().unwrap().result.height >= written);
     run.pass(TIMEOUT * 30);
     assert!(run.chain().len() - before <= 4, "{} blocks", run.chain().len() - before);
+}
+
+#[test]
+fn one_write_after_another_takes_two_blocks_each() {
+    let mut run = Run::of(
+        Simulation::new(Setup { link: Link::with_delay(ms(0)), ..Setup::equal(4) }).unwrap(),
+    );
+    (0..4).for_each(|host| run.machine(host).sync = Duration::from_micros(200));
+    run.pass(TIMEOUT * 5);
+    let before = run.chain().len();
+    (0..20).for_each(|_| _ = write(&mut run, 0));
+    assert!(run.chain().len() - before <= 2 * 20, "{}", run.chain().len() - before);
+}
+
+#[test]
+fn an_idle_chain_takes_one_snapshot_of_its_last_write_and_prunes_it() {
+    let mut setup = Setup::equal(4);
+    setup.spec.timing.snapshot_interval = TIMEOUT * 4;
+    setup.options.retain = Some(TIMEOUT);
+    let mut run = Run::of(Simulation::new(setup).unwrap());
+    run.machine(3).clock_skew = 8000;
+    run.pass(TIMEOUT * 5);
+    write(&mut run, 0);
+    let written = run.chain().last().unwrap().height;
+    run.pass(TIMEOUT * 10);
+    assert!((0..4).all(|host| run.status_of(host).oldest > written));
+    let blocks = run.chain().len();
+    run.pass(TIMEOUT * 40);
+    assert_eq!(run.chain().len(), blocks);
 }
 
 #[test]

@@ -1,0 +1,43 @@
+//! K1, P8: a snapshot follows the first block of a period, so an idle chain has to make that block.
+
+use crate::chain::Cadence;
+use crate::primitives::{Height, Timestamp};
+
+#[derive(Default)]
+pub(super) struct Period {
+    /// Whether a block with content has been committed since the first of this period.
+    has_content: bool,
+    /// The last committed block's timestamp, and this node's clock when it was committed.
+    timestamp: Timestamp,
+    seen: Timestamp,
+}
+
+impl Period {
+    pub fn on_commit(
+        &mut self,
+        (timestamp, has_content): (Timestamp, bool),
+        cadence: Option<Cadence>,
+        wall: Timestamp,
+    ) {
+        self.has_content |= has_content;
+        self.has_content &= !begins(cadence, self.timestamp, timestamp);
+        (self.timestamp, self.seen) = (timestamp, wall);
+    }
+
+    /// Whether the next period's first block has yet to be made or committed, on a chain that has
+    /// reached `latest`. A clock that is ahead of the chain's asks once in a period, and not all along.
+    pub fn needs_block(
+        &self,
+        cadence: Option<Cadence>,
+        latest: Timestamp,
+        wall: Timestamp,
+    ) -> bool {
+        self.has_content
+            && (begins(cadence, self.timestamp, latest)
+                || begins(cadence, latest.max(self.seen), wall))
+    }
+}
+
+fn begins(cadence: Option<Cadence>, before: Timestamp, then: Timestamp) -> bool {
+    before < then && cadence.is_some_and(|cadence| cadence.is_due(before, then, Height(0)))
+}
