@@ -214,7 +214,8 @@ impl BatchFetcher {
             for batch in node.block.payload.iter().filter(|batch| !holds(batch)) {
                 if self.wanted.insert(*batch)
                     && !asked.contains(batch)
-                    && ask_at(node, batch, inflow, chain).is_none_or(|at| io.clock.is_due(at))
+                    && ask_at(node, batch, &holds, inflow, chain)
+                        .is_none_or(|at| io.clock.is_due(at))
                 {
                     due.push((*batch, holder));
                 }
@@ -249,14 +250,24 @@ fn avoid_full_links(
 fn ask_at(
     node: &Node,
     batch: &BatchRef,
+    holds: impl Fn(&BatchRef) -> bool,
     inflow: &Inflow,
     ChainInfo { config, round, tree, .. }: ChainInfo<'_>,
 ) -> Option<Duration> {
     let (proposed_at, period) = (node.proposed_at?, config.link_period());
     let waiting = tree.last_decided().height.above(tree.root().block.height);
+    // Whether its author has to stream nothing ahead of it that this vote can do without.
+    let is_next = || {
+        let between = tree.last_decided().height.next()..node.block.height();
+        let earlier = tree.nodes().filter(|one| between.contains(&one.block.height()));
+        earlier
+            .flat_map(|one| &one.block.payload)
+            .all(|one| one.author != batch.author || holds(one))
+    };
+    let is_proposers = config.committee.leader(node.block.view) == batch.author;
     let patience = match node.qc {
         // Only the proposer can be asked, and a second copy would come no sooner than its first.
-        None if config.committee.leader(node.block.view) == batch.author => round.timeout * 2,
+        None if is_proposers && is_next() => round.timeout * 2,
         None => round.timeout / 2,
         Some(_) if waiting >= MOST_WAITING_BLOCKS => return None,
         Some(_) => {
