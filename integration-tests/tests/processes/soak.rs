@@ -81,7 +81,11 @@ fn inflict(fault: Fault, cluster: &mut Cluster, clients: &Contenders) {
     }
     clients.wait_for_calls(CALLS);
     let nodes = cluster.running();
-    wait_until("every node to be healthy", || nodes.iter().all(|node| node.status().healthy));
+    // A node that has lost its record serves clients before it signs, and is still a fault till then.
+    wait_until("every node to be healthy, and every member to sign", || {
+        let mut all = nodes.iter().map(|node| node.status());
+        all.all(|status| status.healthy && status.signing == status.index.is_some())
+    });
 }
 
 #[test]
