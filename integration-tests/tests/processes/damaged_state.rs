@@ -120,7 +120,8 @@ fn covered(segment: &Path) -> Option<usize> {
 /// Fills the sector at `start` with zeros or with other bytes, or changes one byte of it.
 pub fn damage(file: &Path, start: usize, manner: usize) {
     let mut bytes = fs::read(file).unwrap();
-    let end = covered(file).unwrap_or(bytes.len()).max(start);
+    // The parity may itself have been damaged.
+    let end = covered(file).unwrap_or(bytes.len()).clamp(start, bytes.len());
     let Some(sector) = bytes[start..end].chunks_mut(SECTOR).next() else { return };
     match manner % 3 {
         0 => sector.fill(0),
