@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use rota::http::json::Status;
 use rota_integration_tests::{Cluster, Contenders, Load, random, wait_until};
 use rota_transport::relay::{Conditions, Relay};
 
@@ -83,8 +84,12 @@ fn inflict(fault: Fault, cluster: &mut Cluster, clients: &Contenders) {
     let nodes = cluster.running();
     // A node that has lost its record serves clients before it signs, and is still a fault till then.
     wait_until("every node to be healthy, and every member to sign", || {
-        let mut all = nodes.iter().map(|node| node.status());
-        all.all(|status| status.healthy && status.signing == status.index.is_some())
+        nodes.iter().all(|node| {
+            // A shard whose store is damaged stops for a moment.
+            let answer = node.insist("GET", "status", &[], &[]);
+            let status = (answer.status == 200).then(|| answer.json::<Status>());
+            status.is_some_and(|status| status.healthy && status.signing == status.index.is_some())
+        })
     });
 }
 
