@@ -151,6 +151,8 @@ impl Shared {
                 {
                     None
                 }
+                // A follower with no link to a validator has ordered nothing.
+                Ok(answer) if answer.status == 421 => None,
                 answer => Some(answer.ok().filter(|answer| !matches!(answer.status, 503 | 504))),
             }
         })
