@@ -53,14 +53,16 @@ impl<'a> Context<'a> {
         Self { committee, is_named, late_evidence: None, named: None, keep: Some(keep) }
     }
 
-    /// The committee that committed the block. Only what its id covers is the same on every node:
-    /// names, addresses and timeouts may come from this node's own file.
+    /// The committee that committed the block, as the chain states it. It is the same on every node.
+    ///
+    /// No block states the names, addresses and timeouts of epoch 0, so those are placeholders. In a
+    /// committee that is [named](Self::name_next_committee), a placeholder stands for the present value.
     pub fn committee(&self) -> &Committee {
         self.committee
     }
 
     /// Verified proof of double signing that missed the end of its epoch, with that epoch's committee,
-    /// to which its index refers. It is the same on every node, as far as the committee's id covers.
+    /// to which its index refers. It is the same on every node.
     ///
     /// It may repeat an earlier block's, so count each key once for an epoch. It may be of any earlier
     /// epoch, whose keys may have leaked since.
@@ -79,8 +81,8 @@ impl<'a> Context<'a> {
     /// goes on, and a later block may name another in its place. One that becomes ready just as it is
     /// replaced may still take over.
     ///
-    /// Nodes may differ in the names, addresses and timeouts that they give here. The chain takes a
-    /// version that more than a third of the present committee has named.
+    /// Each node fills in any [placeholders](Self::committee) from its own file. Where those differ, the
+    /// chain takes a version that more than a third of the present committee has.
     ///
     /// # Errors
     /// If it is refused. That is an outcome of the block like any other, not a failure.

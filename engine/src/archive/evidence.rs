@@ -6,7 +6,7 @@ use super::key::Key;
 use super::records::Archive;
 use crate::api::{NodeError, Store};
 use crate::chain::{CommitProof, Lineage};
-use crate::committee::Committee;
+use crate::committee::{Committee, CommitteeSpec};
 use crate::primitives::{Epoch, ValidatorIndex};
 use crate::types::{Block, Evidence};
 
@@ -28,8 +28,13 @@ impl<S: Store> Archive<S> {
         let Some(evidence @ Evidence { epoch: Some(epoch), .. }) = block.split_evidence().1 else {
             return Ok(None);
         };
+        Ok(Some((self.stated_committee(*epoch)?, evidence.with_epoch(None))))
+    }
+
+    /// The committee of `epoch` as far as the chain states it, which is the same on every node.
+    pub fn stated_committee(&self, epoch: Epoch) -> Result<Committee, NodeError> {
         let spec = match epoch.0.checked_sub(1) {
-            None => Some(self.require(Key::Origin)?),
+            None => Some(self.require::<CommitteeSpec>(Key::Origin)?.with_placeholders()),
             Some(before) => {
                 let end: Arc<CommitProof> = self.require(Key::End(Epoch(before)))?;
                 end.headers.first().and_then(|last| last.next_committee().cloned())
@@ -37,6 +42,6 @@ impl<S: Store> Archive<S> {
         };
         let spec =
             spec.ok_or_else(|| NodeError::store("the end of an epoch names no committee"))?;
-        Ok(Some((Committee::new(spec).map_err(NodeError::store)?, evidence.with_epoch(None))))
+        Committee::new(spec).map_err(NodeError::store)
     }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod checked;
+mod placeholders;
 mod rotation;
 mod schedule;
 mod spec;

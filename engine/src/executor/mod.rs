@@ -29,6 +29,8 @@ pub(crate) struct Executor<A> {
     key: PublicKey,
     /// Those of the epoch last applied.
     next_committees: Option<NextCommittees>,
+    /// That epoch's own, as the application sees it.
+    shown: Option<Committee>,
     /// That of the block last applied.
     timestamp: Timestamp,
     /// The height of the last job that was done.
@@ -44,6 +46,7 @@ impl<A: Application> Executor<A> {
             policy: None,
             key,
             next_committees: None,
+            shown: None,
             timestamp: Timestamp(0),
             applied: Height(0),
             guests: Guests::default(),
@@ -134,6 +137,9 @@ impl<A: Application> Executor<A> {
         let block = CommittedBlock { summary: committed.summary(committee), batches, local };
         let late_evidence = archive.late_evidence(&committed.block)?;
 
+        let shown = self.shown.take().filter(|shown| shown.epoch() == epoch);
+        let shown = self.shown.insert(shown.map_or_else(|| archive.stated_committee(epoch), Ok)?);
+
         let named = of_epoch(&mut self.next_committees, archive, epoch)?;
         let before = named.at(committed.block.parent().height);
         let is_named = before.as_ref().is_some_and(|next| !next.waits_in(&committed.block));
@@ -142,11 +148,11 @@ impl<A: Application> Executor<A> {
         let (mut next_committee, mut stored) = (before, Ok(()));
         let mut keep = |spec| {
             let first = next_committee.as_ref().map_or(height, |next| next.height);
-            next_committee = Some(Arc::new(NextCommittee::new(first, spec)));
+            next_committee = Some(Arc::new(NextCommittee::new(first, committee.fill_in(spec))));
             stored = named.set(archive, height, next_committee.clone());
             stored.is_ok()
         };
-        let mut context = Context::new(committee, is_named, &mut keep);
+        let mut context = Context::new(shown, is_named, &mut keep);
         context.late_evidence = late_evidence;
         let applied = self.application.apply(&block, &mut context);
         stored?;

@@ -241,3 +241,44 @@ fn a_node_whose_application_named_other_members_stops_and_says_so() {
     });
     assert!(run.run_for(LONG).unwrap_err().detail.contains("which it has not named"));
 }
+
+/// Has all that it is shown of the committee in its root, and names the same again.
+#[derive(Default)]
+struct Mirror(Hasher);
+
+impl Application for Mirror {
+    fn last_applied(&self) -> (Height, Digest) {
+        self.0.last_applied()
+    }
+
+    fn apply(
+        &mut self,
+        block: &CommittedBlock,
+        context: &mut Context<'_>,
+    ) -> Result<Applied, BoxError> {
+        let shown = context.committee().spec().clone();
+        let mut applied = self.0.apply(block, context)?;
+        applied.root = Digest::of("shown", &(applied.root, &shown));
+        if block.summary.height == Height(10) {
+            context.name_next_committee(CommitteeSpec { epoch: Epoch(1), ..shown })?;
+        }
+        Ok(applied)
+    }
+}
+
+#[test]
+fn an_application_sees_the_same_committee_on_every_node_whatever_their_files_say() {
+    let simulation = Simulation::with_application(brisk(Setup::equal(4)), Mirror::default);
+    let mut run = Run::of(simulation.unwrap());
+    let first = run.committee().spec().clone();
+    let mut file = first.clone();
+    file.timing.view_timeout = ms(1500);
+    file.validators[1].name = "renamed".into();
+    run.crash(0);
+    run.wipe(0);
+    run.set_file(0, Committee::new(file).unwrap());
+    run.start(0);
+    run.commit(40);
+    assert_eq!(*run.committee().spec(), CommitteeSpec { epoch: Epoch(1), ..first });
+    assert!((0..4).all(|host| run.status_of(host).healthy));
+}
