@@ -1,5 +1,7 @@
 //! What the engine needs of a network.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use crate::committee::Committee;
@@ -111,6 +113,14 @@ pub trait Network: Send + Sync + 'static {
     /// is arriving. With the default, which is always 0, only whole frames show progress.
     fn received(&self, _peer: &PublicKey, _lane: Lane) -> u64 {
         0
+    }
+
+    /// The shortest round trip to `peer` of the last 20 s or so, if the network measures that.
+    ///
+    /// The engine asks once a second. With the default it measures by itself, and then takes a busy
+    /// machine for a distant one more readily.
+    fn distance(&self, _peer: &PublicKey) -> Option<Duration> {
+        None
     }
 
     /// Whether `peer` answers at `address`, which the next committee gives it. It must not disturb the

@@ -85,9 +85,14 @@ impl Verifier {
         if Some(qc.block) == self.genesis {
             return *qc == Qc::genesis(qc.block);
         }
-        let votes = qc.signatures.iter().map(|&signature| Signed { block: qc.block, signature });
-        self.is_quorum(qc.signers, qc.signatures.len())
-            && self.all(qc.signers.iter().zip(votes).map(|(voter, vote)| Claim::vote(voter, &vote)))
+        self.is_quorum(qc.signers, qc.signatures.len()) && self.all(votes(qc))
+    }
+
+    /// Checks both at the cost of about one. If they hold, asking for either then costs nothing.
+    pub fn try_together(&mut self, claim: Claim, qc: &Qc) {
+        if self.is_quorum(qc.signers, qc.signatures.len()) {
+            self.all(votes(qc).chain([claim]));
+        }
     }
 
     pub fn tc(&mut self, tc: &Tc) -> bool {
@@ -122,4 +127,9 @@ impl Verifier {
             && signers.iter().all(|signer| self.committee.has(signer))
             && self.committee.is_quorum(signers)
     }
+}
+
+fn votes(qc: &Qc) -> impl Iterator<Item = Claim> {
+    let votes = qc.signatures.iter().map(|&signature| Signed { block: qc.block, signature });
+    qc.signers.iter().zip(votes).map(|(voter, vote)| Claim::vote(voter, &vote))
 }

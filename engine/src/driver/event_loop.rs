@@ -27,7 +27,7 @@ use crate::chain::Lineage;
 use crate::committee::Committee;
 use crate::crypto::Scheme;
 use crate::executor::{Executor, Screen, Watched};
-use crate::io::{COUNT_INTERVAL, Input, Intake, Now, Output, Ticket};
+use crate::io::{COUNT_INTERVAL, DISTANCE_INTERVAL, Input, Intake, Now, Output, Ticket};
 use crate::primitives::{Digest, PublicKey, Timestamp};
 use crate::replica::{Identity, Replica};
 
@@ -85,6 +85,8 @@ pub(super) struct EventLoop<N> {
     lookups: Vec<(Lookup, OwnedSemaphorePermit)>,
     /// When the network was last asked how much has arrived.
     counted: Duration,
+    /// When it is next asked how far the peers are.
+    next_distances: Duration,
     stopping: bool,
 }
 
@@ -154,6 +156,7 @@ impl<N: Network> EventLoop<N> {
             last_ticket: 0,
             lookups: Vec::new(),
             counted: Duration::ZERO,
+            next_distances: Duration::ZERO,
             stopping: false,
         })
     }
@@ -310,8 +313,7 @@ impl<N: Network> EventLoop<N> {
         self.last_ticket
     }
 
-    fn step(&mut self) -> Result<(), NodeError> {
-        let now = now(self.origin);
+    fn ask_network(&mut self, now: Now) -> Result<(), NodeError> {
         if now.elapsed >= self.counted + COUNT_INTERVAL {
             self.counted = now.elapsed;
             for peer in self.query_permits.keys() {
@@ -321,6 +323,20 @@ impl<N: Network> EventLoop<N> {
                 }
             }
         }
+        if now.elapsed >= self.next_distances {
+            self.next_distances = now.elapsed + DISTANCE_INTERVAL;
+            for peer in self.query_permits.keys() {
+                if let Some(distance) = self.network.distance(peer) {
+                    self.replica.handle(now, Input::Distance(*peer, distance))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<(), NodeError> {
+        let now = now(self.origin);
+        self.ask_network(now)?;
         self.replica.allow(self.holding.update(self.replica.held_bytes()));
         let outputs = self.replica.step(now)?;
         self.holding.update(self.replica.held_bytes());

@@ -63,6 +63,8 @@ pub(super) struct Run {
 
 pub(super) struct Workers {
     writes: Sender<Write>,
+    /// Batches for which nothing waits. They go with the next write, and so cost the disk no turn.
+    unhurried: Vec<(Epoch, Stored)>,
     jobs: Sender<Job>,
     tasks: Sender<Task>,
     stopping: Arc<AtomicBool>,
@@ -128,12 +130,29 @@ impl Workers {
                 }
             })?,
         ];
-        Ok(Self { writes, jobs, tasks, stopping, threads })
+        Ok(Self { writes, unhurried: Vec::new(), jobs, tasks, stopping, threads })
     }
 
     /// A worker that is gone has reported why, and the node stops on that.
-    pub fn write(&self, write: Write) {
-        self.writes.send(write).ok();
+    pub fn write(&mut self, write: Write) {
+        let is_batch = |(_, item): &(_, Stored)| matches!(item, Stored::Batch(_));
+        match write {
+            Write::Items(items, None) if items.iter().all(is_batch) => self.unhurried.extend(items),
+            Write::Items(items, sync) => {
+                self.unhurried.extend(items);
+                self.writes.send(Write::Items(std::mem::take(&mut self.unhurried), sync)).ok();
+            }
+            read => {
+                self.flush();
+                self.writes.send(read).ok();
+            }
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.unhurried.is_empty() {
+            self.writes.send(Write::Items(std::mem::take(&mut self.unhurried), None)).ok();
+        }
     }
 
     pub fn execute(&self, job: Job) {
@@ -145,7 +164,8 @@ impl Workers {
     }
 
     /// Blocks until they have all ended.
-    pub fn stop(self) {
+    pub fn stop(mut self) {
+        self.flush();
         self.stopping.store(true, Ordering::Relaxed);
         drop((self.writes, self.jobs, self.tasks));
         self.threads.into_iter().for_each(|thread| _ = thread.join());

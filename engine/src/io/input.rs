@@ -14,6 +14,9 @@ use crate::primitives::{Epoch, PublicKey, Signature};
 /// A step that comes this long after the last [`Input::Received`] must follow fresh ones.
 pub(crate) const COUNT_INTERVAL: Duration = Duration::from_millis(50);
 
+/// How often a driver gives [`Input::Distance`].
+pub(crate) const DISTANCE_INTERVAL: Duration = Duration::from_secs(1);
+
 /// Something that happened to a replica.
 #[derive(Debug)]
 pub(crate) enum Input {
@@ -24,6 +27,8 @@ pub(crate) enum Input {
     Disconnected(PublicKey),
     /// How many bytes of a bulk lane have come from a peer, as `Network::received` counts them.
     Received(PublicKey, Lane, u64),
+    /// The shortest recent round trip to a peer.
+    Distance(PublicKey, Duration),
     /// Whether the peer answered at this address.
     Probed(PublicKey, String, bool),
     Submit(Ticket, Screened),

@@ -142,6 +142,8 @@ pub(crate) enum Message {
     Goodbye = 40,
     /// The sender waits for a block that follows these certificates (P8).
     Wake(Certificates) = 41,
+    /// Small batches, from their author to the next leader or from a leader ahead of its proposal (P14).
+    Carried(Vec<Arc<Batch>>) = 42,
 
     Forwarded(Forwarded) = 64,
     Handed(Handed) = 65,

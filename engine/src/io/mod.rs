@@ -14,7 +14,7 @@ mod unsigned;
 
 pub(crate) use clock::{Clock, Now};
 pub(crate) use damage::{Damage, Finding, MAX_DAMAGE, Piece, Suspect};
-pub(crate) use input::{COUNT_INTERVAL, Input};
+pub(crate) use input::{COUNT_INTERVAL, DISTANCE_INTERVAL, Input};
 pub(crate) use intake::{
     Authored, Candidate, Check, Checked, Forwarded, Handed, Intake, Ordered, Progress, Screened,
     Span, brief, weight,

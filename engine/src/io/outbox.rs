@@ -82,6 +82,10 @@ pub(crate) struct Outbox {
     queries: Vec<Output>,
     held: VecDeque<(SyncId, Held)>,
     held_bytes: usize,
+    /// What an earlier sync has covered already.
+    passed: VecDeque<Held>,
+    /// The id of the first sync that is not done.
+    unsynced: SyncId,
     /// The id that the next sync will have.
     next_sync: SyncId,
 }
@@ -89,7 +93,19 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub fn new(committee: Committee) -> Self {
         let (ready, intake, items, queries, held) = Default::default();
-        Self { committee, ready, intake, items, queries, held, held_bytes: 0, next_sync: 0 }
+        let (held_bytes, passed, unsynced, next_sync) = Default::default();
+        Self {
+            committee,
+            ready,
+            intake,
+            items,
+            queries,
+            held,
+            held_bytes,
+            passed,
+            unsynced,
+            next_sync,
+        }
     }
 
     pub fn begin_epoch(&mut self, committee: Committee) {
@@ -151,8 +167,31 @@ impl Outbox {
         self.held.push_back((self.next_sync, held));
     }
 
+    /// The sync that will cover all that has been written so far.
+    pub fn next_sync(&self) -> SyncId {
+        self.next_sync
+    }
+
+    /// S5: lets `held` go at once if the sync of its `reservation` is done, and otherwise holds it.
+    /// Tells whether it goes.
+    pub fn hold_unless(&mut self, reservation: Option<SyncId>, held: Held) -> bool {
+        let is_covered = reservation.is_some_and(|sync| sync < self.unsynced);
+        if is_covered {
+            self.passed.push_back(held)
+        } else {
+            self.hold(held)
+        }
+        is_covered
+    }
+
+    /// The next thing that had no sync to wait for.
+    pub fn take_passed(&mut self) -> Option<Held> {
+        self.passed.pop_front()
+    }
+
     /// The next thing that waited for `synced` or an earlier sync.
     pub fn release(&mut self, synced: SyncId) -> Option<Held> {
+        self.unsynced = self.unsynced.max(synced.saturating_add(1));
         let (_, held) = self.held.pop_front_if(|(sync, _)| *sync <= synced)?;
         self.held_bytes -= held.footprint();
         Some(held)

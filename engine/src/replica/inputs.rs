@@ -28,6 +28,7 @@ impl Replica {
             Input::Connected(peer) => self.on_link(peer, true),
             Input::Disconnected(peer) => self.on_link(peer, false),
             Input::Received(peer, lane, count) => self.sync.on_received(peer, lane, count, io),
+            Input::Distance(peer, distance) => self.consensus.on_distance(&peer, distance, io),
             Input::Probed(peer, address, answered) => {
                 membership.on_probed(&peer, &address, answered, io)
             }
@@ -169,6 +170,7 @@ impl Replica {
                 self.sync.on_streamed(peer, &batch.reference, &self.io);
                 self.mempool.on_batch(from, batch)?;
             }
+            (Message::Carried(batches), Some(_)) => self.mempool.on_carried(batches)?,
             (Message::Mark(id), Some(from)) => {
                 // F1: first, or the author would send again what has just arrived.
                 self.admit_batches();
@@ -240,7 +242,8 @@ impl Replica {
     fn report_batches(&mut self, new: Vec<BatchId>) {
         if !self.sync.is_far_behind() {
             let now = self.io.now();
-            let is_urgent = new.iter().any(|(author, ..)| !self.mempool.is_prompt(*author, now));
+            let is_urgent =
+                new.iter().any(|(author, ..)| !self.mempool.needs_no_report(*author, now));
             self.reports.add_batches(new, is_urgent);
         }
     }
@@ -287,16 +290,14 @@ impl Replica {
     }
 
     /// S5: only here does anything that waited for a sync go further.
-    fn on_durable(&mut self, held: Held) {
+    pub(super) fn on_durable(&mut self, held: Held) {
         let Self { io, membership, consensus, execution, .. } = self;
         match held {
-            Held::Proposal(proposal) => consensus.on_own_proposal(proposal, io),
-            Held::Vote(vote) => {
-                // Ahead of the vote, so that the next leader has it by the time of the QC.
-                self.reports.send_news(chain(consensus, membership), io);
-                consensus.on_own_vote(vote, io);
-                membership.on_own_vote(io);
+            Held::Proposal(proposal) => {
+                self.mempool.carry(&proposal.block.payload, io);
+                consensus.on_own_proposal(proposal, io);
             }
+            Held::Vote(vote) => self.send_vote(vote),
             Held::NewView(newview) => consensus.on_own_newview(newview, io),
             Held::Unsigned(item) => consensus.lend_notary().0.on_recorded(item),
             Held::Endorsement(snapshot, signature) => {

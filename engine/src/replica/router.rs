@@ -31,18 +31,16 @@ impl Replica {
         self.consensus.recover_record(self.membership.links(), &mut self.io);
         self.execution.pass_barriers(chain(&self.consensus, &self.membership), &mut self.io);
         self.wake_leader();
+        if self.consensus.watch_gathering(self.membership.links(), &mut self.io) {
+            self.report_all(self.membership.config().others);
+        }
+        self.send_batches()?;
         if self.consensus.signer().is_some() {
             self.lead()?;
-            self.mempool.seal(
-                || self.reports.heard(),
-                self.consensus.lend_notary(),
-                self.membership.links(),
-                &mut self.io,
-            )?;
+            self.take_reserved();
             self.watch_deadline()?;
         }
         self.consensus.keep_in_step(self.membership.links(), &mut self.io);
-        self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
         self.catch_up();
         self.tend_store()?;
         self.consensus.lend_notary().0.ask_signer(&mut self.io);
@@ -150,7 +148,7 @@ impl Replica {
         {
             self.mempool.store_for_commit(&block.payload, &mut self.io);
             let (committed, unnamed) = self.consensus.commit(&mut self.io);
-            self.mempool.on_commit(&block.payload, &unnamed);
+            self.mempool.on_commit(&block.payload, &unnamed, self.io.now());
             self.execution.on_commit(&committed, self.io.clock.now.wall);
             self.io.outbox.hold(Held::Commit(committed, batches));
         }
@@ -160,6 +158,29 @@ impl Replica {
     pub(super) fn answer_submitters(&mut self) {
         while let Some(executed) = self.execution.next_to_answer() {
             self.mempool.on_executed(&executed, &mut self.io);
+        }
+    }
+
+    /// Before a proposal, which can then name the new ones.
+    fn send_batches(&mut self) -> Result<(), NodeError> {
+        if self.consensus.signer().is_some() {
+            let is_near = chain(&self.consensus, &self.membership).near.is_some();
+            self.mempool.seal(
+                || self.reports.heard(),
+                self.consensus.lend_notary(),
+                (self.membership.links(), is_near),
+                &mut self.io,
+            )?;
+            self.take_reserved();
+        }
+        self.mempool.stream(chain(&self.consensus, &self.membership), &mut self.io);
+        Ok(())
+    }
+
+    /// S5: what the stored record had reserved waits for no further sync.
+    fn take_reserved(&mut self) {
+        while let Some(signed) = self.io.outbox.take_passed() {
+            self.on_durable(signed);
         }
     }
 
@@ -212,7 +233,7 @@ impl Replica {
         }
         self.consensus.show_evidence(membership.links(), io);
         if membership.is_open() && membership.config().me.is_some() {
-            self.report_all(self.membership.config().others);
+            self.report_all(self.consensus.audience(self.io.now()));
             let in_doubt = self.consensus.to_measure(self.io.now());
             self.mempool.tick(self.membership.links(), in_doubt, &mut self.io);
         }

@@ -168,6 +168,7 @@ pub(super) fn new_consensus(
         genesis: membership.lineage().genesis(&config.committee),
         is_open: membership.is_open(),
         sign_without_record: membership.options().sign_without_record,
+        linked: membership.links().members,
         highest,
         tree,
         evidence,

@@ -4,12 +4,13 @@ use super::state::{Life, Replica, chain};
 use crate::api::{NodeError, TimeoutReason};
 use crate::chain::ChainState;
 use crate::committee::CommitteeSpec;
-use crate::io::{Message, Output};
+use crate::io::{Message, Output, Report};
+use crate::parts::common::ChainInfo;
 use crate::parts::consensus::{Offered, Readiness};
 use crate::parts::execution::Execution;
 use crate::parts::membership::Membership;
 use crate::parts::mempool::Mempool;
-use crate::types::{Block, ExecutionResult};
+use crate::types::{Block, ExecutionResult, Signed};
 
 impl Replica {
     /// Proposes if it is this validator's turn, and again if its own vote gives it the next one.
@@ -23,10 +24,13 @@ impl Replica {
         Ok(())
     }
 
-    /// Holds the round for a quorum's execution, once a quorum has told how far it is.
+    /// Holds the round for a quorum's execution, once a quorum has told how far it is. While votes are
+    /// gathered, only the leader is told.
     fn pace(&mut self) {
         let chain = chain(&self.consensus, &self.membership);
+        let leads = Some(chain.config.committee.leader(chain.round.view)) == chain.config.me;
         let is_outrun = self.execution.is_outrun(false, chain, &mut self.io)
+            && (leads || !chain.is_gathering())
             && chain.config.is_quorum_with_me(self.reports.heard());
         self.consensus.pace(is_outrun, &mut self.io);
     }
@@ -92,6 +96,28 @@ impl Replica {
         Ok(has_voted)
     }
 
+    /// The reports go ahead of the vote, so that the next leader has them by the time of the QC.
+    pub(super) fn send_vote(&mut self, vote: Signed) {
+        let Self { io, membership, consensus, reports, .. } = self;
+        let gatherer = consensus.gatherer(&vote.block, membership.links(), io);
+        let chain = chain(consensus, membership);
+        match gatherer.zip(chain.tree.state(&vote.block)) {
+            Some((leader, parent)) => {
+                let results = self.execution.report_from(parent.result.height);
+                let batches = self.mempool.report_from(&parent.next_batches);
+                reports.send_with_vote(
+                    leader,
+                    Report { batches, results, ..Report::default() },
+                    chain,
+                    io,
+                );
+            }
+            None => reports.send_news(chain, io),
+        }
+        consensus.on_own_vote(vote, gatherer, io);
+        membership.on_own_vote(io);
+    }
+
     pub(super) fn watch_deadline(&mut self) -> Result<(), NodeError> {
         let Self { io, membership, consensus, mempool, execution, sync, .. } = self;
         if !sync.is_catching_up() || chain(consensus, membership).round.has_parent {
@@ -108,12 +134,13 @@ impl Replica {
     /// P12: a node that stops sends what it has signed, once that is synced, and then says goodbye.
     pub(super) fn leave(&mut self) -> Vec<Output> {
         let chain = chain(&self.consensus, &self.membership);
-        self.mempool.stream(chain, &mut self.io);
+        self.mempool.stream(ChainInfo { near: None, ..chain }, &mut self.io);
         if self.life == Life::Leaving && !self.io.outbox.is_holding() {
             self.life = Life::Stopped;
             if chain.config.me.is_some() && chain.is_open {
                 self.io.outbox.send(chain.links.members, Message::Goodbye);
             }
+            self.consensus.lend_notary().0.close(&mut self.io.outbox);
         }
         self.io.outbox.drain()
     }

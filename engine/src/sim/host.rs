@@ -70,6 +70,7 @@ pub(super) struct Host<A> {
     pub steps: u64,
     /// When its replica was last told how much has arrived.
     pub counted: Duration,
+    pub next_distances: Duration,
     pub disk_free: Duration,
     pub application_free: Duration,
     pub tasks_free: Duration,
@@ -116,6 +117,7 @@ impl<A: Application> Host<A> {
             wake: Duration::ZERO,
             steps: 0,
             counted: Duration::ZERO,
+            next_distances: Duration::ZERO,
             disk_free: Duration::ZERO,
             application_free: Duration::ZERO,
             tasks_free: Duration::ZERO,

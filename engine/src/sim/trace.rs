@@ -42,6 +42,9 @@ fn message(message: &Message) -> String {
             format!("NEWVIEW({}) with {}", newview.signed.view, certificates(&newview.highest))
         }
         Message::Certificates { highest, ask } => format!("{}, ask {ask}", certificates(highest)),
+        Message::Carried(all) => {
+            format!("carried {}", batches(all.iter().map(|one| &one.reference)))
+        }
         Message::Batch(batch) => format!("batch {}", batches([&batch.reference])),
         Message::Report(report) => {
             let results: Vec<_> = report.results.iter().map(|(height, _)| height.0).collect();

@@ -121,6 +121,7 @@ impl Fixture {
         };
         let is_signing = *is_open && config.me.is_some();
         ChainInfo {
+            near: None,
             config,
             lineage,
             links,

@@ -7,6 +7,9 @@ use crate::committee::{Committee, Timing};
 use crate::crypto::Scheme;
 use crate::primitives::{Epoch, Members, PublicKey, ValidatorIndex};
 
+/// The most members of a committee that is not large.
+const FEW: usize = 12;
+
 #[derive(Clone, Debug)]
 pub(crate) struct EpochConfig {
     pub committee: Committee,
@@ -45,7 +48,15 @@ impl EpochConfig {
 
     /// Whether the committee is so large that messages to everyone are most of a node's work.
     pub fn is_large(&self) -> bool {
-        self.committee.size() > 12
+        self.committee.size() > FEW
+    }
+
+    /// A few of the others, and the next few in each view timeout. Each member begins at another.
+    pub fn some_others(&self, now: Duration) -> Members {
+        let turn = (now.as_nanos() / self.timing.view_timeout.as_nanos()) as usize;
+        let first = turn.wrapping_mul(FEW).wrapping_add(self.me.map_or(0, |me| me.get()));
+        let twice = self.others.iter().chain(self.others.iter());
+        twice.skip(first % self.others.len().max(1)).take(FEW).collect()
     }
 
     /// Whether `peers` make a quorum together with this node.

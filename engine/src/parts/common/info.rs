@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::config::EpochConfig;
 use crate::chain::{Lineage, Tree};
-use crate::primitives::{Height, Members, PublicKey, View};
+use crate::primitives::{Height, Members, PublicKey, ValidatorIndex, View};
 use crate::types::Certificates;
+
+const GRACE_DIVISOR: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ChainInfo<'a> {
@@ -19,11 +21,24 @@ pub(crate) struct ChainInfo<'a> {
     pub is_open: bool,
     /// Whether this node is a member of the present epoch, and its record lets it sign.
     pub is_signing: bool,
+    /// `Some` if the committee is near (P14).
+    pub near: Option<Near>,
     /// The view of its last vote.
     pub last_voted: View,
 }
 
 impl ChainInfo<'_> {
+    pub fn is_gathering(self) -> bool {
+        self.near.is_some_and(|near| near.is_gathering)
+    }
+
+    /// How long a block that is missing is waited for. In a large committee whose votes are gathered, a
+    /// proposal often overtakes the one before it.
+    pub fn grace(self) -> Duration {
+        self.round.timeout / GRACE_DIVISOR
+            * u32::from(self.config.is_large() && self.is_gathering())
+    }
+
     /// Those of the last committed block and of the highest certified one.
     pub fn heights(self) -> (Height, Height) {
         (self.tree.root().block.height, self.highest.qc.block.height)
@@ -40,6 +55,17 @@ pub(crate) struct RoundInfo {
     pub has_parent: bool,
     /// The moment by which the leader has to propose.
     pub proposal_due: Duration,
+}
+
+/// What a near committee knows of its round.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Near {
+    /// How long a round may take.
+    pub patience: Duration,
+    /// Whether this one has not taken so long, and follows no timeout.
+    pub is_gathering: bool,
+    /// The first view whose proposal has not come, and its leader if that is there.
+    pub next_turn: Option<(View, ValidatorIndex)>,
 }
 
 /// Members with a third of the weight or more have reached another execution result than this node.

@@ -7,6 +7,7 @@ mod info;
 mod io;
 mod notary;
 mod poll;
+mod reservations;
 mod signatures;
 mod supply;
 #[cfg(test)]
@@ -16,7 +17,7 @@ mod weights;
 pub(crate) use allowance::Allowance;
 pub(crate) use carriers::{Load, carriers};
 pub(crate) use config::EpochConfig;
-pub(crate) use info::{ChainInfo, Disagreement, Links, RoundInfo};
+pub(crate) use info::{ChainInfo, Disagreement, Links, Near, RoundInfo};
 pub(crate) use io::{Fault, Io, Note};
 pub(crate) use notary::{Answered, Key, Notary};
 pub(crate) use poll::Poll;

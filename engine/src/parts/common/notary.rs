@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::io::Io;
+use super::reservations::Reservations;
 use super::signatures::Requests;
 use crate::api::{NodeError, Scope, SignError};
 use crate::chain::{SnapshotId, Tree};
@@ -46,6 +47,8 @@ pub(crate) struct Notary {
     /// Only for a key that is elsewhere.
     requests: Requests,
     record: VotingRecord,
+    /// Only for a key that is here.
+    reservations: Reservations,
     next_batch: Position,
     /// The progress of the certificates last written.
     stored: Option<(View, View)>,
@@ -66,6 +69,7 @@ impl Notary {
             committee,
             key,
             record,
+            reservations: Reservations::default(),
             next_batch,
             stored: None,
             has_recovered: false,
@@ -97,6 +101,8 @@ impl Notary {
     pub fn recover(&mut self, view: View, highest: &Certificates, outbox: &mut Outbox) {
         assert!(!self.has_twin(), "S6: a key that runs twice stays silent");
         self.has_recovered = true;
+        self.record.incarnation = self.reservations.added_to(self.record).incarnation;
+        self.reservations = Reservations::default();
         self.record.recover(view, highest.qc.view());
         self.next_batch =
             self.next_batch.max(Position { incarnation: self.record.incarnation, sequence: 0 });
@@ -117,6 +123,32 @@ impl Notary {
         self.next_batch
     }
 
+    /// Has the vote that follows reserve this validator's turn in `view`, so that its proposal need not
+    /// wait for a sync.
+    pub fn reserve_turn(&mut self, view: View, outbox: &Outbox) {
+        if matches!(self.key, Key::Here(_)) {
+            self.reservations.reserve_turn(view, outbox.next_sync());
+        }
+    }
+
+    pub fn has_reserved_turn(&self) -> bool {
+        self.reservations.has_turn_above(self.record.last_proposed)
+    }
+
+    /// Gives up a reserved turn, which a crash would otherwise cost this validator.
+    pub fn release_turn(&mut self, highest: &Certificates, outbox: &mut Outbox) {
+        self.reservations.release_turn();
+        self.write_record(highest, outbox);
+    }
+
+    /// Gives up all reservations, so that the next start goes on exactly here. Nothing is signed after it.
+    pub fn close(&mut self, outbox: &mut Outbox) {
+        let reserved = std::mem::take(&mut self.reservations).added_to(self.record);
+        if reserved != self.record && !self.record.lost {
+            outbox.write(Stored::Voting(self.record));
+        }
+    }
+
     /// Votes for `block`, which must be written already, as must its batches.
     pub fn vote(
         &mut self,
@@ -125,6 +157,10 @@ impl Notary {
         outbox: &mut Outbox,
     ) -> Result<(), NodeError> {
         assert!(self.record.vote(block), "S2, S3: the replica asks before it votes");
+        // S6 finds an unused incarnation by the views, so none may run ahead of those.
+        if matches!(self.key, Key::Here(_)) && self.next_batch.incarnation < highest.entry().0 {
+            self.reservations.reserve_incarnation(self.next_batch.incarnation, outbox.next_sync());
+        }
         self.write_record(highest, outbox);
         let (entry, justify) = (block.entry(), block.parent().view);
         self.sign(Unsigned::Vote { block: block.reference(), entry, justify }, outbox)
@@ -227,7 +263,7 @@ impl Notary {
     /// The certificates go first: a crash keeps a prefix, and no record may outrun its QC.
     fn write_record(&mut self, highest: &Certificates, outbox: &mut Outbox) {
         self.write_certificates(highest, outbox);
-        outbox.write(Stored::Voting(self.record));
+        outbox.write(Stored::Voting(self.reservations.added_to(self.record)));
         self.is_unwritten = false;
     }
 
@@ -239,7 +275,7 @@ impl Notary {
                 let message = item.subject().statement().message(&self.committee);
                 let signature =
                     signer.sign(&message).map_err(|error| NodeError::Signer(error.into()))?;
-                hold(item.with(signature), outbox);
+                self.reservations.hold(item.with(signature), outbox);
             }
             // A batch is stored with its signature, so the signer's own record guards its position.
             Key::Elsewhere(_) if matches!(item, Unsigned::Batch(..)) => self.requests.add(item),
@@ -271,7 +307,7 @@ impl Notary {
     ) -> Option<Answered> {
         match self.requests.on_answer(id, answer, io)? {
             (item @ Unsigned::Batch(..), Some(signature)) => {
-                hold(item.with(signature), &mut io.outbox)
+                self.reservations.hold(item.with(signature), &mut io.outbox)
             }
             (item, Some(signature)) => return Some(Answered::Signed(item.with(signature))),
             // The position was signed before a crash, or by another node, so a new incarnation begins.
@@ -287,11 +323,4 @@ impl Notary {
         }
         None
     }
-}
-
-fn hold(signed: Held, outbox: &mut Outbox) {
-    if let Held::Batch(batch) = &signed {
-        outbox.write(Stored::Batch(batch.clone()));
-    }
-    outbox.hold(signed);
 }

@@ -3,7 +3,7 @@ use crate::api::{SignError, SignRequest, Subject};
 use crate::tests::fixture::FALSE_SIGNATURE;
 use std::sync::Arc;
 
-use super::{Notary, Poll, highest_reached};
+use super::{Io, Notary, Poll, highest_reached};
 use crate::api::NodeError;
 use crate::io::{Held, Message, Output, Stored, Unsigned};
 use crate::primitives::{BoxError, PublicKey, Signature, Signer, Transactions, View, Weight};
@@ -196,4 +196,44 @@ fn a_batch_that_the_signer_refuses_ends_its_incarnation() {
     let answered = s.2.on_signed(id, Err(SignError::Refused("taken".into())), &mut s.1);
     assert!(matches!(answered, Some(Answered::Refused(batches)) if batches == sealed));
     assert_eq!(seal(&mut s).position, Position { incarnation: 1, sequence: 0 });
+}
+
+/// The record that is stored, and whether the signature waits for its sync.
+fn stored_and_held(f: &Fixture, io: &mut Io) -> (Option<VotingRecord>, bool) {
+    let out = f.take(io);
+    let record =
+        |item: &Stored| if let Stored::Voting(record) = item { Some(*record) } else { None };
+    assert_eq!(io.outbox.take_passed().is_some(), out.held.is_empty());
+    (out.stored.iter().rev().find_map(record), !out.held.is_empty())
+}
+
+#[test]
+fn what_a_vote_has_reserved_leaves_at_once_but_only_after_that_votes_sync() {
+    for is_synced in [false, true] {
+        let mut f = Fixture::new(ME);
+        let ([_, b, c], mut io, mut notary) = (f.blocks(), f.io(), f.notary(new_record()));
+        notary.reserve_turn(c.view, &io.outbox);
+        notary.vote(&b, &b.certificates, &mut io.outbox).unwrap();
+        if is_synced {
+            let record = stored_and_held(&f, &mut io).0.unwrap();
+            assert_eq!((record.last_proposed, record.incarnation), (c.view, 1));
+        }
+        let transactions = Transactions::new([&b"transaction"[..]]).unwrap();
+        notary.seal(index(ME), transactions, Position::default(), &mut io.outbox).unwrap();
+        notary.propose(&c, &c.certificates, &mut io.outbox).unwrap();
+        let passed = std::iter::from_fn(|| io.outbox.take_passed()).count();
+        assert_eq!((passed, io.outbox.is_holding()), (2 * usize::from(is_synced), !is_synced));
+    }
+}
+
+#[test]
+fn a_clean_stop_gives_back_what_was_reserved() {
+    let mut f = Fixture::new(ME);
+    let ([_, b, c], mut io, mut notary) = (f.blocks(), f.io(), f.notary(new_record()));
+    notary.reserve_turn(c.view, &io.outbox);
+    notary.vote(&b, &b.certificates, &mut io.outbox).unwrap();
+    assert!(stored_and_held(&f, &mut io).1);
+    notary.close(&mut io.outbox);
+    let [Stored::Voting(record)] = f.take(&mut io).stored[..] else { panic!("one record") };
+    assert_eq!((record.last_voted, record.last_proposed, record.incarnation), (b.view, View(0), 0));
 }

@@ -26,11 +26,15 @@ impl Broadcaster {
         self.proposals[place] = Some(proposal);
     }
 
-    /// P1: votes go to everyone. Sent only to the next leader they would die with it, and the honest
-    /// leader before it would be blamed.
-    pub fn vote(&mut self, vote: Signed, io: &mut Io) {
-        io.outbox.send(self.others, Message::Vote(vote));
+    pub fn vote(&mut self, vote: Signed, to: Members, io: &mut Io) {
         self.vote = Some(vote);
+        self.resend_vote(to, io);
+    }
+
+    pub fn resend_vote(&self, to: Members, io: &mut Io) {
+        if let Some(vote) = self.vote {
+            io.outbox.send(to, Message::Vote(vote));
+        }
     }
 
     pub fn newview(&mut self, newview: NewViewMessage, highest: &Certificates, io: &mut Io) {
@@ -44,9 +48,7 @@ impl Broadcaster {
         for own in self.proposals.iter().flatten().filter(|own| own.block.view > highest.entry()) {
             io.outbox.send(to, Message::Proposal(own.clone()));
         }
-        if let Some(vote) = self.vote {
-            io.outbox.send(to, Message::Vote(vote));
-        }
+        self.resend_vote(to, io);
         self.send_newview(to, highest, io);
     }
 

@@ -50,7 +50,8 @@ impl Consensus {
         if !self.is_open || !self.pacemaker.is_asleep() {
             return;
         }
-        let has_need = has_need || (!round.has_parent && self.signer().is_some());
+        let has_need = (has_need || (!round.has_parent && self.signer().is_some()))
+            && !self.presence.is_linking(io);
         let patience = self.config.timing.view_timeout / PATIENCE_DIVISOR;
         let since = self.pacemaker.note_need(has_need, io.now());
         if is_asked || since.is_some_and(|since| io.clock.is_due(since + patience)) {

@@ -159,10 +159,13 @@ impl Consensus {
         self.broadcaster.proposal(proposal, io);
     }
 
-    pub fn on_own_vote(&mut self, vote: Signed, io: &mut Io) {
-        let me = self.own_index();
-        self.broadcaster.vote(vote, io);
-        self.presence.on_own_vote(io.now());
+    /// P1: the vote goes to everyone, unless it has a [`gatherer`](Self::gatherer).
+    pub fn on_own_vote(&mut self, vote: Signed, gatherer: Option<ValidatorIndex>, io: &mut Io) {
+        let (me, to) = (self.own_index(), self.withhold(vote.block, gatherer));
+        self.broadcaster.vote(vote, to, io);
+        if gatherer.is_none() {
+            self.presence.on_own_vote(io.now());
+        }
         self.tempo.on_release(io.now());
         self.store.verifier().remember(Claim::vote(me, &vote));
         self.watching_record(io, |this, io| this.votes.count(me, vote, &mut this.store, io));

@@ -9,6 +9,7 @@ use crate::primitives::{Members, ValidatorIndex, View};
 /// A leader gains this many times the median of the last few turns.
 const MEDIANS: u32 = 6;
 const REMEMBERED_TURNS: usize = 32;
+const TELLING_TURNS: usize = 16;
 
 pub(super) struct LeaderClocks {
     config: EpochConfig,
@@ -94,7 +95,12 @@ impl LeaderClocks {
         }
     }
 
-    pub fn median_turn(&self) -> Duration {
+    /// Gives nothing until there have been enough turns to tell.
+    pub fn median_turn(&self) -> Option<Duration> {
+        (self.turns.len() >= TELLING_TURNS).then(|| self.median())
+    }
+
+    pub fn median(&self) -> Duration {
         let mut turns = Vec::from(self.turns.clone());
         turns.sort_unstable();
         turns.get(turns.len() / 2).copied().unwrap_or_default()
@@ -103,7 +109,7 @@ impl LeaderClocks {
     fn increment(&self, leader: ValidatorIndex) -> Duration {
         let distance =
             (self.round_trips[leader.get()] * 2).min(self.config.timing.view_timeout / 2);
-        self.config.turn_increment.max(self.median_turn() * MEDIANS).max(distance)
+        self.config.turn_increment.max(self.median() * MEDIANS).max(distance)
     }
 
     fn full(&self) -> Duration {

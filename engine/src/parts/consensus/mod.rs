@@ -8,6 +8,7 @@ mod block_store;
 mod broadcaster;
 mod budget;
 mod evidence;
+mod gathering;
 mod idling;
 mod inputs;
 mod leader_clocks;

@@ -110,6 +110,12 @@ impl Pacemaker {
         self.round.idle && self.round.woken.is_none() && !self.round.expired
     }
 
+    /// Since when the round has been waiting for a block, any hold under X6 included.
+    pub fn awake_since(&self) -> Option<Duration> {
+        let Round { began, idle, woken, .. } = self.round;
+        (!self.is_asleep()).then(|| woken.filter(|_| idle).unwrap_or(began))
+    }
+
     pub fn wake(&mut self, now: Duration) {
         self.round.woken.get_or_insert(now);
     }
@@ -156,10 +162,14 @@ impl Pacemaker {
     }
 
     /// X6: while blocks have outrun execution, the round's timers start again, for up to
-    /// `max_view_timeout`.
-    pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
+    /// `max_view_timeout`. So they do while the committee is linking.
+    pub fn pace(&mut self, (is_outrun, is_linking): (bool, bool), io: &mut Io) {
         let (round, limit) = (&mut self.round, self.config.timing.max_view_timeout);
-        let is_held = is_outrun && !round.expired && !io.clock.is_due(round.began + limit);
+        let is_held =
+            !round.expired && (is_linking || (is_outrun && !io.clock.is_due(round.began + limit)));
+        if is_linking {
+            (round.began, round.woken) = (io.now(), round.woken.map(|_| io.now()));
+        }
         if std::mem::replace(&mut round.is_held, is_held) || is_held {
             round.entered = io.now();
         }

@@ -22,6 +22,7 @@ impl Consensus {
         let unlinked = self.config.others.without(links.members);
         self.clocks.forget(unlinked);
         self.tempo.forget(unlinked);
+        self.presence.note_links(links.members, io.now());
         self.adopt_proposals(io);
         let advance = self.pacemaker.follow(&mut self.store, io.now());
         if self.is_open {
@@ -29,6 +30,9 @@ impl Consensus {
         }
         if advance.has_entered {
             self.budget.on_entry();
+        }
+        if advance.has_new_qc || advance.has_entered {
+            self.judge_nearness();
         }
         if advance.has_new_qc && self.config.me.is_some() && self.is_open {
             self.pass_on_certificates(advance.has_entered, links, io);
@@ -40,7 +44,10 @@ impl Consensus {
     fn pass_on_certificates(&mut self, has_entered: bool, links: &Links, io: &mut Io) {
         let (highest, round) = (self.store.highest(), self.pacemaker.round());
         let has_tc = highest.tc.is_some();
-        self.owes_qc = round.has_parent && !(has_entered && has_tc);
+        // Where the leader has gathered it, all have had it from there.
+        let is_known =
+            round.has_parent || (self.config.is_large() && self.gathering.is_near() && !has_tc);
+        self.owes_qc = is_known && !(has_entered && has_tc);
         if !self.owes_qc {
             io.outbox.send(self.config.others, certificates(highest, has_tc));
         }
@@ -76,7 +83,7 @@ impl Consensus {
     /// P12: shows that this validator is able to lead.
     pub fn beat(&mut self, links: &Links, io: &mut Io) {
         if !self.notary.is_signer_down() {
-            self.presence.beat(self.pacemaker.is_asleep(), links, io);
+            self.presence.beat(self.may_rest(), links, io);
         }
     }
 
@@ -174,12 +181,13 @@ impl Consensus {
         if !self.is_open {
             return;
         }
+        self.announce_qc(io);
         self.pass_qc_to_leader(io);
         self.seek_proposal(io);
         let highest = self.store.highest();
         if self.pacemaker.is_rebroadcast_due(io) {
             self.budget.renew();
-            self.broadcaster.resend(self.config.others, highest, io);
+            self.broadcaster.resend(self.audience(io.now()), highest, io);
             // A node that cannot sign has no NEWVIEW to repeat its need with.
             if self.signer().is_none() && self.pacemaker.has_need() {
                 io.outbox.send(self.config.others, Message::Wake(highest.clone()));

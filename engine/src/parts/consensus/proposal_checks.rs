@@ -62,7 +62,12 @@ impl Consensus {
             return Ok(Received::Stale);
         }
         let statement = Statement::proposal(signed.block, is_early);
-        if !store.verifier().one(Claim { signer: leader, statement, signature }) {
+        let claim = Claim { signer: leader, statement, signature };
+        let qc = &block.certificates.qc;
+        if qc.view() > store.highest().qc.view() && !is_early {
+            store.verifier().try_together(claim, qc);
+        }
+        if !store.verifier().one(claim) {
             return Err(Offence::Signature);
         }
         if let Some(earlier) = earlier {

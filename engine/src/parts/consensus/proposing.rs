@@ -37,7 +37,9 @@ pub(crate) struct Offered {
 impl Consensus {
     /// This validator's turn, if it has yet to propose in it.
     pub fn turn(&self, io: &mut Io) -> Option<Turn> {
-        let pays = |_: &Turn| self.tempo.favours_early(self.leader_clocks.median_turn());
+        let pays = |_: &Turn| {
+            !self.gathering.is_near() && self.tempo.favours_early(self.leader_clocks.median())
+        };
         self.ordinary_turn(io).or_else(|| self.early_turn().filter(pays))
     }
 

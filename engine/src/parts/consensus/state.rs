@@ -7,6 +7,7 @@ use super::block_store::BlockStore;
 use super::broadcaster::Broadcaster;
 use super::budget::Budget;
 use super::evidence::EvidencePool;
+use super::gathering::Gathering;
 use super::leader_clocks::LeaderClocks;
 use super::pacemaker::Pacemaker;
 use super::presence::Presence;
@@ -35,6 +36,7 @@ pub(crate) struct Consensus {
     pub(super) votes: VoteCollector,
     pub(super) presence: Presence,
     pub(super) tempo: Tempo,
+    pub(super) gathering: Gathering,
     pub(super) leader_clocks: LeaderClocks,
     pub(super) clocks: Clocks,
     pub(super) evidence: EvidencePool,
@@ -61,12 +63,22 @@ pub(crate) struct Start {
     /// The committees of the epochs so far.
     pub committees: Vec<Committee>,
     pub sign_without_record: bool,
+    /// The members that have a link already.
+    pub linked: Members,
 }
 
 impl Consensus {
     pub fn new(config: EpochConfig, notary: Notary, start: Start, io: &Io) -> Self {
-        let Start { genesis, is_open, highest, tree, evidence, committees, sign_without_record } =
-            start;
+        let Start {
+            genesis,
+            is_open,
+            highest,
+            tree,
+            evidence,
+            committees,
+            sign_without_record,
+            linked,
+        } = start;
         let evidence = EvidencePool::new(config.epoch(), tree.root().convicted, evidence);
         let pacemaker = Pacemaker::new(config.clone(), highest.entry(), io.now());
         let mut store = BlockStore::new(config.clone(), genesis, highest, tree);
@@ -79,8 +91,9 @@ impl Consensus {
             proposals: Proposals::default(),
             early: EarlyProposals::default(),
             votes: VoteCollector::new(config.clone()),
-            presence: Presence::new(config.clone(), io.now()),
+            presence: Presence::new(config.clone(), linked, io.now()),
             tempo: Tempo::new(config.clone()),
+            gathering: Gathering::default(),
             leader_clocks: LeaderClocks::new(config.clone()),
             clocks: Clocks::new(config.committee.clone()),
             evidence,
@@ -116,6 +129,7 @@ impl Consensus {
             round: self.pacemaker.round(),
             is_open: self.is_open,
             is_signing: self.signer().is_some(),
+            near: self.gathering.near,
             last_voted: self.notary.record().last_voted,
         }
     }

@@ -1,6 +1,6 @@
-//! P11: whether an early proposal saves time.
+//! Whether an early proposal saves time (P11), or sending votes to the next leader alone does (P14).
 //!
-//! It takes a proposal's sync and trip out of each turn, but closes its block a turn sooner. That is a
+//! An early proposal takes a proposal's sync and trip out of each turn, but closes its block a turn sooner. That is a
 //! loss where most of a turn goes on processing votes or payload.
 
 use std::cmp::Reverse;
@@ -12,6 +12,12 @@ use crate::primitives::{Members, ValidatorIndex};
 
 /// Where a turn waits for less than this, the fresher block is worth more.
 const LEAST_WAIT: Duration = Duration::from_millis(2);
+/// The round trip within which a quorum is near. That of a large committee is measured on busier
+/// machines, and it has more messages to save.
+const NEAR: Duration = Duration::from_millis(2);
+const LARGE_NEAR: Duration = Duration::from_millis(80);
+/// A committee with more members than this is taken to be near until it has measured.
+const CROWD: usize = 32;
 const REMEMBERED_VOTES: usize = 32;
 /// A path may grow longer, so its shortest round trip is measured afresh after this.
 const DISTANCE_LIFE: Duration = Duration::from_secs(20);
@@ -66,6 +72,17 @@ impl Tempo {
         let least = self.waits.iter().min().zip(self.distance_to_quorum());
         let waiting = least.map(|(wait, distance)| *wait * 2 + distance);
         waiting.is_none_or(|waiting| waiting >= LEAST_WAIT && median_turn <= waiting * 3 / 2)
+    }
+
+    /// Gathering costs a message delay, and saves all but a few messages. A very large committee begins with it,
+    /// since a machine that could not keep up without it would never get to measure a turn.
+    pub fn favours_gathering(&self, median_turn: Option<Duration>) -> bool {
+        let near = if self.config.is_large() { LARGE_NEAR } else { NEAR };
+        let is_far = self.distance_to_quorum().map(|distance| distance >= near);
+        match median_turn.zip(is_far) {
+            Some((turn, is_far)) => !is_far && !self.favours_early(turn),
+            None => self.config.committee.size() > CROWD,
+        }
     }
 
     fn distance_to_quorum(&self) -> Option<Duration> {

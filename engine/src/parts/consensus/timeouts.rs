@@ -8,13 +8,15 @@ use super::tally::Stage;
 use super::voting::Readiness;
 use crate::api::{Event, NodeError, TimeoutReason};
 use crate::parts::common::{Io, Note, RoundInfo};
-use crate::primitives::{Members, ValidatorIndex};
+use crate::primitives::{Members, PublicKey, ValidatorIndex};
 use crate::types::Block;
 
 impl Consensus {
-    /// X6: while blocks have outrun execution the round is held, and no timer runs.
+    /// X6: while blocks have outrun execution the round is held, and no timer runs. Nor does one while a
+    /// large committee starts.
     pub fn pace(&mut self, is_outrun: bool, io: &mut Io) {
-        self.pacemaker.pace(is_outrun, io);
+        let is_linking = self.presence.is_linking(io);
+        self.pacemaker.pace((is_outrun, is_linking), io);
     }
 
     pub fn is_held(&self) -> bool {
@@ -54,6 +56,12 @@ impl Consensus {
     pub fn on_round_trip(&mut self, peer: ValidatorIndex, round_trip: Duration, io: &Io) {
         self.tempo.on_round_trip(peer, round_trip, io.now());
         self.leader_clocks.note_round_trip(peer, round_trip);
+    }
+
+    pub fn on_distance(&mut self, peer: &PublicKey, distance: Duration, io: &Io) {
+        if let Some(peer) = self.config.committee.index_of(peer) {
+            self.tempo.on_round_trip(peer, distance, io.now());
+        }
     }
 
     /// Those whose round trips are worth measuring: their clocks run low, or their distance is outdated.

@@ -45,6 +45,7 @@ impl Consensus {
     pub fn vote(&mut self, block: &Block, io: &mut Io) -> Result<(), NodeError> {
         self.proposals.set_stage(block.view, Stage::Settled);
         self.tempo.on_vote(io.now());
+        self.reserve_turn(&block.reference(), io);
         self.notary.vote(block, self.store.highest(), &mut io.outbox)
     }
 

@@ -158,6 +158,12 @@ impl Execution {
         self.epoch.results.own_reports().collect()
     }
 
+    /// Its results from `height` on.
+    pub fn report_from(&self, height: Height) -> Vec<(Height, Digest)> {
+        let later = self.epoch.results.own_reports().filter(|(own, _)| *own >= height);
+        later.collect()
+    }
+
     /// The chain has a new root, so no block can carry a result below that one's.
     pub fn on_root(&mut self, root: &ChainState) {
         self.epoch.results.raise_floor(root.result.height);

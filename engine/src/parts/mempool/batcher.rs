@@ -21,6 +21,8 @@ const PACED_BATCHES: u32 = 400;
 const LIGHT_BATCHES: u32 = 100;
 /// In a large one each batch costs many packets. One waits for a block, and this many more are paced.
 const LARGE_COMMITTEE_BATCHES: u32 = 4;
+/// P14: in a large committee that is near, a batch waits for the last for up to this many view timeouts.
+const NEAR_TIMEOUTS: u32 = 2;
 /// The pause grows by its own length for every this many that wait, so that a full link or a
 /// timeout gets few large batches and not many small ones.
 const BATCHES_PER_PAUSE: u32 = 8;
@@ -29,6 +31,9 @@ pub(super) struct Batcher {
     most_unnamed: usize,
     pace: Duration,
     light_pace: Duration,
+    /// P14: in a large committee that is near, batches cost more than blocks. A light author then waits
+    /// until its last one is committed, or for this long.
+    near_pace: Option<Duration>,
     /// The size of one's own batches that wait for their sync.
     unsynced_bytes: usize,
     last_sealed: Duration,
@@ -42,12 +47,20 @@ impl Batcher {
             true => (1, pace, pace.max(timeout / LARGE_COMMITTEE_BATCHES)),
             false => (UNNAMED_BATCHES, pace, timeout / LIGHT_BATCHES),
         };
-        Self { most_unnamed, pace, light_pace, unsynced_bytes: 0, last_sealed: Duration::ZERO }
+        let near_pace = config.is_large().then_some(timeout * NEAR_TIMEOUTS);
+        Self {
+            most_unnamed,
+            pace,
+            light_pace,
+            near_pace,
+            unsynced_bytes: 0,
+            last_sealed: Duration::ZERO,
+        }
     }
 
     pub fn seal(
         &mut self,
-        me: ValidatorIndex,
+        (me, is_near): (ValidatorIndex, bool),
         submissions: &mut Submissions,
         (pool, needs): (&Pool, impl Fn() -> usize),
         (notary, tree): (&mut Notary, &Tree),
@@ -55,10 +68,19 @@ impl Batcher {
     ) -> Result<(), NodeError> {
         let [unordered, unnamed] =
             [&**tree.root(), tree.top()].map(|state| state.next_batches[me.get()]);
+        let near_pace = self.near_pace.filter(|_| is_near && is_light(pool, me));
         while submissions.has_unsealed()
             && pool.may_author(me, notary.next_batch(), self.unsynced_bytes, &needs)
             && (submissions.has_full_batch()
-                || self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io))
+                || match near_pace {
+                    Some(pace) => {
+                        submissions.sealed_from(unordered) == 0
+                            || io.clock.is_due(self.last_sealed + pace)
+                    }
+                    None => {
+                        self.is_wanted(submissions.sealed_from(unnamed), is_light(pool, me), io)
+                    }
+                })
         {
             let transactions = submissions.next_batch();
             let batch = notary.seal(me, transactions.clone(), unordered, &mut io.outbox)?;

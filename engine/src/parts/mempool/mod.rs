@@ -4,6 +4,7 @@
 //! them to all. A block names batches by digest, each author's in order.
 
 mod batcher;
+mod courier;
 mod doubts;
 mod meter;
 mod payload;

@@ -1,5 +1,6 @@
 //! Which batches a leader names (X2).
 
+use super::courier::Courier;
 use super::pool::Pool;
 use crate::chain::{BlockRoom, ChainState};
 use crate::parts::common::EpochConfig;
@@ -7,14 +8,18 @@ use crate::primitives::{Members, ValidatorIndex};
 use crate::types::BatchRef;
 
 /// An author with less than this uncommitted is taken to have empty links,
-const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
+pub(super) const LIGHT_AUTHOR_BYTES: usize = 64 << 10;
 /// so that a voter soon has this much of what it has not reported.
-const LIGHT_ALLOWANCE: usize = 16 << 10;
+pub(super) const LIGHT_ALLOWANCE: usize = 16 << 10;
 /// What a member may have to fetch from a leader that has a miss against it, if not just one batch.
 const CAREFUL_ALLOWANCE: usize = 256 << 10;
 
 pub(super) fn is_light(pool: &Pool, author: ValidatorIndex) -> bool {
     pool.bytes_of(author) < LIGHT_AUTHOR_BYTES
+}
+
+pub(super) fn is_within_allowance(pool: &Pool, author: ValidatorIndex) -> bool {
+    pool.bytes_of(author) <= LIGHT_ALLOWANCE
 }
 
 /// The payload for a child of `parent`.
@@ -23,12 +28,13 @@ pub(super) fn is_light(pool: &Pool, author: ValidatorIndex) -> bool {
 /// quorum can vote on the whole payload without waiting for bulk. A member may lack a little of
 /// what authors with empty links have sent, and the `spare` bytes of the leader's own link to it,
 /// of which a full link has none.
+/// What the leader itself carries to everyone counts as held, within its budget (P14).
 /// Authors take turns, and the one that has waited longest begins.
 ///
 /// Those who reported a batch may withhold their votes, and the others then have to fetch it. So a
 /// leader with a miss or a debt against it names little that any `linked` member lacks.
 pub(super) fn choose(
-    pool: &Pool,
+    (pool, courier): (&Pool, &Courier),
     config: &EpochConfig,
     parent: &ChainState,
     (linked, prompt): (Members, impl Fn(ValidatorIndex) -> bool),
@@ -37,8 +43,11 @@ pub(super) fn choose(
 ) -> Vec<BatchRef> {
     let committee = &config.committee;
     let has_quorum = |members| committee.is_quorum(members);
+    let everyone: Members = committee.indexes().collect();
+    let holders =
+        |batch: &_| if courier.must_carry(batch, pool) { everyone } else { pool.holders(batch) };
     let nameable = |author, next| {
-        let mut first = pool.following(author, next).map(|batch| (batch, pool.holders(&batch)));
+        let mut first = pool.following(author, next).map(|batch| (batch, holders(&batch)));
         let is_at_once = Some(author) == config.me || prompt(author);
         first.find(|(_, holders)| is_at_once || has_quorum(*holders))
     };
@@ -65,8 +74,7 @@ pub(super) fn choose(
     // share of the allowance from each light author.
     let share = LIGHT_ALLOWANCE / ((committee.size() - 1) / 3).max(1);
     let mut unreported = vec![0; committee.size()];
-    let everyone: Members = committee.indexes().collect();
-    let mut ready = everyone;
+    let (mut ready, mut budget) = (everyone, courier.budget(is_careful));
     while !heads.is_empty() {
         heads.retain_mut(|head| {
             let (batch, without) = (head.0, everyone.without(head.1));
@@ -83,10 +91,16 @@ pub(super) fn choose(
                 lacking[voter.get()] > 0
                     && lacking[voter.get()] + batch.footprint() > CAREFUL_ALLOWANCE
             });
-            if !has_quorum(still_ready) || is_too_much || !affords(&batch) || !room.take(&batch) {
+            let carried = batch.footprint() * usize::from(courier.must_carry(&batch, pool));
+            if !has_quorum(still_ready)
+                || is_too_much
+                || carried > budget
+                || !affords(&batch)
+                || !room.take(&batch)
+            {
                 return false;
             }
-            ready = still_ready;
+            (ready, budget) = (still_ready, budget - carried);
             without.iter().for_each(|voter| lacking[voter.get()] += batch.footprint());
             payload.push(batch);
             nameable(batch.author, batch.position.next()).map(|later| *head = later).is_some()

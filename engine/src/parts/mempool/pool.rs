@@ -290,6 +290,10 @@ impl Pool {
         holders
     }
 
+    pub(super) fn is_held_by_quorum(&self, batch: &BatchRef) -> bool {
+        self.committee.is_quorum(self.holders(batch))
+    }
+
     /// Drops what is settled once all of `author`'s batches before `next` are committed.
     pub(super) fn advance(&mut self, author: ValidatorIndex, next: Position) {
         let queue = &mut self.queues[author.get()];

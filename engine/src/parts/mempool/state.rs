@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::batcher::Batcher;
+use super::courier::Courier;
 use super::doubts::Doubts;
 use super::payload;
 use super::pool::Pool;
@@ -12,7 +13,7 @@ use super::submissions::{Owner, Placed, Submissions};
 use crate::api::{NodeError, Offence, Policy, SubmitError};
 use crate::chain::{ChainState, Commit, Tree};
 use crate::crypto::Verifier;
-use crate::io::{Executed, Intake, Message, Output, RequestId, Stored, Ticket};
+use crate::io::{Executed, Intake, MAX_LISTED_BATCHES, Message, Output, RequestId, Stored, Ticket};
 use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Load, Notary, Note};
 use crate::primitives::{Epoch, Members, Transactions, ValidatorIndex};
 use crate::types::{Batch, BatchId, BatchRef, Block, ExecutionResult, Position};
@@ -29,6 +30,7 @@ pub(crate) struct Mempool {
     batcher: Batcher,
     pool: Pool,
     streams: Streams,
+    courier: Courier,
     doubts: Doubts,
     /// What has come since the last step, with its signatures unchecked.
     streamed: Vec<Arc<Batch>>,
@@ -68,8 +70,18 @@ impl Mempool {
         let verifier = Verifier::new(config.committee.clone(), config.scheme, None);
         let (batcher, streams) =
             (Batcher::new(&config), Streams::new(config.clone(), pool.own_end()));
-        let doubts = Doubts::new(&config);
-        Self { config, verifier, submissions, batcher, pool, streams, doubts, streamed: Vec::new() }
+        let (courier, doubts) = (Courier::new(&config, pool.own_end()), Doubts::new(&config));
+        Self {
+            config,
+            verifier,
+            submissions,
+            batcher,
+            pool,
+            streams,
+            courier,
+            doubts,
+            streamed: Vec::new(),
+        }
     }
 
     /// The position after the last of one's own batches.
@@ -137,7 +149,7 @@ impl Mempool {
         &mut self,
         heard: impl FnOnce() -> Members,
         signing: (&mut Notary, &Tree),
-        links: &Links,
+        (links, is_near): (&Links, bool),
         io: &mut Io,
     ) -> Result<(), NodeError> {
         let me = self.config.me.expect("only a member seals");
@@ -150,7 +162,7 @@ impl Mempool {
             let round_trips = distance * UNCOMMITTED_ROUND_TRIPS;
             streams.quorum_bytes(links.members, round_trips, now)
         };
-        self.batcher.seal(me, &mut self.submissions, (&self.pool, needs), signing, io)
+        self.batcher.seal((me, is_near), &mut self.submissions, (&self.pool, needs), signing, io)
     }
 
     /// One's own batch is safe on disk.
@@ -166,12 +178,49 @@ impl Mempool {
         self.submissions.displace(batches, &mut io.outbox);
     }
 
-    /// Sends one's own batches that are not decided yet, as far as each link has room.
-    pub fn stream(&mut self, ChainInfo { tree, links, is_open, .. }: ChainInfo<'_>, io: &mut Io) {
+    /// Sends one's own batches that are not decided yet: to the next leader, or to all as far as each link
+    /// has room.
+    pub fn stream(&mut self, chain: ChainInfo<'_>, io: &mut Io) {
+        let ChainInfo { tree, links, is_open, near, .. } = chain;
         if let Some(me) = self.config.me.filter(|_| is_open) {
             let decided = tree.state(&tree.last_decided()).expect("it is the root or above it");
-            self.streams.send(&self.pool, decided.next_batches[me.get()], links.members, io);
+            let [first, unnamed] = [decided, tree.top()].map(|state| state.next_batches[me.get()]);
+            let end = self.courier.hand_over((me, unnamed), &self.pool, near, io);
+            self.streams.send(&self.pool, first..end, links.members, io);
         }
+    }
+
+    /// P14: sends everyone the batches of one's own proposal that their authors have not.
+    pub fn carry(&self, payload: &[BatchRef], io: &mut Io) {
+        let held = payload.iter().filter_map(|batch| self.pool.get(batch));
+        let carried = held.filter(|batch| self.courier.must_carry(&batch.reference, &self.pool));
+        let batches: Vec<_> = carried.cloned().collect();
+        if !batches.is_empty() {
+            io.outbox.send(self.config.others, Message::Carried(batches));
+        }
+    }
+
+    /// Keeps those that have a place. Their authors wait for no report.
+    pub fn on_carried(&mut self, mut batches: Vec<Arc<Batch>>) -> Result<(), Offence> {
+        let is_members = |batch: &Arc<Batch>| self.config.committee.has(batch.author());
+        if batches.len() > MAX_LISTED_BATCHES || !batches.iter().all(is_members) {
+            return Err(Offence::Malformed);
+        }
+        batches.iter().try_for_each(|batch| self.check_limits(batch))?;
+        batches.retain(|batch| Some(batch.author()) != self.config.me);
+        let references: Vec<_> = batches.iter().map(|batch| batch.reference).collect();
+        batches.retain(|batch| self.pool.has_room_for(&batch.reference));
+        if !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
+            return Err(Offence::Signature);
+        }
+        for batch in batches {
+            if self.pool.has_room_for(&batch.reference) {
+                self.pool.insert(batch);
+            }
+        }
+        let held = references.into_iter().filter(|batch| self.pool.holds(batch));
+        held.for_each(|batch| self.courier.note_carried(batch));
+        Ok(())
     }
 
     /// Takes a batch from its author's stream. It counts only after [`admit`](Self::admit).
@@ -265,13 +314,25 @@ impl Mempool {
             };
             self.pool.get(batch).is_some_and(|batch| budget(batch, is_own))
         };
-        payload::choose(&self.pool, &self.config, parent, (links.members, prompt), spare, affords)
+        payload::choose(
+            (&self.pool, &self.courier),
+            &self.config,
+            parent,
+            (links.members, prompt),
+            spare,
+            affords,
+        )
     }
 
     /// X2: whether a leader names this author's batches without waiting for reports. It has little
     /// uncommitted, and nobody has lately had to fetch one.
-    pub fn is_prompt(&self, author: ValidatorIndex, now: Duration) -> bool {
+    fn is_prompt(&self, author: ValidatorIndex, now: Duration) -> bool {
         payload::is_light(&self.pool, author) && !self.doubts.is_doubted(author, now)
+    }
+
+    /// Whether an idle leader would name all of this author's batches unreported.
+    pub fn needs_no_report(&self, author: ValidatorIndex, now: Duration) -> bool {
+        self.is_prompt(author, now) && payload::is_within_allowance(&self.pool, author)
     }
 
     /// P8: whether a child of `parent` with `result` could carry a batch that a quorum holds.
@@ -283,8 +344,7 @@ impl Mempool {
             let meter = self.submissions.meter().zip(self.pool.get(batch));
             meter.is_none_or(|(meter, batch)| meter.budget()(batch, false))
         };
-        let is_held =
-            |batch| committee.is_quorum(self.pool.holders(&batch)) && is_affordable(&batch);
+        let is_held = |batch| self.pool.is_held_by_quorum(&batch) && is_affordable(&batch);
         parent.allows_payload(committee, result)
             && authors.any(|(author, next)| self.pool.following(author, *next).any(is_held))
     }
@@ -323,9 +383,10 @@ impl Mempool {
     }
 
     /// Lets go of a committed payload, and of the batches that no block names any more.
-    pub fn on_commit(&mut self, payload: &[BatchRef], unnamed: &[BatchRef]) {
+    pub fn on_commit(&mut self, payload: &[BatchRef], unnamed: &[BatchRef], now: Duration) {
         payload.iter().for_each(|batch| self.pool.advance(batch.author, batch.position.next()));
         unnamed.iter().for_each(|batch| self.pool.forget_extra(batch));
+        self.courier.on_commit(payload, &self.pool, now);
         self.submissions.meter().inspect(|meter| meter.retain(|batch| self.pool.holds(batch)));
     }
 
@@ -335,7 +396,7 @@ impl Mempool {
         if commit.epoch == self.config.epoch() {
             let next = self.config.committee.indexes().zip(&commit.state.next_batches);
             next.for_each(|(author, next)| self.pool.advance(author, *next));
-            self.on_commit(&[], unnamed);
+            self.on_commit(&[], unnamed, io.now());
             own = self.pool.own_start();
         }
         self.submissions.skip_to((commit.epoch, own), &mut io.outbox);
@@ -363,6 +424,15 @@ impl Mempool {
     /// All the batches here that a leader may have a use for.
     pub fn full_report(&self) -> Vec<BatchId> {
         self.pool.reportable().map(|batch| batch.id()).collect()
+    }
+
+    /// Those of them that no leader carries, from each author's place in `next` on.
+    pub fn report_from(&self, next: &[Position]) -> Vec<BatchId> {
+        let is_needed = |batch: &BatchRef| {
+            batch.position >= next[batch.author.get()]
+                && !self.courier.must_carry(batch, &self.pool)
+        };
+        self.pool.reportable().filter(is_needed).map(|batch| batch.id()).collect()
     }
 
     /// F1: at each tick, asks the members whose reports are overdue what they lack. It measures the

@@ -4,6 +4,7 @@
 //! rest back, so that a batch that is decided before a slow peer's turn is never sent to it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::pool::Pool;
@@ -36,9 +37,9 @@ impl Streams {
         Self { config, peers, capacity: None }
     }
 
-    /// Sends each of the `connected` what its window allows, from `first` on. Peers share a frame.
-    pub fn send(&mut self, pool: &Pool, first: Position, connected: Members, io: &mut Io) {
-        let (now, end) = (io.now(), pool.own_end());
+    /// Sends each of the `connected` what its window allows of these batches. Peers share a frame.
+    pub fn send(&mut self, pool: &Pool, batches: Range<Position>, connected: Members, io: &mut Io) {
+        let (now, Range { start: first, end }) = (io.now(), batches);
         let mut due: BTreeMap<_, (_, Members)> = BTreeMap::new();
         for (&peer, stream) in &mut self.peers {
             if stream.next() >= end || !connected.contains(peer) {
@@ -46,7 +47,7 @@ impl Streams {
             }
             stream.skip_to(first);
             for batch in pool.own_from(stream.next()) {
-                if !stream.is_open(now) {
+                if !stream.is_open(now) || batch.reference.position >= end {
                     break;
                 }
                 let reference = &batch.reference;

@@ -95,20 +95,44 @@ impl Reports {
         }
     }
 
-    /// Tells everyone all the news.
-    pub fn send_news(&mut self, chain: ChainInfo<'_>, io: &mut Io) {
+    /// P14: the `leader` that gathers a vote is told `all` that its block may need. The news then matters
+    /// only to the authors of its batches.
+    pub fn send_with_vote(
+        &mut self,
+        leader: ValidatorIndex,
+        all: Report,
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        let news = self.take_news();
+        self.send(authors(&news), news, chain, io);
+        self.send(leader.into(), all, chain, io);
+    }
+
+    fn take_news(&mut self) -> Report {
         (self.since, self.is_urgent) = (None, false);
-        if self.has_news() {
-            let news = std::mem::take(&mut self.news);
-            self.send(chain.config.others, news, chain, io);
+        std::mem::take(&mut self.news)
+    }
+
+    /// Tells everyone all the news. Where a large committee gathers, only the leader and the authors are told.
+    pub fn send_news(&mut self, chain: ChainInfo<'_>, io: &mut Io) {
+        let has_news = self.has_news();
+        let news = self.take_news();
+        let near = chain.near.filter(|near| near.is_gathering && chain.config.is_large());
+        let to = match near.and_then(|near| near.next_turn) {
+            Some((_, leader)) => authors(&news).iter().chain([leader]).collect(),
+            None => chain.config.others,
+        };
+        if has_news {
+            self.send(to, news, chain, io);
         }
     }
 
     /// Sends the batches and results in `report`, in as many messages as they take.
     pub fn send(&self, to: Members, mut report: Report, chain: ChainInfo<'_>, io: &mut Io) {
-        if chain.config.me.is_none() || !chain.is_open {
+        let Some(to) = chain.config.me.filter(|_| chain.is_open).map(|me| to.without(me)) else {
             return;
-        }
+        };
         (report.run, report.entry, report.clock) =
             (self.run, chain.highest.entry(), io.clock.now.wall);
         while report.batches.len() > MAX_LISTED_BATCHES {
@@ -117,4 +141,8 @@ impl Reports {
         }
         io.outbox.send(to, Message::Report(report));
     }
+}
+
+fn authors(news: &Report) -> Members {
+    news.batches.iter().map(|(author, ..)| *author).collect()
 }

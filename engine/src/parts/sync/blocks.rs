@@ -23,6 +23,8 @@ pub(super) struct BlockFetcher {
     request: Option<Request>,
     /// The height from which to ask next, if the last answer showed it.
     cursor: Option<Height>,
+    /// Since when a block has been missing.
+    missing_since: Option<Duration>,
     /// In an epoch whose keys are not trusted.
     waypoints: Option<Waypoints>,
 }
@@ -63,9 +65,12 @@ impl BlockFetcher {
         io: &mut Io,
     ) {
         let Some((tip, height)) = missing_block(missing_parents, chain) else {
-            (self.request, self.cursor) = (None, None);
+            (self.request, self.cursor, self.missing_since) = (None, None, None);
             return;
         };
+        if !io.clock.is_due(*self.missing_since.get_or_insert(io.now()) + chain.grace()) {
+            return;
+        }
         if let Some(request) = &mut self.request {
             request.asked.retain(|_, deadline| !sources.expires(deadline, chain, io));
             if !request.asked.is_empty() || !io.clock.is_due(request.earliest_retry) {

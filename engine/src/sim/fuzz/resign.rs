@@ -32,7 +32,9 @@ impl Resigner<'_> {
             }
             Message::Certificates { highest, .. } => self.certificates(highest),
             Message::Batch(batch) => self.batch(batch),
-            Message::Batches { batches, .. } => batches.iter_mut().for_each(|one| self.batch(one)),
+            Message::Batches { batches, .. } | Message::Carried(batches) => {
+                batches.iter_mut().for_each(|one| self.batch(one))
+            }
             Message::Evidence(evidence) => self.evidence(evidence),
             // Any other kind goes out as the edits left it.
             _ => {}

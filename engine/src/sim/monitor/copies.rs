@@ -30,6 +30,7 @@ impl CopyMonitor {
         let receiver = self.receivers.entry(to).or_default();
         let (batches, total) = match message {
             Message::Batch(batch) => (std::slice::from_ref(batch), &mut receiver.streamed),
+            Message::Carried(batches) => (&batches[..], &mut receiver.streamed),
             Message::Batches { batches, .. } => (&batches[..], &mut receiver.fetched),
             _ => return,
         };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::verdict::{Property, Verdict, require};
 use crate::io::Message;
-use crate::primitives::{Digest, View};
+use crate::primitives::{Digest, ValidatorIndex, View};
 use crate::sim::forge::Forge;
-use crate::types::{BlockRef, Position};
+use crate::types::{BatchRef, BlockRef, Position};
 
 #[derive(Clone, Default)]
 pub(in crate::sim) struct SignatureMonitor {
@@ -21,7 +21,12 @@ pub(in crate::sim) struct SignatureMonitor {
 }
 
 impl SignatureMonitor {
-    pub fn note(&mut self, forge: &Forge, message: &Message) -> Verdict {
+    pub fn note(
+        &mut self,
+        forge: &Forge,
+        me: Option<ValidatorIndex>,
+        message: &Message,
+    ) -> Verdict {
         match message {
             Message::Vote(vote) => self.note_vote(forge, vote.block),
             Message::NewView(newview) => {
@@ -37,13 +42,21 @@ impl SignatureMonitor {
                 let first = *self.proposals.entry((block.view, proposal.is_early)).or_insert(block);
                 check(first == block, || format!("proposed {first:?} and {block:?}"))
             }
-            Message::Batch(batch) => {
-                let batch = batch.reference;
-                let first = *self.batches.entry(batch.position).or_insert(batch.digest);
-                check(first == batch.digest, || format!("signed {first:?} and {batch:?}"))
+            Message::Batch(batch) => self.note_batch(batch.reference, me),
+            Message::Carried(all) => {
+                all.iter().try_for_each(|one| self.note_batch(one.reference, me))
             }
             _ => Ok(()),
         }
+    }
+
+    /// A leader may carry a faulty author's, so only this validator's own count.
+    fn note_batch(&mut self, batch: BatchRef, me: Option<ValidatorIndex>) -> Verdict {
+        if Some(batch.author) != me {
+            return Ok(());
+        }
+        let first = *self.batches.entry(batch.position).or_insert(batch.digest);
+        check(first == batch.digest, || format!("signed {first:?} and {batch:?}"))
     }
 
     fn note_vote(&mut self, forge: &Forge, voted: BlockRef) -> Verdict {

@@ -98,13 +98,11 @@ impl<A: Application> Run<'_, A> {
         simulation.note(|| "the calm begins".into());
         simulation.command_vote_delay = Duration::ZERO;
         let timing = simulation.committee().spec().timing;
+        let lag = (plan.link.jitter * 3).min(timing.view_timeout / 16);
         simulation.change_links(|from, to, link| {
             // One host may be always a little too far away for its votes to make a QC.
             let is_far = plan.far.is_some_and(|far| far == from || far == to);
-            *link = Link {
-                delay: plan.link.delay + plan.link.jitter * 3 * u32::from(is_far),
-                ..plan.link
-            };
+            *link = Link { delay: plan.link.delay + lag * u32::from(is_far), ..plan.link };
         });
         for host in 0..simulation.hosts() {
             let skew = timing.max_clock_drift.as_millis() as i64 / 4;

@@ -87,11 +87,15 @@ impl Plan {
         let mut setup = Setup::weighted(weights.iter().copied());
         draw_settings(&mut rng, &mut setup.spec);
         let timeout = setup.spec.timing.view_timeout;
-        let link = Link {
+        let mut link = Link {
             delay: timeout / rng.u32(12..24),
             jitter: timeout / rng.u32(48..200),
             ..Link::default()
         };
+        // P14: hosts in one room, whose messages wait for busy machines and not for the distance.
+        if seed % 5 == 4 {
+            (link.delay, link.jitter) = (Duration::from_micros(100), link.delay);
+        }
         setup.link = link;
         setup.seed = rng.u64(..);
         if rng.u8(..250) == 0 && weights.len() <= 7 {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::state::Simulation;
 use crate::api::{Application, Lane, NodeError, Receipt, SignError, SubmitError};
 use crate::executor::Screen;
-use crate::io::{COUNT_INTERVAL, Input, Intake, Job, Message, Output, Stored, SyncId, Task};
+use crate::io::{
+    COUNT_INTERVAL, DISTANCE_INTERVAL, Input, Intake, Job, Message, Output, Stored, SyncId, Task,
+};
 use crate::primitives::{Epoch, PublicKey};
 use crate::replica::{Identity, Key, Replica};
 use crate::sim::host::{Host, RemoteSigner};
@@ -146,8 +148,26 @@ impl<A: Application> Simulation<A> {
         Ok(())
     }
 
+    /// Tells a replica how far its peers are, as a transport finds out from its many packets.
+    fn measure_distances(&mut self, index: usize) -> Result<(), NodeError> {
+        let now = self.hosts[index].clocks(self.now());
+        for peer in 0..self.forge.signers.len() {
+            let distance = self.link(index, peer).delay + self.link(peer, index).delay;
+            let (input, host) =
+                (Input::Distance(self.hosts[peer].key, distance), &mut self.hosts[index]);
+            if let Some(replica) = host.replica.as_mut().filter(|_| host.linked[peer]) {
+                replica.handle(now, input)?;
+            }
+        }
+        Ok(())
+    }
+
     fn step(&mut self, index: usize) -> Result<(), NodeError> {
         let now = self.now();
+        if now >= self.hosts[index].next_distances {
+            self.hosts[index].next_distances = now + DISTANCE_INTERVAL;
+            self.measure_distances(index)?;
+        }
         if now >= self.hosts[index].counted + COUNT_INTERVAL {
             self.hosts[index].counted = now;
             self.count_arrivals(index)?;
@@ -287,7 +307,11 @@ impl<A: Application> Simulation<A> {
         let to = to.iter().map(|key| self.forge.number_of(key)).collect();
         if self.is_honest(from) {
             let monitor = self.signed.entry((self.hosts[from].validator, epoch)).or_default();
-            let verdict = monitor.note(&self.forge, &message);
+            let verdict = monitor.note(
+                &self.forge,
+                self.forge.committee.index_of(&self.hosts[from].key),
+                &message,
+            );
             self.record_verdict(from, verdict);
             self.overhear(from, &message);
             self.transmit(from, to, &message);

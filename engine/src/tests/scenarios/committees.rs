@@ -21,8 +21,9 @@ fn the_largest_committee_commits() {
     let mut run = Run::idle(Setup::equal(MAX_VALIDATORS));
     run.filter = None;
     let id = run.submit(0, transactions(3, 10));
-    // One delay to hear from a quorum, one until the next proposal, and three to commit.
-    run.pass(DELAY * 5);
+    // It begins by gathering (P14). One delay to hear from a quorum, up to three until the batch is with
+    // a leader that has its QC, and five to commit.
+    run.pass(DELAY * 9);
     assert!(run.outcome(id).unwrap().1.is_ok());
     assert!((0..MAX_VALIDATORS).all(|host| run.status_of(host).applied.0 >= 1));
 }

@@ -20,6 +20,7 @@ mod faulty_authors;
 mod figures;
 mod fork;
 mod forwarding;
+mod gathering;
 mod guests;
 mod hidden_qcs;
 mod histories;

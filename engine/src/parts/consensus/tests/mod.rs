@@ -50,6 +50,7 @@ impl Subject {
     fn start(mut f: Fixture, record: VotingRecord, sign_without_record: bool) -> Self {
         let (io, empty) = (f.io(), Tree::new(f.tree.root().clone()));
         let start = Start {
+            linked: Default::default(),
             genesis: f.genesis().qc.block,
             is_open: true,
             highest: f.highest.clone(),
@@ -118,7 +119,7 @@ impl Subject {
         for held in self.take().held {
             match held {
                 Held::Proposal(own) => self.consensus.on_own_proposal(own, &mut self.io),
-                Held::Vote(own) => self.consensus.on_own_vote(own, &mut self.io),
+                Held::Vote(own) => self.consensus.on_own_vote(own, None, &mut self.io),
                 Held::NewView(own) => self.consensus.on_own_newview(own, &mut self.io),
                 other => panic!("consensus does not hold {other:?}"),
             }

@@ -41,7 +41,7 @@ fn a_vote_reaches_neither_the_peers_nor_its_own_tally_before_the_sync() {
     assert_eq!((out.sent, s.highest()), (vec![], &s.f.genesis()));
 
     let Some(Held::Vote(own)) = out.held.pop() else { panic!("the vote is held") };
-    s.consensus.on_own_vote(own, &mut s.io);
+    s.consensus.on_own_vote(own, None, &mut s.io);
     assert_eq!(s.take().sent, [(members(0..3), vote(&s, ME))]);
     assert_eq!(s.highest().qc.signers, members([0, 1, ME]));
 }

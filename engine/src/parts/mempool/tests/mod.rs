@@ -53,7 +53,7 @@ impl Subject {
     /// Seals and syncs what is due, and then streams.
     fn step(&mut self) -> Outputs {
         let Self { f, io, notary, mempool, own } = self;
-        mempool.seal(|| f.config.others, (notary, &f.tree), &f.links, io).unwrap();
+        mempool.seal(|| f.config.others, (notary, &f.tree), (&f.links, false), io).unwrap();
         for held in f.take(io).held {
             let Held::Batch(batch) = held else { panic!("{held:?}") };
             own.push(batch.reference);

@@ -161,6 +161,6 @@ fn a_commit_frees_its_batches_and_their_reports_and_they_are_not_taken_again() {
     s.receive(&batch);
     s.report([1], batch.reference);
     assert_eq!(s.mempool.full_report(), [batch.reference.id()]);
-    s.mempool.on_commit(&[batch.reference], &[]);
+    s.mempool.on_commit(&[batch.reference], &[], Default::default());
     assert_eq!((s.receive(&batch), s.mempool.sizes()), (false, (0, 0)));
 }

@@ -62,7 +62,7 @@ impl Subject {
             // A commit follows 300 ms later.
             named.push_back(with_quorum);
             let end = named.pop_front().unwrap().max(committed);
-            s.mempool.on_commit(&s.own[committed..end], &[]);
+            s.mempool.on_commit(&s.own[committed..end], &[], Default::default());
             let own_batches = s.own[committed..end].to_vec();
             s.mempool.on_executed(&Executed { own_batches, ..Executed::default() }, &mut s.io);
             s.f.take(&mut s.io);
@@ -129,7 +129,7 @@ fn a_peer_that_wants_nothing_is_sent_nothing_until_it_does() {
     s.mempool.on_marked(index(2), id, None);
     assert_eq!(s.author(8), [(0, 2), (1, 2)]);
     s.report(0..2, s.own[2]);
-    s.mempool.on_commit(&s.own[..2], &[]);
+    s.mempool.on_commit(&s.own[..2], &[], Default::default());
     let [(2, id)] = s.at(3 * TIMEOUT).tick()[..] else { panic!("one mark, for peer 2") };
     s.mempool.on_marked(index(2), id, Some(position(0)));
     assert_eq!(s.streamed(), [(2, 2)]);
@@ -152,7 +152,7 @@ fn a_silent_peer_is_sent_no_more_than_a_window_and_never_what_was_committed_mean
     s.at(10);
     s.report(0..2, s.own[0]);
     assert_eq!(s.at(TIMEOUT).author(BATCH), [(0, 1), (1, 1)]);
-    s.mempool.on_commit(&s.own, &[]);
+    s.mempool.on_commit(&s.own, &[], Default::default());
     s.order_up_to(2);
     s.report([2], s.own[0]);
     assert_eq!(s.author(BATCH), [(0, 2), (1, 2), (2, 2)]);

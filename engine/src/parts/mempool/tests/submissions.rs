@@ -29,7 +29,7 @@ fn nothing_is_sealed_before_a_quorum_has_been_heard() {
     s.submit(8);
     let Subject { f, io, notary, mempool, .. } = &mut s;
     for (heard, sealed) in [(members([0]), 0), (members([0, 1]), 1)] {
-        mempool.seal(|| heard, (notary, &f.tree), &f.links, io).unwrap();
+        mempool.seal(|| heard, (notary, &f.tree), (&f.links, false), io).unwrap();
         let out = f.take(io);
         assert_eq!((out.held.len(), out.sent.len()), (sealed, 0));
     }

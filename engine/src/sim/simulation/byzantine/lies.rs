@@ -102,6 +102,16 @@ impl<A: Application> Simulation<A> {
                 self.transmit(host, deceived, &Message::Batch(other));
                 return self.transmit(host, informed, &message);
             }
+            // As an author it shows the leader another batch, and as a leader it carries to only some.
+            Message::Carried(batches) if self.uses(host, Tactic::ConflictingBatches, 0.5) => {
+                let (deceived, informed) = (self.some_of(to), self.some_of(to));
+                if let Some(own) = batches.iter().find(|batch| batch.author() == me) {
+                    let content = self.rng.u64(..).to_le_bytes();
+                    let other = self.forge.batch(me, own.reference.position, &content);
+                    self.transmit(host, deceived, &Message::Carried(vec![other]));
+                }
+                return self.transmit(host, informed, &message);
+            }
             Message::Report(report) if self.uses(host, Tactic::FalseReports, 0.7) => {
                 self.falsify(report);
                 let some = self.some_of(to);

@@ -1,0 +1,155 @@
+//! P14: where messages cost more time than distance does, the next leader gathers the votes.
+//!
+//! A vote goes to everyone else only once its round has lasted too long. To the other rules that is a
+//! network which delays votes.
+
+use std::time::Duration;
+
+use super::broadcaster::certificates;
+use super::state::Consensus;
+use crate::chain::ChainState;
+use crate::parts::common::{Io, Links, Near};
+use crate::primitives::{Members, ValidatorIndex, View};
+use crate::types::BlockRef;
+
+/// A round is too long after this many times the median turn, and no less than this part of a timeout.
+const MEDIANS: u32 = 4;
+const LEAST_DIVISOR: u32 = 32;
+const LARGE_LEAST_DIVISOR: u32 = 2;
+/// A leader that waits (P8) keeps its reserved turn for this part of a timeout.
+const RESERVED_DIVISOR: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct Gathering {
+    pub near: Option<Near>,
+    /// The block of the last vote, if only one validator has been sent that.
+    withheld: Option<BlockRef>,
+    /// The view of the last QC that this replica has passed on as a leader.
+    announced: View,
+}
+
+impl Gathering {
+    pub fn is_near(&self) -> bool {
+        self.near.is_some()
+    }
+
+    fn is_on(&self) -> bool {
+        self.near.is_some_and(|near| near.is_gathering)
+    }
+}
+
+impl Consensus {
+    /// At the start of each round.
+    pub(super) fn judge_nearness(&mut self) {
+        let (turn, timeout) = (self.leader_clocks.median_turn(), self.config.timing.view_timeout);
+        let patience = turn.map_or(timeout, |turn| turn * MEDIANS);
+        let divisor = if self.config.is_large() { LARGE_LEAST_DIVISOR } else { LEAST_DIVISOR };
+        let patience = patience.clamp(timeout / divisor, timeout);
+        let near = Near { patience, is_gathering: self.gathering.is_on(), next_turn: None };
+        self.gathering.near = self.tempo.favours_gathering(turn).then_some(near);
+    }
+
+    /// Ends the gathering if the round is too long, and sends the last vote to those who lack it. Tells
+    /// whether they are owed the reports too.
+    pub fn watch_gathering(&mut self, links: &Links, io: &mut Io) -> bool {
+        let (round, highest) = (self.pacemaker.round(), self.store.highest());
+        self.gathering.near = self.gathering.near.map(|near| {
+            let is_old = |since| io.clock.is_due(since + near.patience);
+            let is_gathering = self.is_open
+                && !self.store.has_timed_out(round.entry)
+                && !self.pacemaker.awake_since().is_some_and(is_old);
+            let proposed = self
+                .proposal_of_round()
+                .and_then(|seen| self.store.tree().state(&seen.block.reference()));
+            let view = proposed.map_or(round.view, |state| self.next_view(state));
+            let leader = self.leader_if_there(view, links, io).filter(|_| round.has_parent);
+            Near { is_gathering, next_turn: leader.map(|leader| (view, leader)), ..near }
+        });
+        // An early proposal counts on everyone's votes.
+        let is_built_on = |block: &BlockRef| {
+            block.view > highest.qc.view()
+                && self.early.all().any(|one| one.block.parent() == *block)
+        };
+        let is_on = self.gathering.is_on();
+        let Some(block) = self.gathering.withheld.take_if(|one| !is_on || is_built_on(one)) else {
+            return false;
+        };
+        if block.view > highest.qc.view() {
+            self.broadcaster.resend_vote(self.config.others, io);
+        }
+        true
+    }
+
+    /// The one validator that is to get this one's vote for `block`, if not all are. A suspended
+    /// validator's vote may come late, and is then for a later leader (L3).
+    pub fn gatherer(&self, block: &BlockRef, links: &Links, io: &mut Io) -> Option<ValidatorIndex> {
+        let (me, state) = (self.config.me?, self.store.tree().state(block)?);
+        let may_gather = self.gathering.is_on() && !state.after.of(me).suspended;
+        may_gather.then(|| self.leader_if_there(self.next_view(state), links, io))?
+    }
+
+    fn leader_if_there(&self, view: View, links: &Links, io: &mut Io) -> Option<ValidatorIndex> {
+        let (leader, timeout) =
+            (self.config.committee.leader(view), self.pacemaker.round().timeout);
+        let is_there = Some(leader) == self.config.me
+            || (links.members.contains(leader)
+                && self.presence.absence(leader, timeout, io).is_none());
+        is_there.then_some(leader)
+    }
+
+    /// Gives those who get the vote for `block` now.
+    pub(super) fn withhold(
+        &mut self,
+        block: BlockRef,
+        gatherer: Option<ValidatorIndex>,
+    ) -> Members {
+        self.gathering.withheld = gatherer.map(|_| block);
+        let is_told = |one: &ValidatorIndex| gatherer.is_none_or(|gatherer| gatherer == *one);
+        self.config.others.iter().filter(is_told).collect()
+    }
+
+    /// S5: the vote for `block` reserves the next turn, if that is this validator's.
+    pub(super) fn reserve_turn(&mut self, block: &BlockRef, io: &Io) {
+        let next = self.store.tree().state(block).map(|state| self.next_view(state));
+        let is_own = |view: &View| Some(self.config.committee.leader(*view)) == self.config.me;
+        if let Some(view) = next.filter(is_own).filter(|_| self.gathering.is_near()) {
+            self.notary.reserve_turn(view, &io.outbox);
+        }
+    }
+
+    /// A leader that does not propose at once passes the QC on, since the others' commits wait for it.
+    pub(super) fn announce_qc(&mut self, io: &mut Io) {
+        let (view, highest) = (self.pacemaker.round().view, self.store.highest());
+        if self.gathering.is_near()
+            && Some(self.config.committee.leader(view)) == self.config.me
+            && std::mem::replace(&mut self.gathering.announced, highest.qc.view())
+                < highest.qc.view()
+            && self.proposals.get(view).is_none()
+        {
+            io.outbox.send(self.config.others, certificates(highest, false));
+        }
+        if self.notary.has_reserved_turn()
+            && self.signer().is_some()
+            && self.pacemaker.is_asleep()
+            && self.pacemaker.has_lasted(RESERVED_DIVISOR, io)
+            && !self.is_adrift()
+        {
+            self.notary.release_turn(highest, &mut io.outbox);
+        }
+    }
+
+    /// Whether a large committee has no need of messages from everyone to everyone.
+    pub(super) fn may_rest(&self) -> bool {
+        self.config.is_large() && (self.pacemaker.is_asleep() || self.gathering.is_near())
+    }
+
+    /// Those who are sent again, in this view timeout, what they may have lost. A committee that may rest
+    /// has them take turns.
+    pub fn audience(&self, now: Duration) -> Members {
+        if self.may_rest() { self.config.some_others(now) } else { self.config.others }
+    }
+
+    fn next_view(&self, state: &ChainState) -> View {
+        state.in_force.next_view(&self.config.committee, state.block.view)
+    }
+}

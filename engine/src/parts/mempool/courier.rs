@@ -1,0 +1,109 @@
+//! P14: in a near committee a small batch goes to the next leader alone, which sends it on with its block.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::payload::{LIGHT_ALLOWANCE, LIGHT_AUTHOR_BYTES};
+use super::pool::Pool;
+use crate::io::Message;
+use crate::parts::common::{EpochConfig, Io, Near};
+use crate::primitives::{ValidatorIndex, View};
+use crate::types::{BatchRef, Position};
+
+/// The most that a leader sends to each member with one block.
+const MOST_BYTES: usize = 256 << 10;
+
+/// An author streams a batch that no block has named in the time that this many rounds may take.
+const PATIENT_ROUNDS: u32 = 2;
+
+pub(super) struct Courier {
+    /// The batches here that their authors may not have streamed.
+    carried: BTreeSet<BatchRef>,
+    /// One's own batches before this are left to the streams.
+    streamed: Position,
+    /// The view whose leader has been given one's own, and up to where.
+    handed: (View, Position),
+    /// The first of them that no block names, and since when it has been.
+    waiting: Option<(Position, Duration)>,
+    /// An author with more than this uncommitted streams its batches.
+    limit: usize,
+    /// What a leader may send to each member, as far as the last blocks have shown.
+    budget: usize,
+    last_commit: Duration,
+    /// A block that takes longer shows the leaders' links to be full.
+    slow_turn: Duration,
+}
+
+impl Courier {
+    /// The batches before `streamed` may have been sent by an earlier run.
+    pub fn new(config: &EpochConfig, streamed: Position) -> Self {
+        let (carried, handed, waiting, last_commit) = Default::default();
+        let limit = if config.is_large() { LIGHT_AUTHOR_BYTES } else { LIGHT_ALLOWANCE };
+        let slow_turn = config.timing.view_timeout * 2 / 3;
+        Self { carried, streamed, handed, waiting, limit, budget: limit, last_commit, slow_turn }
+    }
+
+    /// Gives the next leader one's own batches from `unnamed` on, and tells up to where the
+    /// streams must send them instead. They get all, once leaders have passed one over for too long.
+    pub fn hand_over(
+        &mut self,
+        (me, unnamed): (ValidatorIndex, Position),
+        pool: &Pool,
+        near: Option<Near>,
+        io: &mut Io,
+    ) -> Position {
+        let (first, end) = (unnamed.max(self.streamed), pool.own_end());
+        let waiting = self.waiting.filter(|(position, _)| *position == first);
+        self.waiting = (first < end).then(|| waiting.unwrap_or((first, io.now())));
+        let is_fresh = |near: &Near| {
+            let is_old = |(_, since)| io.clock.is_due(since + near.patience * PATIENT_ROUNDS);
+            !self.waiting.is_some_and(is_old)
+        };
+        let is_small = pool.bytes_of(me) <= self.limit.min(self.budget);
+        let Some(near) = near.filter(|_| is_small).filter(is_fresh) else {
+            if self.streamed < end {
+                self.carried.retain(|batch| batch.author != me);
+                self.streamed = end;
+            }
+            return end;
+        };
+        if let Some((view, leader)) = near.next_turn {
+            let (last, sent) = std::mem::replace(&mut self.handed, (view, end));
+            let from = if last == view { sent.max(first) } else { first };
+            let batches: Vec<_> = pool.own_from(from).cloned().collect();
+            self.carried.extend(batches.iter().map(|batch| batch.reference));
+            if !batches.is_empty() && leader != me {
+                io.outbox.send(leader, Message::Carried(batches));
+            }
+        }
+        self.streamed
+    }
+
+    pub fn note_carried(&mut self, batch: BatchRef) {
+        self.carried.insert(batch);
+    }
+
+    /// Whether a leader that names `batch` has to send it.
+    pub fn must_carry(&self, batch: &BatchRef, pool: &Pool) -> bool {
+        self.carried.contains(batch) && !pool.is_held_by_quorum(batch)
+    }
+
+    /// A leader with a miss or a debt against it takes no chances.
+    pub fn budget(&self, is_careful: bool) -> usize {
+        if is_careful { LIGHT_ALLOWANCE } else { self.budget }
+    }
+
+    /// Leaders may send twice what has got through in good time. `pool` has let go of the `payload`.
+    pub fn on_commit(&mut self, payload: &[BatchRef], pool: &Pool, now: Duration) {
+        let carried = payload.iter().filter(|batch| self.carried.contains(batch));
+        let bytes: usize = carried.map(BatchRef::footprint).sum();
+        let is_slow = now - std::mem::replace(&mut self.last_commit, now) > self.slow_turn;
+        let budget = match is_slow {
+            true if bytes > self.budget / 2 => self.budget / 2,
+            true => self.budget,
+            false => self.budget.max(2 * bytes),
+        };
+        self.budget = budget.clamp(LIGHT_ALLOWANCE, MOST_BYTES);
+        self.carried.retain(|batch| pool.holds(batch));
+    }
+}

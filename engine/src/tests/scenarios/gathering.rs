@@ -1,0 +1,188 @@
+//! P14, and the reservations of S5: committees whose members are near each other.
+
+use std::time::Duration;
+
+use super::run::Sent;
+use super::{Run, index, members, ms, transactions};
+use crate::api::{Event, Offence};
+use crate::io::Message;
+use crate::sim::{Link, Setup, Simulation, Tactic};
+use crate::types::{Batch, Command, Position};
+
+const NEAR: Duration = Duration::from_micros(100);
+const TIMEOUT: Duration = ms(1000);
+
+/// It has measured its turns, and what it sent until then is forgotten.
+fn near(validators: usize) -> Run {
+    let setup = Setup { link: Link::with_delay(NEAR), ..Setup::equal(validators) };
+    let mut run = Run::of(Simulation::new(setup).unwrap());
+    (0..validators).for_each(|host| run.machine(host).sync = NEAR * 2);
+    run.pass(TIMEOUT * 2);
+    run.load = Some(ms(1));
+    run.commit(60);
+    run.sent.clear();
+    run
+}
+
+/// How many messages that are `wanted` each of the next blocks costs.
+fn per_block(run: &mut Run, wanted: impl Fn(&Sent) -> bool) -> f64 {
+    run.sent.clear();
+    run.commit(50);
+    run.sent.iter().filter(|sent| wanted(sent)).count() as f64 / 50.0
+}
+
+fn votes_per_block(run: &mut Run) -> usize {
+    per_block(run, |sent| sent.vote().is_some()).round() as usize
+}
+
+#[track_caller]
+fn write(run: &mut Run, host: usize) -> Duration {
+    let (start, id) = (run.now(), run.submit(host, transactions(1, 100)));
+    run.until(|simulation| simulation.outcome(id).is_some());
+    assert!(run.outcome(id).unwrap().1.is_ok());
+    run.now() - start
+}
+
+#[test]
+fn a_block_costs_messages_in_proportion_to_the_committee_and_not_to_its_square() {
+    for size in [4, 10, 20] {
+        let mut run = near(size);
+        assert_eq!(votes_per_block(&mut run), size - 1);
+        let all = per_block(&mut run, |_| true);
+        assert!(all <= 6.0 * size as f64, "{all} messages for {size}");
+    }
+}
+
+#[test]
+fn votes_go_to_everyone_again_once_the_links_have_grown_long() {
+    let mut run = near(4);
+    run.change_links(|_, _, link| link.delay = ms(25));
+    run.load = Some(ms(25));
+    run.pass(TIMEOUT * 25);
+    assert_eq!(votes_per_block(&mut run), 4 * 3);
+    assert!(run.blamed().is_empty());
+}
+
+#[test]
+fn a_leader_that_takes_the_votes_with_it_is_blamed_and_the_one_before_it_is_not() {
+    for (size, is_dead) in [(4, true), (4, false), (16, true), (16, false)] {
+        let mut run = near(size);
+        run.load = Some(ms(20));
+        match is_dead {
+            true => run.crash(2),
+            false => run.corrupt(2, &[Tactic::NeverProposes]),
+        }
+        run.until_committed(Command::Suspend(index(2)));
+        assert_eq!(run.blamed(), [2]);
+        if is_dead {
+            run.start(2);
+            run.until_committed(Command::Resume(index(2)));
+        }
+    }
+}
+
+#[test]
+fn a_leader_with_nothing_to_propose_passes_the_qc_on_so_that_all_commit() {
+    let mut run = near(4);
+    run.load = None;
+    for host in 0..8 {
+        run.pass(TIMEOUT);
+        assert!(write(&mut run, host % 4) < NEAR * 25);
+        run.pass(ms(10));
+        let height = run.chain().len() as u64;
+        assert!((0..4).all(|host| run.status_of(host).height.0 == height));
+    }
+}
+
+#[test]
+fn small_batches_travel_with_the_leaders_and_large_ones_do_not() {
+    let mut run = near(4);
+    let is_streamed = |sent: &Sent| matches!(sent.message, Message::Batch(_));
+    assert_eq!(per_block(&mut run, is_streamed), 0.0);
+    run.load = None;
+    let id = run.submit(0, transactions(100, 1000));
+    run.until(|simulation| simulation.outcome(id).is_some());
+    assert!((1..4).all(|to| run.sent.iter().any(|sent| is_streamed(sent) && sent.to == to)));
+}
+
+#[test]
+fn an_author_whom_the_leaders_pass_over_streams_its_batches() {
+    let mut run = near(4);
+    // Nor can it name them in a turn of its own.
+    run.lose(|from, _, message| {
+        from == 0 && matches!(message, Message::Carried(_) | Message::Proposal(_))
+    });
+    run.until_committed(Command::Suspend(index(0)));
+    assert!(write(&mut run, 0) < TIMEOUT * 2);
+    assert!(
+        run.sent.iter().any(|sent| sent.from == 0 && matches!(sent.message, Message::Batch(_)))
+    );
+    assert_eq!(run.blamed(), [0]);
+}
+
+#[test]
+fn batches_that_a_leader_has_not_carried_are_fetched() {
+    let mut run = near(4);
+    run.load = Some(ms(20));
+    run.lose(|from, _, message| from == 1 && matches!(message, Message::Carried(_)));
+    run.commit(40);
+    assert!(write(&mut run, 0) < TIMEOUT * 2);
+    assert!(run.blamed().iter().all(|leader| *leader == 1));
+}
+
+#[test]
+fn whoever_carries_a_false_batch_is_named_and_its_author_is_not() {
+    let mut run = near(4);
+    run.corrupt(1, &[]);
+    let position = Position { incarnation: 9, sequence: 0 };
+    let mut forged = Batch::clone(&run.forge.batch(index(1), position, b"forged"));
+    for (author, expected) in [(2, Offence::Signature), (4, Offence::Malformed)] {
+        forged.reference.author = index(author);
+        run.transmit(1, members([0]), &Message::Carried(vec![forged.clone().into()]));
+        run.load = Some(ms(100));
+        run.pass(TIMEOUT * 70);
+
+        let is_named = |event: &Event| matches!(event, Event::BadMessage { peer, offence, .. } if (*peer, *offence) == (index(1), expected));
+        assert_eq!(run.count(0, is_named), 1, "{expected:?}");
+    }
+}
+
+#[test]
+fn a_turn_takes_one_sync_and_a_batch_none() {
+    let mut run = near(4);
+    // A proposal's trip, the sync of the votes, and their trip.
+    assert!(run.commit(100) <= NEAR * 4 * 101);
+    run.load = None;
+    run.pass(TIMEOUT);
+    let host = (run.status_of(0).next_leaders[0].get() + 1) % 4;
+    run.sent.clear();
+    run.submit(host, transactions(1, 100));
+    run.pass(NEAR);
+    assert!(run.sent.iter().any(|sent| matches!(sent.message, Message::Carried(_))));
+}
+
+/// The monitors see each signature that leaves.
+#[test]
+fn a_crash_at_any_step_leads_to_no_second_proposal_or_batch() {
+    let mut run = near(4);
+    for actions in 1..60 {
+        run.crash_after(0, actions);
+        run.until(|simulation| !simulation.is_up(0));
+        run.start(0);
+        run.commit(40);
+    }
+    assert!(write(&mut run, 0) < TIMEOUT);
+    assert!(run.blamed().iter().all(|leader| *leader == 0));
+}
+
+#[test]
+fn a_large_committee_whose_members_start_one_by_one_blames_none_of_them() {
+    let mut run = Run::idle(Setup::equal(16));
+    (0..16).for_each(|host| run.crash(host));
+    for host in (0..16).rev() {
+        run.start(host);
+        run.pass(TIMEOUT * 3 / 4);
+    }
+    run.commit(20);
+    assert!(run.blamed().is_empty(), "{:?}", run.blamed());
+}
