@@ -3,18 +3,23 @@
 use std::fmt;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use rota_engine::{Incoming, Lane, Network, PublicKey, Roster, Shard};
 use tokio::time::Instant;
 
 use crate::api::port::Port;
+use crate::congestion::controller::Congestion;
 use crate::peers::{dial, supervisor};
 use crate::queues::limits::LaneLimits;
 use crate::state::inbound::Inbound;
 use crate::state::shard::JoinedShard;
 use crate::util::lock;
 use crate::util::throttle::Throttle;
+
+/// How long QUIC may keep an acknowledgement back.
+const ACK_DELAY: Duration = Duration::from_millis(25);
 
 /// The links to the peers of one shard. Dropping it leaves the shard: the frames that are queued
 /// get up to 500 ms to arrive, and then each peer is told `Disconnected`.
@@ -62,6 +67,14 @@ impl Network for ShardNetwork {
         let joined = lock(&self.joined);
         let peer = joined.peers.get(peer);
         peer.map_or(0, |peer| peer.received[lane as usize].load(Ordering::Relaxed))
+    }
+
+    fn distance(&self, peer: &PublicKey) -> Option<Duration> {
+        let handle = self.port.context.registry.borrow().peers.get(peer)?.clone();
+        let connection = lock(&handle.connection).clone()?;
+        // On a quiet link every recent acknowledgement may have been delayed.
+        let recent = Congestion::of(&connection).pacer.distance()?.saturating_sub(ACK_DELAY);
+        Some(recent.max(connection.stats().path.min_rtt))
     }
 
     fn probe(&self, peer: &PublicKey, address: &str) -> impl Future<Output = bool> + Send {

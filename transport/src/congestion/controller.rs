@@ -37,6 +37,7 @@ pub(crate) struct Congestion {
     pub pacer: Arc<Pacer>,
     pub(super) timestamp_due: Arc<Notify>,
     redundancy: Arc<Redundancy>,
+    longest_gap: Duration,
     last_timestamp: Option<Instant>,
     acked_since_timestamp: u64,
     /// Gathered packet by packet, until the acknowledgement ends.
@@ -46,13 +47,14 @@ pub(crate) struct Congestion {
 }
 
 impl Congestion {
-    pub fn new(common: &Common) -> Self {
+    pub fn new(common: &Common, leisure: u32) -> Self {
         let (pacer, redundancy) = (Arc::new(Pacer::new(common.origin)), common.redundancy.clone());
         let (backstop, timestamp_due) = (pacer.backstop(), Arc::default());
         Self {
             pacer,
             timestamp_due,
             redundancy,
+            longest_gap: LONGEST_TIMESTAMP_GAP * leisure.pow(2),
             last_timestamp: None,
             acked_since_timestamp: 0,
             acked: None,
@@ -80,7 +82,7 @@ impl Congestion {
     fn ask_for_timestamp(&mut self, now: Instant, rtt: &RttEstimator) {
         let gap = match rtt.get().saturating_sub(rtt.min()) >= NOTABLE_QUEUE {
             true => SHORTEST_TIMESTAMP_GAP.max(rtt.min() / 4),
-            false => LONGEST_TIMESTAMP_GAP,
+            false => self.longest_gap,
         };
         if self.last_timestamp.is_none_or(|last| now - last >= gap) {
             (self.last_timestamp, self.acked_since_timestamp) = (Some(now), 0);
@@ -108,7 +110,7 @@ impl Controller for Congestion {
         self.acked = Some(Acked { bytes: before + bytes, packets: packets + 1, sent });
         self.acked_since_timestamp += bytes;
         if self.acked_since_timestamp >= NOTABLE_BYTES
-            || self.last_timestamp.is_none_or(|at| now - at >= LONGEST_TIMESTAMP_GAP)
+            || self.last_timestamp.is_none_or(|at| now - at >= self.longest_gap)
         {
             self.ask_for_timestamp(now, rtt);
         }

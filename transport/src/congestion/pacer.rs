@@ -93,6 +93,11 @@ impl Pacer {
         lock(&self.state).window.bytes()
     }
 
+    /// The shortest recent round trip.
+    pub fn distance(&self) -> Option<Duration> {
+        lock(&self.state).window.distance()
+    }
+
     pub(super) fn packet_bytes(&self) -> u16 {
         lock(&self.state).window.packet_bytes
     }

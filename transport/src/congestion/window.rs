@@ -152,6 +152,11 @@ impl Window {
         gain * self.bytes() as f64 / self.base_round_trip().as_secs_f64().max(1e-6)
     }
 
+    /// The shortest recent round trip.
+    pub fn distance(&self) -> Option<Duration> {
+        self.base
+    }
+
     fn base_round_trip(&self) -> Duration {
         self.base.unwrap_or_default()
     }

@@ -60,7 +60,7 @@ impl Acceptor {
     async fn handshake(&self, incoming: Incoming) -> Result<(), Failure> {
         let registry = self.context.registry.subscribe();
         let mut config = self.config.clone();
-        config.transport = connection_config(&self.context.congestion);
+        config.transport = connection_config(&self.context.congestion, self.context.leisure());
         let check = KeyCheck::new(Role::Peer, (self.context.clock)(), move |key| {
             registry.borrow().peers.contains_key(key)
         });

@@ -64,7 +64,7 @@ async fn first_to_answer(
         });
         if winner.is_some() || attempts.is_empty() { Poll::Ready(winner) } else { Poll::Pending }
     });
-    timeout(DIAL_TIMEOUT, first).await.ok().flatten().ok_or(failure)
+    timeout(DIAL_TIMEOUT * context.leisure(), first).await.ok().flatten().ok_or(failure)
 }
 
 /// Whether `peer` proves its key at `address`. The connection is closed before any hello, so the peer
@@ -84,7 +84,7 @@ fn connect(
 ) -> Result<(Connecting, Arc<KeyCheck>), Failure> {
     let check = KeyCheck::new(Role::Peer, (context.clock)(), move |key| *key == peer);
     let mut config = ClientConfig::new(context.identity().client(check.clone()));
-    config.transport_config(connection_config(&context.congestion));
+    config.transport_config(connection_config(&context.congestion, context.leisure()));
     let endpoint = lock(&context.endpoint).clone().ok_or(Failure::Closed)?;
     // TLS wants a server name, which is neither sent nor checked.
     match endpoint.connect_with(config, target, "rota") {

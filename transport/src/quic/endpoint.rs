@@ -25,6 +25,9 @@ pub(crate) const KEEP_ALIVE: Duration = Duration::from_millis(750);
 /// Several lost pings in a row.
 pub(crate) const IDLE_TIMEOUT_MS: u32 = 3000;
 
+const MEMBERS_PER_LEISURE: usize = 16;
+const MOST_LEISURE: usize = 6;
+
 /// `secret` outlives the process. Only a simulation gives a `seed` for QUIC's random choices.
 pub(crate) fn open(
     socket: Arc<dyn AsyncUdpSocket>,
@@ -55,8 +58,14 @@ pub(crate) fn server_config(crypto: Arc<dyn quinn::crypto::ServerConfig>) -> Ser
     config
 }
 
+/// By how much a node that links with so many `members` stretches its timers. What they send grows with
+/// the square of a committee's size, and so do the queues while all shake hands.
+pub(crate) fn leisure(members: usize) -> u32 {
+    (members / MEMBERS_PER_LEISURE).clamp(1, MOST_LEISURE) as u32
+}
+
 /// The settings for one connection.
-pub(crate) fn connection_config(common: &Common) -> Arc<TransportConfig> {
+pub(crate) fn connection_config(common: &Common, leisure: u32) -> Arc<TransportConfig> {
     let mut mtu = MtuDiscoveryConfig::default();
     // A burst of loss looks like a path that shrank, and small packets cost thrice the CPU.
     mtu.upper_bound(MAX_PACKET_BYTES).black_hole_cooldown(Duration::from_secs(5));
@@ -73,11 +82,11 @@ pub(crate) fn connection_config(common: &Common) -> Arc<TransportConfig> {
         .receive_window((connection_window(0, FIRST_CREDIT, 0) as u32).into())
         // A window that streams share would let one lane block another. Each bounds its own.
         .send_window(u64::MAX)
-        .keep_alive_interval(Some(KEEP_ALIVE))
-        .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS).into()))
+        .keep_alive_interval(Some(KEEP_ALIVE * leisure))
+        .max_idle_timeout(Some(VarInt::from_u32(IDLE_TIMEOUT_MS * leisure).into()))
         // A guess that is too low costs a few repeated handshake packets.
-        .initial_rtt(Duration::from_millis(10))
+        .initial_rtt(Duration::from_millis(10) * leisure.pow(2))
         .mtu_discovery_config(Some(mtu))
-        .congestion_controller_factory(Arc::new(Congestion::new(common)));
+        .congestion_controller_factory(Arc::new(Congestion::new(common, leisure)));
     Arc::new(config)
 }

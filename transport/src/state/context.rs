@@ -9,6 +9,7 @@ use rota_engine::{PublicKey, Timestamp};
 use tokio::sync::{Semaphore, watch};
 
 use crate::congestion::controller::Common;
+use crate::quic::endpoint::leisure;
 use crate::quic::tasks::Tasks;
 use crate::quic::tls::Identity;
 use crate::state::mailbox::Mailbox;
@@ -36,6 +37,10 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    pub fn leisure(&self) -> u32 {
+        leisure(self.registry.borrow().members)
+    }
+
     pub fn identity(&self) -> Identity {
         lock(&self.identity).clone()
     }
