@@ -20,7 +20,7 @@ use rota::*;
 const MEMBERS: usize = 4;
 const SUBMISSION_BYTES: usize = 32 << 10;
 /// It waits while the outbox has more than this, since what finds that full is ordered for nothing.
-const BACKLOG_BYTES: u64 = 6 << 20;
+const BACKLOG_BYTES: u64 = 10 << 20;
 const NAME: &str = "rate::with_every_transaction_crossing";
 
 fn setting(name: &str, default: usize) -> usize {

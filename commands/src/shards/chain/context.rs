@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::outbox::size;
 use super::state::{Stage, State};
 use crate::shards::model::limits::{MAX_MAIL_BYTES, MAX_PLANS, MIN_TRANSACTION_BYTES};
 use crate::shards::model::{Charter, Item, Listed};
 use crate::{
     BlockSummary, Committee, CommitteeError, CommitteeSpec, Context, Epoch, Evidence, NamingError,
-    Place, Shard,
+    Place, Shard, Validator,
 };
 
 /// Why a message was not sent. Every validator gets the same answer.
@@ -123,28 +122,27 @@ impl ShardContext<'_> {
     ///
     /// # Errors
     /// Nothing was sent then. That is an outcome of the block like any other, not a failure.
-    pub fn send(&mut self, to: Shard, bytes: impl Into<Vec<u8>>) -> Result<(), SendError> {
-        let bytes = bytes.into();
+    pub fn send(&mut self, to: Shard, bytes: impl AsRef<[u8]>) -> Result<(), SendError> {
+        let bytes = bytes.as_ref();
         if bytes.len() > MAX_MAIL_BYTES {
             return Err(SendError::TooLarge(bytes.len()));
-        } else if to == self.shard() || !self.state.directory().has(to) {
+        } else if to == self.shard() || !self.state.knows(to) {
             return Err(SendError::Unknown(to));
         } else if self.state.has_closed(to) {
             return Err(SendError::Closed { shard: to, heir: self.resolve(to) });
         }
-        let copy = self.sent.is_some().then(|| (to, bytes.clone()));
-        let item = Item::Message(bytes);
-        if !self.state.has_room(to, size(&item), self.outbox_bytes) {
+        let size = Item::message_head(bytes.len()).len() + bytes.len();
+        if !self.state.has_room(to, size as u64, self.outbox_bytes) {
             self.state.channel(to).was_full = true;
             return Err(SendError::Full(to));
         }
-        self.state.tell(to, item);
-        self.sent.iter_mut().zip(copy).for_each(|(sent, copy)| sent.push(copy));
+        self.state.draft(to).add_message(bytes);
+        self.sent.iter_mut().for_each(|sent| sent.push((to, bytes.to_vec())));
         Ok(())
     }
 
     /// As [`Context::name_next_committee`]. The newcomers' hosts find out and start by themselves.
-    /// All of `spec` must be the same on every validator, addresses too, since other shards are told.
+    /// It must have real addresses, and no placeholders, since other shards are told.
     ///
     /// # Errors
     /// If it is refused.
@@ -216,6 +214,12 @@ impl ShardContext<'_> {
 }
 
 fn fit(committee: Committee) -> Result<Listed, CommitteeError> {
+    if let Some(place) =
+        committee.spec().validators.iter().position(Validator::has_placeholder_address)
+    {
+        let cause = "other shards are told the addresses, so none may be a placeholder".into();
+        return Err(CommitteeError { place: Place::Validator(place, "address"), cause });
+    }
     if committee.spec().limits.max_transaction_bytes >= MIN_TRANSACTION_BYTES {
         return Ok(Listed(committee));
     }

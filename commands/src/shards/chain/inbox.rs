@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use borsh::BorshDeserialize;
-
 use super::application::{Mail, ShardApplication};
 use super::context::ShardContext;
 use super::state::Stage;
 use crate::shards::model::limits::{PARCEL_BYTES, WINDOW_BATCHES, WINDOW_BYTES};
 use crate::shards::model::{
-    Arrival, Batch, Channel, Item, Leaf, Listed, Marks, Parcel, Seal, Step, Verified, successor,
+    Arrival, Channel, Item, Leaf, Listed, Marks, Parcel, Seal, Step, Verified, successor,
 };
 use crate::{BoxError, Shard, ValidatorIndex};
 
@@ -18,12 +16,6 @@ pub struct Run<'a, A> {
     pub application: &'a mut A,
     pub context: ShardContext<'a>,
     pub verified: &'a mut Verified,
-}
-
-/// Those that can be read. Only a hostile shard sends others.
-fn items(batch: &Batch) -> impl Iterator<Item = Item> {
-    let mut rest = &batch[..];
-    std::iter::from_fn(move || Item::deserialize(&mut rest).ok())
 }
 
 impl<A: ShardApplication> Run<'_, A> {
@@ -119,7 +111,7 @@ impl<A: ShardApplication> Run<'_, A> {
     /// The items of these batches of the outbox for `to`.
     pub fn outgoing(&self, to: Shard, numbers: Range<u64>) -> Vec<Item> {
         let batches = numbers.filter_map(|number| self.context.state.batches.get(&(to, number)));
-        batches.flat_map(|sealed| items(&sealed.batch)).collect()
+        batches.flat_map(|sealed| Item::all_in(&sealed.batch)).collect()
     }
 
     /// Returns the messages among `items` to the application, or to its heir.
@@ -151,7 +143,7 @@ impl<A: ShardApplication> Run<'_, A> {
             (channel.received, channel.early_bytes) =
                 (next + 1, channel.early_bytes - batch.len() as u64);
             state.touched.insert(from);
-            items(&batch).try_for_each(|item| self.take(from, item))?;
+            Item::all_in(&batch).try_for_each(|item| self.take(from, item))?;
         }
         if was_awaiting && self.context.state.own().stage != Stage::Awaiting {
             let all: Vec<_> = self.context.state.channels.keys().copied().collect();

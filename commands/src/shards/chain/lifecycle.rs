@@ -47,7 +47,7 @@ impl State {
         let charter = self.directory().planned()?.clone();
         let child = charter.shard();
         self.entry(self.shard).planned = None;
-        self.undraft(child, |_| true);
+        self.drafts.remove(&child);
         self.touched.remove(&child);
         self.channels.take(child);
         self.batches.take((child, 0));
@@ -89,7 +89,7 @@ impl<A: ShardApplication> Run<'_, A> {
     pub fn take(&mut self, from: Shard, item: Item) -> Result<(), BoxError> {
         let state = &mut *self.context.state;
         let (stage, has_closed) = (state.own().stage, state.has_closed(from));
-        let is_member = state.directory().has(from);
+        let is_member = state.knows(from);
         let is_by = |charter: &Charter| charter.is_by(from, &state.directory());
         match item {
             // A planned child has nothing to say yet.

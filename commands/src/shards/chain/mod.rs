@@ -2,6 +2,7 @@
 
 mod application;
 mod context;
+mod draft;
 #[cfg(all(test, feature = "sim"))]
 mod fault_tests;
 mod feed;

@@ -1,24 +1,17 @@
 //! Putting items into the outboxes, and stating them at the end of a block.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use borsh::BorshSerialize;
-
+use super::draft::Draft;
 use super::state::State;
 use crate::shards::model::limits::{BATCH_BYTES, OUTBOX_BATCHES, WINDOW_BATCHES, WINDOW_BYTES};
-use crate::shards::model::{Channel, Item, Leaf, Parcel, Sealed, extend, merkle};
+use crate::shards::model::{Batch, Channel, Item, Leaf, Parcel, Sealed, extend, merkle};
 use crate::{Height, Shard};
-
-pub fn size(item: &Item) -> u64 {
-    borsh::object_length(item).expect("counting never fails") as u64
-}
 
 impl State {
     /// Whether the outbox for `to` is within `limit` with `more`. An empty one takes anything.
     pub fn has_room(&self, to: Shard, more: u64, limit: usize) -> bool {
         self.channels.get(&to).is_none_or(|channel| {
-            (channel.bytes == 0 || channel.bytes + more <= limit as u64)
+            let bytes = channel.bytes + self.drafts.get(&to).map_or(0, Draft::len) as u64;
+            (bytes == 0 || bytes + more <= limit as u64)
                 && channel.total - channel.heard.acknowledged < OUTBOX_BATCHES
         })
     }
@@ -26,9 +19,15 @@ impl State {
     /// Sends `item`, whether or not there is room. A shard that has closed is told nothing.
     pub fn tell(&mut self, to: Shard, item: Item) {
         if !self.has_closed(to) {
-            self.channel(to).bytes += size(&item);
-            self.drafts.push((to, item));
+            self.draft(to).add(&item);
         }
+    }
+
+    pub fn draft(&mut self, to: Shard) -> &mut Draft {
+        if !self.drafts.contains_key(&to) {
+            self.channel(to);
+        }
+        self.drafts.entry(to).or_default()
     }
 
     pub fn tell_all(&mut self, item: &Item) {
@@ -45,43 +44,25 @@ impl State {
 
     /// Takes back some of what the present block has sent to `to`.
     pub fn undraft(&mut self, to: Shard, which: fn(&Item) -> bool) -> Vec<Item> {
-        let items = self.drafts.extract_if(.., |(other, item)| *other == to && which(item));
-        let items: Vec<_> = items.map(|(_, item)| item).collect();
-        self.channel(to).bytes -= items.iter().map(size).sum::<u64>();
-        items
+        self.drafts.get_mut(&to).map(|draft| draft.remove(which)).unwrap_or_default()
     }
 
-    /// Cuts the drafts into batches, which are even so that their carriers' work is. A batch is its
-    /// items, one after the other.
+    /// Moves the drafts into the outboxes.
     pub fn seal(&mut self) {
-        // Each batch may travel with a seal of its own, which grows with the committee.
-        let most =
-            (self.directory().own_committee().size() << 10).clamp(BATCH_BYTES / 4, BATCH_BYTES);
-        let mut drafts = BTreeMap::<Shard, Vec<Item>>::new();
-        for (to, item) in std::mem::take(&mut self.drafts) {
-            drafts.entry(to).or_default().push(item);
-        }
-        for (to, items) in drafts {
-            let bytes = items.iter().map(size).sum::<u64>() as usize;
-            let (enough, mut batch) = (bytes.div_ceil(bytes.div_ceil(most)), Vec::new());
-            for item in items {
-                if matches!(item, Item::Message(_)) {
-                    let channel = self.channel(to);
-                    channel.owed = channel.total + 1;
-                }
-                item.serialize(&mut batch).expect("a Vec takes any bytes");
-                if batch.len() >= enough {
-                    self.append(to, std::mem::take(&mut batch));
-                }
-            }
-            if !batch.is_empty() {
-                self.append(to, batch);
+        let carriers = self.directory().own_committee().size();
+        for (to, draft) in std::mem::take(&mut self.drafts) {
+            for (batch, is_owed) in draft.cut(carriers) {
+                self.append(to, batch, is_owed);
             }
         }
     }
 
-    fn append(&mut self, to: Shard, batch: Vec<u8>) {
-        let (batch, channel) = (Arc::new(batch), self.channel(to));
+    fn append(&mut self, to: Shard, batch: Batch, is_owed: bool) {
+        let channel = self.channel(to);
+        channel.bytes += batch.len() as u64;
+        if is_owed {
+            channel.owed = channel.total + 1;
+        }
         let (number, base, digest) = (channel.total, channel.head, Parcel::digest_of(&batch));
         (channel.total, channel.head) = (number + 1, extend(base, digest));
         self.batches.set((to, number), Sealed { base, digest, batch });

@@ -1,15 +1,16 @@
 //! The layer's part of a shard's state, and how it is stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::application::{Changes, Records};
+use super::draft::Draft;
 use super::table::{Rows, Table};
 use crate::shards::model::{
-    Batch, Channel, Charter, Directory, Entry, FORMAT, Genesis, Item, Listed, Parcel, Sealed, Step,
+    Batch, Channel, Charter, Directory, Entry, FORMAT, Genesis, Listed, Parcel, Sealed, Step,
     extend, pack,
 };
 use crate::{Committee, Digest, Epoch, Height, Shard};
@@ -71,7 +72,7 @@ pub struct State {
     /// The shard's descent, and its own changes of committee.
     pub steps: Table<(Shard, Epoch), Step>,
     /// What the present block has sent, and to whom it has something to state.
-    pub drafts: Vec<(Shard, Item)>,
+    pub drafts: BTreeMap<Shard, Draft>,
     pub touched: BTreeSet<Shard>,
 }
 
@@ -103,7 +104,7 @@ impl State {
             early: Table::new(),
             pieces: Table::new(),
             steps: Table::new(),
-            drafts: Vec::new(),
+            drafts: BTreeMap::new(),
             touched: BTreeSet::new(),
         }
     }
@@ -208,6 +209,11 @@ impl State {
     pub fn recorded(&self) -> &Committee {
         let listed = self.own().recorded.as_ref().map(|listed| &listed.0);
         listed.unwrap_or_else(|| &self.genesis.committees()[&self.shard])
+    }
+
+    /// As [`Directory::has`], which would cost each message a directory.
+    pub fn knows(&self, shard: Shard) -> bool {
+        self.genesis.committees().contains_key(&shard) || self.entries.contains_key(&shard)
     }
 
     pub fn has_closed(&self, shard: Shard) -> bool {

@@ -93,7 +93,7 @@ fn apply(shard: &mut Wrapper<Recorder>, kind: u8, bytes: &[u8]) {
 
 /// One batch, as number `first` of `from`.
 fn parcel(from: Shard, first: u64, batch: Vec<u8>) -> Parcel {
-    let (batch, base) = (Arc::new(batch), Digest::default());
+    let (batch, base) = (batch.into(), Digest::default());
     let leaf = Leaf {
         from,
         to: OWN,
@@ -111,7 +111,7 @@ fn parcel(from: Shard, first: u64, batch: Vec<u8>) -> Parcel {
 }
 
 fn message(from: Shard, number: u64) -> Parcel {
-    parcel(from, number, encode(&Item::Message(vec![number as u8])))
+    parcel(from, number, encode(&Item::Message(vec![number as u8].into())))
 }
 
 /// By these keys, in the names of these members.
@@ -314,7 +314,7 @@ fn a_parcel_or_a_message_beyond_its_limit_is_not_taken() {
     assert!(large.root().is_none());
 
     let mut shard = start(Recorder::default()).unwrap();
-    let items = [MAX_MAIL_BYTES + 1, 1].map(|size| encode(&Item::Message(vec![0; size])));
+    let items = [MAX_MAIL_BYTES + 1, 1].map(|size| encode(&Item::Message(vec![0; size].into())));
     deliver(&mut shard, parcel(OTHER, 0, items.concat()));
     assert_eq!(shard.application.messages, [(OTHER, vec![0])]);
 }
@@ -325,8 +325,8 @@ fn any_item() -> impl Strategy<Value = Vec<u8>> {
     let all = (0..14, (0..4u32).prop_map(Shard), number(), any::<bool>(), any::<Vec<u8>>());
     all.prop_map(move |(kind, shard, number, flag, bytes)| {
         encode(&match kind {
-            0 => Item::Message(bytes),
-            1 => Item::Bounced(shard, bytes),
+            0 => Item::Message(bytes.into()),
+            1 => Item::Bounced(shard, bytes.into()),
             2 => Item::Call,
             3 => Item::Piece { bytes, is_last: flag },
             4 => Item::Named(Listed(committee(shard))),

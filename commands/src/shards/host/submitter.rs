@@ -12,7 +12,7 @@ use crate::shards::model::limits::{MIN_TRANSACTION_BYTES, RESERVED_KIND, WINDOW_
 use crate::{Committee, Node, Shard, SubmitError, Transaction, Transactions};
 
 /// What may wait for the chain from one shard, and from all. Each transaction counts as a little more.
-const SHARD_BYTES: usize = 2 * WINDOW_BYTES;
+const SHARD_BYTES: usize = WINDOW_BYTES * 3 / 2;
 const ALL_BYTES: usize = 32 << 20;
 const OVERHEAD: usize = 1 << 10;
 /// The most that the node has of that at once, whatever the size of its blocks.

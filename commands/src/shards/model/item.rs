@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::directory::{Charter, Listed};
 use super::parcel::{Parcel, Seal};
-use crate::{Shard, ValidatorIndex};
+use crate::{Bytes, Shard, ValidatorIndex};
 
 /// One thing in a batch.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -14,9 +14,9 @@ use crate::{Shard, ValidatorIndex};
 #[repr(u8)]
 pub enum Item {
     /// The application's.
-    Message(Vec<u8>) = 0,
+    Message(Bytes) = 0,
     /// From a closed shard to its heir: a message of its own that the given shard did not take.
-    Bounced(Shard, Vec<u8>) = 1,
+    Bounced(Shard, Bytes) = 1,
     /// To a planned child. The acknowledgement shows that its quorum commits.
     Call = 2,
     /// Part of a state, for a child or an heir.
@@ -49,6 +49,28 @@ pub enum Item {
     Settled = 12,
 }
 
+impl Item {
+    /// What precedes the bytes of an encoded [`Message`](Self::Message) of this length.
+    pub fn message_head(length: usize) -> [u8; 5] {
+        let [a, b, c, d] = (length as u32).to_le_bytes();
+        [0, a, b, c, d]
+    }
+
+    /// The items of `batch`, as far as they can be read. Only a hostile shard sends others. Messages
+    /// are not copied.
+    pub fn all_in(batch: &Bytes) -> impl Iterator<Item = Self> {
+        let mut rest = &batch[..];
+        std::iter::from_fn(move || {
+            let &[0, a, b, c, d, ref tail @ ..] = rest else {
+                return Self::deserialize(&mut rest).ok();
+            };
+            let bytes;
+            (bytes, rest) = tail.split_at_checked(u32::from_le_bytes([a, b, c, d]) as usize)?;
+            Some(Self::Message(batch.slice_ref(bytes)))
+        })
+    }
+}
+
 /// A transaction of the layer. Each proves itself, whoever submits it.
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 #[borsh(use_discriminant = true)]
@@ -59,4 +81,22 @@ pub enum Arrival {
     Delivery(Box<Parcel>, Seal, Option<ValidatorIndex>) = 0,
     /// The proof that a shard's epoch has ended.
     Succession(Shard, Vec<u8>) = 1,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shards::model::encode;
+
+    #[test]
+    fn messages_are_written_and_read_in_place_as_borsh_has_them() {
+        let items = [Item::Message("ab".into()), Item::Call, Item::Message(Bytes::new())];
+        let encoded = items.each_ref().map(encode);
+        assert_eq!(encoded[0], [&Item::message_head(2)[..], b"ab"].concat());
+        let read = |bytes: &[u8]| -> Vec<_> {
+            Item::all_in(&Bytes::copy_from_slice(bytes)).map(|item| encode(&item)).collect()
+        };
+        assert_eq!(read(&encoded.concat()), encoded);
+        assert!(read(&encoded[0][..6]).is_empty());
+    }
 }

@@ -20,7 +20,7 @@ pub(in crate::shards) const LARGE_BATCH_BYTES: usize = 4 << 10;
 pub(in crate::shards) const PARCEL_BYTES: usize = 256 << 10;
 
 /// How much of an outbox may be under way at once, which is also what a receiver holds out of order.
-pub(in crate::shards) const WINDOW_BYTES: usize = 4 << 20;
+pub(in crate::shards) const WINDOW_BYTES: usize = 8 << 20;
 pub(in crate::shards) const WINDOW_BATCHES: u64 = 256;
 
 /// An outbox with this many batches is full, however small they are.

@@ -1,7 +1,6 @@
 //! What one shard states to another, and how that is proved.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
@@ -10,12 +9,12 @@ use super::limits::{LARGE_BATCH_BYTES, PARCEL_BYTES, WINDOW_BATCHES};
 use super::merkle::{self, Path};
 use super::numbers::Numbers;
 use crate::{
-    Committee, Digest, Epoch, Height, PublicKey, Shard, SignRequest, Signature, ValidatorIndex,
-    Weight,
+    Bytes, Committee, Digest, Epoch, Height, PublicKey, Shard, SignRequest, Signature,
+    ValidatorIndex, Weight,
 };
 
 /// Encoded items. They are decoded only once their origin is proved.
-pub type Batch = Arc<Vec<u8>>;
+pub type Batch = Bytes;
 
 /// One shard's side of its dealings with another, after a block that changed it. The leaves of one
 /// block are under one root, which each validator signs once.
@@ -73,8 +72,9 @@ pub struct Parcel {
 }
 
 impl Parcel {
+    /// The key stands for a prefix, which would cost a copy or break up blake3's wide runs.
     pub fn digest_of(batch: &Batch) -> Digest {
-        Digest::of("rota shards batch", batch)
+        Digest(blake3::keyed_hash(b"rota shards batch of mail items.", batch).into())
     }
 
     /// The root that vouches for all of it, unless its batches are not those of its leaf.

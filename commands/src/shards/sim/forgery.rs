@@ -1,6 +1,5 @@
 //! What a faulty relay makes up.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::member::Member;
@@ -11,7 +10,7 @@ use crate::{BoxError, Digest, Shard, Signer};
 
 /// A parcel with one more batch than `leaf` offers, and its root. Faulty validators make the same.
 fn forgery(leaf: &Leaf) -> (Parcel, Digest) {
-    let batch = Arc::new(encode(&Item::Message(b"forged".into())));
+    let batch = encode(&Item::Message("forged".into())).into();
     let (first, base) = (leaf.offered, leaf.head);
     let head = extend(base, Parcel::digest_of(&batch));
     let leaf = Leaf { offered: first + 1, total: first + 1, head, ..leaf.clone() };
