@@ -131,13 +131,12 @@ fn a_link_to_a_disk_that_is_not_mounted_is_refused() {
 }
 
 #[test]
-fn an_address_that_this_machine_lacks_draws_a_warning_and_a_running_nodes_own_does_not() {
+fn an_address_that_this_machine_lacks_is_refused_and_a_running_nodes_own_is_not() {
     let (dir, _) = Dir::solo();
     let _node = dir.run();
     assert_eq!(dir.json("check --home node0 --json")["warnings"], json!([]));
     shell(&dir, "sed -i \"1i listen = '192.0.2.1:7000'\" node0/node.toml");
-    let warnings = dir.json("check --home node0 --json")["warnings"].to_string();
-    assert!(warnings.contains("listen: this user cannot listen at 192.0.2.1:7000"), "{warnings}");
+    dir.fails("check --home node0", "cannot listen at 192.0.2.1:7000 on this machine");
 }
 
 #[test]

@@ -98,7 +98,8 @@ fn require_unused(config: &NodeConfig, shard: &ShardConfig) -> Result {
     if applied.0 > Height(0) {
         return Err(RestoreError::Used(shard.data.clone()).into());
     }
-    rehearsal::start(config, shard, store, Halted(applied)).map_err(|failure| match failure {
+    let started = rehearsal::run(config, shard, store, Halted(applied), async |_| Ok(()));
+    started.map_err(|failure| match failure {
         Failure::Start(crate::HostError::Node {
             error: crate::NodeError::ForeignData { .. },
             ..

@@ -11,7 +11,7 @@ use crate::config::{
     data_path,
 };
 use crate::http::json::Status;
-use crate::{DataDir, PublicKey, Shard, Signer};
+use crate::{DataDir, DiskStore, PublicKey, Shard, Signer, StorageError};
 
 /// Where the key-value store lies in a shard's data directory.
 pub const KV_DIR: &str = "kv";
@@ -24,6 +24,15 @@ const MARKS_DIR: &str = "shards";
 pub fn require_wholly_lost(shard: &ShardConfig) -> Result {
     let is_partial = shard.data.join(KV_DIR).exists();
     if is_partial { Err(Failure::PartlyLost(shard.data.clone())) } else { Ok(()) }
+}
+
+/// The journal as far as it is synced, and whether a node has it open.
+pub fn open_journal(shard: &ShardConfig) -> Result<(DiskStore, bool), StorageError> {
+    let path = DataDir::store_path(&shard.data);
+    match DiskStore::open_read_only(&path) {
+        Err(StorageError::Locked { .. }) => Ok((DiskStore::open_beside_writer(&path)?, true)),
+        store => Ok((store?, false)),
+    }
 }
 
 /// Refuses a path that is taken, if only by a link that leads nowhere.

@@ -17,28 +17,7 @@ use crate::{
 
 const REFUSAL: &str = "a rehearsal ends with the start";
 
-/// Fails as the start of a node would.
-pub fn start(
-    config: &NodeConfig,
-    shard: &ShardConfig,
-    store: DiskStore,
-    application: Halted,
-) -> Result {
-    run(config, shard, store, application, async |_| Ok(()))
-}
-
-/// Like [`start`], under a key that may have been chosen for the sake of another shard.
-pub fn start_under(
-    key: PublicKey,
-    config: &NodeConfig,
-    shard: &ShardConfig,
-    store: DiskStore,
-    application: Halted,
-) -> Result {
-    run_under(key, config, shard, store, application, async |_| Ok(()))
-}
-
-/// Starts a node with `application`, and stops it once `work` is done.
+/// Starts a node with `application`, and stops it once `work` is done. It fails as a real start would.
 pub fn run(
     config: &NodeConfig,
     shard: &ShardConfig,
@@ -50,7 +29,8 @@ pub fn run(
     run_under(key, config, shard, store, application, work)
 }
 
-fn run_under(
+/// Like [`run`], under a key that may have been chosen for the sake of another shard.
+pub fn run_under(
     key: PublicKey,
     config: &NodeConfig,
     shard: &ShardConfig,

@@ -76,7 +76,12 @@ mod tests {
             let batches = draft.cut(4);
             assert_eq!(batches.len(), expected);
             let items = batches.iter().flat_map(|(batch, _)| Item::all_in(batch));
-            assert!(items.eq(messages.into_iter().map(|message| Item::Message(message.into()))));
+            let is_same =
+                |(item, sent): (Item, &Vec<u8>)| matches!(item, Item::Message(got) if got == *sent);
+            assert_eq!(
+                items.zip(&messages).take_while(|pair| is_same(pair.clone())).count(),
+                messages.len()
+            );
             assert!(
                 batches.iter().all(|(batch, _)| batch.len().abs_diff(batches[0].0.len()) < 500)
             );

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use crate::cli::support::failure::{Attempt, Result};
-use crate::cli::support::home::{KV_DIR, require_wholly_lost};
+use crate::cli::support::home::{KV_DIR, open_journal, require_wholly_lost};
 use crate::cli::support::origin;
 use crate::cli::support::rehearsal::{self, Halted};
 use crate::config::{NodeConfig, ShardConfig};
 use crate::kv::{self, KvError, KvStore};
-use crate::{DataDir, DataError, Digest, DiskStore, Height, PublicKey, StorageError, store_owner};
+use crate::{DataError, Digest, DiskStore, Height, PublicKey, StorageError, store_owner};
 
 /// The key that a start would take. It is one for all shards, whichever of them are checked.
 pub fn key(config: &NodeConfig) -> PublicKey {
@@ -24,7 +24,7 @@ pub fn check(config: &NodeConfig, shard: &ShardConfig, key: PublicKey) -> Result
     origin::require(shard)?;
     let start = |store, applied: (Height, Digest)| {
         origin::needed_at(shard, applied.0)?;
-        rehearsal::start_under(key, config, shard, store, Halted(applied))
+        rehearsal::run_under(key, config, shard, store, Halted(applied), async |_| Ok(()))
     };
     let (mut store, is_running) = match open_journal(shard) {
         Err(StorageError::Missing { dir }) => {
@@ -45,15 +45,6 @@ pub fn check(config: &NodeConfig, shard: &ShardConfig, key: PublicKey) -> Result
     }
     start(store, applied)?;
     Ok(warning)
-}
-
-/// The journal as far as it is synced, and whether a node has it open.
-fn open_journal(shard: &ShardConfig) -> Result<(DiskStore, bool), StorageError> {
-    let path = DataDir::store_path(&shard.data);
-    match DiskStore::open_read_only(&path) {
-        Err(StorageError::Locked { .. }) => Ok((DiskStore::open_beside_writer(&path)?, true)),
-        store => Ok((store?, false)),
-    }
 }
 
 /// Where the key-value store in `dir` would start, and any warning about that.

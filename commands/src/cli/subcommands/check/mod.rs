@@ -40,7 +40,7 @@ pub fn run(args: &NodeArgs) -> Result {
         access::check_stores(shard)?;
         warnings.extend(data::check(&config, shard, key)?);
     }
-    warnings.extend(ports::warnings(&config));
+    warnings.extend(ports::check(&config)?);
     if args.json {
         return output::print_json(&as_json(&config, shards[0], &warnings));
     }

@@ -4,20 +4,16 @@ use std::path::Path;
 
 use super::error::InspectError;
 use crate::cli::support::failure::Result;
-use crate::cli::support::home::KV_DIR;
+use crate::cli::support::home::{KV_DIR, open_journal};
 use crate::cli::support::output;
 use crate::config::ShardConfig;
 use crate::inspect::{Audit, StoredChain};
-use crate::{DataDir, DiskStore, Height, StorageError, kv};
+use crate::{DiskStore, Height, kv};
 
 pub fn run(shard: &ShardConfig, json: bool) -> Result {
-    let path = DataDir::store_path(&shard.data);
-    let (store, is_running) = match DiskStore::open_read_only(&path) {
-        Err(StorageError::Locked { .. }) => (DiskStore::open_beside_writer(&path), true),
-        store => (store, false),
-    };
+    let (store, is_running) = open_journal(shard).map_err(InspectError::from)?;
     let (Audit { blocks, batches, transactions, epoch_changes, snapshot }, chain) =
-        check_chain(store.map_err(InspectError::from)?, shard)?;
+        check_chain(store, shard)?;
     let (oldest, height) = (chain.oldest(), chain.height());
     // While the chain of a stopped node is open, it cannot start.
     let state = check_state(&shard.data.join(KV_DIR), is_running)?;

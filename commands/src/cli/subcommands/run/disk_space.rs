@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::fs::{FallocateFlags, fallocate};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::{error, info, warn};
 
 use crate::Shard;
 use crate::http::FullDisks;
+use crate::system::Disk;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const RESERVE_FILE: &str = "reserve";
@@ -55,8 +56,7 @@ fn least_margin(total: u64) -> u64 {
 
 /// The free and the total bytes of the disk under `dir`.
 fn space(dir: &Path) -> io::Result<[u64; 2]> {
-    let disk = statvfs(dir)?;
-    Ok([disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize)))
+    Disk::of(dir).map(|disk| [disk.free_bytes, disk.size_bytes])
 }
 
 /// Frees the space that is held back under `data`, if the disk is full.
