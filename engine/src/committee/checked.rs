@@ -126,7 +126,7 @@ impl Committee {
     }
 
     /// The member that states `key` as its previous one, unless `key` is still a member's.
-    pub(crate) fn heir_of(&self, key: &PublicKey) -> Option<&Validator> {
+    pub fn heir_of(&self, key: &PublicKey) -> Option<&Validator> {
         let CommitteeSpec { validators, previous_keys, .. } = self.spec();
         let heir = validators.iter().find(|one| previous_keys.get(&one.key) == Some(key));
         heir.filter(|_| self.index_of(key).is_none())

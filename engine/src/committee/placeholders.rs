@@ -8,7 +8,7 @@ use super::checked::Committee;
 use super::spec::{CommitteeSpec, Timing, Validator};
 
 const NAME: &str = "unnamed-";
-const ADDRESS: &str = ".invalid:1";
+const ADDRESS: &str = ".unstated.invalid:1";
 /// Added to each default, so that an application which states the default is not misunderstood.
 const MARK: Duration = Duration::from_nanos(1);
 

@@ -54,13 +54,6 @@ impl Calling {
     }
 }
 
-/// The key that has taken the place of `key` in `committee` (E8).
-pub fn heir_of(key: &PublicKey, committee: &Committee) -> Option<PublicKey> {
-    let (heir, _) = (committee.spec().previous_keys.iter())
-        .find(|(heir, previous)| *previous == key && committee.index_of(heir).is_some())?;
-    committee.index_of(key).is_none().then_some(*heir)
-}
-
 /// What others have told a host that has no open shard of its own to learn from.
 #[derive(Default)]
 pub struct Hearsay(BTreeMap<PublicKey, Vec<Calling>>);

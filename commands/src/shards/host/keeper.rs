@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
-use super::calling::{Calling, Hearsay, heir_of};
+use super::calling::{Calling, Hearsay};
 use super::contacts::{Contacts, committees};
 use super::driver::Driver;
 use super::ending::{Doubt, judges};
@@ -156,7 +156,7 @@ impl<A: ShardApplication> Keeper<A> {
             let is_final = *is_finished || self.is_said_to_be_over(outlook);
             // A replay may pass an old rotation, and a hostile shard can state any heir.
             let is_present = |served: &Served| committee.epoch() >= served.calling.epoch;
-            let heir = heir_of(&key, committee).filter(|heir| {
+            let heir = committee.heir_of(&key).map(|heir| heir.key).filter(|heir| {
                 Some(*heir) == self.next_key && self.work.served.get(&shard).is_some_and(is_present)
             });
             heirs.insert(shard, heir.filter(|_| self.pass_on(shard, committee.epoch())));

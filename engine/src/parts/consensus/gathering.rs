@@ -1,8 +1,9 @@
 //! P14: where messages cost more time than distance does, the next leader gathers the votes.
 //!
-//! A vote goes to everyone else only once its round has lasted too long. To the other rules that is a
-//! network which delays votes.
+//! A vote goes to another validator once its round has lasted too long, or that one has sent its own. To
+//! the other rules that is a network which delays votes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::broadcaster::certificates;
@@ -24,6 +25,11 @@ pub(super) struct Gathering {
     pub near: Option<Near>,
     /// The block of the last vote, if only one validator has been sent that.
     withheld: Option<BlockRef>,
+    /// The views of the last vote that was left to another validator to gather, and of the last that was not.
+    entrusted: View,
+    not_entrusted: View,
+    /// The view of each member's last vote that has been answered.
+    answered: BTreeMap<ValidatorIndex, View>,
     /// The view of the last QC that this replica has passed on as a leader.
     announced: View,
 }
@@ -76,15 +82,36 @@ impl Consensus {
         };
         if block.view > highest.qc.view() {
             self.broadcaster.resend_vote(self.config.others, io);
+            self.gathering.not_entrusted = block.view;
         }
         true
     }
 
+    /// A member that sends its vote here does not rely on the gatherer, which may have shown the QC to
+    /// just a few. It gets the vote that it has been left without, or the QC.
+    pub(super) fn answer_vote(&mut self, voter: ValidatorIndex, block: BlockRef, io: &mut Io) {
+        let Gathering { withheld, entrusted, not_entrusted, answered, .. } = &mut self.gathering;
+        let is_owed = block.view <= *entrusted
+            && block.view != *not_entrusted
+            && voter != self.config.committee.leader(block.view)
+            && answered.get(&voter) < Some(&block.view);
+        if is_owed && block.view <= self.store.highest().qc.view() {
+            io.outbox.send(voter, certificates(self.store.highest(), false));
+        } else if is_owed && *withheld == Some(block) {
+            self.broadcaster.resend_vote(voter.into(), io);
+        } else {
+            return;
+        }
+        answered.insert(voter, block.view);
+    }
+
     /// The one validator that is to get this one's vote for `block`, if not all are. A suspended
-    /// validator's vote may come late, and is then for a later leader (L3).
+    /// validator's vote may come late, and is then for a later leader (L3). All wait for the proposer's (P13).
     pub fn gatherer(&self, block: &BlockRef, links: &Links, io: &mut Io) -> Option<ValidatorIndex> {
         let (me, state) = (self.config.me?, self.store.tree().state(block)?);
-        let may_gather = self.gathering.is_on() && !state.after.of(me).suspended;
+        let may_gather = self.gathering.is_on()
+            && !state.after.of(me).suspended
+            && self.config.committee.leader(block.view) != me;
         may_gather.then(|| self.leader_if_there(self.next_view(state), links, io))?
     }
 
@@ -104,8 +131,17 @@ impl Consensus {
         gatherer: Option<ValidatorIndex>,
     ) -> Members {
         self.gathering.withheld = gatherer.map(|_| block);
-        let is_told = |one: &ValidatorIndex| gatherer.is_none_or(|gatherer| gatherer == *one);
-        self.config.others.iter().filter(is_told).collect()
+        match gatherer {
+            Some(other) if gatherer != self.config.me => {
+                self.gathering.entrusted = block.view;
+                let proposer = self.config.committee.leader(block.view);
+                self.votes.voters(&block).without(proposer).iter().chain([other]).collect()
+            }
+            _ => {
+                self.gathering.not_entrusted = block.view;
+                if gatherer.is_some() { Members::default() } else { self.config.others }
+            }
+        }
     }
 
     /// S5: the vote for `block` reserves the next turn, if that is this validator's.

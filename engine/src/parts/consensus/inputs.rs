@@ -80,7 +80,10 @@ impl Consensus {
                     this.presence.on_goodbye(from);
                     Ok(())
                 }
-                (Message::Vote(vote), Some(from)) => this.on_vote(from, vote, io),
+                (Message::Vote(vote), Some(from)) => {
+                    this.answer_vote(from, vote.block, io);
+                    this.on_vote(from, vote, io)
+                }
                 (Message::NewView(newview), Some(from)) => this.on_newview(from, &newview, io),
                 (Message::Evidence(evidence), _) => {
                     this.on_evidence(this.config.epoch(), &evidence, io)

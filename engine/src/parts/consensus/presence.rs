@@ -11,6 +11,8 @@ const BEATS: u32 = 4;
 /// A large committee at rest beats once in this many seconds, or in one for each so many members.
 const RESTING_PERIODS: usize = 2;
 const MEMBERS_PER_PERIOD: usize = 24;
+/// A start is over this many view timeouts after a quorum has had a link, whoever comes later.
+const LINKING_TIMEOUTS: u32 = 8;
 
 pub(super) struct Presence {
     config: EpochConfig,
@@ -18,6 +20,7 @@ pub(super) struct Presence {
     /// Those that have had a link in this epoch, and when the last got its first.
     met: Members,
     last_met: Option<Duration>,
+    quorum_met: Option<Duration>,
     /// When this validator last showed that it is there.
     last_beat: Duration,
     /// The members that are not at rest and have beaten since they were last answered.
@@ -47,6 +50,7 @@ impl Presence {
             config,
             met: linked,
             last_met: None,
+            quorum_met: None,
             last_beat: now,
             askers: Members::default(),
             last_call: now,
@@ -87,9 +91,13 @@ impl Presence {
     }
 
     pub fn note_links(&mut self, linked: Members, now: Duration) {
-        if !linked.without(self.met).is_empty() {
+        let is_over = |at| now >= at + self.config.timing.view_timeout * LINKING_TIMEOUTS;
+        if !linked.without(self.met).is_empty() && !self.quorum_met.is_some_and(is_over) {
             self.met.extend(linked.iter());
             self.last_met = Some(now);
+        }
+        if self.quorum_met.is_none() && self.config.is_quorum_with_me(self.met) {
+            self.quorum_met = Some(now);
         }
     }
 
@@ -97,7 +105,7 @@ impl Presence {
     pub fn is_linking(&self, io: &mut Io) -> bool {
         let is_recent = |at| !io.clock.is_due(at + self.config.timing.view_timeout);
         self.config.is_large()
-            && (self.last_met.is_some_and(is_recent) || !self.config.is_quorum_with_me(self.met))
+            && (self.last_met.is_some_and(is_recent) || self.quorum_met.is_none())
     }
 
     /// Why `member` is not waited for, if it is not. Its silence counts only while a quorum has been

@@ -83,7 +83,9 @@ impl Consensus {
     /// P12: shows that this validator is able to lead.
     pub fn beat(&mut self, links: &Links, io: &mut Io) {
         if !self.notary.is_signer_down() {
-            self.presence.beat(self.may_rest(), links, io);
+            // Where it can afford to, a committee with a link down watches out for silence.
+            let is_calm = self.gathering.is_near() || links.members == self.config.others;
+            self.presence.beat(self.may_rest() && is_calm, links, io);
         }
     }
 

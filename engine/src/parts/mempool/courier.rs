@@ -1,14 +1,16 @@
 //! P14: in a near committee a small batch goes to the next leader alone, which sends it on with its block.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::doubts::Doubts;
 use super::payload::{LIGHT_ALLOWANCE, LIGHT_AUTHOR_BYTES};
 use super::pool::Pool;
 use crate::io::Message;
 use crate::parts::common::{EpochConfig, Io, Near};
 use crate::primitives::{ValidatorIndex, View};
-use crate::types::{BatchRef, Position};
+use crate::types::{Batch, BatchRef, Position};
 
 /// The most that a leader sends to each member with one block.
 const MOST_BYTES: usize = 256 << 10;
@@ -17,8 +19,10 @@ const MOST_BYTES: usize = 256 << 10;
 const PATIENT_ROUNDS: u32 = 2;
 
 pub(super) struct Courier {
-    /// The batches here that their authors may not have streamed.
-    carried: BTreeSet<BatchRef>,
+    /// The batches that have not come here by their authors' streams, or with `true` only later.
+    carried: BTreeMap<BatchRef, bool>,
+    /// The authors whose batches have had to be fetched although they were carried.
+    doubts: Doubts,
     /// One's own batches before this are left to the streams.
     streamed: Position,
     /// The view whose leader has been given one's own, and up to where.
@@ -40,7 +44,18 @@ impl Courier {
         let (carried, handed, waiting, last_commit) = Default::default();
         let limit = if config.is_large() { LIGHT_AUTHOR_BYTES } else { LIGHT_ALLOWANCE };
         let slow_turn = config.timing.view_timeout * 2 / 3;
-        Self { carried, streamed, handed, waiting, limit, budget: limit, last_commit, slow_turn }
+        let doubts = Doubts::new(config);
+        Self {
+            carried,
+            doubts,
+            streamed,
+            handed,
+            waiting,
+            limit,
+            budget: limit,
+            last_commit,
+            slow_turn,
+        }
     }
 
     /// Gives the next leader one's own batches from `unnamed` on, and tells up to where the
@@ -62,7 +77,7 @@ impl Courier {
         let is_small = pool.bytes_of(me) <= self.limit.min(self.budget);
         let Some(near) = near.filter(|_| is_small).filter(is_fresh) else {
             if self.streamed < end {
-                self.carried.retain(|batch| batch.author != me);
+                self.carried.retain(|batch, _| batch.author != me);
                 self.streamed = end;
             }
             return end;
@@ -71,7 +86,7 @@ impl Courier {
             let (last, sent) = std::mem::replace(&mut self.handed, (view, end));
             let from = if last == view { sent.max(first) } else { first };
             let batches: Vec<_> = pool.own_from(from).cloned().collect();
-            self.carried.extend(batches.iter().map(|batch| batch.reference));
+            self.carried.extend(batches.iter().map(|batch| (batch.reference, false)));
             if !batches.is_empty() && leader != me {
                 io.outbox.send(leader, Message::Carried(batches));
             }
@@ -80,12 +95,44 @@ impl Courier {
     }
 
     pub fn note_carried(&mut self, batch: BatchRef) {
-        self.carried.insert(batch);
+        self.carried.insert(batch, false);
+    }
+
+    /// Tells whether the `batch` had been carried here, and is now to be reported.
+    pub fn note_streamed(&mut self, batch: &BatchRef) -> bool {
+        self.carried.get_mut(batch).is_some_and(|is_streamed| !std::mem::replace(is_streamed, true))
+    }
+
+    /// Its author may have given the others another for its place.
+    pub fn note_fetch(&mut self, batch: &BatchRef, now: Duration) {
+        if self.carried.contains_key(batch) {
+            self.doubts.note_fetch(batch.author, now);
+        }
+    }
+
+    pub fn is_unreported(&self, batch: &BatchRef, pool: &Pool) -> bool {
+        self.carried.get(batch) == Some(&false) && !pool.is_held_by_quorum(batch)
+    }
+
+    /// Whether all will hold `batch` once it has been carried to them.
+    pub fn will_reach_all(&self, batch: &BatchRef, pool: &Pool, now: Duration) -> bool {
+        self.must_carry(batch, pool) && !self.doubts.is_doubted(batch.author, now)
+    }
+
+    /// What a leader sends ahead of a block with this `payload`. Reports may have been withdrawn since it
+    /// kept to its budget.
+    pub fn load(&self, payload: &[BatchRef], pool: &Pool) -> Vec<Arc<Batch>> {
+        let mut room = MOST_BYTES;
+        let fits = |batch: &&BatchRef| {
+            room.checked_sub(batch.footprint()).inspect(|left| room = *left).is_some()
+        };
+        let carried = payload.iter().filter(|batch| self.must_carry(batch, pool)).filter(fits);
+        carried.filter_map(|batch| pool.get(batch).cloned()).collect()
     }
 
     /// Whether a leader that names `batch` has to send it.
     pub fn must_carry(&self, batch: &BatchRef, pool: &Pool) -> bool {
-        self.carried.contains(batch) && !pool.is_held_by_quorum(batch)
+        self.carried.contains_key(batch) && !pool.is_held_by_quorum(batch)
     }
 
     /// A leader with a miss or a debt against it takes no chances.
@@ -95,7 +142,7 @@ impl Courier {
 
     /// Leaders may send twice what has got through in good time. `pool` has let go of the `payload`.
     pub fn on_commit(&mut self, payload: &[BatchRef], pool: &Pool, now: Duration) {
-        let carried = payload.iter().filter(|batch| self.carried.contains(batch));
+        let carried = payload.iter().filter(|batch| self.carried.contains_key(batch));
         let bytes: usize = carried.map(BatchRef::footprint).sum();
         let is_slow = now - std::mem::replace(&mut self.last_commit, now) > self.slow_turn;
         let budget = match is_slow {
@@ -104,6 +151,6 @@ impl Courier {
             false => self.budget.max(2 * bytes),
         };
         self.budget = budget.clamp(LIGHT_ALLOWANCE, MOST_BYTES);
-        self.carried.retain(|batch| pool.holds(batch));
+        self.carried.retain(|batch, _| pool.holds(batch));
     }
 }

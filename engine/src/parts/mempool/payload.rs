@@ -1,5 +1,7 @@
 //! Which batches a leader names (X2).
 
+use std::time::Duration;
+
 use super::courier::Courier;
 use super::pool::Pool;
 use crate::chain::{BlockRoom, ChainState};
@@ -34,7 +36,7 @@ pub(super) fn is_within_allowance(pool: &Pool, author: ValidatorIndex) -> bool {
 /// Those who reported a batch may withhold their votes, and the others then have to fetch it. So a
 /// leader with a miss or a debt against it names little that any `linked` member lacks.
 pub(super) fn choose(
-    (pool, courier): (&Pool, &Courier),
+    (pool, courier, now): (&Pool, &Courier, Duration),
     config: &EpochConfig,
     parent: &ChainState,
     (linked, prompt): (Members, impl Fn(ValidatorIndex) -> bool),
@@ -44,8 +46,9 @@ pub(super) fn choose(
     let committee = &config.committee;
     let has_quorum = |members| committee.is_quorum(members);
     let everyone: Members = committee.indexes().collect();
-    let holders =
-        |batch: &_| if courier.must_carry(batch, pool) { everyone } else { pool.holders(batch) };
+    let holders = |batch: &_| {
+        if courier.will_reach_all(batch, pool, now) { everyone } else { pool.holders(batch) }
+    };
     let nameable = |author, next| {
         let mut first = pool.following(author, next).map(|batch| (batch, holders(&batch)));
         let is_at_once = Some(author) == config.me || prompt(author);

@@ -1,5 +1,6 @@
 //! What the mempool is asked, and what it answers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -192,9 +193,7 @@ impl Mempool {
 
     /// P14: sends everyone the batches of one's own proposal that their authors have not.
     pub fn carry(&self, payload: &[BatchRef], io: &mut Io) {
-        let held = payload.iter().filter_map(|batch| self.pool.get(batch));
-        let carried = held.filter(|batch| self.courier.must_carry(&batch.reference, &self.pool));
-        let batches: Vec<_> = carried.cloned().collect();
+        let batches = self.courier.load(payload, &self.pool);
         if !batches.is_empty() {
             io.outbox.send(self.config.others, Message::Carried(batches));
         }
@@ -207,19 +206,22 @@ impl Mempool {
             return Err(Offence::Malformed);
         }
         batches.iter().try_for_each(|batch| self.check_limits(batch))?;
-        batches.retain(|batch| Some(batch.author()) != self.config.me);
-        let references: Vec<_> = batches.iter().map(|batch| batch.reference).collect();
-        batches.retain(|batch| self.pool.has_room_for(&batch.reference));
+        let mut places = BTreeSet::new();
+        batches.retain(|batch| {
+            Some(batch.author()) != self.config.me
+                && !self.pool.holds(&batch.reference)
+                && self.pool.has_room_for(&batch.reference)
+                && places.insert((batch.author(), batch.reference.position))
+        });
         if !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
             return Err(Offence::Signature);
         }
         for batch in batches {
-            if self.pool.has_room_for(&batch.reference) {
-                self.pool.insert(batch);
+            let reference = batch.reference;
+            if self.pool.has_room_for(&reference) && self.pool.insert(batch) {
+                self.courier.note_carried(reference);
             }
         }
-        let held = references.into_iter().filter(|batch| self.pool.holds(batch));
-        held.for_each(|batch| self.courier.note_carried(batch));
         Ok(())
     }
 
@@ -236,14 +238,15 @@ impl Mempool {
     /// Checks together the batches that have been streamed, keeps them, and gives those to report. One
     /// that has no place now and that no block `needs` is sent again, or fetched when a block names it.
     pub fn admit(&mut self, needs: impl Fn(&BatchRef) -> bool, io: &mut Io) -> Vec<BatchId> {
-        let Self { config, verifier, pool, streamed, .. } = self;
+        let Self { config, verifier, pool, streamed, courier, .. } = self;
         pool.set_allowance(io.allowance);
         let has_use = |pool: &Pool, Batch { reference, .. }: &Batch| {
             !pool.holds(reference) && (pool.has_room_for(reference) || needs(reference))
         };
+        let carried = streamed.iter().filter(|batch| courier.note_streamed(&batch.reference));
+        let mut new: Vec<_> = carried.map(|batch| batch.reference.id()).collect();
         streamed.retain(|batch| has_use(pool, batch));
         let all_hold = verifier.batches(streamed.iter().map(Arc::as_ref));
-        let mut new = Vec::new();
         for batch in streamed.drain(..) {
             let id = batch.reference.id();
             if !all_hold && !verifier.batches([&*batch]) {
@@ -315,7 +318,7 @@ impl Mempool {
             self.pool.get(batch).is_some_and(|batch| budget(batch, is_own))
         };
         payload::choose(
-            (&self.pool, &self.courier),
+            (&self.pool, &self.courier, now),
             &self.config,
             parent,
             (links.members, prompt),
@@ -353,6 +356,7 @@ impl Mempool {
     pub fn on_request(&mut self, batches: &[BatchRef], now: Duration) {
         for batch in batches.iter().filter(|batch| self.pool.holds(batch)) {
             self.doubts.note_fetch(batch.author, now);
+            self.courier.note_fetch(batch, now);
         }
     }
 
@@ -430,7 +434,7 @@ impl Mempool {
     pub fn report_from(&self, next: &[Position]) -> Vec<BatchId> {
         let is_needed = |batch: &BatchRef| {
             batch.position >= next[batch.author.get()]
-                && !self.courier.must_carry(batch, &self.pool)
+                && !self.courier.is_unreported(batch, &self.pool)
         };
         self.pool.reportable().filter(is_needed).map(|batch| batch.id()).collect()
     }

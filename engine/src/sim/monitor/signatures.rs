@@ -30,6 +30,8 @@ impl SignatureMonitor {
         match message {
             Message::Vote(vote) => self.note_vote(forge, vote.block),
             Message::NewView(newview) => {
+                // A vote that its signer has gathered itself (P14) may first show here.
+                newview.last_vote.map_or(Ok(()), |vote| self.note_vote(forge, vote.block))?;
                 let signed = newview.signed;
                 self.last_newview = self.last_newview.max(signed.view);
                 let mut earlier = self.justifies.range(..=signed.view).rev().take(64);

@@ -47,9 +47,10 @@ fn write(run: &mut Run, host: usize) -> Duration {
 fn a_block_costs_messages_in_proportion_to_the_committee_and_not_to_its_square() {
     for size in [4, 10, 20] {
         let mut run = near(size);
-        assert_eq!(votes_per_block(&mut run), size - 1);
+        // The proposer's goes to everyone.
+        assert_eq!(votes_per_block(&mut run), 2 * size - 3);
         let all = per_block(&mut run, |_| true);
-        assert!(all <= 6.0 * size as f64, "{all} messages for {size}");
+        assert!(all <= 7.0 * size as f64, "{all} messages for {size}");
     }
 }
 
@@ -79,6 +80,46 @@ fn a_leader_that_takes_the_votes_with_it_is_blamed_and_the_one_before_it_is_not(
             run.until_committed(Command::Resume(index(2)));
         }
     }
+}
+
+/// It shows its block, with the QC, to a third, who then have no need of anyone's vote.
+#[test]
+fn those_from_whom_the_gatherer_keeps_the_qc_get_it_before_they_give_up() {
+    for (size, shown) in [(4, 0..1), (4, 1..2), (16, 3..8)] {
+        let mut run = near(size);
+        run.load = Some(ms(200));
+        run.corrupt(2, &[]);
+        run.lose(move |from, to, message| {
+            let is_shown = shown.contains(&to) && matches!(message, Message::Proposal(_));
+            from == 2 && !is_shown && !matches!(message, Message::Alive { .. })
+        });
+        run.pass(TIMEOUT * 8);
+        assert_eq!(run.blamed(), [2]);
+        let is_wrong = |event: &Event| matches!(event, Event::ViewTimedOut { leader, .. } if *leader != index(2));
+        assert!((0..size).all(|host| host == 2 || run.count(host, is_wrong) == 0), "{size}");
+    }
+}
+
+#[test]
+fn an_author_that_gives_the_leader_one_batch_and_the_others_another_soon_delays_nobody() {
+    let mut run = near(4);
+    run.corrupt(3, &[]);
+    run.crash(3);
+    run.until_committed(Command::Suspend(index(3)));
+    run.start(3);
+    run.freeze(3, TIMEOUT * 100);
+    let mut slow = 0;
+    for incarnation in 1000..1020 {
+        let position = Position { incarnation, sequence: 0 };
+        for host in 0..3 {
+            let batch = run.forge.batch(index(3), position, &[host as u8]);
+            run.transmit(3, members([host]), &Message::Carried(vec![batch]));
+        }
+        let start = run.now();
+        run.commit_on(&[0, 1, 2], 6);
+        slow += usize::from(run.now() - start > TIMEOUT / 20);
+    }
+    assert!((1..=3).contains(&slow), "{slow}");
 }
 
 #[test]

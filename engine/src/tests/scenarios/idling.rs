@@ -226,7 +226,8 @@ fn five_leaders_in_a_row_that_die_in_a_large_committee_at_rest_cost_one_timeout(
     let mut run = large_and_resting();
     let first = sleeping_leader(&run);
     (first..first + 5).for_each(|host| run.crash(host % 16));
-    assert!(write(&mut run, (first + 8) % 16) < TIMEOUT * 3 / 2);
+    let wait = write(&mut run, (first + 8) % 16);
+    assert!(wait < TIMEOUT * 3 / 2, "{wait:?}, {:?}", run.timeouts((first + 8) % 16));
 }
 
 #[test]
