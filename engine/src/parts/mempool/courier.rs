@@ -120,14 +120,19 @@ impl Courier {
     }
 
     /// What a leader sends ahead of a block with this `payload`. Reports may have been withdrawn since it
-    /// kept to its budget.
+    /// kept to its budget. A batch that earlier leaders have been given may have a quorum, and yet the rest
+    /// lack it.
     pub fn load(&self, payload: &[BatchRef], pool: &Pool) -> Vec<Arc<Batch>> {
-        let mut room = MOST_BYTES;
+        let (mut needed, mut spare) = (MOST_BYTES, LIGHT_ALLOWANCE);
         let fits = |batch: &&BatchRef| {
-            room.checked_sub(batch.footprint()).inspect(|left| room = *left).is_some()
+            let room = match self.carried.get(batch) {
+                _ if self.must_carry(batch, pool) => &mut needed,
+                Some(false) => &mut spare,
+                _ => return false,
+            };
+            room.checked_sub(batch.footprint()).inspect(|left| *room = *left).is_some()
         };
-        let carried = payload.iter().filter(|batch| self.must_carry(batch, pool)).filter(fits);
-        carried.filter_map(|batch| pool.get(batch).cloned()).collect()
+        payload.iter().filter(fits).filter_map(|batch| pool.get(batch).cloned()).collect()
     }
 
     /// Whether a leader that names `batch` has to send it.

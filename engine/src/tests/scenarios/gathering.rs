@@ -6,6 +6,7 @@ use super::run::Sent;
 use super::{Run, index, members, ms, transactions};
 use crate::api::{Event, Offence};
 use crate::io::Message;
+use crate::primitives::Members;
 use crate::sim::{Link, Setup, Simulation, Tactic};
 use crate::types::{Batch, Command, Position};
 
@@ -33,6 +34,16 @@ fn per_block(run: &mut Run, wanted: impl Fn(&Sent) -> bool) -> f64 {
 
 fn votes_per_block(run: &mut Run) -> usize {
     per_block(run, |sent| sent.vote().is_some()).round() as usize
+}
+
+/// The leaders whose views any host but the faulty host 2 has timed out.
+fn given_up_on(run: &Run) -> Members {
+    let events = (0..run.hosts()).filter(|host| *host != 2).flat_map(|host| run.events(host));
+    let leader = |(_, event): &(Duration, Event)| match event {
+        Event::ViewTimedOut { leader, .. } => Some(*leader),
+        _ => None,
+    };
+    events.filter_map(leader).collect()
 }
 
 #[track_caller]
@@ -65,6 +76,22 @@ fn votes_go_to_everyone_again_once_the_links_have_grown_long() {
 }
 
 #[test]
+fn no_transaction_waits_for_a_timer_while_replicas_differ_about_being_near() {
+    let mut run = near(4);
+    run.change_links(|_, _, link| link.jitter = NEAR * 4);
+    for slow in 0..16 {
+        // A slow disk makes early proposals pay.
+        (0..4).for_each(|host| {
+            run.machine(host).sync = NEAR * if slow >> host & 1 == 1 { 15 } else { 2 }
+        });
+        let first = run.submitted.len();
+        run.pass(ms(200));
+        let longest = run.waits(first.saturating_sub(800)).into_iter().max().unwrap();
+        assert!(longest < TIMEOUT / 32, "{longest:?} with {slow:04b}");
+    }
+}
+
+#[test]
 fn a_leader_that_takes_the_votes_with_it_is_blamed_and_the_one_before_it_is_not() {
     for (size, is_dead) in [(4, true), (4, false), (16, true), (16, false)] {
         let mut run = near(size);
@@ -74,7 +101,7 @@ fn a_leader_that_takes_the_votes_with_it_is_blamed_and_the_one_before_it_is_not(
             false => run.corrupt(2, &[Tactic::NeverProposes]),
         }
         run.until_committed(Command::Suspend(index(2)));
-        assert_eq!(run.blamed(), [2]);
+        assert_eq!((run.blamed(), given_up_on(&run)), (vec![2], members([2])));
         if is_dead {
             run.start(2);
             run.until_committed(Command::Resume(index(2)));
@@ -84,19 +111,20 @@ fn a_leader_that_takes_the_votes_with_it_is_blamed_and_the_one_before_it_is_not(
 
 /// It shows its block, with the QC, to a third, who then have no need of anyone's vote.
 #[test]
-fn those_from_whom_the_gatherer_keeps_the_qc_get_it_before_they_give_up() {
+fn those_from_whom_the_gatherer_keeps_the_qc_get_it_without_a_timeout() {
     for (size, shown) in [(4, 0..1), (4, 1..2), (16, 3..8)] {
         let mut run = near(size);
-        run.load = Some(ms(200));
         run.corrupt(2, &[]);
         run.lose(move |from, to, message| {
             let is_shown = shown.contains(&to) && matches!(message, Message::Proposal(_));
             from == 2 && !is_shown && !matches!(message, Message::Alive { .. })
         });
-        run.pass(TIMEOUT * 8);
-        assert_eq!(run.blamed(), [2]);
-        let is_wrong = |event: &Event| matches!(event, Event::ViewTimedOut { leader, .. } if *leader != index(2));
-        assert!((0..size).all(|host| host == 2 || run.count(host, is_wrong) == 0), "{size}");
+        let start = run.now();
+        run.until(|it| it.chain().iter().rev().take(3).any(|block| !block.dummies.is_empty()));
+        // The round's patience, and one timeout.
+        let (took, most) = (run.now() - start, TIMEOUT * if size == 4 { 5 } else { 7 } / 4);
+        assert!(took < most, "it took {took:?} with {size}");
+        assert_eq!((run.blamed(), given_up_on(&run)), (vec![2], members([2])));
     }
 }
 
@@ -144,6 +172,34 @@ fn small_batches_travel_with_the_leaders_and_large_ones_do_not() {
     let id = run.submit(0, transactions(100, 1000));
     run.until(|simulation| simulation.outcome(id).is_some());
     assert!((1..4).all(|to| run.sent.iter().any(|sent| is_streamed(sent) && sent.to == to)));
+}
+
+#[test]
+fn a_batch_that_a_quorum_holds_is_still_carried_to_the_rest() {
+    let mut run = near(4);
+    run.load = None;
+    run.pass(TIMEOUT);
+    let author = 0;
+    write(&mut run, author);
+    run.pass(TIMEOUT);
+    let last = run.sent.iter().rev().find_map(|sent| match &sent.message {
+        Message::Carried(batches) if sent.from == author => Some(batches[0].reference.position),
+        _ => None,
+    });
+    let leader = run.status_of(0).next_leaders[0].get();
+    let other = (1..4).find(|host| *host != leader).unwrap();
+    assert_ne!(leader, author);
+    run.corrupt(author, &[]);
+    let batch = run.forge.batch(index(author), last.unwrap().next(), b"late");
+    let message = Message::Carried(vec![batch]);
+    run.transmit(author, members([other]), &message);
+    // Its periodic report tells the leader.
+    run.pass(TIMEOUT * 2);
+    run.sent.clear();
+    run.transmit(author, members([leader]), &message);
+    run.pass(NEAR * 5);
+    let is_carried = |sent: &&Sent| sent.from == leader && sent.message == message;
+    assert_eq!(run.sent.iter().filter(is_carried).count(), 3);
 }
 
 #[test]
