@@ -25,12 +25,12 @@ impl Replica {
     }
 
     /// Holds the round for a quorum's execution, once a quorum has told how far it is. While votes are
-    /// gathered, only the leader is told.
+    /// gathered, only the leader is told. An idle round gathers for as long as it lasts, so all hold that.
     fn pace(&mut self) {
         let chain = chain(&self.consensus, &self.membership);
         let leads = Some(chain.config.committee.leader(chain.round.view)) == chain.config.me;
         let is_outrun = self.execution.is_outrun(false, chain, &mut self.io)
-            && (leads || !chain.is_gathering())
+            && (leads || !chain.is_gathering() || self.consensus.is_asleep())
             && chain.config.is_quorum_with_me(self.reports.heard());
         self.consensus.pace(is_outrun, &mut self.io);
     }

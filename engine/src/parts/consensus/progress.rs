@@ -84,7 +84,9 @@ impl Consensus {
     pub fn beat(&mut self, links: &Links, io: &mut Io) {
         if !self.notary.is_signer_down() {
             // Where it can afford to, a committee with a link down watches out for silence.
-            let is_calm = self.gathering.is_near() || links.members == self.config.others;
+            let is_calm = self.gathering.is_near()
+                || links.members == self.config.others
+                || self.presence.is_linking(io);
             self.presence.beat(self.may_rest() && is_calm, links, io);
         }
     }

@@ -19,6 +19,11 @@ impl Consensus {
         self.pacemaker.pace((is_outrun, is_linking), io);
     }
 
+    /// P8: whether the leader may still wait.
+    pub fn is_asleep(&self) -> bool {
+        self.pacemaker.is_asleep()
+    }
+
     pub fn is_held(&self) -> bool {
         self.pacemaker.is_held()
     }
