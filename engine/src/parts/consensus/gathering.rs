@@ -106,10 +106,12 @@ impl Consensus {
     }
 
     /// The one validator that is to get this one's vote for `block`, if not all are. A suspended
-    /// validator's vote may come late, and is then for a later leader (L3).
+    /// validator's vote may come late, and is then for a later leader (L3). All wait for the proposer's (P13).
     pub fn gatherer(&self, block: &BlockRef, links: &Links, io: &mut Io) -> Option<ValidatorIndex> {
         let (me, state) = (self.config.me?, self.store.tree().state(block)?);
-        let may_gather = self.gathering.is_on() && !state.after.of(me).suspended;
+        let may_gather = self.gathering.is_on()
+            && !state.after.of(me).suspended
+            && self.config.committee.leader(block.view) != me;
         may_gather.then(|| self.leader_if_there(self.next_view(state), links, io))?
     }
 

@@ -164,10 +164,7 @@ impl Consensus {
 
     /// P1: the vote goes to everyone, unless it has a [`gatherer`](Self::gatherer).
     pub fn on_own_vote(&mut self, vote: Signed, gatherer: Option<ValidatorIndex>, io: &mut Io) {
-        let me = self.own_index();
-        // All wait for the proposer's (P13).
-        let gatherer = gatherer.filter(|_| self.config.committee.leader(vote.block.view) != me);
-        let to = self.withhold(vote.block, gatherer);
+        let (me, to) = (self.own_index(), self.withhold(vote.block, gatherer));
         self.broadcaster.vote(vote, to, io);
         if gatherer.is_none() {
             self.presence.on_own_vote(io.now());

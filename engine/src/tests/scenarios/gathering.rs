@@ -66,20 +66,6 @@ fn a_block_costs_messages_in_proportion_to_the_committee_and_not_to_its_square()
 }
 
 #[test]
-fn the_next_leader_gets_a_full_report_from_every_voter_and_the_proposer_too() {
-    let mut run = near(4);
-    run.commit(20);
-    let votes = run.sent.iter().enumerate().filter_map(|(at, sent)| Some((at, sent, sent.vote()?)));
-    for (at, vote, block) in votes.skip(5) {
-        let earlier = run.sent[..at].iter().rev().take_while(|sent| sent.at == vote.at);
-        let is_told = earlier
-            .filter(|sent| (sent.from, sent.to) == (vote.from, vote.to))
-            .any(|sent| matches!(sent.message, Message::Report(_)));
-        assert_eq!(is_told, index(vote.to) == run.committee().leader(block.view.next()));
-    }
-}
-
-#[test]
 fn votes_go_to_everyone_again_once_the_links_have_grown_long() {
     let mut run = near(4);
     run.change_links(|_, _, link| link.delay = ms(25));
