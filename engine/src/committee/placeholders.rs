@@ -12,20 +12,9 @@ const ADDRESS: &str = ".unstated.invalid:1";
 /// Added to each default, so that an application which states the default is not misunderstood.
 const MARK: Duration = Duration::from_nanos(1);
 
-fn fields(timing: &mut Timing) -> [&mut Duration; 5] {
-    let Timing {
-        view_timeout,
-        max_view_timeout,
-        idle_interval,
-        max_clock_drift,
-        snapshot_interval,
-    } = timing;
-    [view_timeout, max_view_timeout, idle_interval, max_clock_drift, snapshot_interval]
-}
-
 fn marked_timing() -> Timing {
     let mut timing = Timing::default();
-    fields(&mut timing).into_iter().for_each(|field| *field += MARK);
+    timing.fields().into_iter().for_each(|field| *field += MARK);
     timing
 }
 
@@ -71,8 +60,8 @@ impl Committee {
         };
         let timeouts = |next: &mut CommitteeSpec| {
             let (mut marked, mut own) = (marked_timing(), self.spec().timing);
-            let known = fields(&mut marked).into_iter().zip(fields(&mut own));
-            for (field, (marked, own)) in fields(&mut next.timing).into_iter().zip(known) {
+            let known = marked.fields().into_iter().zip(own.fields());
+            for (field, (marked, own)) in next.timing.fields().into_iter().zip(known) {
                 *field = if field == marked { *own } else { *field };
             }
         };

@@ -113,19 +113,26 @@ pub struct Timing {
 impl Timing {
     pub(crate) const SHORTEST: Duration = Duration::from_millis(1);
     pub(crate) const LONGEST: Duration = Duration::from_secs(24 * 3600);
-}
 
-/// Each as nanoseconds.
-impl BorshSerialize for Timing {
-    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+    /// In the order of their encoding.
+    pub(super) fn fields(&mut self) -> [&mut Duration; 5] {
         let Self {
             view_timeout,
             max_view_timeout,
             idle_interval,
             max_clock_drift,
             snapshot_interval,
-        } = *self;
+        } = self;
         [view_timeout, max_view_timeout, idle_interval, max_clock_drift, snapshot_interval]
+    }
+}
+
+/// Each as nanoseconds.
+impl BorshSerialize for Timing {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        let mut timing = *self;
+        timing
+            .fields()
             .map(|duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX))
             .serialize(writer)
     }

@@ -28,7 +28,7 @@ impl Replica {
     /// gathered, only the leader is told. An idle round gathers for as long as it lasts, so all hold that.
     fn pace(&mut self) {
         let chain = chain(&self.consensus, &self.membership);
-        let leads = Some(chain.config.committee.leader(chain.round.view)) == chain.config.me;
+        let leads = chain.config.leads(chain.round.view);
         let is_outrun = self.execution.is_outrun(false, chain, &mut self.io)
             && (leads || !chain.is_gathering() || self.consensus.is_asleep())
             && chain.config.is_quorum_with_me(self.reports.heard());

@@ -70,8 +70,7 @@ impl Network for ShardNetwork {
     }
 
     fn distance(&self, peer: &PublicKey) -> Option<Duration> {
-        let handle = self.port.context.registry.borrow().peers.get(peer)?.clone();
-        let connection = lock(&handle.connection).clone()?;
+        let connection = self.port.context.connection(peer)?;
         // On a quiet link every recent acknowledgement may have been delayed.
         let recent = Congestion::of(&connection).pacer.distance()?.saturating_sub(ACK_DELAY);
         Some(recent.max(connection.stats().path.min_rtt))

@@ -142,9 +142,7 @@ impl Transport {
 
     /// The smoothed round-trip time to `peer`, or `None` if there is no connection.
     pub fn round_trip(&self, peer: &PublicKey) -> Option<Duration> {
-        let handle = self.0.context.registry.borrow().peers.get(peer)?.clone();
-        let connection = lock(&handle.connection).clone()?;
-        Some(connection.rtt())
+        Some(self.0.context.connection(peer)?.rtt())
     }
 
     /// The highest wire version that both this node and `peer` speak, or `None` if there is no link.

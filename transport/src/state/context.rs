@@ -41,6 +41,11 @@ impl Context {
         leisure(self.registry.borrow().members)
     }
 
+    pub fn connection(&self, peer: &PublicKey) -> Option<quinn::Connection> {
+        let handle = self.registry.borrow().peers.get(peer)?.clone();
+        lock(&handle.connection).clone()
+    }
+
     pub fn identity(&self) -> Identity {
         lock(&self.identity).clone()
     }

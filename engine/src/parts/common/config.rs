@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::api::Options;
 use crate::committee::{Committee, Timing};
 use crate::crypto::Scheme;
-use crate::primitives::{Epoch, Members, PublicKey, ValidatorIndex};
+use crate::primitives::{Epoch, Members, PublicKey, ValidatorIndex, View};
 
 /// The most members of a committee that is not large.
 const FEW: usize = 12;
@@ -44,6 +44,10 @@ impl EpochConfig {
     /// The time in which links are judged. A short view timeout makes no link faster.
     pub fn link_period(&self) -> Duration {
         self.timing.view_timeout.max(Duration::from_secs(1))
+    }
+
+    pub fn leads(&self, view: View) -> bool {
+        Some(self.committee.leader(view)) == self.me
     }
 
     /// Whether the committee is so large that messages to everyone are most of a node's work.

@@ -111,7 +111,7 @@ impl Consensus {
         let (me, state) = (self.config.me?, self.store.tree().state(block)?);
         let may_gather = self.gathering.is_on()
             && !state.after.of(me).suspended
-            && self.config.committee.leader(block.view) != me;
+            && !self.config.leads(block.view);
         may_gather.then(|| self.leader_if_there(self.next_view(state), links, io))?
     }
 
@@ -147,7 +147,7 @@ impl Consensus {
     /// S5: the vote for `block` reserves the next turn, if that is this validator's.
     pub(super) fn reserve_turn(&mut self, block: &BlockRef, io: &Io) {
         let next = self.store.tree().state(block).map(|state| self.next_view(state));
-        let is_own = |view: &View| Some(self.config.committee.leader(*view)) == self.config.me;
+        let is_own = |view: &View| self.config.leads(*view);
         if let Some(view) = next.filter(is_own).filter(|_| self.gathering.is_near()) {
             self.notary.reserve_turn(view, &io.outbox);
         }
@@ -157,20 +157,24 @@ impl Consensus {
     pub(super) fn announce_qc(&mut self, io: &mut Io) {
         let (view, highest) = (self.pacemaker.round().view, self.store.highest());
         if self.gathering.is_near()
-            && Some(self.config.committee.leader(view)) == self.config.me
+            && self.config.leads(view)
             && std::mem::replace(&mut self.gathering.announced, highest.qc.view())
                 < highest.qc.view()
             && self.proposals.get(view).is_none()
         {
             io.outbox.send(self.config.others, certificates(highest, false));
         }
+    }
+
+    /// S5: a leader that waits gives its reserved turn back, which a crash would otherwise cost it.
+    pub(super) fn release_idle_turn(&mut self, io: &mut Io) {
         if self.notary.has_reserved_turn()
             && self.signer().is_some()
             && self.pacemaker.is_asleep()
             && self.pacemaker.has_lasted(RESERVED_DIVISOR, io)
             && !self.is_adrift()
         {
-            self.notary.release_turn(highest, &mut io.outbox);
+            self.notary.release_turn(self.store.highest(), &mut io.outbox);
         }
     }
 
@@ -185,7 +189,8 @@ impl Consensus {
         if self.may_rest() { self.config.some_others(now) } else { self.config.others }
     }
 
-    fn next_view(&self, state: &ChainState) -> View {
+    /// The view of a direct child of that block.
+    pub(super) fn next_view(&self, state: &ChainState) -> View {
         state.in_force.next_view(&self.config.committee, state.block.view)
     }
 }

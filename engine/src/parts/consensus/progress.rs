@@ -186,6 +186,7 @@ impl Consensus {
             return;
         }
         self.announce_qc(io);
+        self.release_idle_turn(io);
         self.pass_qc_to_leader(io);
         self.seek_proposal(io);
         let highest = self.store.highest();

@@ -62,7 +62,7 @@ impl Consensus {
         let (committee, record) = (&self.config.committee, self.notary.record());
         let closed = self.store.highest().entry().max(record.last_newview);
         let parent = self.store.tree().state(&record.voted_for.filter(|one| one.view > closed)?)?;
-        let view = parent.in_force.next_view(committee, parent.block.view);
+        let view = self.next_view(parent);
         (self.signer() == Some(committee.leader(view)) && record.allows_early(view)).then(|| Turn {
             parent: parent.clone(),
             view,

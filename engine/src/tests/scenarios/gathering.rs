@@ -48,10 +48,7 @@ fn given_up_on(run: &Run) -> Members {
 
 #[track_caller]
 fn write(run: &mut Run, host: usize) -> Duration {
-    let (start, id) = (run.now(), run.submit(host, transactions(1, 100)));
-    run.until(|simulation| simulation.outcome(id).is_some());
-    assert!(run.outcome(id).unwrap().1.is_ok());
-    run.now() - start
+    run.write(host, transactions(1, 100))
 }
 
 #[test]

@@ -21,11 +21,8 @@ fn resting() -> Run {
 /// How long a write through `host` takes.
 #[track_caller]
 fn write(run: &mut Run, host: usize) -> Duration {
-    let start = run.now();
-    let id = run.submit(host, Transactions::new([&start.as_nanos().to_le_bytes()[..]]).unwrap());
-    run.until(|simulation| simulation.outcome(id).is_some());
-    assert!(run.outcome(id).unwrap().1.is_ok());
-    run.now() - start
+    let now = run.now().as_nanos().to_le_bytes();
+    run.write(host, Transactions::new([&now[..]]).unwrap())
 }
 
 #[track_caller]

@@ -183,6 +183,15 @@ impl<A: Application> Run<A> {
         self.next_load
     }
 
+    /// How long a write through `host` takes, which must succeed.
+    #[track_caller]
+    pub fn write(&mut self, host: usize, transactions: Transactions) -> Duration {
+        let (start, id) = (self.now(), self.submit(host, transactions));
+        self.until(|simulation| simulation.outcome(id).is_some());
+        assert!(self.outcome(id).unwrap().1.is_ok());
+        self.now() - start
+    }
+
     /// How long the load's submissions from the `first` on have waited, of those that have a receipt.
     pub fn waits(&self, first: usize) -> Vec<Duration> {
         let wait = |(id, at): (&SubmissionId, &Duration)| match self.outcome(*id)? {
