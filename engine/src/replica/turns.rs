@@ -123,10 +123,16 @@ impl Replica {
         if !sync.is_catching_up() || chain(consensus, membership).round.has_parent {
             consensus.beat(membership.links(), io);
         }
-        let is_excused = |block: &Block| {
-            let leader = membership.config().committee.leader(block.view);
-            let mut missing = block.payload.iter().filter(|one| !mempool.holds(one)).peekable();
-            missing.peek().is_some() && missing.all(|batch| batch.author != leader)
+        // P14: in a large committee, the results that confirm a block's come only with the round's patience.
+        let lacks_reports =
+            membership.config().is_large() && chain(consensus, membership).near.is_some();
+        let is_excused = |block: &Block, obstacle| match obstacle {
+            TimeoutReason::MissingBatches => {
+                let leader = membership.config().committee.leader(block.view);
+                block.payload.iter().all(|one| one.author != leader || mempool.holds(one))
+            }
+            TimeoutReason::UnconfirmedResult => lacks_reports,
+            _ => false,
         };
         consensus.watch_deadline(readiness(mempool, execution, membership), is_excused, io)
     }

@@ -33,10 +33,11 @@ impl ChainInfo<'_> {
     }
 
     /// How long a block that is missing is waited for. In a large committee whose votes are gathered, a
-    /// proposal often overtakes the one before it.
+    /// proposal often overtakes the one before it. The leader does not wait, since its clock runs (P13).
     pub fn grace(self) -> Duration {
-        self.round.timeout / GRACE_DIVISOR
-            * u32::from(self.config.is_large() && self.is_gathering())
+        let waits =
+            self.config.is_large() && self.is_gathering() && !self.config.leads(self.round.view);
+        self.round.timeout / GRACE_DIVISOR * u32::from(waits)
     }
 
     /// Those of the last committed block and of the highest certified one.

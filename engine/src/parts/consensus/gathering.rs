@@ -7,14 +7,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::broadcaster::certificates;
+use super::leader_clocks::LeaderClocks;
 use super::state::Consensus;
 use crate::chain::ChainState;
 use crate::parts::common::{Io, Links, Near};
 use crate::primitives::{Members, ValidatorIndex, View};
 use crate::types::BlockRef;
 
-/// A round is too long after this many times the median turn, and no less than this part of a timeout.
-const MEDIANS: u32 = 4;
+/// A round is too long after this many times the usual turn, and no less than this part of a timeout.
+const USUAL_TURNS: u32 = 4;
 const LEAST_DIVISOR: u32 = 32;
 const LARGE_LEAST_DIVISOR: u32 = 2;
 /// A leader that waits (P8) keeps its reserved turn for this part of a timeout.
@@ -47,12 +48,14 @@ impl Gathering {
 impl Consensus {
     /// At the start of each round.
     pub(super) fn judge_nearness(&mut self) {
-        let (turn, timeout) = (self.leader_clocks.median_turn(), self.config.timing.view_timeout);
-        let patience = turn.map_or(timeout, |turn| turn * MEDIANS);
+        let timeout = self.config.timing.view_timeout;
+        let turns = Some(&self.leader_clocks).filter(|turns| turns.can_tell());
+        let patience = turns.map_or(timeout, |turns| turns.lower_quartile() * USUAL_TURNS);
         let divisor = if self.config.is_large() { LARGE_LEAST_DIVISOR } else { LEAST_DIVISOR };
         let patience = patience.clamp(timeout / divisor, timeout);
         let near = Near { patience, is_gathering: self.gathering.is_on(), next_turn: None };
-        self.gathering.near = self.tempo.favours_gathering(turn).then_some(near);
+        let median = turns.map(LeaderClocks::median);
+        self.gathering.near = self.tempo.favours_gathering(median).then_some(near);
     }
 
     /// Ends the gathering if the round is too long, and sends the last vote to those who lack it. Tells
@@ -93,7 +96,6 @@ impl Consensus {
         let Gathering { withheld, entrusted, not_entrusted, answered, .. } = &mut self.gathering;
         let is_owed = block.view <= *entrusted
             && block.view != *not_entrusted
-            && voter != self.config.committee.leader(block.view)
             && answered.get(&voter) < Some(&block.view);
         if is_owed && block.view <= self.store.highest().qc.view() {
             io.outbox.send(voter, certificates(self.store.highest(), false));
@@ -106,13 +108,14 @@ impl Consensus {
     }
 
     /// The one validator that is to get this one's vote for `block`, if not all are. A suspended
-    /// validator's vote may come late, and is then for a later leader (L3). All wait for the proposer's (P13).
+    /// validator's vote may come late, and is then for a later leader (L3). A leader that gathers the
+    /// votes for its own block answers none, and so sends its own at once (P13).
     pub fn gatherer(&self, block: &BlockRef, links: &Links, io: &mut Io) -> Option<ValidatorIndex> {
         let (me, state) = (self.config.me?, self.store.tree().state(block)?);
-        let may_gather = self.gathering.is_on()
-            && !state.after.of(me).suspended
-            && !self.config.leads(block.view);
-        may_gather.then(|| self.leader_if_there(self.next_view(state), links, io))?
+        let next = self.next_view(state);
+        let leads_both = self.config.leads(block.view) && self.config.leads(next);
+        let may_gather = self.gathering.is_on() && !state.after.of(me).suspended && !leads_both;
+        may_gather.then(|| self.leader_if_there(next, links, io))?
     }
 
     fn leader_if_there(&self, view: View, links: &Links, io: &mut Io) -> Option<ValidatorIndex> {
@@ -134,8 +137,7 @@ impl Consensus {
         match gatherer {
             Some(other) if gatherer != self.config.me => {
                 self.gathering.entrusted = block.view;
-                let proposer = self.config.committee.leader(block.view);
-                self.votes.voters(&block).without(proposer).iter().chain([other]).collect()
+                self.votes.voters(&block).iter().chain([other]).collect()
             }
             _ => {
                 self.gathering.not_entrusted = block.view;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::parts::common::{EpochConfig, Io, RoundInfo};
 use crate::primitives::{Members, ValidatorIndex, View};
 
-/// A leader gains this many times the median of the last few turns.
-const MEDIANS: u32 = 6;
+/// A leader gains this many times the usual turn.
+const USUAL_TURNS: u32 = 6;
 const REMEMBERED_TURNS: usize = 32;
 const TELLING_TURNS: usize = 16;
 
@@ -28,6 +28,7 @@ pub(super) struct Turn {
     pub round: RoundInfo,
     pub leader: ValidatorIndex,
     pub follows_tc: bool,
+    pub is_near: bool,
     /// Whether there is evidence against the leader.
     pub is_convicted: bool,
     /// From when this replica is waiting for the leader, if it is. No time before the proposal is due counts.
@@ -85,31 +86,42 @@ impl LeaderClocks {
         runs_from.is_some_and(|from| io.clock.is_due(from + full - self.used[leader.get()]))
     }
 
-    fn begin(&mut self, &Turn { leader, is_convicted, .. }: &Turn) {
+    fn begin(&mut self, &Turn { leader, is_convicted, is_near, .. }: &Turn) {
         if is_convicted && self.emptied.insert(leader) {
             self.used[leader.get()] = self.full();
         }
         if !self.used[leader.get()].is_zero() {
             self.used[leader.get()] =
-                self.used[leader.get()].saturating_sub(self.increment(leader));
+                self.used[leader.get()].saturating_sub(self.increment(leader, is_near));
         }
     }
 
-    /// Gives nothing until there have been enough turns to tell.
-    pub fn median_turn(&self) -> Option<Duration> {
-        (self.turns.len() >= TELLING_TURNS).then(|| self.median())
+    /// Whether there have been enough turns to tell how long they take.
+    pub fn can_tell(&self) -> bool {
+        self.turns.len() >= TELLING_TURNS
     }
 
     pub fn median(&self) -> Duration {
-        let mut turns = Vec::from(self.turns.clone());
-        turns.sort_unstable();
-        turns.get(turns.len() / 2).copied().unwrap_or_default()
+        self.quantile(2)
     }
 
-    fn increment(&self, leader: ValidatorIndex) -> Duration {
+    /// P14: a faulty gatherer can slow the turn before its own too, and so the faulty most turns.
+    pub fn lower_quartile(&self) -> Duration {
+        self.quantile(4)
+    }
+
+    /// The shortest turn that is not in the quickest of so many `parts`.
+    fn quantile(&self, parts: usize) -> Duration {
+        let mut turns = Vec::from(self.turns.clone());
+        turns.sort_unstable();
+        turns.get(turns.len() / parts).copied().unwrap_or_default()
+    }
+
+    fn increment(&self, leader: ValidatorIndex, is_near: bool) -> Duration {
+        let usual = if is_near { self.lower_quartile() } else { self.median() };
         let distance =
             (self.round_trips[leader.get()] * 2).min(self.config.timing.view_timeout / 2);
-        self.config.turn_increment.max(self.median() * MEDIANS).max(distance)
+        self.config.turn_increment.max(usual * USUAL_TURNS).max(distance)
     }
 
     fn full(&self) -> Duration {

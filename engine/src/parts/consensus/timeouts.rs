@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::leader_clocks::Turn;
 use super::state::Consensus;
-use super::tally::Stage;
+use super::tally::{Seen, Stage};
 use super::voting::Readiness;
 use crate::api::{Event, NodeError, TimeoutReason};
 use crate::parts::common::{Io, Note, RoundInfo};
@@ -28,18 +28,23 @@ impl Consensus {
         self.pacemaker.is_held()
     }
 
-    /// Signs a NEWVIEW if one is due. `is_excused` tells whether the vote for a block waits only for
-    /// what others than its leader have yet to send.
+    /// Signs a NEWVIEW if one is due. `is_excused` tells whether what a block's vote waits for is up to
+    /// others than its leader.
     pub fn watch_deadline(
         &mut self,
         readiness: impl Readiness,
-        is_excused: impl Fn(&Block) -> bool,
+        is_excused: impl Fn(&Block, TimeoutReason) -> bool,
         io: &mut Io,
     ) -> Result<(), NodeError> {
         if self.is_adrift() {
             return Ok(());
         }
         let has_proposal = self.has_proposal();
+        let waiting = self.proposal_of_round().filter(|seen| seen.stage == Stage::Valid);
+        let is_excused = waiting.is_some_and(|Seen { block, .. }| {
+            let parent = self.store.tree().state(&block.parent());
+            parent.and_then(|one| readiness(one, block)).is_some_and(|one| is_excused(block, one))
+        });
         let is_slow = self.run_leaders_clock(is_excused, io);
         let is_overdue = self.pacemaker.deadline(has_proposal) <= io.now();
         let cause = self.absence_of_leader(io).or(is_slow.then_some(TimeoutReason::LeaderSlow));
@@ -83,7 +88,7 @@ impl Consensus {
     }
 
     /// P13: tells whether the leader's time has run out.
-    fn run_leaders_clock(&mut self, is_excused: impl Fn(&Block) -> bool, io: &mut Io) -> bool {
+    fn run_leaders_clock(&mut self, is_excused: bool, io: &mut Io) -> bool {
         let round = self.pacemaker.round();
         let leader = self.config.committee.leader(round.view);
         let timing = &self.config.timing;
@@ -94,11 +99,13 @@ impl Consensus {
             .stage
         {
             Stage::Invalid(_) => Some(Duration::ZERO),
-            Stage::Valid if is_excused(&seen.block) => after(&seen.block, timing.view_timeout / 2),
+            Stage::Valid if is_excused => after(&seen.block, timing.view_timeout / 2),
             Stage::Valid => Some(Duration::ZERO),
-            // A leader that has split the votes could keep the QC back with its own.
+            // A leader that has split the votes could keep the QC back with its own. One that has left
+            // that to a gatherer sends it in answer to this replica's (P14).
             Stage::Settled if !self.votes.voters(&seen.block.reference()).contains(leader) => {
-                after(&seen.block, self.config.turn_increment)
+                let patience = self.gathering.near.map(|near| near.patience).unwrap_or_default();
+                after(&seen.block, patience + self.config.turn_increment)
             }
             Stage::Orphan | Stage::Settled => None,
         });
@@ -108,8 +115,9 @@ impl Consensus {
             && !self.pacemaker.is_held()
             && Some(leader) != self.config.me;
         let awaited_from = awaited_from.filter(|_| is_running);
-        let is_convicted = self.evidence.is_against(leader);
-        self.leader_clocks.run(Turn { round, leader, follows_tc, is_convicted, awaited_from }, io)
+        let (is_near, is_convicted) = (self.gathering.is_near(), self.evidence.is_against(leader));
+        let turn = Turn { round, leader, follows_tc, is_near, is_convicted, awaited_from };
+        self.leader_clocks.run(turn, io)
     }
 
     fn timeout_reason(&self, readiness: impl Readiness, io: &mut Io) -> TimeoutReason {

@@ -11,13 +11,17 @@ use crate::sim::{Link, Setup, Simulation, Tactic};
 use crate::types::{Batch, Command, Position};
 
 const NEAR: Duration = Duration::from_micros(100);
-const TIMEOUT: Duration = ms(1000);
+pub const TIMEOUT: Duration = ms(1000);
+
+pub fn near(validators: usize) -> Run {
+    near_with(Setup::equal(validators))
+}
 
 /// It has measured its turns, and what it sent until then is forgotten.
-fn near(validators: usize) -> Run {
-    let setup = Setup { link: Link::with_delay(NEAR), ..Setup::equal(validators) };
+pub fn near_with(setup: Setup) -> Run {
+    let setup = Setup { link: Link::with_delay(NEAR), ..setup };
     let mut run = Run::of(Simulation::new(setup).unwrap());
-    (0..validators).for_each(|host| run.machine(host).sync = NEAR * 2);
+    (0..run.hosts()).for_each(|host| run.machine(host).sync = NEAR * 2);
     run.pass(TIMEOUT * 2);
     run.load = Some(ms(1));
     run.commit(60);
@@ -37,7 +41,7 @@ fn votes_per_block(run: &mut Run) -> usize {
 }
 
 /// The leaders whose views any host but the faulty host 2 has timed out.
-fn given_up_on(run: &Run) -> Members {
+pub fn given_up_on(run: &Run) -> Members {
     let events = (0..run.hosts()).filter(|host| *host != 2).flat_map(|host| run.events(host));
     let leader = |(_, event): &(Duration, Event)| match event {
         Event::ViewTimedOut { leader, .. } => Some(*leader),
@@ -55,10 +59,23 @@ fn write(run: &mut Run, host: usize) -> Duration {
 fn a_block_costs_messages_in_proportion_to_the_committee_and_not_to_its_square() {
     for size in [4, 10, 20] {
         let mut run = near(size);
-        // The proposer's goes to everyone.
-        assert_eq!(votes_per_block(&mut run), 2 * size - 3);
+        assert_eq!(votes_per_block(&mut run), size - 1);
         let all = per_block(&mut run, |_| true);
-        assert!(all <= 7.0 * size as f64, "{all} messages for {size}");
+        assert!(all <= 6.0 * size as f64, "{all} messages for {size}");
+    }
+}
+
+#[test]
+fn the_next_leader_gets_a_full_report_from_every_voter_and_the_proposer_too() {
+    let mut run = near(4);
+    run.commit(20);
+    let votes = run.sent.iter().enumerate().filter_map(|(at, sent)| Some((at, sent, sent.vote()?)));
+    for (at, vote, block) in votes.skip(5) {
+        let earlier = run.sent[..at].iter().rev().take_while(|sent| sent.at == vote.at);
+        let is_told = earlier
+            .filter(|sent| (sent.from, sent.to) == (vote.from, vote.to))
+            .any(|sent| matches!(sent.message, Message::Report(_)));
+        assert!(is_told && index(vote.to) == run.committee().leader(block.view.next()));
     }
 }
 

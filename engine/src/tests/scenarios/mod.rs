@@ -17,6 +17,7 @@ mod epochs;
 mod evidence;
 mod extremes;
 mod faulty_authors;
+mod faulty_gatherers;
 mod figures;
 mod fork;
 mod forwarding;

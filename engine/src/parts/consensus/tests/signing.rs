@@ -24,7 +24,7 @@ fn propose(s: &mut Subject, payload: Vec<BatchRef>) -> Option<Arc<Block>> {
 /// Lets the first view's deadline pass.
 fn why_it_times_out(s: &mut Subject) -> TimeoutReason {
     s.set_time(IDLE + 2 * TIMEOUT);
-    s.consensus.watch_deadline(ready, |_| false, &mut s.io).unwrap();
+    s.consensus.watch_deadline(ready, |_, _| false, &mut s.io).unwrap();
     let [Event::ViewTimedOut { reason, .. }] = s.take().events[..] else { panic!("one event") };
     reason
 }
@@ -99,7 +99,7 @@ fn a_block_whose_span_reaches_past_the_present_entry_gets_no_vote() {
 fn after_its_newview_a_validator_does_not_vote_in_that_view() {
     let mut s = Subject::new();
     s.set_time(IDLE + TIMEOUT);
-    s.consensus.watch_deadline(ready, |_| false, &mut s.io).unwrap();
+    s.consensus.watch_deadline(ready, |_, _| false, &mut s.io).unwrap();
     let newview = s.f.forge.newview(index(ME), View(1), s.f.genesis());
     assert_eq!(s.sync().sent, [(members(0..3), newview)]);
     let blocks = s.f.blocks::<2>();
