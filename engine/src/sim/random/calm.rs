@@ -21,10 +21,11 @@ impl<A: Application> Run<'_, A> {
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
         commits.iter_mut().for_each(|last| last.view.0 -= 1);
         // The blocks that the storm gave to slow applications still take their time. So do the timeouts of
-        // a host that catches up, however fast a validator that is a quorum by itself makes blocks.
+        // a host that catches up, however fast a validator that is a quorum by itself makes blocks. Each
+        // Byzantine peer can cost it one for blocks and one for batches before it is passed over.
         let free = live.iter().map(|host| self.simulation.hosts[*host].application_free);
         let (applications_free, mut blocks_when_free) = (free.max().unwrap_or(start), None);
-        let least_time = timing.view_timeout * 8;
+        let least_time = timing.view_timeout * (8 + 2 * self.plan.byzantine.len() as u32);
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
         let mut in_step: Option<(View, usize)> = None;
