@@ -155,6 +155,11 @@ impl Approval {
     pub(super) fn decode(transaction: Transaction<'_>) -> Option<Self> {
         (transaction.kind == KIND).then_some(transaction.bytes).and_then(Self::from_bytes)
     }
+
+    /// Whether release 0.1.0 could decode it.
+    pub(super) fn is_of_format_1(&self) -> bool {
+        self.next.previous_keys.is_empty()
+    }
 }
 
 impl Approvals {

@@ -132,6 +132,12 @@ impl EtagLists {
     }
 }
 
+/// Whether release 0.1.0 knew this encoding. It counted any other as malformed, and its blocks must
+/// keep their roots.
+pub(super) fn is_of_format_1(operation: Transaction<'_>) -> bool {
+    operation.bytes.starts_with(&[VERSION])
+}
+
 /// By the blocks' timestamps, for the request id of an encoded operation.
 fn lifetime(operation: &[u8]) -> Duration {
     match operation {

@@ -5,7 +5,7 @@ use rota_engine::{Digest, Height, Timestamp};
 
 use super::approval::Approvals;
 use super::codec::encode;
-use super::commitment::{Commitment, bucket_of};
+use super::commitment::{Commitment, Element};
 use super::reply::Outcome;
 
 pub(super) trait Record: BorshSerialize + BorshDeserialize {
@@ -79,18 +79,15 @@ impl Other {
 }
 
 pub(super) fn add(commitment: &mut Commitment, name: &[u8], record: &impl Record) {
-    let (element, size) = element(name, record);
-    commitment.add(bucket_of(name), element, size);
+    commitment.add(name, element(name, record));
 }
 
 pub(super) fn remove(commitment: &mut Commitment, name: &[u8], record: &impl Record) {
-    let (element, size) = element(name, record);
-    commitment.remove(bucket_of(name), element, size);
+    commitment.remove(name, element(name, record));
 }
 
-/// What stands for a record in a commitment, and its size there.
-fn element<R: Record>(name: &[u8], record: &R) -> (Digest, u64) {
+fn element<R: Record>(name: &[u8], record: &R) -> Element {
     let encoded = encode(record);
-    let size = (name.len() + encoded.len()) as u64 + record.value_bytes();
-    (Digest::of("rota kv record", &(R::CLASS, name, encoded)), size)
+    let bytes = (name.len() + encoded.len()) as u64 + record.value_bytes();
+    Element { digest: Digest::of("rota kv record", &(R::CLASS, name, encoded)), bytes }
 }

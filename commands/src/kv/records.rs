@@ -5,7 +5,7 @@ use rota_engine::{Committee, Timestamp};
 
 use super::approval::Approvals;
 use super::codec::{decode, encode};
-use super::commitment::Commitment;
+use super::commitment::{Commitment, Layout};
 use super::disk::table::{Table, footprint};
 use super::error::KvError;
 use super::record::{self, Entry, Other, Record, Request};
@@ -31,9 +31,10 @@ impl Records {
         Ok(Self { table, commitment, live_bytes, first_expiry })
     }
 
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self, layout: Layout) {
         self.table.clear();
-        (self.commitment, self.live_bytes, self.first_expiry) = (Commitment::empty(), 0, None);
+        (self.commitment, self.live_bytes, self.first_expiry) =
+            (Commitment::empty(layout), 0, None);
     }
 
     pub fn stored(&self, key: &[u8]) -> Result<Option<Stored>, KvError> {

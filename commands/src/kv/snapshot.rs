@@ -1,14 +1,15 @@
 //! The state as a stream, which depends on the state alone.
 //!
-//! After the version, the root and the counters come the values by key, and then the other records
-//! by class and name. So both ends go through their files from front to back, at any size.
+//! After the version, the root, the counters and the root's layout come the values by key, and then
+//! the other records by class and name. So both ends go through their files from front to back, at
+//! any size.
 
 use std::io::{self, BufReader, BufWriter, Read, Write};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use rota_engine::{Digest, Height};
 
-use super::commitment::{Commitment, root};
+use super::commitment::{Commitment, Layout};
 use super::counters::Counters;
 use super::disk::table::View;
 use super::error::KvError;
@@ -16,7 +17,7 @@ use super::record::{self, Entry, Record};
 use super::rows;
 
 const VERSION: u8 = 2;
-/// It has the records first, and among them an [`Entry`] for each value.
+/// It states no layout. It has the records first, and among them an [`Entry`] for each value.
 const VERSION_WITH_ENTRIES: u8 = 1;
 
 /// More than the longest transaction that any committee allows.
@@ -43,6 +44,7 @@ pub(super) struct Contents<'a> {
     /// What the source claims.
     pub root: Digest,
     pub counters: Counters,
+    pub layout: Layout,
     pub items: Box<dyn Iterator<Item = Result<Item, KvError>> + 'a>,
     /// Blames the source.
     pub fault: fn(&'static str) -> KvError,
@@ -56,6 +58,7 @@ impl<'a> Contents<'a> {
             return Err(KvError::BadSnapshot("it has the format of another release"));
         }
         let (root, counters) = read(&mut input)?;
+        let layout = if version == VERSION { read(&mut input)? } else { Layout::Buckets };
         let mut next = move || loop {
             match read(&mut input)? {
                 Item::End if input.read(&mut [0]).map_err(KvError::Stream)? > 0 => {
@@ -67,13 +70,15 @@ impl<'a> Contents<'a> {
             }
         };
         let items = Box::new(std::iter::from_fn(move || next().transpose()));
-        Ok(Self { root, counters, items, fault: KvError::BadSnapshot })
+        Ok(Self { root, counters, layout, items, fault: KvError::BadSnapshot })
     }
 
     /// Writes the stream, and ends it only if what it holds adds up to the root.
     pub fn write(self, out: &mut dyn Write) -> Result<(), KvError> {
-        let (mut out, mut commitment) = (BufWriter::new(out), Commitment::empty());
-        (VERSION, self.root, self.counters).serialize(&mut out).map_err(KvError::Stream)?;
+        let (mut out, mut commitment) = (BufWriter::new(out), Commitment::empty(self.layout));
+        (VERSION, self.root, self.counters, self.layout)
+            .serialize(&mut out)
+            .map_err(KvError::Stream)?;
         for item in self.items {
             let item = item?;
             match &item {
@@ -88,7 +93,7 @@ impl<'a> Contents<'a> {
             }
             item.serialize(&mut out).map_err(KvError::Stream)?;
         }
-        if root(&mut commitment, self.counters) != self.root {
+        if commitment.root(self.counters) != self.root {
             return Err((self.fault)("its records differ from its root"));
         }
         Item::End.serialize(&mut out).and_then(|()| out.flush()).map_err(KvError::Stream)
@@ -101,12 +106,14 @@ pub(super) struct Frozen {
     pub height: Height,
     pub root: Digest,
     pub counters: Counters,
+    pub layout: Layout,
 }
 
 impl Frozen {
     pub fn contents(&self) -> Contents<'_> {
         let items = Box::new(rows::items(&self.view));
-        Contents { root: self.root, counters: self.counters, items, fault: KvError::Damaged }
+        let Self { root, counters, layout, .. } = *self;
+        Contents { root, counters, layout, items, fault: KvError::Damaged }
     }
 }
 

@@ -10,12 +10,12 @@ use rota_engine::{Applied, Context, Digest, Height, Timestamp, Transaction};
 
 use super::approval::Approval;
 use super::codec::{decode, encode};
-use super::commitment::{Bucket, Commitment, root};
+use super::commitment::{Commitment, Layout, Saved};
 use super::counters::Counters;
 use super::disk::table::{Scrubber, Table};
 use super::error::KvError;
 use super::execute::Execution;
-use super::operation::EtagLists;
+use super::operation::{EtagLists, is_of_format_1};
 use super::records::Records;
 use super::snapshot::{Contents, Frozen};
 
@@ -26,7 +26,26 @@ struct Summary {
     root: Digest,
     counters: Counters,
     live_bytes: u64,
-    buckets: Vec<(u16, Bucket)>,
+    commitment: Saved,
+}
+
+impl Summary {
+    /// Of the state before the first block, whose format is yet to be seen.
+    fn empty() -> Self {
+        let (height, counters, live_bytes) = Default::default();
+        let mut commitment = Commitment::empty(Layout::Buckets);
+        let root = commitment.root(counters);
+        Self { height, root, counters, live_bytes, commitment: commitment.save() }
+    }
+}
+
+/// What the state needs of a block besides its transactions.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    pub height: Height,
+    pub timestamp: Timestamp,
+    /// See [`Context::block_format`].
+    pub format: u32,
 }
 
 /// What has been applied since the last checkpoint.
@@ -60,22 +79,16 @@ pub(super) struct State {
 
 impl State {
     pub fn load(mut table: Table) -> Result<Self, KvError> {
-        let (summary, mut commitment) = (table.summary()?, Commitment::empty());
-        let Summary { height, root: saved_root, counters, live_bytes, buckets } = if summary
-            .is_empty()
-        {
+        let summary = table.summary()?;
+        if summary.is_empty() {
             // Any rows are what an interrupted import left.
             table.clear();
-            let (height, counters, live_bytes, buckets) = Default::default();
-            Summary { height, root: root(&mut commitment, counters), counters, live_bytes, buckets }
-        } else {
-            decode(&summary)?
-        };
-        for (index, bucket) in buckets {
-            commitment.restore(index, bucket).ok_or(KvError::Damaged("it has too many buckets"))?;
         }
-        let root = root(&mut commitment, counters);
-        if root != saved_root {
+        let Summary { height, root, counters, live_bytes, commitment } =
+            if summary.is_empty() { Summary::empty() } else { decode(&summary)? };
+        let mut commitment =
+            Commitment::restore(commitment).ok_or(KvError::Damaged("it has too many buckets"))?;
+        if commitment.root(counters) != root {
             return Err(KvError::Damaged("its hashes differ from its root"));
         }
         let records = Records::new(table, commitment, live_bytes)?;
@@ -104,14 +117,15 @@ impl State {
     /// A view of the present state that later blocks leave alone.
     pub fn freeze(&self) -> Result<Frozen, KvError> {
         let Self { height, root, counters, .. } = *self;
-        Ok(Frozen { view: self.records()?.table.view(), height, root, counters })
+        let Records { table, commitment, .. } = self.records()?;
+        Ok(Frozen { view: table.view(), height, root, counters, layout: commitment.layout() })
     }
 
     /// Takes the state from `contents`. A crash meanwhile leaves the old one or an empty one.
     pub fn import(&mut self, height: Height, contents: Contents<'_>) -> Result<(), KvError> {
         self.change(|state| {
             let records = &mut state.records;
-            records.clear();
+            records.clear(contents.layout);
             for item in contents.items {
                 if !records.import(item?)? {
                     return Err((contents.fault)("a record cannot be read, or comes twice"));
@@ -120,7 +134,7 @@ impl State {
                     records.table.checkpoint(&[], records.live_bytes)?;
                 }
             }
-            if root(&mut records.commitment, contents.counters) != contents.root {
+            if records.commitment.root(contents.counters) != contents.root {
                 return Err((contents.fault)("its records differ from its root"));
             }
             (state.height, state.root, state.counters) = (height, contents.root, contents.counters);
@@ -130,24 +144,30 @@ impl State {
 
     pub fn apply_block<'a>(
         &mut self,
-        height: Height,
-        now: Timestamp,
+        Head { height, timestamp, format }: Head,
         transactions: impl Iterator<Item = (Transaction<'a>, bool)>,
         context: &mut Context<'_>,
     ) -> Result<Applied, KvError> {
         self.change(|state| {
             let Self { records, counters, backlog, .. } = state;
+            if format > 1 {
+                records.commitment.join_buckets();
+            }
             let (mut execution, mut replies) =
-                (Execution::new(records, height, now), BTreeMap::new());
+                (Execution::new(records, height, timestamp), BTreeMap::new());
             for (position, (transaction, local)) in transactions.enumerate() {
                 backlog.transactions += 1;
                 backlog.payload_bytes += transaction.bytes.len() as u64;
                 let reply = if transaction.kind == 0 {
                     counters.opaque += 1;
                     continue;
-                } else if let Some((lists, operation, lifetime)) = EtagLists::decode(transaction) {
+                } else if let Some((lists, operation, lifetime)) = EtagLists::decode(transaction)
+                    && (format > 1 || is_of_format_1(transaction))
+                {
                     execution.run(operation, &lists, lifetime, local)?
-                } else if let Some(approval) = Approval::decode(transaction) {
+                } else if let Some(approval) = Approval::decode(transaction)
+                    && (format > 1 || approval.is_of_format_1())
+                {
                     execution.approve(approval, context, local)?
                 } else {
                     counters.malformed += 1;
@@ -159,7 +179,7 @@ impl State {
             }
             execution.finish()?;
             backlog.blocks += 1;
-            (state.height, state.root) = (height, root(&mut records.commitment, *counters));
+            (state.height, state.root) = (height, records.commitment.root(*counters));
             if backlog.is_long() || records.table.needs_checkpoint(records.live_bytes) {
                 state.write_checkpoint()?;
             }
@@ -176,8 +196,8 @@ impl State {
 
     fn write_checkpoint(&mut self) -> Result<(), KvError> {
         let Self { height, root, counters, .. } = *self;
-        let (live_bytes, buckets) = (self.records.live_bytes, self.records.commitment.buckets());
-        let summary = encode(&Summary { height, root, counters, live_bytes, buckets });
+        let (live_bytes, commitment) = (self.records.live_bytes, self.records.commitment.save());
+        let summary = encode(&Summary { height, root, counters, live_bytes, commitment });
         self.backlog = Backlog::default();
         self.records.table.checkpoint(&summary, live_bytes)
     }

@@ -4,7 +4,8 @@ use std::io;
 use std::path::Path;
 
 use rota_engine::{
-    Application, Applied, BoxError, CommittedBlock, Context, Digest, Export, Height, Snapshots,
+    Application, Applied, BlockSummary, BoxError, CommittedBlock, Context, Digest, Export, Height,
+    Snapshots,
 };
 
 use super::counters::Counters;
@@ -14,7 +15,7 @@ use super::files;
 use super::reader::KvReader;
 use super::shared::Shared;
 use super::snapshot::Contents;
-use super::state::State;
+use super::state::{Head, State};
 
 /// The key-value store of one node.
 ///
@@ -107,8 +108,9 @@ impl Application for KvStore {
         context: &mut Context<'_>,
     ) -> Result<Applied, BoxError> {
         let transactions = block.transactions().zip((0..).map(|at| block.local.contains(&at)));
-        let (height, now) = (block.summary.height, block.summary.timestamp);
-        Ok(self.with(|state| state.apply_block(height, now, transactions, context))?)
+        let BlockSummary { height, timestamp, .. } = block.summary;
+        let head = Head { height, timestamp, format: context.block_format() };
+        Ok(self.with(|state| state.apply_block(head, transactions, context))?)
     }
 
     fn flush(&mut self) -> Result<(), BoxError> {

@@ -1,7 +1,7 @@
 //! What an application can know and do about the committee while it applies a block.
 
 use crate::committee::{Committee, CommitteeError, CommitteeSpec};
-use crate::types::Evidence;
+use crate::types::{BlockFormat, Evidence};
 
 /// Comes with each block.
 ///
@@ -21,6 +21,7 @@ use crate::types::Evidence;
 pub struct Context<'a> {
     committee: &'a Committee,
     is_named: bool,
+    pub(crate) format: BlockFormat,
     pub(crate) late_evidence: Option<(Committee, Evidence)>,
     /// What was last named through it.
     pub(crate) named: Option<Committee>,
@@ -42,7 +43,8 @@ pub enum NamingError {
 impl<'a> Context<'a> {
     /// One that belongs to no node, for testing an application.
     pub fn detached(committee: &'a Committee) -> Self {
-        Self { committee, is_named: false, late_evidence: None, named: None, keep: None }
+        let (is_named, format, late_evidence, named, keep) = Default::default();
+        Self { committee, is_named, format, late_evidence, named, keep }
     }
 
     pub(crate) fn new(
@@ -50,7 +52,7 @@ impl<'a> Context<'a> {
         is_named: bool,
         keep: &'a mut dyn FnMut(CommitteeSpec) -> bool,
     ) -> Self {
-        Self { committee, is_named, late_evidence: None, named: None, keep: Some(keep) }
+        Self { is_named, keep: Some(keep), ..Self::detached(committee) }
     }
 
     /// The committee that committed the block, as the chain states it. It is the same on every node.
@@ -59,6 +61,12 @@ impl<'a> Context<'a> {
     /// committee that is [named](Self::name_next_committee), a placeholder stands for the present value.
     pub fn committee(&self) -> &Committee {
         self.committee
+    }
+
+    /// The block's format: 1 if release 0.1.0 proposed it, and otherwise 2. It never falls along a chain, so
+    /// an application that is upgraded with the engine can change its rules from the first block of a format.
+    pub fn block_format(&self) -> u32 {
+        self.format as u32
     }
 
     /// Verified proof of double signing that missed the end of its epoch, with that epoch's committee,

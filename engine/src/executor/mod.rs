@@ -153,7 +153,7 @@ impl<A: Application> Executor<A> {
             stored.is_ok()
         };
         let mut context = Context::new(shown, is_named, &mut keep);
-        context.late_evidence = late_evidence;
+        (context.format, context.late_evidence) = (committed.block.format, late_evidence);
         let applied = self.application.apply(&block, &mut context);
         stored?;
         let applied = applied.map_err(NodeError::application)?;

@@ -23,11 +23,16 @@ fn once(key: usize) -> Raw {
 
 /// Stores every sort of row, and enough for several blocks.
 pub fn fill(store: &mut KvStore) {
+    fill_in_format(2, store);
+}
+
+pub fn fill_in_format(format: u32, store: &mut KvStore) {
     let pair = committee(&[1, 1]);
     let next = CommitteeSpec { epoch: rota_engine::Epoch(1), ..pair.spec().clone() };
     let approval = Approval::sign(&pair, next, 0, &key(0)).unwrap().to_bytes();
-    let block: Vec<_> = (0..KEYS).map(once).chain([(2, approval)]).collect();
-    try_apply(store, true, 0, &block, &mut Context::detached(&pair)).unwrap();
+    let writes = (0..KEYS).map(once).map(|one| if format == 1 { in_format_1(one) } else { one });
+    let block: Vec<_> = writes.chain([(2, approval)]).collect();
+    apply_in_format(format, store, (true, 0), &block, &mut Context::detached(&pair)).unwrap();
     store.flush().unwrap();
 }
 
@@ -80,9 +85,9 @@ pub fn flip(file: &Path, offset: u64) {
 /// Some in each block of rows, in the index and in the summary, and many in the trailer.
 fn offsets(image: &[u8]) -> impl Iterator<Item = u64> {
     let length = image.len() as u64;
-    (0..45_000)
+    (0..length - 4000)
         .step_by(2039)
-        .chain((45_000..length).step_by(100_003))
+        .chain((length - 4000..length - 24).step_by(701))
         .chain((length - 24..length).step_by(3))
 }
 
@@ -159,7 +164,8 @@ fn a_merge_does_not_give_damage_a_true_checksum() {
     let mut store = KvStore::open(dir.path()).unwrap();
     while !store.reader().is_damaged() {
         assert!(store.last_applied().0 < Height(20), "no merge found it");
-        apply(&mut store, 0, &[]);
+        let key = format!("more{}", store.last_applied().0);
+        apply(&mut store, 0, &[put(&key, &[0; 9000])]);
         let settle = |state: &mut State| {
             state.checkpoint()?;
             state.records().map(|records| records.table.wait_for_merges())

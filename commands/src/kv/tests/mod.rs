@@ -19,6 +19,7 @@ use rota_engine::{
 };
 use tempfile::TempDir;
 
+use super::state::Head;
 use super::*;
 
 /// A transaction's kind and bytes.
@@ -120,8 +121,24 @@ fn try_apply(
     block: &[Raw],
     context: &mut Context<'_>,
 ) -> Result<Applied, KvError> {
+    apply_in_format(context.block_format(), store, (local, now), block, context)
+}
+
+fn apply_in_format(
+    format: u32,
+    store: &mut KvStore,
+    (local, now): (bool, u64),
+    block: &[Raw],
+    context: &mut Context<'_>,
+) -> Result<Applied, KvError> {
     let list = block.iter().map(|(kind, bytes)| (Transaction { kind: *kind, bytes }, local));
-    store.with(|state| state.apply_block(state.height.next(), Timestamp(now), list, context))
+    let head = Head { height: store.last_applied().0.next(), timestamp: Timestamp(now), format };
+    store.with(|state| state.apply_block(head, list, context))
+}
+
+/// Applies the next block as one that release 0.1.0 proposed.
+fn apply_old(store: &mut KvStore, now: u64, block: &[Raw]) {
+    apply_in_format(1, store, (true, now), block, &mut Context::detached(&SOLO)).unwrap();
 }
 
 /// Applies the next block, and gives the reply to each of its transactions.

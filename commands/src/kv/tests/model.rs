@@ -129,12 +129,12 @@ proptest! {
         // Another validator, which never stops and has no clients.
         let mut peer = store();
         let mut model = Model::default();
-        let mut states = vec![(model.clone(), root(&subject))];
+        let mut states = Vec::new();
         let (mut journal, mut now, mut flushed) = (Vec::new(), 0, 0);
         for (steps, pause, event) in blocks {
             now += pause;
             let block: Vec<_> = steps.iter().map(Step::raw).collect();
-            let expected = model.apply(Height(states.len() as u64), now, &steps);
+            let expected = model.apply(Height(journal.len() as u64 + 1), now, &steps);
             prop_assert_eq!(apply_as(&mut subject, true, now, &block), expected);
             prop_assert!(apply_as(&mut peer, false, now, &block).iter().all(Option::is_none));
             journal.push((now, block));

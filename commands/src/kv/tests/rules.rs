@@ -21,11 +21,43 @@ fn the_encoding_and_the_root_never_change() {
     );
     assert_eq!(block[2].1, b"\x01\x00\x01\0\0\0k");
     let mut store = store();
-    apply(&mut store, 5, &block);
+    apply_old(&mut store, 5, &block);
     assert_eq!(
         root(&store).to_string(),
         "38d69c26822a855b4df997445c1e14e23aa607394116107ad41459be74a33b3d"
     );
+    apply(&mut store, 5, &[]);
+    assert_eq!(
+        root(&store).to_string(),
+        "82a15bcaa221c4df37244d0689a7f632ab0007b00727b7ff9f2cd6b4281cc3ad"
+    );
+}
+
+#[test]
+fn the_root_after_a_block_of_format_2_does_not_depend_on_the_format_of_earlier_ones() {
+    let puts: Vec<_> = (0..3000).map(|key| put(&(key % 2000).to_string(), &[key as u8])).collect();
+    let (mut old, mut new) = (store(), store());
+    apply_old(&mut old, 0, &puts);
+    apply(&mut new, 0, &puts);
+    assert_ne!(root(&old), root(&new));
+    for store in [&mut old, &mut new] {
+        apply(store, 0, &[raw(Operation::Delete(write("7", None)))]);
+    }
+    assert_eq!(root(&old), root(&new));
+}
+
+#[test]
+fn a_later_encoding_is_malformed_in_a_block_of_format_1() {
+    let lists = EtagLists { any_of: None, none_of: vec![Digest([9; 32])] };
+    let listed = lists.encode(Operation::Put(write("k", None), b"v")).unwrap();
+    let listed = (1, listed.iter().next().unwrap().bytes.to_vec());
+    let mut next = CommitteeSpec { epoch: rota_engine::Epoch(1), ..SOLO.spec().clone() };
+    assert!(next.rotate_key(key(0).public_key(), key(1).public_key()));
+    let rotation = Approval::sign(&SOLO, next, 0, &key(0)).unwrap().to_bytes();
+    let (mut later, mut garbled) = (store(), store());
+    apply_old(&mut later, 0, &[put_once("id"), listed, (2, rotation)]);
+    apply_old(&mut garbled, 0, &vec![(1, vec![9]); 3]);
+    assert_eq!(root(&later), root(&garbled));
 }
 
 #[test]
@@ -84,8 +116,8 @@ fn keys_in_one_bucket_cannot_trade_values() {
     let first = keys.next().unwrap();
     let second = keys.find(|key| bucket_of(key.as_bytes()) == bucket_of(first.as_bytes())).unwrap();
     let (mut one, mut other) = (store(), store());
-    apply(&mut one, 0, &[put(&first, b"x"), put(&second, b"y")]);
-    apply(&mut other, 0, &[put(&first, b"y"), put(&second, b"x")]);
+    apply_old(&mut one, 0, &[put(&first, b"x"), put(&second, b"y")]);
+    apply_old(&mut other, 0, &[put(&first, b"y"), put(&second, b"x")]);
     assert_ne!(root(&one), root(&other));
 }
 

@@ -37,7 +37,7 @@ fn with_entries(mut snapshot: &[u8]) -> (Digest, Counters, Vec<Item>) {
 /// Writes a store in `dir`. Gives its file as a crash would leave it, and its snapshot.
 fn old_store(dir: &Path) -> (Vec<u8>, Vec<u8>) {
     let mut source = store();
-    damage::fill(&mut source);
+    damage::fill_in_format(1, &mut source);
     let snapshot = export(&mut source);
     let (root, counters, items) = with_entries(&snapshot);
     let database = Database::create(dir.join("state.redb")).unwrap();
@@ -71,7 +71,9 @@ fn assert_opens_with(dir: &Path, snapshot: &[u8]) {
 
 #[test]
 fn an_old_snapshot_is_imported() {
-    let snapshot = export(&mut snapshots::filled());
+    let mut source = store();
+    apply_old(&mut source, 7, &snapshots::first_block());
+    let snapshot = export(&mut source);
     let (root, counters, items) = with_entries(&snapshot);
     let mut old = encode(&(1u8, root, counters));
     old.extend(items.iter().chain([&Item::End]).flat_map(encode));

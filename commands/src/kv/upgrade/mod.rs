@@ -12,6 +12,7 @@ use rota_engine::Height;
 
 use self::overlay::Overlay;
 use super::codec::decode;
+use super::commitment::Layout;
 use super::error::{KvError, at};
 use super::snapshot::{Contents, Item};
 
@@ -56,6 +57,6 @@ pub(super) fn read<T>(
         Ok(Item::Value { key: key.value().into(), value: value.value().into() })
     });
     let items = records.filter(|item| !item.as_ref().is_ok_and(Item::is_entry)).chain(values);
-    take(height, Contents { root, counters, items: Box::new(items), fault: KvError::Damaged })
-        .map(Some)
+    let (layout, items) = (Layout::Buckets, Box::new(items));
+    take(height, Contents { root, counters, layout, items, fault: KvError::Damaged }).map(Some)
 }

@@ -6,19 +6,19 @@
 
 mod filter;
 mod plan;
+mod recent;
 mod rows;
 mod run;
 mod runs;
 mod span;
 mod writer;
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use self::recent::Recent;
 use self::rows::Rows;
 use self::run::Run;
 use self::runs::Runs;
@@ -29,21 +29,16 @@ pub use runs::{SCRUB_STEP_BYTES, Scrubber};
 
 /// The most memory that the changes may take before a checkpoint is due.
 const RECENT_BYTES: usize = 8 << 20;
-/// What a row takes besides its key and value, in memory and on disk.
-const ROW_BYTES_IN_MEMORY: usize = 128;
-const ROW_BYTES_ON_DISK: usize = 5;
-
-/// `None` hides the key in all runs.
-type Recent = BTreeMap<Bytes, Option<Bytes>>;
+/// What a row takes on disk besides its key and value.
+const ROW_BYTES: usize = 5;
 
 /// About how much of a run a row takes.
 pub fn footprint(key_bytes: usize, value_bytes: usize) -> u64 {
-    (key_bytes + value_bytes + ROW_BYTES_ON_DISK) as u64
+    (key_bytes + value_bytes + ROW_BYTES) as u64
 }
 
 pub struct Table {
     recent: Recent,
-    recent_bytes: usize,
     recent_limit: usize,
     runs: Arc<Runs>,
 }
@@ -52,7 +47,7 @@ impl Table {
     /// The table in `dir` at its last checkpoint. It changes nothing there.
     pub fn open(dir: &Path, damage: &Damage) -> Result<Self, KvError> {
         let runs = Runs::open(dir, damage)?;
-        Ok(Self { recent: Recent::new(), recent_bytes: 0, recent_limit: RECENT_BYTES, runs })
+        Ok(Self { recent: Recent::default(), recent_limit: RECENT_BYTES, runs })
     }
 
     /// Removes what a crash left behind, and takes up any merge. Only the directory's owner may.
@@ -80,15 +75,12 @@ impl Table {
 
     /// Gives `key` a value, or none.
     pub fn set(&mut self, key: Bytes, value: Option<Bytes>) {
-        let length = |value: &Option<Bytes>| value.as_ref().map_or(0, Bytes::len);
-        let fixed = key.len() + ROW_BYTES_IN_MEMORY;
-        self.recent_bytes += fixed + length(&value);
-        self.recent_bytes -= self.recent.insert(key, value).map_or(0, |old| fixed + length(&old));
+        self.recent.set(key, value);
     }
 
     /// Empties the table. The disk keeps what it has until the next checkpoint.
     pub fn clear(&mut self) {
-        (self.recent, self.recent_bytes) = Default::default();
+        self.recent = Recent::default();
         self.runs.forget();
     }
 
@@ -105,14 +97,13 @@ impl Table {
     /// Whether memory is full, or deletions have left much to free on disk. `live_bytes` is the
     /// [`footprint`] of all rows that have a value.
     pub fn needs_checkpoint(&self, live_bytes: u64) -> bool {
-        self.recent_bytes >= self.recent_limit || self.runs.would_shrink(live_bytes)
+        self.recent.bytes() >= self.recent_limit || self.runs.would_shrink(live_bytes)
     }
 
     /// Makes all changes durable together with `summary`. A crash leaves all of that or none.
     pub fn checkpoint(&mut self, summary: &[u8], live_bytes: u64) -> Result<(), KvError> {
-        let rows = self.recent.iter().map(|(key, value)| Ok((key, value.as_ref())));
-        self.runs.add(rows, summary, live_bytes)?;
-        (self.recent, self.recent_bytes) = Default::default();
+        self.runs.add(self.recent.rows(&[]).map(Ok), summary, live_bytes)?;
+        self.recent = Recent::default();
         Ok(())
     }
 
@@ -156,8 +147,8 @@ fn get(recent: &Recent, runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Bytes>, 
 }
 
 fn scan<'a>(recent: &'a Recent, runs: &[Arc<Run>], start: &[u8]) -> Scan<'a> {
-    let recent = recent.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
-    let recent: Rows<'a> = Box::new(recent.map(|(key, value)| Ok((key.clone(), value.clone()))));
+    let recent = recent.rows(start).map(|(key, value)| Ok((key.clone(), value.cloned())));
+    let recent: Rows<'a> = Box::new(recent);
     let sources = runs.iter().map(|run| run.clone().rows(start)).chain([recent]);
     let live = |row: Result<_, _>| row.map(|(key, value)| Some((key, value?))).transpose();
     Box::new(rows::merge(sources).filter_map(live))

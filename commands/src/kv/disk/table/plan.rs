@@ -2,7 +2,7 @@
 
 use crate::system::Disk;
 
-/// Room for two summaries, below which no waste is worth a merge.
+/// Below this no waste is worth a merge. It has room for two summaries with all their buckets.
 const SLACK_BYTES: u64 = 5 << 20;
 /// From this many runs on, two are merged whatever their sizes.
 const MANY_RUNS: usize = 10;

@@ -90,7 +90,7 @@ impl Backup {
         Self::read(path.as_ref(), |_| Ok(()))
     }
 
-    /// The hash of the state. Backups of the same state have the same id, whatever their heights.
+    /// The hash of the application's snapshot. Equal snapshots have the same id, whatever their heights.
     pub fn id(&self) -> Digest {
         self.id
     }
