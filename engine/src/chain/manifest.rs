@@ -70,10 +70,13 @@ impl Manifest {
         self.contents.id()
     }
 
-    /// Whether the standings, the sequence numbers and the next committee are as its result states.
+    /// Whether the standings, the sequence numbers and the next committee are as its result states,
+    /// and its certificate is of an epoch that goes on after its block.
     pub fn is_consistent(&self) -> bool {
         let Contents { commit, result, next_committee, chunks } = &self.contents;
+        let is_last = commit.state.end == Some(commit.state.block);
         self.contents.is_reached_by(&self.certificate.header.result)
+            && (self.epoch > commit.epoch || (self.epoch == commit.epoch && !is_last))
             && result.chain == commit.state.digest()
             && result.height == commit.state.block.height
             && result.next_committee

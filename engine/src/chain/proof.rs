@@ -142,7 +142,8 @@ pub struct Proven {
 pub enum Fact {
     /// This block was committed.
     Committed(Header),
-    /// Executing the chain gives this result.
+    /// Executing the chain gives this result. It states no next committee, since only the commit of
+    /// a block shows that it handed over.
     Certified(ExecutionResult),
 }
 
@@ -225,7 +226,7 @@ impl Proof {
         let verifier = &mut Verifier::new(committee.clone(), Scheme::Ed25519, None);
         let fact = match &self.subject {
             Subject::Commit(proof) => Fact::Committed(proof.verify(verifier)?.clone()),
-            Subject::Result(proof) => Fact::Certified(proof.verify(verifier)?),
+            Subject::Result(proof) => Fact::Certified(proof.verify(verifier)?.without_committee()),
         };
         Ok(Proven { fact, committee })
     }

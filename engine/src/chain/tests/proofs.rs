@@ -55,6 +55,24 @@ fn a_manifest_must_hold_the_state_that_its_certified_result_names() {
     assert!(!other_root.is_consistent() && !other_state.is_consistent());
 }
 
+#[test]
+fn a_manifest_is_certified_in_no_epoch_that_had_ended_by_its_block() {
+    let mut f = Fixture::new(ME);
+    let [a] = f.blocks();
+    let manifest = f.manifest(&a, &[]);
+    let is_consistent = |is_last: bool, certified_in| {
+        let mut manifest = Manifest { epoch: Epoch(certified_in), ..Manifest::clone(&manifest) };
+        let commit = Arc::make_mut(&mut manifest.contents.commit);
+        commit.epoch = Epoch(1);
+        Arc::make_mut(&mut commit.state).end = is_last.then(|| a.reference());
+        manifest.contents.result.chain = commit.state.digest();
+        manifest.certificate.header.result = manifest.contents.result;
+        manifest.is_consistent()
+    };
+    assert_eq!([0, 1, 2].map(|epoch| is_consistent(false, epoch)), [false, true, true]);
+    assert_eq!([0, 1, 2].map(|epoch| is_consistent(true, epoch)), [false, false, true]);
+}
+
 /// A block of batches from all authors, committed under real signatures.
 struct Filled {
     f: Fixture,

@@ -36,8 +36,16 @@ impl ChainInfo<'_> {
     /// proposal often overtakes the one before it. The leader does not wait, since its clock runs (P13).
     pub fn grace(self) -> Duration {
         let waits =
-            self.config.is_large() && self.is_gathering() && !self.config.leads(self.round.view);
+            self.config.is_large() && self.is_gathering() && !self.config.leads(self.likely_view());
         self.round.timeout / GRACE_DIVISOR * u32::from(waits)
+    }
+
+    /// The round's view. While its parent is missing, the standings of the highest block here stand in.
+    fn likely_view(self) -> View {
+        match self.round.has_parent {
+            true => self.round.view,
+            false => self.tree.top().in_force.next_view(&self.config.committee, self.round.entry),
+        }
     }
 
     /// Those of the last committed block and of the highest certified one.

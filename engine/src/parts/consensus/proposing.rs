@@ -63,11 +63,10 @@ impl Consensus {
         let closed = self.store.highest().entry().max(record.last_newview);
         let parent = self.store.tree().state(&record.voted_for.filter(|one| one.view > closed)?)?;
         let view = self.next_view(parent);
-        (self.signer() == Some(committee.leader(view)) && record.allows_early(view)).then(|| Turn {
-            parent: parent.clone(),
-            view,
-            is_early: true,
-        })
+        let leads = self.signer() == Some(committee.leader(view));
+        // S7: the record would be stored with the highest QC.
+        let may_sign = leads && record.allows_early(view) && !self.is_adrift();
+        may_sign.then(|| Turn { parent: parent.clone(), view, is_early: true })
     }
 
     /// The present view, if this validator leads it and has made no ordinary proposal.

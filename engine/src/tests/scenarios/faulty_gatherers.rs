@@ -6,6 +6,7 @@ use super::gathering::{TIMEOUT, given_up_on, near, near_with};
 use super::{Run, index, ms, transactions};
 use crate::io::Message;
 use crate::sim::Setup;
+use crate::types::Command;
 
 const LARGE: usize = 13;
 
@@ -26,14 +27,33 @@ fn a_gatherer_that_sits_on_the_votes_costs_the_proposer_no_time() {
     assert_spared(&mut run, 1, 8);
 }
 
+/// Host 2 gives its blocks to all but the `gatherer`.
+fn keep_blocks_from(run: &mut Run, gatherer: usize) {
+    run.corrupt(2, &[]);
+    run.lose(move |from, to, message| {
+        from == 2 && to == gatherer && matches!(message, Message::Proposal(_) | Message::Relayed(_))
+    });
+}
+
 #[test]
 fn a_proposer_that_keeps_its_block_from_the_gatherer_costs_it_no_time() {
     let mut run = near(LARGE);
-    run.corrupt(2, &[]);
-    run.lose(|from, to, message| {
-        from == 2 && to == 3 && matches!(message, Message::Proposal(_) | Message::Relayed(_))
-    });
+    keep_blocks_from(&mut run, 3);
     assert_spared(&mut run, 3, 18);
+}
+
+#[test]
+fn a_gatherer_that_follows_a_suspended_leader_asks_for_a_missing_block_at_once() {
+    let mut run = near(LARGE);
+    run.load = Some(ms(20));
+    run.crash(3);
+    run.until_committed(Command::Suspend(index(3)));
+    run.commit_on(&[4], 2 * LARGE);
+    keep_blocks_from(&mut run, 4);
+    let start = run.now();
+    run.commit_on(&[4], 4 * LARGE);
+    let round_of_leaders = (run.now() - start) / 4;
+    assert!(round_of_leaders < TIMEOUT / 4, "{round_of_leaders:?}");
 }
 
 /// It hears of the others' results only once the round's patience is over.

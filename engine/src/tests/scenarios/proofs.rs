@@ -60,7 +60,8 @@ fn a_result_proof_gives_the_first_certified_result_from_its_height_on() {
             chain.iter().map(|block| block.result).find(|result| result.height >= height);
         assert_eq!(
             proof.map(|proof| proof.verify(&committees[0]).unwrap().fact),
-            expected.map(Fact::Certified)
+            // A certified block may never be committed, so it proves no handover.
+            expected.map(|result| Fact::Certified(result.without_committee()))
         );
     }
 }

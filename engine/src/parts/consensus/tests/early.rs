@@ -8,8 +8,8 @@ use crate::api::{Event, Offence};
 use crate::chain::InvalidBlock;
 use crate::io::{Message, Proposal};
 use crate::primitives::{Members, Timestamp};
-use crate::tests::fixture::{FALSE_SIGNATURE, TIMEOUT, index, members};
-use crate::types::{Block, BlockContent, BlockFormat, Qc};
+use crate::tests::fixture::{FALSE_SIGNATURE, TIMEOUT, index, members, unknown_block};
+use crate::types::{Block, BlockContent, BlockFormat, Certificates, Qc};
 
 fn early(block: &Block) -> Block {
     block.with_justify(Arc::new(Qc::genesis(block.parent())))
@@ -171,4 +171,18 @@ fn a_new_block_of_the_first_format_gets_no_vote() {
     let a = s.f.block_with(&s.f.genesis(), |block| block.format = BlockFormat::One);
     s.offer(&a).unwrap();
     assert!(s.vote().is_empty());
+}
+
+#[test]
+fn a_leader_that_is_adrift_makes_no_early_proposal() {
+    let mut s = Subject::new();
+    let blocks = s.f.blocks::<3>();
+    s.offer_all(&blocks);
+    let entry = s.f.time_out(&s.f.certify(&blocks[2]), 22);
+    let block = s.f.block(&entry);
+    s.offer(&block).unwrap();
+    assert_eq!(s.vote().last(), Some(&23));
+    assert!(s.turn().is_some_and(|turn| turn.is_early));
+    s.show(Certificates { qc: s.f.forge.qc(unknown_block(17, 1), s.f.config.others), tc: None });
+    assert!(s.consensus.is_adrift() && s.turn().is_none());
 }
