@@ -84,11 +84,13 @@ impl Segment {
             file.write_all_at(unsynced, synced.max(start) as u64).on("write", &path)?;
             parity.add(&bytes);
         }
+        if scan.garbled {
+            mark_lost(journal, number, &file, scan.end)?;
+        }
         let file = Appender::new(file, scan.end.into(), &bytes);
         let mut segment = Self::new(journal, number, file, parity);
         (segment.end, segment.unmarked) = (scan.end, scan.unconfirmed);
         if scan.garbled {
-            // Before the tail goes, so that a crash leaves the one or the other.
             segment.append(Kind::Lost, &[lost_vote()])?;
         }
         segment.sync_frames()?;
@@ -221,6 +223,15 @@ impl Segment {
         }
         Ok(())
     }
+}
+
+/// Makes the frame that says that the voting record is lost durable, and leaves the garbled tail
+/// behind it. An append would zero that, and a power cut could keep the zeros without the frame.
+pub fn mark_lost(journal: &Journal, number: u64, file: &File, end: u32) -> Result<()> {
+    let head = journal.codec(number).head(Kind::Lost, end, 0, &lost_vote().key, &[]);
+    let path = journal.path(number);
+    file.write_all_at(&head, end.into()).on("write", &path)?;
+    file.sync_data().on("sync", &path)
 }
 
 /// The most bytes that the frame of `record` takes.

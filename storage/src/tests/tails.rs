@@ -9,6 +9,7 @@ use super::*;
 use crate::journal::atoms::ATOM_BYTES;
 use crate::journal::frame::HEADER_BYTES;
 use crate::journal::parity::SECTOR_BYTES;
+use crate::journal::writer::mark_lost;
 use crate::journal::{Journal, directory};
 
 fn vote(value: impl AsRef<[u8]>) -> Record {
@@ -86,6 +87,22 @@ fn a_killed_store_without_its_last_sector_and_its_parity_shows_no_earlier_vote()
         let error = store.get(&vote("").key).unwrap_err();
         assert!(store.is_damage(&*error), "{error}");
     }
+}
+
+#[test]
+fn a_power_cut_while_a_garbled_tail_is_dropped_shows_no_earlier_vote() {
+    let (image, end) = killed(ATOM_BYTES, &[vote(noise(0, 2 * ATOM_BYTES))]);
+    let (dir, path) = (image.path(), segment(image.path(), 1));
+    edit(&path, |bytes| bytes[end - 1] ^= 1);
+    let (before, file) = (fs::read(&path).unwrap(), fs::File::options().write(true).open(&path));
+    let journal = Journal::new(dir, directory::check(dir).unwrap().salt);
+    mark_lost(&journal, 1, &file.unwrap(), ATOM_BYTES as u32).unwrap();
+    edit(&path, |bytes| {
+        assert!(bytes[2 * ATOM_BYTES..] == before[2 * ATOM_BYTES..]);
+        // Of the write that drops the tail, only the later atoms reach the disk.
+        bytes[2 * ATOM_BYTES..].fill(0);
+    });
+    assert_damaged(&DiskStore::open(dir).unwrap(), &vote("").key);
 }
 
 #[test]
