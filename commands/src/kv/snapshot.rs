@@ -1,4 +1,4 @@
-//! The state as a stream, which depends on the state alone.
+//! The state as a stream, which is the same on every node.
 //!
 //! After the version, the root, the counters and the root's layout come the values by key, and then
 //! the other records by class and name. So both ends go through their files from front to back, at
