@@ -294,7 +294,7 @@ impl Replica {
         let Self { io, membership, consensus, execution, .. } = self;
         match held {
             Held::Proposal(proposal) => {
-                self.mempool.carry(&proposal.block.payload, io);
+                self.mempool.carry(&proposal.block, io);
                 consensus.on_own_proposal(proposal, io);
             }
             Held::Vote(vote) => self.send_vote(vote),

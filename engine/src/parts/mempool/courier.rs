@@ -9,11 +9,13 @@ use super::payload::{LIGHT_ALLOWANCE, LIGHT_AUTHOR_BYTES};
 use super::pool::Pool;
 use crate::io::Message;
 use crate::parts::common::{EpochConfig, Io, Near};
-use crate::primitives::{ValidatorIndex, View};
-use crate::types::{Batch, BatchRef, Position};
+use crate::primitives::{Members, ValidatorIndex, View};
+use crate::types::{Batch, BatchRef, Block, BlockRef, Position};
 
 /// The most that a leader sends to each member with one block.
 const MOST_BYTES: usize = 256 << 10;
+/// An author of this part of that is spared its own batches, which takes a message for it alone.
+const SPARED_DIVISOR: usize = 8;
 
 /// An author streams a batch that no block has named in the time that this many rounds may take.
 const PATIENT_ROUNDS: u32 = 2;
@@ -33,6 +35,8 @@ pub(super) struct Courier {
     limit: usize,
     /// What a leader may send to each member, as far as the last blocks have shown.
     budget: usize,
+    /// The last block whose batches this leader has sent.
+    last_block: Option<BlockRef>,
     last_commit: Duration,
     /// A block that takes longer shows the leaders' links to be full.
     slow_turn: Duration,
@@ -53,6 +57,7 @@ impl Courier {
             waiting,
             limit,
             budget: limit,
+            last_block: None,
             last_commit,
             slow_turn,
         }
@@ -119,10 +124,36 @@ impl Courier {
         self.must_carry(batch, pool) && !self.doubts.is_doubted(batch.author, now)
     }
 
+    /// Sends the `others` the batches of one's own `block`, once although an early one is proposed twice (P11).
+    pub fn carry(&mut self, block: &Block, mut others: Members, pool: &Pool, io: &mut Io) {
+        if self.last_block.replace(block.reference()) == Some(block.reference()) {
+            return;
+        }
+        let batches = self.load(&block.payload, pool);
+        let mut shares = BTreeMap::<_, usize>::new();
+        for batch in &batches {
+            *shares.entry(batch.author()).or_default() += batch.reference.footprint();
+        }
+        let total: usize = shares.values().sum();
+        let mut send = |to: Members, batches: Vec<_>| {
+            if !batches.is_empty() {
+                io.outbox.send(to, Message::Carried(batches));
+            }
+        };
+        for (author, share) in shares {
+            if others.contains(author) && share * SPARED_DIVISOR >= total {
+                others.remove(author);
+                let rest = batches.iter().filter(|batch| batch.author() != author);
+                send(author.into(), rest.cloned().collect());
+            }
+        }
+        send(others, batches);
+    }
+
     /// What a leader sends ahead of a block with this `payload`. Reports may have been withdrawn since it
     /// kept to its budget. A batch that earlier leaders have been given may have a quorum, and yet the rest
     /// lack it.
-    pub fn load(&self, payload: &[BatchRef], pool: &Pool) -> Vec<Arc<Batch>> {
+    fn load(&self, payload: &[BatchRef], pool: &Pool) -> Vec<Arc<Batch>> {
         let (mut needed, mut spare) = (MOST_BYTES, LIGHT_ALLOWANCE);
         let fits = |batch: &&BatchRef| {
             let room = match self.carried.get(batch) {

@@ -192,11 +192,8 @@ impl Mempool {
     }
 
     /// P14: sends everyone the batches of one's own proposal that their authors have not.
-    pub fn carry(&self, payload: &[BatchRef], io: &mut Io) {
-        let batches = self.courier.load(payload, &self.pool);
-        if !batches.is_empty() {
-            io.outbox.send(self.config.others, Message::Carried(batches));
-        }
+    pub fn carry(&mut self, block: &Block, io: &mut Io) {
+        self.courier.carry(block, self.config.others, &self.pool, io);
     }
 
     /// Keeps those that have a place. Their authors wait for no report.

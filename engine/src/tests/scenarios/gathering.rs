@@ -213,7 +213,7 @@ fn a_batch_that_a_quorum_holds_is_still_carried_to_the_rest() {
     run.transmit(author, members([leader]), &message);
     run.pass(NEAR * 5);
     let is_carried = |sent: &&Sent| sent.from == leader && sent.message == message;
-    assert_eq!(run.sent.iter().filter(is_carried).count(), 3);
+    assert_eq!(run.sent.iter().filter(is_carried).count(), 2);
 }
 
 #[test]

@@ -1,3 +1,4 @@
+mod carrying;
 mod costs;
 mod payload;
 mod streams;
