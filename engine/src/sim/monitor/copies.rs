@@ -14,6 +14,11 @@ const SPARE_BYTES: u64 = 256;
 #[derive(Default)]
 pub(in crate::sim) struct CopyMonitor {
     receivers: BTreeMap<usize, Receiver>,
+    /// F3: a host that is too slow for the load stops waiting for the streams. It may fetch, once, what
+    /// they had on the way at that moment.
+    slow: Option<usize>,
+    /// What had been streamed to that host before its first fetch, and has not been fetched since.
+    overtaken: Option<BTreeSet<BatchRef>>,
 }
 
 #[derive(Default)]
@@ -26,6 +31,10 @@ struct Receiver {
 }
 
 impl CopyMonitor {
+    pub fn new(slow: Option<usize>) -> Self {
+        Self { slow, ..Self::default() }
+    }
+
     pub fn note(&mut self, to: usize, message: &Message) {
         let receiver = self.receivers.entry(to).or_default();
         let (batches, total) = match message {
@@ -34,7 +43,12 @@ impl CopyMonitor {
             Message::Batches { batches, .. } => (&batches[..], &mut receiver.fetched),
             _ => return,
         };
+        let mut overtaken = (self.slow == Some(to) && matches!(message, Message::Batches { .. }))
+            .then(|| self.overtaken.get_or_insert_with(|| receiver.batches.clone()));
         for batch in batches {
+            if overtaken.as_mut().is_some_and(|all| all.remove(&batch.reference)) {
+                continue;
+            }
             let bytes = batch.transactions.packed().len() as u64;
             *total += bytes;
             receiver.payload += bytes * u64::from(receiver.batches.insert(batch.reference));

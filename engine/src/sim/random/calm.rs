@@ -55,7 +55,7 @@ impl<A: Application> Run<'_, A> {
                 recovery.get_or_insert(now - start);
             }
 
-            // Messages and syncs of the storm reach some way into the calm. Everyone is
+            // Messages, syncs and slow blocks of the storm reach some way into the calm. Everyone is
             // in step once they have all committed a block that was proposed after that.
             let most = BLOCKS_PER_VALIDATOR * self.simulation.hosts();
             if in_step.is_none()
@@ -65,7 +65,7 @@ impl<A: Application> Run<'_, A> {
             {
                 return Err(self.out_of_step(&live, blocks_before));
             }
-            if now >= start + timing.view_timeout * 3
+            if now >= applications_free.max(start + timing.view_timeout * 3)
                 && live.iter().all(|host| self.has_arrived(*host))
             {
                 let late = *late_view.get_or_insert_with(|| self.highest_view(&live));

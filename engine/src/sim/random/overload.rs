@@ -24,7 +24,7 @@ impl<A: Application> Run<'_, A> {
 
     pub(super) fn overload(&mut self, thin: ThinLinks, live: &[usize]) -> Result<(), Violation> {
         self.simulation.note(|| "the overload begins".into());
-        self.simulation.copies = Some(CopyMonitor::default());
+        self.simulation.copies = Some(CopyMonitor::new(thin.slow));
         let committee = self.simulation.committee();
         let is_member =
             |host: &usize| committee.index_of(&self.simulation.hosts[*host].key).is_some();
