@@ -34,7 +34,8 @@ pub(super) fn is_within_allowance(pool: &Pool, author: ValidatorIndex) -> bool {
 /// Authors take turns, and the one that has waited longest begins.
 ///
 /// Those who reported a batch may withhold their votes, and the others then have to fetch it. So a
-/// leader with a miss or a debt against it names little that any `linked` member lacks.
+/// leader with a miss or a debt against it names little that any `linked` member lacks. The reports of
+/// members that have lost their links count only for a block's first batch, for the same reason.
 pub(super) fn choose(
     (pool, courier, now): (&Pool, &Courier, Duration),
     config: &EpochConfig,
@@ -77,6 +78,7 @@ pub(super) fn choose(
     // share of the allowance from each light author.
     let share = LIGHT_ALLOWANCE / ((committee.size() - 1) / 3).max(1);
     let mut unreported = vec![0; committee.size()];
+    let unlinked = Some(config.others.without(linked)).filter(|_| config.is_quorum_with_me(linked));
     let (mut ready, mut budget) = (everyone, courier.budget(is_careful));
     while !heads.is_empty() {
         heads.retain_mut(|head| {
@@ -95,7 +97,8 @@ pub(super) fn choose(
                     && lacking[voter.get()] + batch.footprint() > CAREFUL_ALLOWANCE
             });
             let carried = batch.footprint() * usize::from(courier.must_carry(&batch, pool));
-            if !has_quorum(still_ready)
+            let absent = unlinked.filter(|_| !payload.is_empty()).unwrap_or_default();
+            if !has_quorum(still_ready.without(absent))
                 || is_too_much
                 || carried > budget
                 || !affords(&batch)

@@ -24,6 +24,18 @@ fn a_large_batch_is_named_once_a_quorum_has_reported_it_and_only_in_order() {
 }
 
 #[test]
+fn the_reports_of_a_member_that_has_lost_its_link_count_for_one_batch_in_a_block() {
+    let mut s = Subject::new();
+    for batch in [0, 1, 2].map(|sequence| s.batch(0, sequence, LARGE)) {
+        s.receive(&batch);
+        s.report([1], batch.reference);
+    }
+    assert_eq!(s.chosen().len(), 3);
+    s.f.links.members.remove(index(1));
+    assert_eq!(s.chosen(), [(0, 0)]);
+}
+
+#[test]
 fn a_small_batch_is_named_at_once_but_for_a_time_after_a_fetch_which_doubles() {
     for (bytes, is_named) in [(8, true), (LARGE, false)] {
         let mut s = Subject::new();
