@@ -13,6 +13,8 @@ use crate::sim::monitor::{Property, Verdict, Violation, require};
 pub(super) const WATCHED_BLOCKS: usize = 10;
 /// The blocks within which the standings must be right and every receipt given, for each validator.
 pub(super) const BLOCKS_PER_VALIDATOR: usize = 100;
+/// Faulty leaders' turns excuse no more than this many, or a chain that only ever changes views would pass.
+const MOST_TURNS: u32 = 64;
 /// The dead with a smaller share than one in this many rarely have a turn, and are not waited for.
 const RARE_LEADER: u128 = 32;
 
@@ -77,7 +79,7 @@ impl<A: Application> Run<'_, A> {
         last.view = present.view;
         let turns = last.turns;
         let (waited, most) = (present.at - last.at, committee.spec().timing.max_view_timeout);
-        require(waited <= most * (2 * turns + 4), Property::Progress, || {
+        require(waited <= most * (2 * turns.min(MOST_TURNS) + 4), Property::Progress, || {
             format!(
                 "host {host} has had no commit for {waited:?}, with {turns} faulty leaders' turns"
             )

@@ -28,7 +28,8 @@ impl<A: Application> Run<'_, A> {
         let committee = self.simulation.committee();
         let is_member =
             |host: &usize| committee.index_of(&self.simulation.hosts[*host].key).is_some();
-        let mut authors: Vec<_> = live.iter().copied().filter(is_member).collect();
+        let members: Vec<_> = live.iter().copied().filter(is_member).collect();
+        let mut authors = members.clone();
         let pause = committee.spec().timing.view_timeout / SUBMISSIONS;
         if thin.has_one_author {
             self.simulation.rng.shuffle(&mut authors);
@@ -64,7 +65,8 @@ impl<A: Application> Run<'_, A> {
                 break finished;
             }
         };
-        let copies = self.simulation.copies.take().expect("it was just set").check();
+        let copies = self.simulation.copies.take().expect("it was just set");
+        let copies = copies.check(|host| !members.contains(&host));
         copies.and(self.check_blame(view)).and(finished).map_err(|fault| self.violation(fault))
     }
 }

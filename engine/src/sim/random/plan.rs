@@ -160,12 +160,16 @@ impl Plan {
             plan.draw_changes(&mut rng, &mut setup);
         }
         // A validator that is a quorum by itself waits for nobody, and its blocks alone fill a thin link.
-        let needs_others = weights.iter().all(|weight| u128::from(*weight) * 3 <= total * 2);
-        if rng.u8(..12) == 0 && weights.len() <= 7 && needs_others {
+        let mut later = plan.committees.iter().map(|all| all.iter().map(|(_, weight)| *weight));
+        let always_waits =
+            needs_others(&weights) && later.all(|all| needs_others(&all.collect::<Vec<_>>()));
+        if rng.u8(..12) == 0 && weights.len() <= 7 && always_waits {
             let mut thin = ThinLinks::draw(&mut rng, &setup.spec);
             // Liars can make a block need the vote of a host that is too slow for it.
             thin.slow.take_if(|_| !plan.byzantine.is_empty() || !setup.twins.is_empty());
-            // Or the vote of one that has a block's worth to fetch, which costs a leader one turn.
+            // So can the dead, while it has yet to get what it missed in a long absence.
+            thin.slow.take_if(|_| !plan.dead.is_empty() && plan.misses_snapshots);
+            // Liars can also need the vote of one that has a block's worth to fetch, which costs a leader one turn.
             let all = plan.byzantine.iter_mut().map(|(_, tactics)| tactics);
             all.for_each(|tactics| tactics.retain(|tactic| *tactic != Tactic::BareQuorums));
             plan.thin = Some(thin);
@@ -243,7 +247,15 @@ fn draw_weights(rng: &mut Rng, size: usize) -> Vec<u64> {
         7..9 => rng.u64(1..6),
         _ => rng.u64(1..4) << (rng.u8(..4) * rng.u8(..18)),
     };
-    (0..size).map(weight).collect()
+    let weights: Vec<_> = (0..size).map(weight).collect();
+    // One that waits for nobody makes hundreds of blocks a second, which take many hosts an hour to simulate.
+    if size > 13 && !needs_others(&weights) { vec![1; size] } else { weights }
+}
+
+/// Whether no validator is a quorum by itself.
+fn needs_others(weights: &[u64]) -> bool {
+    let total: u128 = weights.iter().copied().map(u128::from).sum();
+    weights.iter().all(|weight| u128::from(*weight) * 3 <= total * 2)
 }
 
 /// Small counters make the standings change often, which is where replicas can disagree.
