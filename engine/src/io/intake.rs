@@ -117,6 +117,8 @@ pub(crate) enum Forwarded {
     Poll {
         session: RequestId,
         done: u64,
+        /// Counts the session's polls.
+        round: u64,
     } = 3,
     Answers {
         session: RequestId,
@@ -124,6 +126,12 @@ pub(crate) enum Forwarded {
     } = 4,
     /// The validator knows no such session.
     Closed(RequestId) = 5,
+    /// The poll of that round has come, and the write numbered `missing` is the first that has not.
+    Polled {
+        session: RequestId,
+        round: u64,
+        missing: u64,
+    } = 6,
 }
 
 /// How far a follower's write has got.

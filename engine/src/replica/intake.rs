@@ -38,6 +38,14 @@ impl Front {
         }
     }
 
+    /// The validator to which writes from this node's time as a follower are still on their way.
+    pub fn forwarding_to(&self) -> Option<PublicKey> {
+        match self {
+            Self::Relay(relay) => relay.0.sending_to(),
+            Self::Queue(_) => None,
+        }
+    }
+
     pub fn on_executed(&mut self, executed: &mut Executed) {
         let (height, is_restored) = (executed.result.height, executed.restored.is_some());
         match self {
@@ -89,7 +97,10 @@ impl Replica {
             return;
         };
         match message {
-            Forwarded::Opened { .. } | Forwarded::Answers { .. } | Forwarded::Closed(_) => {
+            Forwarded::Opened { .. }
+            | Forwarded::Answers { .. }
+            | Forwarded::Polled { .. }
+            | Forwarded::Closed(_) => {
                 relay.0.on_message(from, message, &mut self.io);
             }
             // A leaver could not see what became of its writes.

@@ -45,8 +45,14 @@ impl Replica {
             return Ok(());
         }
         let (result, next_committee) = self.result_after(&turn.parent);
-        let payload =
-            self.mempool.choose(&turn.parent, &result, self.membership.links(), self.io.now());
+        let occupied = self.front.forwarding_to().and_then(|key| self.committee().index_of(&key));
+        let payload = self.mempool.choose(
+            &turn.parent,
+            &result,
+            self.membership.links(),
+            occupied,
+            self.io.now(),
+        );
         let is_wanted = self.needs_block(&turn.parent, &result);
         self.consensus.propose(
             turn,

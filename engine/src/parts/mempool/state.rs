@@ -291,19 +291,22 @@ impl Mempool {
         payload.into_iter().map(|batch| self.pool.get(batch).cloned()).collect()
     }
 
-    /// The payload for a child of `parent` that carries `result`.
+    /// The payload for a child of `parent` that carries `result`. The link to the `occupied` member has
+    /// other bulk on it.
     pub fn choose(
         &self,
         parent: &ChainState,
         result: &ExecutionResult,
         links: &Links,
+        occupied: Option<ValidatorIndex>,
         now: Duration,
     ) -> Vec<BatchRef> {
         if !parent.allows_payload(&self.config.committee, result) {
             return Vec::new();
         }
         let time = self.config.timing.view_timeout / ALLOWANCE_DIVISOR;
-        let spare = |peer| self.streams.spare_bytes(peer, time, now);
+        let spare =
+            |peer| self.streams.spare_bytes(peer, time, now).filter(|_| Some(peer) != occupied);
         // Where this node's links are full, others' are likely to be.
         let is_clear = !self.streams.is_any_full(links.members, now);
         let prompt = |author| is_clear && self.is_prompt(author, now);

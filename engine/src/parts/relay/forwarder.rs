@@ -1,6 +1,7 @@
 //! The follower's side: its writes, from their arrival to their receipts.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::parts::{Cursor, Parts};
@@ -15,6 +16,8 @@ use crate::primitives::{Height, PublicKey, Transactions};
 const SILENCE: u32 = 4;
 const UNSENT: u32 = 8;
 const UNANSWERED: u32 = 30;
+/// One answer to a poll gets no further write sent again once it has cost this much.
+const RESENT_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(crate) struct Forwarder {
@@ -36,6 +39,8 @@ struct Write {
     /// What was committed by then. It can be ordered only above that.
     floor: Height,
     progress: Option<Progress>,
+    /// The round of the first poll that was sent behind its latest copy.
+    round: u64,
 }
 
 /// One validator takes all writes, so that they keep their order.
@@ -49,6 +54,8 @@ struct Session {
     cursor: Cursor,
     heard: Duration,
     polled: Duration,
+    /// Those of the polls that await their answers. The next poll's is the end.
+    rounds: Range<u64>,
     /// It has refused something, so it gets no more, and the next is tried once nothing is left with it.
     has_refused: bool,
 }
@@ -77,7 +84,14 @@ impl Forwarder {
         }
         self.bytes += bytes;
         let (since, floor) = (io.now(), chain.tree.root().block.height);
-        self.unsent.push_back(Write { ticket, transactions, since, floor, progress: None });
+        self.unsent.push_back(Write {
+            ticket,
+            transactions,
+            since,
+            floor,
+            progress: None,
+            round: 0,
+        });
         Ok(())
     }
 
@@ -93,9 +107,22 @@ impl Forwarder {
                 ours.heard = io.now();
                 answers.into_iter().for_each(|(number, progress)| ours.note(number, progress, io));
             }
+            Forwarded::Polled { session, round, missing }
+                if ours.id == Some(session) && ours.rounds.contains(&round) =>
+            {
+                (ours.heard, ours.rounds.start) = (io.now(), round + 1);
+                ours.send_lost(round, missing, io);
+            }
             Forwarded::Closed(session) if ours.id == Some(session) => self.abandon(io),
             _ => {}
         }
+    }
+
+    /// The validator that has yet to accept or refuse a write.
+    pub fn sending_to(&self) -> Option<PublicKey> {
+        let is_sending =
+            |one: &&Session| one.sent.back().is_some_and(|last| last.progress.is_none());
+        self.session.as_ref().filter(is_sending).map(|session| session.validator)
     }
 
     /// A validator whose link has changed may have restarted, and would know no session.
@@ -210,8 +237,19 @@ impl Forwarder {
 
 impl Session {
     fn new(validator: PublicKey, request: RequestId, now: Duration) -> Self {
-        let (id, done, sent, cursor, has_refused) = Default::default();
-        Self { validator, request, id, done, sent, cursor, heard: now, polled: now, has_refused }
+        let (id, done, sent, cursor, rounds, has_refused) = Default::default();
+        Self {
+            validator,
+            request,
+            id,
+            done,
+            sent,
+            cursor,
+            heard: now,
+            polled: now,
+            rounds,
+            has_refused,
+        }
     }
 
     fn note(&mut self, number: u64, mut progress: Progress, io: &mut Io) {
@@ -239,29 +277,37 @@ impl Session {
             || io.clock.is_due(oldest.since + period * UNANSWERED)
     }
 
-    /// Makes up for lost frames. Gives the validator.
+    /// Asks what has arrived. Gives the validator.
     fn poll(&mut self, period: Duration, io: &mut Io) -> PublicKey {
         if let Some(session) = self.id.filter(|_| io.clock.is_due(self.polled + period / 2)) {
-            let before = std::mem::replace(&mut self.polled, io.now());
-            let is_lost = |write: &Write| write.progress.is_none() && write.since <= before;
-            // Later ones wait at the validator. Not all are sent again, in case the link is just slow.
-            let lost = (0..self.sent.len()).filter(|place| is_lost(&self.sent[*place]));
-            let mut bytes = 0;
-            for place in lost {
-                self.send_write(place, io);
-                bytes += self.sent[place].transactions.packed().len();
-                if bytes > WINDOW_BYTES / 32 {
-                    break;
-                }
-            }
-            self.send(Forwarded::Poll { session, done: self.done }, io);
+            self.send(Forwarded::Poll { session, done: self.done, round: self.rounds.end }, io);
+            self.polled = io.now();
+            self.rounds.end += 1;
         }
         io.clock.wake_at(self.polled + period / 2);
         self.validator
     }
 
-    fn send_write(&self, place: usize, io: &mut Io) {
+    /// A poll travels behind the writes, so the one that is `missing` is lost and not just slow. Later ones
+    /// may be waiting at the validator, so only some are sent again.
+    fn send_lost(&mut self, round: u64, missing: u64, io: &mut Io) {
+        let first = usize::try_from(missing.saturating_sub(self.done)).unwrap_or(usize::MAX);
+        let mut bytes = 0;
+        for place in first..self.sent.len() {
+            let write = &self.sent[place];
+            if write.round > round || bytes > RESENT_BYTES {
+                break;
+            }
+            if write.progress.is_none() {
+                bytes += write.transactions.packed().len();
+                self.send_write(place, io);
+            }
+        }
+    }
+
+    fn send_write(&mut self, place: usize, io: &mut Io) {
         let (session, done) = (self.id.expect("writes wait for the session"), self.done);
+        self.sent[place].round = self.rounds.end;
         let transactions = self.sent[place].transactions.clone();
         self.send(
             Forwarded::Write { session, done, number: done + place as u64, transactions },

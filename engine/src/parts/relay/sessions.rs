@@ -52,8 +52,8 @@ struct Session {
     /// Of those, and of those that the gate has.
     bytes: usize,
     answers: BTreeMap<u64, Progress>,
-    /// The answers to send. A poll is answered even if there are none.
-    untold: Option<BTreeSet<u64>>,
+    /// The answers to send.
+    untold: BTreeSet<u64>,
 }
 
 impl Sessions {
@@ -64,12 +64,11 @@ impl Sessions {
         period: Duration,
         io: &mut Io,
     ) {
-        let (id, done, write) = match message {
+        let (id, done) = match message {
             Forwarded::Open(request) => return self.open(from, request, period, io),
-            Forwarded::Write { session, done, number, transactions } => {
-                (session, done, Some((number, transactions)))
+            Forwarded::Write { session, done, .. } | Forwarded::Poll { session, done, .. } => {
+                (session, done)
             }
-            Forwarded::Poll { session, done } => (session, done, None),
             _ => return,
         };
         let waiting: usize = self.all.values().map(|session| session.bytes).sum();
@@ -79,13 +78,19 @@ impl Sessions {
         (self.has_news, session.expires) = (true, io.now() + period * IDLE);
         session.done = session.done.max(done.min(session.next));
         session.answers.extract_if(..session.done, |_, _| true).for_each(drop);
-        match write {
-            Some((number, transactions)) => session.take(number, transactions, waiting),
-            None if session.polled.is_some_and(|at| io.now() < at + period / 8) => {}
-            None => {
-                session.polled = Some(io.now());
-                session.untold = Some(session.answers.keys().copied().collect());
+        match message {
+            Forwarded::Write { number, transactions, .. } => {
+                session.take(number, transactions, waiting)
             }
+            Forwarded::Poll { round, .. }
+                if session.polled.is_none_or(|at| io.now() >= at + period / 8) =>
+            {
+                session.polled = Some(io.now());
+                session.untold.extend(session.answers.keys());
+                let polled = Forwarded::Polled { session: id, round, missing: session.missing };
+                io.outbox.send_to(vec![from], Message::Forwarded(polled));
+            }
+            _ => {}
         }
     }
 
@@ -200,12 +205,12 @@ impl Session {
     fn tell(&mut self, number: u64, progress: Progress) {
         if number >= self.done {
             self.answers.insert(number, progress);
-            self.untold.get_or_insert_default().insert(number);
+            self.untold.insert(number);
         }
     }
 
     fn send_answers(&mut self, follower: PublicKey, io: &mut Io) {
-        let Some(untold) = self.untold.take() else { return };
+        let untold = std::mem::take(&mut self.untold);
         let mut send = |answers| {
             let message = Forwarded::Answers { session: self.id, answers };
             io.outbox.send_to(vec![follower], Message::Forwarded(message));
@@ -219,7 +224,9 @@ impl Session {
             bytes += borsh::object_length(&answer).unwrap_or(ANSWER_BYTES);
             answers.push((*answer.0, answer.1.clone()));
         }
-        send(answers);
+        if !answers.is_empty() {
+            send(answers);
+        }
     }
 }
 

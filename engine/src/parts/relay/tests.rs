@@ -94,7 +94,7 @@ fn a_follower_that_floods_or_leaves_gaps_gets_bounded_room() {
     let (writes, bytes) = v.sessions.sizes();
     assert!(writes < WINDOW_WRITES as usize && bytes <= WINDOW_BYTES);
     assert!(v.io.outbox.take_intake().is_empty());
-    let stale = Forwarded::Poll { session: session + 1, done: 0 };
+    let stale = Forwarded::Poll { session: session + 1, done: 0, round: 0 };
     assert_eq!(v.hear(stale)[0].1, Forwarded::Closed(session + 1));
 }
 
@@ -117,7 +117,7 @@ fn a_validator_puts_a_followers_writes_to_its_own_gate() {
     let answers =
         vec![(0, Progress::Refused { place: 0, reason: "no".into() }), (1, Progress::Accepted)];
     assert_eq!(
-        v.hear(Forwarded::Poll { session, done: 0 })[0].1,
+        v.hear(Forwarded::Poll { session, done: 0, round: 0 })[1].1,
         Forwarded::Answers { session, answers }
     );
 }

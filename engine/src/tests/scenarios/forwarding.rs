@@ -54,6 +54,16 @@ fn writes_are_ordered_once_and_in_turn_over_links_that_lose_repeat_and_reorder()
 }
 
 #[test]
+fn a_write_that_takes_seconds_on_a_thin_link_is_sent_once() {
+    let mut run = started();
+    (0..FOLLOWER).for_each(|host| run.set_bandwidth(FOLLOWER, host, Some(4_000_000)));
+    let one = run.submit(FOLLOWER, transactions(1, 1_000_000));
+    assert!(outcomes(&mut run, &[one])[0].is_ok());
+    let is_write = |message: &_| matches!(message, &Message::Forwarded(Forwarded::Write { .. }));
+    assert_eq!(run.sent.iter().filter(|sent| is_write(&sent.message)).count(), 1);
+}
+
+#[test]
 fn a_write_is_accepted_before_its_receipt_which_waits_for_the_followers_own_application() {
     let mut run = started();
     run.machine(FOLLOWER).apply = ms(6000);

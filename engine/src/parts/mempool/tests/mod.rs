@@ -103,7 +103,7 @@ impl Subject {
 
     fn chosen_after(&self, parent: &ChainState) -> Vec<(usize, u64)> {
         let Self { f, io, mempool, .. } = self;
-        let payload = mempool.choose(parent, &result(0), &f.links, io.now());
+        let payload = mempool.choose(parent, &result(0), &f.links, None, io.now());
         payload.iter().map(|batch| (batch.author.get(), batch.position.sequence)).collect()
     }
 }

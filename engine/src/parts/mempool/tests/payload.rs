@@ -4,7 +4,7 @@ use super::Subject;
 use crate::api::Offence;
 use crate::chain::ChainState;
 use crate::parts::common::Note;
-use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, TIMEOUT, index, spec};
+use crate::tests::fixture::{FALSE_SIGNATURE, Fixture, ME, TIMEOUT, index, result, spec};
 use crate::types::Batch;
 
 const LARGE: usize = 100_000;
@@ -80,6 +80,17 @@ fn it_names_no_small_batch_of_its_own_that_a_needed_voter_awaits_on_a_full_link(
     assert_eq!(s.at(TIMEOUT / 2).chosen(), []);
     s.report([1], s.own[0]);
     assert_eq!(s.chosen(), [(ME, 0)]);
+}
+
+#[test]
+fn nor_one_that_a_needed_voter_gets_only_behind_forwarded_writes() {
+    let mut s = Subject::new();
+    s.author(8);
+    s.f.links.members.remove(index(0));
+    s.author(8);
+    let chosen =
+        |occupied| s.mempool.choose(s.f.tree.root(), &result(0), &s.f.links, occupied, s.io.now());
+    assert_eq!([None, Some(index(1))].map(|occupied| chosen(occupied).len()), [2, 1]);
 }
 
 #[test]
