@@ -11,7 +11,7 @@ use super::reader::Journal;
 use crate::error::{Context, Result};
 
 /// What an unreadable sector reads as. Zeros would pass for a part that was never written.
-const GARBAGE: u8 = 0xa5;
+pub(super) const GARBAGE: u8 = 0xa5;
 
 #[derive(Default)]
 pub struct Group {

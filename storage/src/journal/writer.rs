@@ -11,10 +11,10 @@ use super::appender::Appender;
 use super::atoms::blank_atoms;
 use super::files::{random, sync_dir};
 use super::frame::{Codec, HEADER_BYTES, Kind};
-use super::groups::Groups;
+use super::groups::{GARBAGE, Groups};
 use super::location::{Keys, Location, SealId};
 use super::packing::pack;
-use super::parity::{self, GROUP_BYTES, ParityWriter};
+use super::parity::{self, GROUP_BYTES, ParityWriter, SECTOR_BYTES};
 use super::reader::{Journal, lost_vote};
 use crate::error::{Context, Result};
 
@@ -85,7 +85,7 @@ impl Segment {
             parity.add(&bytes);
         }
         if scan.garbled {
-            mark_lost(journal, number, &file, scan.end)?;
+            mark_lost(journal, number, &file, scan.end, &bytes)?;
         }
         let file = Appender::new(file, scan.end.into(), &bytes);
         let mut segment = Self::new(journal, number, file, parity);
@@ -225,12 +225,24 @@ impl Segment {
     }
 }
 
-/// Makes the frame that says that the voting record is lost durable, and leaves the garbled tail
+/// Makes the frame that says that the voting record is lost durable, at `end`, and leaves a garbled tail
 /// behind it. An append would zero that, and a power cut could keep the zeros without the frame.
-pub fn mark_lost(journal: &Journal, number: u64, file: &File, end: u32) -> Result<()> {
+///
+/// `before` is what the file holds up to there, from the start of a sector on. To write part of a sector,
+/// the system would first have to read it.
+pub fn mark_lost(
+    journal: &Journal,
+    number: u64,
+    file: &File,
+    end: u32,
+    before: &[u8],
+) -> Result<()> {
+    let kept = &before[before.len() / SECTOR_BYTES * SECTOR_BYTES..];
     let head = journal.codec(number).head(Kind::Lost, end, 0, &lost_vote().key, &[]);
+    let mut sectors = [kept, &head].concat();
+    sectors.resize(sectors.len().next_multiple_of(SECTOR_BYTES), GARBAGE);
     let path = journal.path(number);
-    file.write_all_at(&head, end.into()).on("write", &path)?;
+    file.write_all_at(&sectors, u64::from(end) - kept.len() as u64).on("write", &path)?;
     file.sync_data().on("sync", &path)
 }
 

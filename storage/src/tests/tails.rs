@@ -96,9 +96,9 @@ fn a_power_cut_while_a_garbled_tail_is_dropped_shows_no_earlier_vote() {
     edit(&path, |bytes| bytes[end - 1] ^= 1);
     let (before, file) = (fs::read(&path).unwrap(), fs::File::options().write(true).open(&path));
     let journal = Journal::new(dir, directory::check(dir).unwrap().salt);
-    mark_lost(&journal, 1, &file.unwrap(), ATOM_BYTES as u32).unwrap();
+    mark_lost(&journal, 1, &file.unwrap(), ATOM_BYTES as u32, &before[..ATOM_BYTES]).unwrap();
     edit(&path, |bytes| {
-        assert!(bytes[2 * ATOM_BYTES..] == before[2 * ATOM_BYTES..]);
+        assert!(bytes.len() == SECTOR_BYTES && !bytes[2 * ATOM_BYTES..].contains(&0));
         // Of the write that drops the tail, only the later atoms reach the disk.
         bytes[2 * ATOM_BYTES..].fill(0);
     });

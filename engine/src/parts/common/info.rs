@@ -35,17 +35,15 @@ impl ChainInfo<'_> {
     /// How long a block that is missing is waited for. In a large committee whose votes are gathered, a
     /// proposal often overtakes the one before it. The leader does not wait, since its clock runs (P13).
     pub fn grace(self) -> Duration {
-        let waits =
-            self.config.is_large() && self.is_gathering() && !self.config.leads(self.likely_view());
+        let waits = self.config.is_large() && self.is_gathering() && !self.may_lead();
         self.round.timeout / GRACE_DIVISOR * u32::from(waits)
     }
 
-    /// The round's view. While its parent is missing, the standings of the highest block here stand in.
-    fn likely_view(self) -> View {
-        match self.round.has_parent {
-            true => self.round.view,
-            false => self.tree.top().in_force.next_view(&self.config.committee, self.round.entry),
-        }
+    /// While the round's parent is missing its view is a guess, and the highest block here gives another.
+    fn may_lead(self) -> bool {
+        let Self { config, tree, round, .. } = self;
+        let after_skips = || tree.top().in_force.next_view(&config.committee, round.entry);
+        config.leads(round.view) || (!round.has_parent && config.leads(after_skips()))
     }
 
     /// Those of the last committed block and of the highest certified one.

@@ -31,7 +31,9 @@ struct Receiver {
     carried: BTreeSet<BatchRef>,
     /// For each author, the bytes that were streamed after they had been carried.
     streamed_after_all: BTreeMap<ValidatorIndex, u64>,
-    /// What had been sent before the first answer, and has not been fetched since.
+    /// What has been streamed and has not arrived.
+    on_the_way: BTreeSet<BatchRef>,
+    /// What was on the way at the first answer, and has not been fetched since.
     before_fetching: Option<BTreeSet<BatchRef>>,
     /// The bytes of that which were fetched all the same.
     overtaken: u64,
@@ -52,6 +54,10 @@ impl CopyMonitor {
             Message::Batches { batches, .. } => receiver.note_answer(batches),
             _ => {}
         }
+    }
+
+    pub fn note_arrival(&mut self, to: usize, batch: &BatchRef) {
+        self.receivers.entry(to).or_default().on_the_way.remove(batch);
     }
 
     /// F3 has a host stop waiting for what is late. So the slow host may fetch, once, what its streams had
@@ -78,6 +84,7 @@ impl Receiver {
     fn note_streamed(&mut self, batch: &Batch) {
         self.streamed += bytes(batch);
         self.add(batch);
+        self.on_the_way.insert(batch.reference);
         if self.carried.remove(&batch.reference) {
             *self.streamed_after_all.entry(batch.author()).or_default() += bytes(batch);
         }
@@ -90,7 +97,7 @@ impl Receiver {
     }
 
     fn note_answer(&mut self, batches: &[Arc<Batch>]) {
-        let before = self.before_fetching.get_or_insert_with(|| self.batches.clone());
+        let before = self.before_fetching.get_or_insert_with(|| self.on_the_way.clone());
         let overtaken = batches.iter().filter(|batch| before.remove(&batch.reference));
         self.overtaken += overtaken.map(|batch| bytes(batch)).sum::<u64>();
         self.fetched += batches.iter().map(|batch| bytes(batch)).sum::<u64>();

@@ -106,6 +106,11 @@ impl<A: Application> Simulation<A> {
             self.forge.select(*epoch);
             self.react_as_adversary(index, message);
         }
+        if let (Some(copies), Input::Message(.., Message::Batch(batch))) =
+            (&mut self.copies, &input)
+        {
+            copies.note_arrival(index, &batch.reference);
+        }
         let verdict = self.observe_input(index, &input);
         self.record_verdict(index, verdict);
         let now = self.hosts[index].clocks(self.now());
