@@ -12,7 +12,7 @@ use crate::chain::{Manifest, SnapshotId, chunk_digest};
 use crate::crypto::Verifier;
 use crate::io::{Message, Output, Task};
 use crate::parts::common::{ChainInfo, Io};
-use crate::primitives::PublicKey;
+use crate::primitives::{Epoch, PublicKey};
 
 const REQUESTS_PER_PEER: usize = 2;
 /// How many chunks may be on their way or wait for the disk. It bounds a transfer's memory.
@@ -24,6 +24,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) struct Transfer {
     id: SnapshotId,
     manifest: Option<Arc<Manifest>>,
+    /// The epoch of a manifest that came before that epoch's committee was known.
+    awaited: Option<Epoch>,
     /// `None` until the chunks of an earlier attempt have been counted.
     missing: Option<BTreeSet<u32>>,
     /// By chunk, with `None` for the manifest: who was asked, and until when it is waited for.
@@ -36,8 +38,17 @@ pub(super) struct Transfer {
 
 impl Transfer {
     pub fn new(id: SnapshotId, now: Duration) -> Self {
-        let (manifest, missing, requests, storing) = Default::default();
-        Self { id, manifest, missing, requests, storing, last_progress: now, last_reported: now }
+        let (manifest, awaited, missing, requests, storing) = Default::default();
+        Self {
+            id,
+            manifest,
+            awaited,
+            missing,
+            requests,
+            storing,
+            last_progress: now,
+            last_reported: now,
+        }
     }
 
     pub fn id(&self) -> SnapshotId {
@@ -70,6 +81,9 @@ impl Transfer {
     ) {
         let (now, snapshot) = (io.now(), self.id);
         self.requests.retain(|_, deadline| !sources.expires(deadline, chain, io));
+        if self.awaited.take_if(|epoch| chain.lineage.get(*epoch).is_some()).is_some() {
+            self.requests.remove(&None);
+        }
         let chunks = self.missing.iter().flatten().map(|index| Some(*index));
         let parts = self.manifest.is_none().then_some(None).into_iter().chain(chunks);
         let room = OPEN_CHUNKS.saturating_sub(self.requests.len() + self.storing);
@@ -109,10 +123,11 @@ impl Transfer {
             Some(Verifier::new(chain.lineage.get(epoch)?.clone(), chain.config.scheme, None))
         };
         let commit = &manifest.contents.commit;
-        // A committee that is not known yet will be by the time that it is asked for again.
         let (Some(mut theirs), Some(mut later)) =
             (verifier(commit.epoch), verifier(manifest.epoch))
         else {
+            let mut epochs = [manifest.epoch, commit.epoch].into_iter();
+            self.awaited = epochs.find(|epoch| chain.lineage.get(*epoch).is_none());
             return Ok(false);
         };
         if !manifest.is_consistent()

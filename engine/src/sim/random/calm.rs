@@ -19,7 +19,11 @@ impl<A: Application> Run<'_, A> {
         let timing = self.simulation.committee().spec().timing;
         let (start, blocks_before) = (self.simulation.now(), self.simulation.chain().len());
         let mut commits: Vec<_> = live.iter().map(|host| self.last_commit(*host)).collect();
-        commits.iter_mut().for_each(|last| last.view.0 -= 1);
+        // Thin links have yet to carry what the storm has offered, which may all be in one block.
+        let backlog = self.plan.storm * u32::from(self.plan.thin.is_some());
+        for last in &mut commits {
+            (last.view.0, last.at) = (last.view.0 - 1, last.at + backlog);
+        }
         // The blocks that the storm gave to slow applications still take their time. So do the timeouts of
         // a host that catches up, however fast a validator that is a quorum by itself makes blocks. Each
         // Byzantine peer can cost it one for blocks and one for batches before it is passed over.

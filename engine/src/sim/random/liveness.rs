@@ -21,7 +21,7 @@ const RARE_LEADER: u128 = 32;
 /// An honest host's latest commit, or the start of the calm.
 #[derive(Clone, Copy)]
 pub(super) struct LastCommit {
-    at: Duration,
+    pub at: Duration,
     pub height: Height,
     pub view: View,
     /// The faulty leaders' turns since, up to `view`.
@@ -78,7 +78,8 @@ impl<A: Application> Run<'_, A> {
             .count() as u32;
         last.view = present.view;
         let turns = last.turns;
-        let (waited, most) = (present.at - last.at, committee.spec().timing.max_view_timeout);
+        let (waited, most) =
+            (present.at.saturating_sub(last.at), committee.spec().timing.max_view_timeout);
         require(waited <= most * (2 * turns.min(MOST_TURNS) + 4), Property::Progress, || {
             format!(
                 "host {host} has had no commit for {waited:?}, with {turns} faulty leaders' turns"

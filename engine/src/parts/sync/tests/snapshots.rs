@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use crate::api::Offence;
-use crate::chain::{Manifest, SnapshotId};
+use crate::chain::{CommitProof, Manifest, SnapshotId};
+use crate::committee::{Committee, CommitteeSpec};
 use crate::io::{Message, Task};
 use crate::parts::common::{Io, Need};
 use crate::parts::sync::Syncer;
-use crate::primitives::Height;
+use crate::primitives::{Epoch, Height};
 use crate::tests::fixture::{Fixture, ME, Outputs, TIMEOUT, at, members, result, unknown_block};
 use crate::types::Block;
 
@@ -206,6 +207,21 @@ fn a_manifest_must_agree_with_itself_and_reach_its_result() {
     assert_eq!(s.sync.on_manifest(&s.manifests[1], s.f.chain()), Ok(false));
     let later = carrier(&mut s, 12);
     assert_eq!(s.sync.on_manifest(&later, s.f.chain()), Ok(true));
+}
+
+#[test]
+fn a_manifest_that_comes_before_its_committee_is_asked_for_again_once_that_is_known() {
+    let mut s = Subject::new(1);
+    s.offer(0, 0, true);
+    s.chosen(0);
+    let early = Arc::new(Manifest { epoch: Epoch(1), ..Manifest::clone(&s.manifests[0]) });
+    assert_eq!(s.sync.on_manifest(&early, s.f.chain()), Ok(false));
+    assert_eq!(s.chosen(1), None);
+    let spec = CommitteeSpec { epoch: Epoch(1), ..s.f.committee().spec().clone() };
+    let end =
+        CommitProof { headers: vec![s.blocks[11].header()], qc: s.f.certify(&s.blocks[11]).qc };
+    s.f.lineage.extend(Arc::new(end), Committee::new(spec).unwrap()).unwrap();
+    assert_eq!(s.chosen(2), Some(s.id(0)));
 }
 
 #[test]
