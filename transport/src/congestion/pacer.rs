@@ -1,9 +1,12 @@
 //! Hands bulk to quinn no faster than the window allows, taking the streams in turn.
 
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::congestion::window::{Acked, Window};
@@ -28,13 +31,18 @@ const LONGEST_WAIT: Duration = Duration::from_millis(500);
 pub(crate) struct Pacer {
     origin: Instant,
     state: Mutex<State>,
-    /// Held by the stream whose turn it is. Its waiters are served in order.
-    turn: tokio::sync::Mutex<()>,
+    /// Held by the stream that watches the clock and the window for all that wait.
+    server: tokio::sync::Mutex<()>,
     has_room: Notify,
 }
 
 struct State {
     window: Window,
+    /// The streams in the order of their turns: what each wants to send, and where it is told how much it may.
+    waiting: VecDeque<(u64, oneshot::Sender<u64>)>,
+    /// By how much consensus frames have outdone bulk while a stream waited, up to a window. They are not
+    /// paced, and those of many shards can fill the window by themselves. So bulk may send this beyond it.
+    owed: u64,
     in_flight: u64,
     /// Handed to quinn, and not yet sent.
     unsent: u64,
@@ -58,34 +66,60 @@ impl Pacer {
     /// `origin` is the same for all connections of a transport.
     pub fn new(origin: Instant) -> Self {
         let state = Mutex::new(State::new(origin, origin, 1200));
-        Self { origin, state, turn: tokio::sync::Mutex::new(()), has_room: Notify::new() }
+        Self { origin, state, server: tokio::sync::Mutex::new(()), has_room: Notify::new() }
     }
 
     /// Waits for a turn to send some of `wanted` bytes. `write` is told how many it may hand to
     /// quinn, and says how many it did.
     pub async fn admit(&self, wanted: usize, write: impl FnOnce(usize) -> usize) -> usize {
-        let _turn = self.turn.lock().await;
-        let allowed = loop {
-            let allowance = lock(&self.state).allowance(now(), wanted as u64);
-            match allowance {
-                Ok(bytes) => break bytes,
-                Err(Wait::Tokens(time)) => sleep(time).await,
-                Err(Wait::Window) => {
-                    if timeout(LONGEST_WAIT, self.has_room.notified()).await.is_err() {
-                        let mut state = lock(&self.state);
-                        state.unsent = 0;
-                        break state.quantum().min(wanted as u64);
-                    }
-                }
+        let (grant, granted) = oneshot::channel();
+        {
+            let mut state = lock(&self.state);
+            state.waiting.push_back((wanted as u64, grant));
+            if state.waiting.len() == 1 {
+                state.serve(now());
             }
+        }
+        let allowed = tokio::select! {
+            biased;
+            allowed = granted => allowed.expect("a stream waits until it is served"),
+            never = self.keep_serving() => match never {},
         };
-        // Paid first, since another thread may send the bytes before `write` returns.
-        lock(&self.state).prepay(allowed as i64);
         let written = write(allowed as usize);
         if written < allowed as usize {
             lock(&self.state).prepay(written as i64 - allowed as i64);
         }
         written
+    }
+
+    /// One of the streams that wait does this for all. If each passed the turn on to the next, a busy
+    /// runtime would serve only one of them in each round of its tasks.
+    async fn keep_serving(&self) -> Infallible {
+        let _server = self.server.lock().await;
+        loop {
+            let wait = lock(&self.state).serve(now());
+            match wait {
+                None => return pending().await,
+                Some(Wait::Tokens(time)) => sleep(time).await,
+                Some(Wait::Window) => {
+                    if timeout(LONGEST_WAIT, self.has_room.notified()).await.is_err() {
+                        let mut state = lock(&self.state);
+                        state.unsent = 0;
+                        let quantum = state.quantum();
+                        state.grant(quantum);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Notes `bytes` of consensus frames, which wait for no turn.
+    pub fn on_urgent(&self, bytes: usize) {
+        let mut state = lock(&self.state);
+        if !state.waiting.is_empty() {
+            state.owed = (state.owed + bytes as u64).min(state.window.bytes());
+            state.serve(now());
+        }
     }
 
     /// The bytes that may be in flight.
@@ -117,7 +151,9 @@ impl Pacer {
     }
 
     pub(super) fn on_new_path(&self, now: Instant, packet_bytes: u16) {
-        *lock(&self.state) = State::new(self.origin, now, packet_bytes);
+        let mut state = lock(&self.state);
+        let waiting = std::mem::take(&mut state.waiting);
+        *state = State { waiting, ..State::new(self.origin, now, packet_bytes) };
     }
 
     pub(super) fn on_packet_size(&self, bytes: u16) {
@@ -190,6 +226,8 @@ impl State {
     fn new(origin: Instant, now: Instant, packet_bytes: u16) -> Self {
         Self {
             window: Window::new(origin, packet_bytes),
+            waiting: VecDeque::new(),
+            owed: 0,
             in_flight: 0,
             unsent: 0,
             tokens: 0.0,
@@ -197,6 +235,30 @@ impl State {
             awaits_room: false,
             awaits_tokens: false,
             recovering: None,
+        }
+    }
+
+    /// Gives the streams their turns, until none is left or the next has to wait.
+    fn serve(&mut self, now: Instant) -> Option<Wait> {
+        self.waiting.retain(|(_, grant)| !grant.is_closed());
+        loop {
+            let wanted = self.waiting.front()?.0;
+            match self.allowance(now, wanted) {
+                Ok(bytes) => self.grant(bytes),
+                Err(_) if self.owed >= self.quantum().min(wanted) => self.grant(self.quantum()),
+                Err(wait) => return Some(wait),
+            }
+        }
+    }
+
+    /// Lets the next stream send up to `most`, unless it has ended.
+    fn grant(&mut self, most: u64) {
+        let Some((wanted, grant)) = self.waiting.pop_front() else { return };
+        let bytes = wanted.min(most);
+        if grant.send(bytes).is_ok() {
+            self.owed = self.owed.saturating_sub(bytes);
+            // Paid first, since another thread may send the bytes before the write returns.
+            self.prepay(bytes as i64);
         }
     }
 
@@ -244,5 +306,49 @@ impl State {
 
     fn payload(&self) -> u64 {
         u64::from(self.window.packet_bytes) - PACKET_OVERHEAD
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// Its window is full, and its rate is no limit.
+    fn full() -> Pacer {
+        let pacer = Pacer::new(now());
+        pacer.on_sent(2 * pacer.window());
+        pacer
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn room_in_the_window_serves_all_streams_that_it_can_at_once() {
+        let pacer = full();
+        let mut streams: Vec<_> =
+            (0..50).map(|_| pacer.admit(100, |bytes| bytes).boxed()).collect();
+        assert!(streams.iter_mut().all(|stream| stream.now_or_never().is_none()));
+        tokio::time::advance(Duration::from_millis(1)).await;
+        pacer.on_acked(now(), None, 0, true);
+        // The first hands out the turns, and none of the others needs the one before it to have run.
+        assert_eq!((&mut streams[0]).now_or_never(), None);
+        assert!(streams.into_iter().rev().all(|stream| stream.now_or_never() == Some(100)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bulk_may_send_as_much_as_the_consensus_frames_that_fill_the_window() {
+        let pacer = full();
+        pacer.on_urgent(5000);
+        let [mut first, mut second] = [0, 1].map(|_| pacer.admit(1000, |bytes| bytes).boxed());
+        let mut sent = || [&mut first, &mut second].map(FutureExt::now_or_never);
+        assert_eq!(sent(), [None, None]);
+        pacer.on_urgent(999);
+        assert_eq!(sent(), [None, None]);
+        pacer.on_urgent(999);
+        assert_eq!(sent(), [Some(1000), None]);
+        pacer.on_urgent(1002);
+        assert_eq!(second.now_or_never(), Some(1000));
+        let mut later = (0..2).map(|_| pacer.admit(1000, |bytes| bytes).now_or_never());
+        assert_eq!([later.next(), later.next()], [Some(Some(1000)), Some(None)]);
     }
 }

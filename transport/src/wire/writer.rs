@@ -82,6 +82,7 @@ pub(crate) async fn write(
         };
         if !is_bulk {
             congestion.protect(connection, size);
+            congestion.pacer.on_urgent(size);
         }
         writer.send(chunks).await?;
     }
@@ -105,7 +106,7 @@ impl Writer {
             let wanted = self.credit.available(rest.remaining()).await?;
             let (mut bytes, mut written) = (wanted, 0);
             if let Some(pacer) = &self.pacer {
-                // It must not wait while it has the turn.
+                // It must not wait while it holds a part of the window.
                 let write = |allowed| {
                     bytes = allowed;
                     let outcome =
