@@ -102,7 +102,7 @@ pub trait Network: Send + Sync + 'static {
     /// The next frame of `lane`, or `None` once the network has closed. News of links comes on
     /// [`Lane::Consensus`] and is never dropped.
     ///
-    /// One task waits on each lane. A lane that is not read must hold its senders back, not grow,
+    /// Only one call waits on a lane at a time. A lane that is not read must hold its senders back, not grow,
     /// and one peer's flood must not keep another's frames out.
     fn receive(&self, lane: Lane) -> impl Future<Output = Option<Incoming>> + Send;
 

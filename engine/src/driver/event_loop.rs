@@ -1,15 +1,18 @@
 //! The task that feeds the replica and carries out what it asks for.
 
 use std::collections::{BTreeMap, HashMap};
+use std::future::poll_fn;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, watch};
+use tokio::task::coop::cooperative;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::lanes::{self, QUEUED, Queued};
+use super::lanes::{self, QUEUED, QUEUED_BYTES, Queued};
 use super::log::Log;
 use super::metrics::Meters;
 use super::parts::{Parts, Signing};
@@ -19,8 +22,8 @@ use super::stopwatch::Stopwatch;
 use super::ticket::{Submission, Waiting};
 use super::workers::{Done, Lookup, Read, Workers, Write};
 use crate::api::{
-    Application, AsyncSigner, Event, Lane, Network, NodeError, PendingChange, Receipt, SignError,
-    Status, Store, SubmitError, Topic, TransactionStatus, check_peers,
+    Application, AsyncSigner, Event, Incoming, Lane, Network, NodeError, PendingChange, Receipt,
+    SignError, Status, Store, SubmitError, Topic, TransactionStatus, check_peers,
 };
 use crate::archive::Archive;
 use crate::chain::Lineage;
@@ -74,7 +77,6 @@ pub(super) struct EventLoop<N> {
     watched: Watched,
     workers: Workers,
     done: mpsc::UnboundedReceiver<Done>,
-    urgent: mpsc::Receiver<Queued>,
     bulk: mpsc::Receiver<Queued>,
     submissions: mpsc::UnboundedReceiver<Submission>,
     requests: mpsc::Receiver<Request>,
@@ -123,10 +125,8 @@ impl<N: Network> EventLoop<N> {
         let meters = Arc::<Meters>::default();
         let workers = Workers::start(archive, executor, network.clone(), &meters, &finished)?;
 
-        let (to_urgent, urgent) = mpsc::channel(QUEUED);
         let (to_bulk, bulk) = mpsc::channel(QUEUED);
-        let queue = |lane| if lane == Lane::Consensus { &to_urgent } else { &to_bulk };
-        let lanes = Lane::ALL.map(|lane| lanes::read(network.clone(), lane, queue(lane).clone()));
+        let lanes = Lane::BULK.map(|lane| lanes::read(network.clone(), lane, to_bulk.clone()));
         Ok(Self {
             committees: watch::Sender::new((
                 replica.committee().clone(),
@@ -146,7 +146,6 @@ impl<N: Network> EventLoop<N> {
             watched,
             workers,
             done,
-            urgent,
             bulk,
             submissions,
             requests,
@@ -186,17 +185,35 @@ impl<N: Network> EventLoop<N> {
         // The first step gives the network its roster, before anything is heard from it.
         self.step()?;
         let timer = sleep_until(self.origin);
-        tokio::pin!(timer);
+        // Consensus frames are small, so a task of their own would cost more than their decoding.
+        let network = self.network.clone();
+        let listen = || cooperative(network.receive(Lane::Consensus));
+        let urgent = listen();
+        tokio::pin!(timer, urgent);
         while !self.replica.has_stopped() {
             tokio::select! {
                 biased;
                 Some(done) = self.done.recv() => self.handle(done?)?,
-                input = self.urgent.recv() => self.handle(input.ok_or(NodeError::NetworkClosed)?.0)?,
+                incoming = &mut urgent => {
+                    urgent.set(listen());
+                    self.on_urgent(incoming)?;
+                }
                 Some((input, _)) = self.bulk.recv() => self.handle(input)?,
                 Some(Ok(input)) = self.probes.join_next() => self.handle(input)?,
                 Some(submission) = self.submissions.recv(), if !self.stopping => self.submit(submission)?,
                 request = self.requests.recv(), if !self.stopping => self.on_request(request.unwrap_or(Request::Stop))?,
                 () = &mut timer => {}
+            }
+            let mut bytes = 0;
+            for _ in 0..QUEUED {
+                let polled = poll_fn(|context| Poll::Ready(urgent.as_mut().poll(context))).await;
+                let Poll::Ready(incoming) = polled else { break };
+                urgent.set(listen());
+                bytes += incoming.as_ref().map_or(0, lanes::bytes_of);
+                self.on_urgent(incoming)?;
+                if bytes >= QUEUED_BYTES {
+                    break;
+                }
             }
             self.take_what_waits()?;
             self.step()?;
@@ -218,10 +235,6 @@ impl<N: Network> EventLoop<N> {
         while let Some(Ok(input)) = self.probes.try_join_next() {
             self.handle(input)?;
         }
-        for _ in 0..self.urgent.len() {
-            let Ok((input, _)) = self.urgent.try_recv() else { break };
-            self.handle(input)?;
-        }
         for _ in 0..self.bulk.len() {
             let Ok((input, _)) = self.bulk.try_recv() else { break };
             self.handle(input)?;
@@ -236,6 +249,10 @@ impl<N: Network> EventLoop<N> {
 
     fn handle(&mut self, input: Input) -> Result<(), NodeError> {
         self.replica.handle(now(self.origin), input)
+    }
+
+    fn on_urgent(&mut self, incoming: Option<Incoming>) -> Result<(), NodeError> {
+        self.handle(lanes::decode(Lane::Consensus, incoming.ok_or(NodeError::NetworkClosed)?))
     }
 
     fn on_request(&mut self, request: Request) -> Result<(), NodeError> {

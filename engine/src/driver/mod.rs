@@ -1,4 +1,4 @@
-//! Runs a replica on tokio: one task for the protocol, one for each lane, and a thread each for
+//! Runs a replica on tokio: one task for the protocol, one for each bulk lane, and a thread each for
 //! writing, reading, applying and tasks, so that none of those delays a vote.
 
 mod allocator;
