@@ -238,12 +238,8 @@ impl Pacemaker {
 
     /// P5: every T, a replica sends again what others may need to get past its entry.
     pub fn is_rebroadcast_due(&mut self, io: &mut Io) -> bool {
-        let is_due = io.clock.is_due(self.round.last_rebroadcast + self.round.timeout);
-        if is_due {
-            self.round.last_rebroadcast = io.now();
-            io.wake_in(self.round.timeout);
-        }
-        is_due
+        let in_unison = self.is_asleep() && !self.config.is_large();
+        io.clock.recurs(&mut self.round.last_rebroadcast, self.round.timeout, in_unison)
     }
 
     /// Notes that a message of any kind shows `peer` to be in `view`.

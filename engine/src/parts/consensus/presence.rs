@@ -154,9 +154,8 @@ impl Presence {
             if is_resting { Duration::from_secs(1) * self.resting_periods() } else { quick };
         self.awake_since = (!is_resting).then(|| self.awake_since.unwrap_or(now));
         let has_call = config.is_large() && !(is_resting && self.askers.is_empty());
-        if io.clock.is_due(self.last_beat + interval) {
-            (self.last_beat, self.last_call, self.askers) = (now, now, Members::default());
-            io.wake_in(interval);
+        if io.clock.recurs(&mut self.last_beat, interval, !config.is_large()) {
+            (self.last_call, self.askers) = (now, Members::default());
             io.outbox.send(links.members, alive.clone());
             io.outbox.send_to(links.followers.clone(), alive);
         } else if has_call && io.clock.is_due(self.last_call + quick) {

@@ -168,13 +168,10 @@ impl Membership {
 
     /// Tells whether a tick has come, as one does every `view_timeout` whatever the chain does.
     pub fn tick(&mut self, io: &mut Io) -> bool {
-        let (last, interval) =
-            (*self.last_tick.get_or_insert(io.now()), self.config.timing.view_timeout);
-        if !io.clock.is_due(last + interval) {
+        let last = self.last_tick.get_or_insert(io.now());
+        if !io.clock.recurs(last, self.config.timing.view_timeout, !self.config.is_large()) {
             return false;
         }
-        self.last_tick = Some(io.now());
-        io.wake_in(interval);
         self.peers.tick();
         self.change.tick();
         if self.handover.expire(io.now()) {
