@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::inflow::{Deadline, Inflow};
+use super::portion::Portion;
 use super::sources::{Sources, candidates};
 use super::throttle::Throttle;
 use crate::chain::Node;
@@ -21,6 +22,8 @@ const REQUESTS_PER_PEER: usize = 3;
 /// A vote has a deadline and only the proposer to ask, which so gets nearly as many as it takes.
 const REQUESTS_TO_PROPOSER: usize = 7;
 const PROPOSER_BYTES: usize = 5 * ANSWER_BYTES;
+/// Once so many portions have found no peer with room, the rest wait for a later step.
+const MOST_PASSED_OVER: usize = 32;
 /// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
 const GRACE_DIVISOR: u32 = 16;
 /// A stream that has not moved for this part of a period is taken to have nothing more.
@@ -38,6 +41,7 @@ const PAUSE_PER_BATCH: Duration = Duration::from_micros(10);
 #[derive(Default)]
 pub(super) struct BatchFetcher {
     requests: BTreeMap<RequestId, Request>,
+    portion: Portion,
     /// The batches that blocks name and the mempool lacks, as many as memory allows.
     wanted: BTreeSet<BatchRef>,
     /// The last decided block that the throttle has let through.
@@ -94,11 +98,18 @@ impl BatchFetcher {
             .missing(decided.chain(proposed), holds, &sources.inflow, chain, io)
             .into_iter()
             .peekable();
+        let mut passed_over = 0;
         while let Some(&(_, holder)) = due.peek() {
+            if holder.is_none() && passed_over >= MOST_PASSED_OVER {
+                due.next();
+                continue;
+            }
             let (mut batches, mut bytes) = (Vec::new(), 0);
+            // A vote needs all of its block, and from one peer.
+            let portion = if holder.is_some() { ANSWER_BYTES } else { self.portion.bytes() };
             while let Some((batch, _)) = due.next_if(|(batch, other)| {
                 let fits =
-                    bytes + batch.footprint() <= ANSWER_BYTES && batches.len() < MAX_LISTED_BATCHES;
+                    bytes + batch.footprint() <= portion && batches.len() < MAX_LISTED_BATCHES;
                 *other == holder && (fits || batches.is_empty())
             }) {
                 bytes += batch.footprint();
@@ -129,6 +140,8 @@ impl BatchFetcher {
                     Message::GetBatches { request: id, batches: batches.clone() },
                 );
                 self.requests.insert(id, Request { batches, bytes, deadline });
+            } else {
+                passed_over += 1;
             }
         }
     }
@@ -147,7 +160,7 @@ impl BatchFetcher {
         let Some(request) =
             self.requests.get_mut(&id).filter(|request| request.deadline.peer == peer)
         else {
-            return;
+            return self.portion.note_overdue(bytes);
         };
         if request.batches.iter().any(|batch| self.wanted.contains(batch) && !holds(batch)) {
             sources.note_failure(peer, chain, now);
@@ -157,6 +170,10 @@ impl BatchFetcher {
             }
         } else {
             sources.inflow.note_answer(&request.deadline, bytes, now);
+            if bytes > 0 {
+                let period = chain.round.timeout.max(chain.config.link_period());
+                self.portion.note_answer(bytes, now - request.deadline.asked, period);
+            }
             self.requests.remove(&id);
             let later = self.requests.range_mut(id..).map(|(_, request)| &mut request.deadline);
             later.filter(|one| one.peer == peer).for_each(|one| sources.inflow.restart(one, now));

@@ -46,7 +46,7 @@ struct Peer {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Deadline {
     pub peer: PublicKey,
-    asked: Duration,
+    pub asked: Duration,
     /// The time and the peer's count at the last look. The next look is a `period` later.
     looked: (Duration, u64),
     period: Duration,

@@ -9,6 +9,7 @@ mod blocks;
 mod inflow;
 mod lag;
 mod offers;
+mod portion;
 mod serve;
 mod sources;
 mod state;

@@ -140,6 +140,26 @@ fn a_node_that_is_far_behind_is_sent_each_byte_once_and_no_live_batches() {
 }
 
 #[test]
+fn a_node_behind_very_thin_links_fetches_over_all_of_them_and_commits_as_it_goes() {
+    let mut run = network(4, |_, to| if to == 3 { 0.05 } else { 100.0 });
+    run.crash(3);
+    for _ in 0..60 {
+        run.write(0, transactions(1, 10_000));
+    }
+    let (start, end) = (run.now(), run.status_of(0).height);
+    run.start(3);
+    let mut longest = ms(0);
+    while run.status_of(3).height < end {
+        let (height, since) = (run.status_of(3).height, run.now());
+        run.until(|simulation| simulation.status(3).unwrap().height > height);
+        longest = longest.max(run.now() - since);
+    }
+    // The three links carry the payload in 8 s, and one alone in 24 s.
+    let time = run.now() - start;
+    assert!(longest < ms(5000) && time < ms(16_000), "{longest:?} of {time:?}");
+}
+
+#[test]
 fn a_node_whose_batches_reach_no_quorum_is_unhealthy_and_names_the_links() {
     let mut run = Run::loaded(Setup::equal(4));
     run.lose(|from, to, message| from == 3 && to != 0 && message.lane() == Lane::Batches);
