@@ -150,7 +150,7 @@ impl Lineage {
         root: Arc<ChainState>,
         qc: Arc<Qc>,
     ) -> Checkpoint {
-        match self.get(Epoch(committee.epoch().0 + 1)).filter(|_| root.end == Some(root.block)) {
+        match self.get(Epoch(committee.epoch().0 + 1)).filter(|_| root.is_end()) {
             Some(next) => Checkpoint::at_genesis(next, root.next_genesis(committee, next)),
             None => Checkpoint { committee: committee.clone(), root, qc },
         }

@@ -74,7 +74,7 @@ impl Manifest {
     /// and its certificate is of an epoch that goes on after its block.
     pub fn is_consistent(&self) -> bool {
         let Contents { commit, result, next_committee, chunks } = &self.contents;
-        let is_last = commit.state.end == Some(commit.state.block);
+        let is_last = commit.state.is_end();
         self.contents.is_reached_by(&self.certificate.header.result)
             && (self.epoch > commit.epoch || (self.epoch == commit.epoch && !is_last))
             && result.chain == commit.state.digest()

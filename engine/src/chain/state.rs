@@ -47,6 +47,11 @@ pub(crate) struct ChainState {
 }
 
 impl ChainState {
+    /// E2: whether this is the last block of its epoch.
+    pub fn is_end(&self) -> bool {
+        self.end == Some(self.block)
+    }
+
     /// The state after a child that has passed [`check_child`](Self::check_child), and its dummies.
     pub fn child(&self, committee: &Committee, block: &Block) -> (Self, Vec<Dummy>) {
         let mut state = self.clone();

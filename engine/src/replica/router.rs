@@ -87,7 +87,7 @@ impl Replica {
     fn cross_epoch(&mut self) {
         let ChainInfo { config, lineage, tree, highest, .. } =
             chain(&self.consensus, &self.membership);
-        if tree.root().end == Some(tree.root().block) && !self.io.outbox.is_holding() {
+        if tree.root().is_end() && !self.io.outbox.is_holding() {
             self.begin_epoch(lineage.checkpoint(
                 &config.committee,
                 tree.root().clone(),
