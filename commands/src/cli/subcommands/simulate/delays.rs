@@ -55,8 +55,11 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, StringRecord)> 
     })
 }
 
+/// Case counts only between names that differ in nothing else.
 fn index(names: &[&str], name: &str) -> Result<usize, String> {
-    let index = names.iter().position(|one| *one == name);
+    let mut alike = (0..names.len()).filter(|at| names[*at].to_lowercase() == name.to_lowercase());
+    let only = alike.next().filter(|_| alike.next().is_none());
+    let index = names.iter().position(|one| *one == name).or(only);
     index.ok_or_else(|| format!("the committee has no validator called {name:?}"))
 }
 
@@ -89,7 +92,7 @@ impl Layout {
     }
 
     fn corner(row: &StringRecord, names: &[&str]) -> Option<usize> {
-        row.iter().position(|cell| names.contains(&cell))?.checked_sub(1)
+        row.iter().position(|cell| index(names, cell).is_ok())?.checked_sub(1)
     }
 
     fn new(header: &StringRecord, names: &[&str]) -> Result<Self, String> {
@@ -195,11 +198,10 @@ impl Notation {
     }
 
     fn read(&self, cell: &str) -> Result<Duration, String> {
-        let (number, unit) = cell.split_at(cell.find(char::is_alphabetic).unwrap_or(cell.len()));
+        let (number, unit) = cell.split_at(cell.trim_end_matches(char::is_alphabetic).len());
         let number = number.trim();
-        if !number.starts_with(|c: char| c.is_ascii_digit()) {
-            return Err("write a time such as 40ms".into());
-        }
+        let value = number.replace(',', ".").parse::<f64>().ok().filter(|value| *value >= 0.0);
+        let value = value.ok_or("write a time such as 40ms")?;
         let groups = number.split_once(self.grouping);
         if groups.is_some_and(|(whole, rest)| whole != "0" && rest.len() == 3) {
             return Err("its mark could be decimal or group thousands; round it".into());
@@ -209,7 +211,7 @@ impl Notation {
             "" => return Err("give it a unit, as in 40ms, or put \"ms\" in its heading".into()),
             unit => unit,
         };
-        let delay = time(&(number.replace(',', ".") + unit))?;
+        let delay = time(&format!("{value}{unit}"))?;
         Ok(if self.is_round_trip { delay / 2 } else { delay })
     }
 }
@@ -229,6 +231,8 @@ mod tests {
             GRID.into(),
             format!("\u{feff}{}", GRID.replace('\n', "\r\n")),
             GRID.replace(',', " , "),
+            GRID.to_uppercase(),
+            GRID.replace("120.5", "1.205E+02"),
             GRID.replace(',', "\t"),
             GRID.replace(',', ";").replace('.', ","),
             GRID.replace("são paulo", "\"são paulo\"").replace('\n', ",\n"),
@@ -257,7 +261,7 @@ mod tests {
             (GRID.replace("120.5", "-1"), "a time such as 40ms"),
             (GRID.replace("120.5", "n/a"), "a time such as 40ms"),
             (GRID.replace("120.5", ""), "no delay between \"oslo\" and \"lima\""),
-            (GRID.replacen("lima", "Lima", 1), "line 1: the committee has no validator"),
+            (GRID.replacen("lima", "quito", 1), "line 1: the committee has no validator"),
             (format!("{GRID}\nrome,1").replace('\n', "\r\n"), "line 6: the committee has no"),
             (
                 format!("{GRID}oslo,0,70"),
@@ -271,5 +275,7 @@ mod tests {
             let error = parse(&text, &NAMES).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");
         }
+        assert_eq!(index(&["ab", "AB"], "AB"), Ok(1));
+        assert!(index(&["ab", "AB"], "Ab").is_err());
     }
 }
