@@ -185,7 +185,7 @@ impl<N: Network> EventLoop<N> {
         // The first step gives the network its roster, before anything is heard from it.
         self.step()?;
         let timer = sleep_until(self.origin);
-        // Consensus frames are small, so a task of their own would cost more than their decoding.
+        // Most consensus frames are small, so a task of their own would cost more than their decoding.
         let network = self.network.clone();
         let listen = || cooperative(network.receive(Lane::Consensus));
         let urgent = listen();

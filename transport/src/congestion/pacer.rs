@@ -240,8 +240,8 @@ impl State {
 
     /// Gives the streams their turns, until none is left or the next has to wait.
     fn serve(&mut self, now: Instant) -> Option<Wait> {
-        self.waiting.retain(|(_, grant)| !grant.is_closed());
         loop {
+            while self.waiting.pop_front_if(|(_, grant)| grant.is_closed()).is_some() {}
             let wanted = self.waiting.front()?.0;
             match self.allowance(now, wanted) {
                 Ok(bytes) => self.grant(bytes),

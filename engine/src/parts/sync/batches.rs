@@ -22,8 +22,6 @@ const REQUESTS_PER_PEER: usize = 3;
 /// A vote has a deadline and only the proposer to ask, which so gets nearly as many as it takes.
 const REQUESTS_TO_PROPOSER: usize = 7;
 const PROPOSER_BYTES: usize = 5 * ANSWER_BYTES;
-/// Once so many portions have found no peer with room, the rest wait for a later step.
-const MOST_PASSED_OVER: usize = 32;
 /// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
 const GRACE_DIVISOR: u32 = 16;
 /// A stream that has not moved for this part of a period is taken to have nothing more.
@@ -41,7 +39,7 @@ const PAUSE_PER_BATCH: Duration = Duration::from_micros(10);
 #[derive(Default)]
 pub(super) struct BatchFetcher {
     requests: BTreeMap<RequestId, Request>,
-    portion: Portion,
+    portions: BTreeMap<PublicKey, Portion>,
     /// The batches that blocks name and the mempool lacks, as many as memory allows.
     wanted: BTreeSet<BatchRef>,
     /// The last decided block that the throttle has let through.
@@ -71,6 +69,7 @@ impl BatchFetcher {
     /// No answer will come from `peer`.
     pub fn forget(&mut self, peer: &PublicKey) {
         self.requests.retain(|_, request| request.deadline.peer != *peer);
+        self.portions.remove(peer);
     }
 
     /// Asks for what the mempool does not hold of the decided blocks, and then of the `proposed`.
@@ -94,27 +93,10 @@ impl BatchFetcher {
         let admitted = self.admit(&holds, &mut sources.throttle, chain, io);
         let decided = chain.tree.decided().take_while(|node| node.block.height() <= admitted);
         let proposed = proposed.filter(|_| admitted >= chain.tree.last_decided().height);
-        let mut due = self
-            .missing(decided.chain(proposed), holds, &sources.inflow, chain, io)
-            .into_iter()
-            .peekable();
-        let mut passed_over = 0;
-        while let Some(&(_, holder)) = due.peek() {
-            if holder.is_none() && passed_over >= MOST_PASSED_OVER {
-                due.next();
-                continue;
-            }
-            let (mut batches, mut bytes) = (Vec::new(), 0);
-            // A vote needs all of its block, and from one peer.
-            let portion = if holder.is_some() { ANSWER_BYTES } else { self.portion.bytes() };
-            while let Some((batch, _)) = due.next_if(|(batch, other)| {
-                let fits =
-                    bytes + batch.footprint() <= portion && batches.len() < MAX_LISTED_BATCHES;
-                *other == holder && (fits || batches.is_empty())
-            }) {
-                bytes += batch.footprint();
-                batches.push(batch);
-            }
+        let due = self.missing(decided.chain(proposed), holds, &sources.inflow, chain, io);
+        let mut due = &due[..];
+        while let Some(&(_, holder)) = due.first() {
+            let (batches, bytes) = first_request(due, ANSWER_BYTES);
             let candidates = candidates(chain);
             // Only the proposer is sure to have the batches of a block that is not certified.
             let mut best = match holder.filter(|holder| candidates.contains(holder)) {
@@ -131,18 +113,21 @@ impl BatchFetcher {
                 let (count, open) = self.open_to(peer);
                 count == 0 || (count < most && open + bytes <= share && sources.is_sound(peer, now))
             });
-            if let Some(peer) = sources.next_in_rotation(&best) {
-                let all = queued(&peer) + self.open_to(&peer).1 + bytes;
-                let deadline = sources.inflow.expect(peer, all, chain.round.timeout, io);
-                let id = sources.new_request();
-                io.outbox.send_to(
-                    vec![peer],
-                    Message::GetBatches { request: id, batches: batches.clone() },
-                );
-                self.requests.insert(id, Request { batches, bytes, deadline });
-            } else {
-                passed_over += 1;
-            }
+            let Some(peer) = sources.next_in_rotation(&best) else {
+                due = &due[batches.len()..];
+                continue;
+            };
+            let portion = self.portions.entry(peer).or_default().bytes();
+            // A vote needs all of its block, and from one peer.
+            let (batches, bytes) =
+                if holder.is_some() { (batches, bytes) } else { first_request(due, portion) };
+            due = &due[batches.len()..];
+            let all = queued(&peer) + self.open_to(&peer).1 + bytes;
+            let deadline = sources.inflow.expect(peer, all, chain.round.timeout, io);
+            let id = sources.new_request();
+            io.outbox
+                .send_to(vec![peer], Message::GetBatches { request: id, batches: batches.clone() });
+            self.requests.insert(id, Request { batches, bytes, deadline });
         }
     }
 
@@ -157,10 +142,11 @@ impl BatchFetcher {
         now: Duration,
     ) {
         self.rests_until = now;
+        let Some(portion) = self.portions.get_mut(&peer) else { return };
         let Some(request) =
             self.requests.get_mut(&id).filter(|request| request.deadline.peer == peer)
         else {
-            return self.portion.note_overdue(bytes);
+            return portion.note_overdue(bytes);
         };
         if request.batches.iter().any(|batch| self.wanted.contains(batch) && !holds(batch)) {
             sources.note_failure(peer, chain, now);
@@ -172,7 +158,7 @@ impl BatchFetcher {
             sources.inflow.note_answer(&request.deadline, bytes, now);
             if bytes > 0 {
                 let period = chain.round.timeout.max(chain.config.link_period());
-                self.portion.note_answer(bytes, now - request.deadline.asked, period);
+                portion.note_answer(bytes, now - request.deadline.asked, period);
             }
             self.requests.remove(&id);
             let later = self.requests.range_mut(id..).map(|(_, request)| &mut request.deadline);
@@ -243,6 +229,19 @@ impl BatchFetcher {
         }
         due
     }
+}
+
+/// The first of the `due` that have one holder and fit in `most` bytes, or else just one, with their size.
+fn first_request(due: &[(BatchRef, Option<PublicKey>)], most: usize) -> (Vec<BatchRef>, usize) {
+    let (mut batches, mut bytes) = (Vec::new(), 0);
+    for (batch, holder) in due.iter().take(MAX_LISTED_BATCHES) {
+        if *holder != due[0].1 || (bytes + batch.footprint() > most && !batches.is_empty()) {
+            break;
+        }
+        bytes += batch.footprint();
+        batches.push(*batch);
+    }
+    (batches, bytes)
 }
 
 /// An author that streams, and yet has not got its batch here, has a full link to this node. So

@@ -1,4 +1,4 @@
-//! F3: how many bytes of batches to ask a peer for at once.
+//! F3: how many bytes of batches to ask one peer for at once.
 //!
 //! An answer is of use only once it is whole. On a thin link a large one would hold up every commit for many
 //! seconds, while the links to the other peers stand idle.
@@ -36,8 +36,8 @@ impl Portion {
         self.bytes = bytes.clamp(LEAST_BYTES, ANSWER_BYTES);
     }
 
-    /// An answer has come after its request expired. Over a thin link it would have been arriving
-    /// meanwhile, so this link is long.
+    /// An answer has come after its request expired. A request stays open while its answer is arriving, so
+    /// the link is more likely long than thin.
     pub fn note_overdue(&mut self, bytes: usize) {
         self.bytes = (2 * bytes).clamp(self.bytes, ANSWER_BYTES.min(2 * self.bytes));
     }

@@ -141,7 +141,12 @@ fn a_node_that_is_far_behind_is_sent_each_byte_once_and_no_live_batches() {
 
 #[test]
 fn a_node_behind_very_thin_links_fetches_over_all_of_them_and_commits_as_it_goes() {
-    let mut run = network(4, |_, to| if to == 3 { 0.05 } else { 100.0 });
+    catch_up(network(4, |_, to| if to == 3 { 0.05 } else { 100.0 }));
+    // One quick peer must not set the size of the requests to the others.
+    catch_up(network(4, |from, to| if to == 3 && from != 1 { 0.05 } else { 100.0 }));
+}
+
+fn catch_up(mut run: Run) {
     run.crash(3);
     for _ in 0..60 {
         run.write(0, transactions(1, 10_000));
@@ -154,7 +159,7 @@ fn a_node_behind_very_thin_links_fetches_over_all_of_them_and_commits_as_it_goes
         run.until(|simulation| simulation.status(3).unwrap().height > height);
         longest = longest.max(run.now() - since);
     }
-    // The three links carry the payload in 8 s, and one alone in 24 s.
+    // Three thin links carry the payload in 8 s, and one alone in 24 s.
     let time = run.now() - start;
     assert!(longest < ms(5000) && time < ms(16_000), "{longest:?} of {time:?}");
 }
