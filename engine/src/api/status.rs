@@ -33,7 +33,7 @@ pub struct Status {
     /// The time since its last commit, if it has had one since it started.
     pub since_commit: Option<Duration>,
     /// Whether it can serve clients: within the last 10 seconds it has committed a block or has had none
-    /// to wait for, it is not far behind, and its links reach a quorum.
+    /// to wait for, neither it nor its application is far behind, and its links reach a quorum.
     pub healthy: bool,
     /// Whether it is well behind the committee.
     pub catching_up: bool,

@@ -24,6 +24,11 @@ impl Probe {
     /// The mean wait since the last call, or the present wait if that is longer.
     pub fn take_wait(&mut self, now: Duration) -> Duration {
         let mean = std::mem::take(&mut self.total) / std::mem::take(&mut self.samples).max(1);
-        self.item.map_or(mean, |(_, queued)| mean.max(now - queued))
+        mean.max(self.wait(now))
+    }
+
+    /// How long the item that is being timed has waited.
+    pub fn wait(&self, now: Duration) -> Duration {
+        self.item.map_or(Duration::ZERO, |(_, queued)| now.saturating_sub(queued))
     }
 }

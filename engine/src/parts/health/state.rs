@@ -10,6 +10,8 @@ use crate::parts::common::{ChainInfo, Disagreement, EpochConfig, Io, Note};
 use crate::primitives::{Height, Members, PublicKey, ValidatorIndex, View, Weight};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
+/// An application with more blocks than this to apply is rebuilding its state.
+const MOST_UNAPPLIED: u64 = 4096;
 const NEXT_LEADERS: usize = 4;
 
 /// What the other parts show of themselves.
@@ -196,6 +198,7 @@ impl Health {
             since_commit,
             healthy: self.last_well.is_some_and(|at| now.saturating_sub(at) <= REPORT_INTERVAL)
                 && !seen.is_far_behind
+                && !self.is_application_behind(seen, now)
                 && !seen.has_twin
                 && !seen.is_signer_down
                 && seen.disagreement.is_none()
@@ -204,6 +207,13 @@ impl Health {
             next_leaders: views.take(NEXT_LEADERS).map(|view| committee.leader(view)).collect(),
             validators: committee.indexes().map(validator).collect(),
         }
+    }
+
+    /// Whether clients would wait long for it: it needs a snapshot or is importing one, or has much to apply.
+    fn is_application_behind(&self, seen: Observed<'_>, now: Duration) -> bool {
+        seen.applied.next() < seen.oldest
+            || seen.durable.block.height.above(seen.applied) > MOST_UNAPPLIED
+            || self.symptoms.application_wait(now) > REPORT_INTERVAL
     }
 }
 

@@ -32,6 +32,11 @@ impl Symptoms {
         self.arrivals.note_round(chain.config.epoch(), chain.round.entry, chain.round.proposal_due);
     }
 
+    /// How long a block has been waiting for the application.
+    pub fn application_wait(&self, now: Duration) -> Duration {
+        self.application.wait(now)
+    }
+
     /// At every report. `blocks` wait for the application, and the clock has these `leads` on others'.
     pub fn report(
         &mut self,

@@ -71,3 +71,23 @@ fn a_slow_minority_holds_nobody_up() {
     run.machine(0).apply = ms(1000);
     assert!(run.commit(100) < ms(6000));
 }
+
+#[test]
+fn a_node_is_unhealthy_while_its_application_is_stuck_or_has_much_to_replay() {
+    let mut run = Run::idle(Setup::equal(4));
+    run.machine(3).apply = ms(20_000);
+    run.write(0, transactions(1, 8));
+    let health = [9000, 2000, 10_000].map(|millis| {
+        run.pass(ms(millis));
+        run.status_of(3).healthy
+    });
+    assert_eq!(health, [true, false, true]);
+
+    (run.machine(3).apply, run.load) = (ms(1), Some(ms(25)));
+    run.until(|simulation| simulation.chain().len() > 6000);
+    run.reset_application(3);
+    run.start(3);
+    run.commit(3);
+    assert!(!run.status_of(3).healthy && run.status_of(3).applied < Height(1000));
+    run.until(|simulation| simulation.status(3).unwrap().healthy);
+}

@@ -248,7 +248,11 @@ fn after_a_failed_import_the_next_start_takes_the_peers_snapshot_or_else_its_own
             run.until(|simulation| taken(simulation, 1).last() > Some(&own));
         }
         run.start(0);
-        run.until(|simulation| simulation.status(0).unwrap().applied > own);
+        run.until(|simulation| {
+            let status = simulation.status(0).unwrap();
+            assert!(!status.healthy || status.applied >= own);
+            status.applied > own
+        });
         run.commit(3);
         let is_own = |event: &Event| *event == Event::SnapshotRestored { height: own };
         assert_eq!(run.count(0, is_own), usize::from(!has_other));
