@@ -6,6 +6,8 @@ use std::time::Duration;
 pub(super) struct Probe {
     /// The item that is being timed, and when it was queued.
     item: Option<(u64, Duration)>,
+    /// The wait of the item before it, if the queue has not been empty since.
+    last: Duration,
     total: Duration,
     samples: u32,
 }
@@ -15,6 +17,7 @@ impl Probe {
     pub fn watch(&mut self, unfinished: u64, newest: Option<u64>, now: Duration) {
         assert!(newest.is_none_or(|item| item >= unfinished), "what is queued is not done yet");
         if let Some((_, queued)) = self.item.take_if(|(item, _)| *item < unfinished) {
+            self.last = newest.map_or(Duration::ZERO, |_| now - queued);
             self.total += now - queued;
             self.samples += 1;
         }
@@ -27,8 +30,28 @@ impl Probe {
         mean.max(self.wait(now))
     }
 
-    /// How long the item that is being timed has waited.
-    pub fn wait(&self, now: Duration) -> Duration {
+    /// How far the queue's head is behind, which does not fall just because a newer item is being timed.
+    pub fn lag(&self, now: Duration) -> Duration {
+        self.wait(now).max(self.last)
+    }
+
+    fn wait(&self, now: Duration) -> Duration {
         self.item.map_or(Duration::ZERO, |(_, queued)| now.saturating_sub(queued))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_that_stays_behind_keeps_its_lag_until_it_has_caught_up() {
+        let mut probe = Probe::default();
+        let steps = [(0, Some(0), 0), (1, Some(60), 60), (2, Some(61), 61), (62, None, 62)];
+        let lags = steps.map(|(unfinished, newest, second)| {
+            probe.watch(unfinished, newest, Duration::from_secs(second));
+            probe.lag(Duration::from_secs(second)).as_secs()
+        });
+        assert_eq!(lags, [0, 60, 60, 0]);
     }
 }

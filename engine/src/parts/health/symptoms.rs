@@ -34,7 +34,7 @@ impl Symptoms {
 
     /// How long a block has been waiting for the application.
     pub fn application_wait(&self, now: Duration) -> Duration {
-        self.application.wait(now)
+        self.application.lag(now)
     }
 
     /// At every report. `blocks` wait for the application, and the clock has these `leads` on others'.
