@@ -21,7 +21,10 @@ const PIPELINE_BYTES: usize = 9 * ANSWER_BYTES;
 const REQUESTS_PER_PEER: usize = 3;
 /// A vote has a deadline and only the proposer to ask, which so gets nearly as many as it takes.
 const REQUESTS_TO_PROPOSER: usize = 7;
-const PROPOSER_BYTES: usize = 5 * ANSWER_BYTES;
+/// More would come too late for the vote, and a request cannot be taken back if the block is abandoned.
+const PORTIONS_FROM_PROPOSER: usize = 5;
+/// So that all of a careful leader's block (X2) is asked for at once.
+const LEAST_PORTION_FROM_PROPOSER: usize = 64 << 10;
 /// A proposal can overtake its batches, so they get this part of a view timeout to arrive.
 const GRACE_DIVISOR: u32 = 16;
 /// A stream that has not moved for this part of a period is taken to have nothing more.
@@ -66,6 +69,10 @@ impl BatchFetcher {
         open.fold((0, 0), |(count, bytes), request| (count + 1, bytes + request.bytes))
     }
 
+    fn portion_from_proposer(&self, peer: &PublicKey) -> usize {
+        self.portions.get(peer).map_or(0, Portion::bytes).max(LEAST_PORTION_FROM_PROPOSER)
+    }
+
     /// No answer will come from `peer`.
     pub fn forget(&mut self, peer: &PublicKey) {
         self.requests.retain(|_, request| request.deadline.peer != *peer);
@@ -96,7 +103,8 @@ impl BatchFetcher {
         let due = self.missing(decided.chain(proposed), holds, &sources.inflow, chain, io);
         let mut due = &due[..];
         while let Some(&(_, holder)) = due.first() {
-            let (batches, bytes) = first_request(due, ANSWER_BYTES);
+            let size = holder.map_or(ANSWER_BYTES, |holder| self.portion_from_proposer(&holder));
+            let (batches, bytes) = first_request(due, size);
             let candidates = candidates(chain);
             // Only the proposer is sure to have the batches of a block that is not certified.
             let mut best = match holder.filter(|holder| candidates.contains(holder)) {
@@ -106,7 +114,7 @@ impl BatchFetcher {
                 }
             };
             let (most, share) = match holder {
-                Some(_) => (REQUESTS_TO_PROPOSER, PROPOSER_BYTES),
+                Some(_) => (REQUESTS_TO_PROPOSER, PORTIONS_FROM_PROPOSER * size),
                 None => (REQUESTS_PER_PEER, PIPELINE_BYTES / chain.config.others.len().max(1)),
             };
             best.retain(|peer| {
@@ -118,7 +126,6 @@ impl BatchFetcher {
                 continue;
             };
             let portion = self.portions.entry(peer).or_default().bytes();
-            // A vote needs all of its block, and from one peer.
             let (batches, bytes) =
                 if holder.is_some() { (batches, bytes) } else { first_request(due, portion) };
             due = &due[batches.len()..];

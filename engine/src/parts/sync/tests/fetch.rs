@@ -146,6 +146,21 @@ fn a_proposals_batch_is_asked_of_its_leader_unless_it_comes_within_a_moment() {
 }
 
 #[test]
+fn a_proposer_is_asked_for_little_until_its_link_has_shown_that_it_is_fast() {
+    let mut s = Subject::new();
+    let position = |sequence| Position { incarnation: 0, sequence };
+    let batch = |sequence| s.f.forge.batch(index(1), position(sequence), &[7; 60_000]).reference;
+    let payload: Vec<_> = (0..20).map(batch).collect();
+    let block = s.f.block_with(&s.f.genesis(), |block| block.payload = payload);
+    s.f.tree.insert(&s.f.config.committee, block, Some(ms(0))).unwrap();
+    let proposer = s.f.key(0);
+    assert_eq!((s.step(100).len(), s.step(150)), (5, vec![]));
+    s.sync.on_batches((proposer, 1), 60_000, |_| true, s.f.chain(), &s.io);
+    // One request now takes all the rest.
+    assert_eq!((s.step(150), s.step(200)), (vec![(0, 6)], vec![]));
+}
+
+#[test]
 fn while_its_author_streams_a_vote_waits_half_a_timeout_for_it_and_a_commit_longer() {
     let (mut s, _) = Subject::with_proposal();
     assert_eq!(s.asks_at(1, Lane::Batches, 1000), TIMEOUT / 2);
