@@ -9,4 +9,4 @@ pub(crate) use scheme::Scheme;
 #[cfg(any(test, feature = "sim"))]
 pub(crate) use scheme::stand_in_signature;
 pub(crate) use statement::{Claim, Statement};
-pub(crate) use verifier::Verifier;
+pub(crate) use verifier::{Along, Verifier};

@@ -4,7 +4,7 @@ use borsh::BorshSerialize;
 
 use crate::committee::Committee;
 use crate::primitives::{Digest, Height, Signature, ValidatorIndex, View, encode};
-use crate::types::{BatchRef, BlockRef, NewView, Signed};
+use crate::types::{Batch, BatchRef, BlockRef, NewView, Signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize)]
 #[borsh(use_discriminant = true)]
@@ -46,6 +46,11 @@ pub(crate) struct Claim {
 impl Claim {
     pub fn vote(signer: ValidatorIndex, vote: &Signed) -> Self {
         Self { signer, statement: Statement::Vote(vote.block), signature: vote.signature }
+    }
+
+    pub fn batch(batch: &Batch) -> Self {
+        let statement = Statement::Batch(batch.reference);
+        Self { signer: batch.author(), statement, signature: batch.signature }
     }
 
     pub fn newview(signer: ValidatorIndex, signed: &NewView) -> Self {

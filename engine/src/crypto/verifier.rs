@@ -3,13 +3,31 @@
 use std::collections::VecDeque;
 
 use super::scheme::{Keys, Scheme};
-use super::statement::{Claim, Statement};
+use super::statement::Claim;
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Members};
 use crate::types::{Batch, BlockRef, Evidence, Qc, Signed, Tc};
 
 /// A vote comes back within a view or two, inside a QC or as attendance.
 const REMEMBERED_PER_SIGNER: usize = 6;
+
+/// Signatures of batches that a check of others may take along, which costs a third of their own check.
+#[derive(Default)]
+pub(crate) struct Along {
+    claims: Vec<Claim>,
+    hold: bool,
+}
+
+impl Along {
+    pub fn batches<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Self {
+        Self { claims: batches.into_iter().map(Claim::batch).collect(), hold: false }
+    }
+
+    /// Whether they have been checked, and all hold.
+    pub fn hold(&self) -> bool {
+        self.hold
+    }
+}
 
 pub(crate) struct Verifier {
     committee: Committee,
@@ -65,6 +83,10 @@ impl Verifier {
     }
 
     pub fn all(&mut self, claims: impl IntoIterator<Item = Claim>) -> bool {
+        self.all_with(claims, &[])
+    }
+
+    fn all_with(&mut self, claims: impl IntoIterator<Item = Claim>, batches: &[Claim]) -> bool {
         let mut new = Vec::new();
         for claim in claims {
             match self.remembered.get(claim.signer.get()) {
@@ -74,7 +96,7 @@ impl Verifier {
             }
         }
         self.checks += new.len() as u64;
-        let hold = self.keys.verify(&self.committee, &new);
+        let hold = self.verify(&[&new, batches].concat());
         if hold {
             new.into_iter().for_each(|claim| self.remember(claim));
         }
@@ -88,10 +110,10 @@ impl Verifier {
         self.is_quorum(qc.signers, qc.signatures.len()) && self.all(votes(qc))
     }
 
-    /// Checks both at the cost of about one. If they hold, asking for either then costs nothing.
-    pub fn try_together(&mut self, claim: Claim, qc: &Qc) {
+    /// Checks all three at the cost of about one. If they hold, asking for `claim` or `qc` then costs nothing.
+    pub fn try_together(&mut self, claim: Claim, qc: &Qc, along: &mut Along) {
         if self.is_quorum(qc.signers, qc.signatures.len()) {
-            self.all(votes(qc).chain([claim]));
+            along.hold = self.all_with(votes(qc).chain([claim]), &along.claims);
         }
     }
 
@@ -112,14 +134,12 @@ impl Verifier {
 
     /// Batches are not remembered here: one that is held already is not checked again.
     pub fn batches<'a>(&self, batches: impl IntoIterator<Item = &'a Batch>) -> bool {
-        let claim = |batch: &Batch| Claim {
-            signer: batch.author(),
-            statement: Statement::Batch(batch.reference),
-            signature: batch.signature,
-        };
-        let claims: Vec<_> = batches.into_iter().map(claim).collect();
+        self.verify(&Along::batches(batches).claims)
+    }
+
+    fn verify(&self, claims: &[Claim]) -> bool {
         claims.iter().all(|claim| self.committee.has(claim.signer))
-            && self.keys.verify(&self.committee, &claims)
+            && self.keys.verify(&self.committee, claims)
     }
 
     fn is_quorum(&self, signers: Members, signatures: usize) -> bool {
@@ -132,4 +152,28 @@ impl Verifier {
 fn votes(qc: &Qc) -> impl Iterator<Item = Claim> {
     let votes = qc.signatures.iter().map(|&signature| Signed { block: qc.block, signature });
     qc.signers.iter().zip(votes).map(|(voter, vote)| Claim::vote(voter, &vote))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::fixture::{Fixture, ME, index, members, unknown_block};
+
+    #[test]
+    fn batches_that_are_taken_along_hold_only_if_each_does_and_spoil_nothing_else() {
+        let f = Fixture::new(ME);
+        let block = unknown_block(1, 1);
+        let qc = f.forge.qc(block, members([0, 1, 2]));
+        let claim = Claim::vote(index(3), &f.forge.vote(index(3), block));
+        for (author, expected) in [(1, true), (2, false), (9, false)] {
+            let mut verifier = Verifier::new(f.committee().clone(), f.config.scheme, None);
+            let mut second = Batch::clone(&f.batch(1, 0));
+            second.reference.author = index(author);
+            let mut along = Along::batches([&*f.batch(0, 0), &second]);
+            assert!(!along.hold());
+            verifier.try_together(claim, &qc, &mut along);
+            assert_eq!(along.hold(), expected, "{author}");
+            assert!(verifier.one(claim) && verifier.qc(&qc));
+        }
+    }
 }

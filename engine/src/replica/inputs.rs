@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::state::{Life, Replica, chain};
 use crate::api::{NodeError, Offence, Peer};
 use crate::chain::Manifest;
+use crate::crypto::Along;
 use crate::io::{Executed, Held, Input, Message, Now, Query, Report, RequestId, Run, TaskDone};
 use crate::parts::common::{Answered, Fault, Note};
 use crate::parts::sync::{BlocksAnswer, serve_batches, serve_blocks};
@@ -170,7 +171,13 @@ impl Replica {
                 self.sync.on_streamed(peer, &batch.reference, &self.io);
                 self.mempool.on_batch(from, batch)?;
             }
-            (Message::Carried(batches), Some(_)) => self.mempool.on_carried(batches)?,
+            (Message::Carried(batches), Some(from)) => self.mempool.on_carried(from, batches)?,
+            (message @ Message::Proposal(_), Some(from)) => {
+                let mut carried = self.mempool.carried_by(from);
+                let verdict = self.consensus.on_message(peer, message, &mut carried, &mut self.io);
+                // At once, or every further proposal would have them checked again.
+                self.mempool.settle_carried(from, carried.hold()).and(verdict)?;
+            }
             (Message::Mark(id), Some(from)) => {
                 // F1: first, or the author would send again what has just arrived.
                 self.admit_batches();
@@ -194,7 +201,9 @@ impl Replica {
                 self.consensus.on_poll_answer(from, id, (&highest, voted), &mut self.io)?;
                 self.execution.on_poll_answer(from, id, voted);
             }
-            (message, _) => self.consensus.on_message(peer, message, &mut self.io)?,
+            (message, _) => {
+                self.consensus.on_message(peer, message, &mut Along::default(), &mut self.io)?
+            }
         }
         Ok(())
     }

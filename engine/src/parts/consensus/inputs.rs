@@ -8,7 +8,7 @@ use super::state::Consensus;
 use super::tally::Stage;
 use crate::api::Offence;
 use crate::chain::CommitProof;
-use crate::crypto::Claim;
+use crate::crypto::{Along, Claim};
 use crate::io::{Message, NewViewMessage, Proposal, Report, RequestId};
 use crate::parts::common::{Io, Note};
 use crate::primitives::{Epoch, PublicKey, ValidatorIndex, View};
@@ -19,10 +19,12 @@ const SEEK_DIVISOR: u32 = 16;
 
 impl Consensus {
     /// Takes a message of this epoch while it is open. A follower may only ask, or pass proofs on.
+    /// The check of a proposal takes other signatures `along`.
     pub fn on_message(
         &mut self,
         peer: PublicKey,
         message: Message,
+        along: &mut Along,
         io: &mut Io,
     ) -> Result<(), Offence> {
         assert!(self.is_open, "a closed epoch takes only fetched blocks");
@@ -31,7 +33,7 @@ impl Consensus {
         }
         let checks = |this: &mut Self| this.store.verifier().checks() - this.votes.quorum_checks();
         let (before, progress) = (checks(self), self.store.highest().progress());
-        let verdict = self.take_message(peer, message, io);
+        let verdict = self.take_message(peer, message, along, io);
         if self.store.highest().progress() == progress {
             let cost = checks(self) - before;
             self.budget.charge(peer, cost);
@@ -43,6 +45,7 @@ impl Consensus {
         &mut self,
         peer: PublicKey,
         message: Message,
+        along: &mut Along,
         io: &mut Io,
     ) -> Result<(), Offence> {
         self.watching_record(io, |this, io| {
@@ -55,12 +58,13 @@ impl Consensus {
                     Ok(())
                 }
                 (Message::Proposal(proposal), Some(from)) => {
-                    this.on_proposal(from, proposal, false, io)
+                    this.on_proposal(from, proposal, false, along, io)
                 }
                 (Message::Relayed(proposal), Some(_)) => this.on_proposal(
                     this.config.committee.leader(proposal.block.view),
                     proposal,
                     true,
+                    along,
                     io,
                 ),
                 (Message::GetProposal(block), Some(_)) => {
@@ -223,10 +227,11 @@ impl Consensus {
         leader: ValidatorIndex,
         proposal: Proposal,
         is_relayed: bool,
+        along: &mut Along,
         io: &mut Io,
     ) -> Result<(), Offence> {
         let (view, entry) = (proposal.block.view, proposal.block.entry());
-        match self.receive(leader, proposal, is_relayed)? {
+        match self.receive(leader, proposal, is_relayed, along)? {
             Received::Stale | Received::Early => {}
             Received::Second(evidence) => self.report_equivocation(*evidence, io),
             Received::First(verdict) => {

@@ -7,7 +7,7 @@ use super::state::Consensus;
 use super::tally::{Early, Proposals, Seen, Stage};
 use crate::api::Offence;
 use crate::chain::InvalidBlock;
-use crate::crypto::{Claim, Statement};
+use crate::crypto::{Along, Claim, Statement};
 use crate::io::Proposal;
 use crate::parts::common::{EpochConfig, Io, Note};
 use crate::primitives::ValidatorIndex;
@@ -34,6 +34,7 @@ impl Consensus {
         leader: ValidatorIndex,
         proposal: Proposal,
         is_relayed: bool,
+        along: &mut Along,
     ) -> Result<Received, Offence> {
         let Self { config, proposals, early, store, .. } = self;
         let signed = proposal.signed();
@@ -65,7 +66,7 @@ impl Consensus {
         let claim = Claim { signer: leader, statement, signature };
         let qc = &block.certificates.qc;
         if qc.view() > store.highest().qc.view() && !is_early {
-            store.verifier().try_together(claim, qc);
+            store.verifier().try_together(claim, qc, along);
         }
         if !store.verifier().one(claim) {
             return Err(Offence::Signature);

@@ -1,6 +1,6 @@
 //! What the mempool is asked, and what it answers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::streams::Streams;
 use super::submissions::{Owner, Placed, Submissions};
 use crate::api::{NodeError, Offence, Policy, SubmitError};
 use crate::chain::{ChainState, Commit, Tree};
-use crate::crypto::Verifier;
+use crate::crypto::{Along, Verifier};
 use crate::io::{Executed, Intake, MAX_LISTED_BATCHES, Message, Output, RequestId, Stored, Ticket};
 use crate::parts::common::{ChainInfo, EpochConfig, Io, Links, Load, Notary, Note};
 use crate::primitives::{Epoch, Members, Transactions, ValidatorIndex};
@@ -35,6 +35,8 @@ pub(crate) struct Mempool {
     doubts: Doubts,
     /// What has come since the last step, with its signatures unchecked.
     streamed: Vec<Arc<Batch>>,
+    /// The same for the last message in which each member has carried batches here.
+    carried: BTreeMap<ValidatorIndex, Vec<Arc<Batch>>>,
 }
 
 impl Mempool {
@@ -82,6 +84,7 @@ impl Mempool {
             courier,
             doubts,
             streamed: Vec::new(),
+            carried: BTreeMap::new(),
         }
     }
 
@@ -196,8 +199,14 @@ impl Mempool {
         self.courier.carry(block, self.config.others, &self.pool, io);
     }
 
-    /// Keeps those that have a place. Their authors wait for no report.
-    pub fn on_carried(&mut self, mut batches: Vec<Arc<Batch>>) -> Result<(), Offence> {
+    /// Takes those that have a place. They count only once their signatures are checked, with the
+    /// proposal that follows them or else by [`admit`](Self::admit). Their authors wait for no report.
+    pub fn on_carried(
+        &mut self,
+        from: ValidatorIndex,
+        mut batches: Vec<Arc<Batch>>,
+    ) -> Result<(), Offence> {
+        self.settle_carried(from, false)?;
         let is_members = |batch: &Arc<Batch>| self.config.committee.has(batch.author());
         if batches.len() > MAX_LISTED_BATCHES || !batches.iter().all(is_members) {
             return Err(Offence::Malformed);
@@ -210,16 +219,41 @@ impl Mempool {
                 && self.pool.has_room_for(&batch.reference)
                 && places.insert((batch.author(), batch.reference.position))
         });
-        if !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
+        self.carried.insert(from, batches);
+        Ok(())
+    }
+
+    /// The unchecked signatures of what `member` has carried here.
+    pub fn carried_by(&self, member: ValidatorIndex) -> Along {
+        Along::batches(self.carried.get(&member).into_iter().flatten().map(Arc::as_ref))
+    }
+
+    /// Keeps what `member` has carried here, if its signatures are known to `hold` or are now found to.
+    pub fn settle_carried(&mut self, member: ValidatorIndex, hold: bool) -> Result<(), Offence> {
+        let Some(batches) = self.carried.remove(&member) else { return Ok(()) };
+        if !hold && !self.verifier.batches(batches.iter().map(Arc::as_ref)) {
             return Err(Offence::Signature);
         }
         for batch in batches {
             let reference = batch.reference;
-            if self.pool.has_room_for(&reference) && self.pool.insert(batch) {
+            if !self.pool.holds(&reference)
+                && self.pool.has_room_for(&reference)
+                && self.pool.insert(batch)
+            {
                 self.courier.note_carried(reference);
             }
         }
         Ok(())
+    }
+
+    fn admit_carried(&mut self, io: &mut Io) {
+        let all = self.carried.values().flatten().map(Arc::as_ref);
+        let all_hold = self.carried.len() > 1 && self.verifier.batches(all);
+        while let Some((&from, _)) = self.carried.first_key_value() {
+            if let Err(offence) = self.settle_carried(from, all_hold) {
+                io.note(Note::Offence(self.config.key_of(from), offence));
+            }
+        }
     }
 
     /// Takes a batch from its author's stream. It counts only after [`admit`](Self::admit).
@@ -232,11 +266,12 @@ impl Mempool {
         Ok(())
     }
 
-    /// Checks together the batches that have been streamed, keeps them, and gives those to report. One
+    /// Checks together the batches that have come, keeps them, and gives those to report. One
     /// that has no place now and that no block `needs` is sent again, or fetched when a block names it.
     pub fn admit(&mut self, needs: impl Fn(&BatchRef) -> bool, io: &mut Io) -> Vec<BatchId> {
+        self.pool.set_allowance(io.allowance);
+        self.admit_carried(io);
         let Self { config, verifier, pool, streamed, courier, .. } = self;
-        pool.set_allowance(io.allowance);
         let has_use = |pool: &Pool, Batch { reference, .. }: &Batch| {
             !pool.holds(reference) && (pool.has_room_for(reference) || needs(reference))
         };

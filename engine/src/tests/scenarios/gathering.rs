@@ -259,6 +259,25 @@ fn whoever_carries_a_false_batch_is_named_and_its_author_is_not() {
 }
 
 #[test]
+fn a_true_proposal_does_not_vouch_for_the_false_batch_before_it() {
+    let mut run = near(4);
+    let is_proposal = |sent: &Sent| sent.from == 1 && matches!(sent.message, Message::Proposal(_));
+    while !run.sent.iter().any(is_proposal) {
+        run.pass(NEAR / 4);
+    }
+    let proposal = run.sent.iter().find(|sent| is_proposal(sent)).unwrap().message.clone();
+    run.corrupt(1, &[]);
+    let position = Position { incarnation: 9, sequence: 0 };
+    let mut forged = Batch::clone(&run.forge.batch(index(1), position, b"forged"));
+    forged.reference.author = index(2);
+    run.transmit(1, members([0]), &Message::Carried(vec![forged.into()]));
+    run.transmit(1, members([0]), &proposal);
+    run.pass(NEAR * 2);
+    let is_named = |event: &Event| matches!(event, Event::BadMessage { peer, offence: Offence::Signature, .. } if *peer == index(1));
+    assert_eq!(run.count(0, is_named), 1);
+}
+
+#[test]
 fn a_turn_takes_one_sync_and_a_batch_none() {
     let mut run = near(4);
     // A proposal's trip, the sync of the votes, and their trip.

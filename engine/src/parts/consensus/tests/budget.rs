@@ -1,4 +1,5 @@
 use super::Subject;
+use crate::crypto::Along;
 use crate::io::Message;
 use crate::primitives::View;
 use crate::tests::fixture::{FALSE_SIGNATURE, TIMEOUT, index, members, unknown_block};
@@ -55,6 +56,7 @@ fn certificates_that_move_the_node_on_cost_nothing() {
             .on_message(
                 s.f.key(0),
                 Message::Certificates { highest: Certificates { qc, tc: None }, ask: false },
+                &mut Along::default(),
                 &mut s.io,
             )
             .unwrap();

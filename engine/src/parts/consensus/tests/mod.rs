@@ -17,6 +17,7 @@ use super::proposing::Turn;
 use super::{Consensus, Start};
 use crate::api::{Offence, TimeoutReason};
 use crate::chain::{ChainState, Tree};
+use crate::crypto::Along;
 use crate::io::{Held, Message};
 use crate::parts::common::Io;
 use crate::safety::VotingRecord;
@@ -79,7 +80,12 @@ impl Subject {
     }
 
     fn receive(&mut self, from: usize, message: Message) -> Result<(), Offence> {
-        let verdict = self.consensus.on_message(self.f.key(from), message, &mut self.io);
+        let verdict = self.consensus.on_message(
+            self.f.key(from),
+            message,
+            &mut Along::default(),
+            &mut self.io,
+        );
         self.advance();
         verdict
     }
