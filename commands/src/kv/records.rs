@@ -38,7 +38,7 @@ impl Records {
     }
 
     pub fn stored(&self, key: &[u8]) -> Result<Option<Stored>, KvError> {
-        self.table.get(&rows::key(Entry::CLASS, key))?.map(Stored::decode).transpose()
+        self.table.get(rows::key(Entry::CLASS, key))?.map(Stored::decode).transpose()
     }
 
     /// The value that `stored` stands for.
@@ -132,7 +132,7 @@ impl Records {
                 self.replace(&key, None, Some((&value, Entry::of(&value))));
             }
             Item::Record { class, name, encoded }
-                if self.table.get(&rows::key(class, &name))?.is_none() =>
+                if self.table.get(rows::key(class, &name))?.is_none() =>
             {
                 match Other::decode(class, &encoded) {
                     Some(Other::Request(request)) => self.remember(&name, request)?,
@@ -146,12 +146,12 @@ impl Records {
     }
 
     fn get<R: Record>(&self, name: &[u8]) -> Result<Option<R>, KvError> {
-        self.table.get(&rows::key(R::CLASS, name))?.map(|row| decode(&row)).transpose()
+        self.table.get(rows::key(R::CLASS, name))?.map(|row| decode(&row)).transpose()
     }
 
     fn set<R: Record>(&mut self, name: &[u8], record: Option<R>) -> Result<(), KvError> {
         let key = rows::key(R::CLASS, name);
-        if let Some(old) = self.table.get(&key)? {
+        if let Some(old) = self.table.get(key.clone())? {
             record::remove(&mut self.commitment, name, &decode::<R>(&old)?);
             self.live_bytes -= footprint(key.len(), old.len());
         }

@@ -65,10 +65,10 @@ impl Stored {
     pub fn value(
         self,
         name: &[u8],
-        get: impl FnOnce(&[u8]) -> Result<Option<Bytes>, KvError>,
+        get: impl FnOnce(Bytes) -> Result<Option<Bytes>, KvError>,
     ) -> Result<Bytes, KvError> {
         let Self { entry, short: None } = self else { return Ok(self.short.unwrap_or_default()) };
-        let value = get(&key(LONG_VALUE, name))?.filter(|value| Entry::of(value) == entry);
+        let value = get(key(LONG_VALUE, name))?.filter(|value| Entry::of(value) == entry);
         value.ok_or(KvError::Damaged("a key has lost its value"))
     }
 }

@@ -124,7 +124,11 @@ mod tests {
         let signature = "92a009a9f0d4cab8720e820b5f642540a2b27b5416503f8fb3762223ebdb69da\
                          085ac1e43e15996e458f3613d0f11d8c387b2eaeb4302aeeb00d291612bb0c00";
         let (key, signature) = (hex::FromHex::from_hex(key), hex::FromHex::from_hex(signature));
-        assert!(verdict((key.unwrap(), vec![0x72], signature.unwrap())));
+        let (key, signature) = (key.unwrap(), signature.unwrap());
+        assert!(verdict((key, vec![0x72], signature)));
+        let secret = "4ccd089b28ff96da9db6c346ec114e0f5b8a319f35aba624da8cf6ed4fb8a6fb";
+        let secret: crate::SecretKey = secret.parse().unwrap();
+        assert_eq!(crate::Signer::sign(&secret, &[0x72]).unwrap().0, signature);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use ed25519_dalek::{Signer as _, SigningKey};
+use ed25519_dalek::SigningKey;
 
 use super::ed25519::{Equation, point};
 
@@ -80,12 +80,23 @@ pub trait Signer: Send + Sync + 'static {
 
 /// A signing key held in memory. It parses from 64 hex digits, and never shows its secret.
 #[derive(Clone)]
-pub struct SecretKey(SigningKey);
+pub struct SecretKey {
+    key: SigningKey,
+    /// Gives the same signatures.
+    #[cfg(feature = "aws-lc")]
+    faster: std::sync::Arc<aws_lc_rs::signature::Ed25519KeyPair>,
+}
 
 impl SecretKey {
     /// The key for `seed`, which must come from a secure source of randomness.
     pub fn from_seed(seed: [u8; 32]) -> Self {
-        Self(SigningKey::from(seed))
+        Self {
+            key: SigningKey::from(seed),
+            #[cfg(feature = "aws-lc")]
+            faster: aws_lc_rs::signature::Ed25519KeyPair::from_seed_unchecked(&seed)
+                .expect("any 32 bytes are a seed")
+                .into(),
+        }
     }
 }
 
@@ -99,11 +110,14 @@ impl FromStr for SecretKey {
 
 impl Signer for SecretKey {
     fn public_key(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key().to_bytes())
+        PublicKey(self.key.verifying_key().to_bytes())
     }
 
     fn sign(&self, message: &[u8]) -> Result<Signature, BoxError> {
-        Ok(Signature(self.0.sign(message).to_bytes()))
+        #[cfg(feature = "aws-lc")]
+        return Ok(Signature(self.faster.try_sign(message)?.as_ref().try_into()?));
+        #[cfg(not(feature = "aws-lc"))]
+        Ok(Signature(ed25519_dalek::Signer::sign(&self.key, message).to_bytes()))
     }
 }
 

@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use rota_engine::Digest;
 
 use self::buckets::Buckets;
-use self::sum::Sum;
+use self::sum::{Stream, Sum};
 use super::counters::Counters;
 
 pub(super) use buckets::bucket_of;
@@ -22,7 +22,7 @@ pub(super) enum Layout {
     /// hash of a sum.
     Buckets = 1,
     /// One sum of all records, which is hashed once for a block.
-    Whole = 2,
+    Whole(Stream) = 2,
 }
 
 pub(super) struct Commitment {
@@ -33,7 +33,7 @@ pub(super) struct Commitment {
 
 enum Sums {
     Buckets(Buckets),
-    Whole(Box<Sum>),
+    Whole(Stream, Box<Sum>),
 }
 
 /// A commitment as a checkpoint holds it.
@@ -42,14 +42,14 @@ enum Sums {
 #[repr(u8)]
 pub(super) enum Saved {
     Buckets(Vec<(u16, Sum)>) = 1,
-    Whole(Box<Sum>) = 2,
+    Whole(Stream, Box<Sum>) = 2,
 }
 
 impl Commitment {
     pub fn empty(layout: Layout) -> Self {
         let sums = match layout {
             Layout::Buckets => Sums::Buckets(Buckets::empty()),
-            Layout::Whole => Sums::Whole(Box::new(Sum::EMPTY)),
+            Layout::Whole(stream) => Sums::Whole(stream, Box::new(Sum::EMPTY)),
         };
         Self { sums, digest: None }
     }
@@ -58,7 +58,7 @@ impl Commitment {
     pub fn restore(saved: Saved) -> Option<Self> {
         let sums = match saved {
             Saved::Buckets(sums) => Sums::Buckets(Buckets::restore(sums)?),
-            Saved::Whole(sum) => Sums::Whole(sum),
+            Saved::Whole(stream, sum) => Sums::Whole(stream, sum),
         };
         Some(Self { sums, digest: None })
     }
@@ -68,41 +68,45 @@ impl Commitment {
             Sums::Buckets(all) => {
                 Saved::Buckets(all.sums().map(|(at, sum)| (at, sum.clone())).collect())
             }
-            Sums::Whole(sum) => Saved::Whole(sum.clone()),
+            Sums::Whole(stream, sum) => Saved::Whole(*stream, sum.clone()),
         }
     }
 
     pub fn layout(&self) -> Layout {
         match self.sums {
             Sums::Buckets(_) => Layout::Buckets,
-            Sums::Whole(_) => Layout::Whole,
+            Sums::Whole(stream, _) => Layout::Whole(stream),
         }
     }
 
-    /// Goes over to [`Layout::Whole`]. Sums add up, so that reads no record.
+    /// Goes over to [`Layout::Whole`]. Sums add up, so that reads no record. They keep their stream,
+    /// and so only an empty set gets the faster one.
     pub fn join_buckets(&mut self) {
         if let Sums::Buckets(buckets) = &self.sums {
             let mut whole = Box::new(Sum::EMPTY);
             buckets.sums().for_each(|(_, sum)| whole.add(sum));
-            *self = Self { sums: Sums::Whole(whole), digest: None };
+            let stream = if whole.is_empty() { Stream::Aes } else { Stream::Blake3 };
+            *self = Self { sums: Sums::Whole(stream, whole), digest: None };
         }
     }
 
     /// Adds an element that is not in the set, for the record called `name`.
     pub fn add(&mut self, name: &[u8], element: Element) {
-        self.change(name).add({ Sum::EMPTY }.set_to(element));
+        let (stream, sum) = self.change(name);
+        sum.add({ Sum::EMPTY }.set_to(element, stream));
     }
 
     /// Removes an element that is in the set.
     pub fn remove(&mut self, name: &[u8], element: Element) {
-        self.change(name).remove({ Sum::EMPTY }.set_to(element));
+        let (stream, sum) = self.change(name);
+        sum.remove({ Sum::EMPTY }.set_to(element, stream));
     }
 
-    fn change(&mut self, name: &[u8]) -> &mut Sum {
+    fn change(&mut self, name: &[u8]) -> (Stream, &mut Sum) {
         self.digest = None;
         match &mut self.sums {
-            Sums::Buckets(buckets) => buckets.change(bucket_of(name)),
-            Sums::Whole(sum) => sum,
+            Sums::Buckets(buckets) => (Stream::Blake3, buckets.change(bucket_of(name))),
+            Sums::Whole(stream, sum) => (*stream, sum),
         }
     }
 
@@ -110,7 +114,7 @@ impl Commitment {
     pub fn root(&mut self, counters: Counters) -> Digest {
         let digest = self.digest.get_or_insert_with(|| match &mut self.sums {
             Sums::Buckets(buckets) => buckets.digest(),
-            Sums::Whole(sum) => Digest::of("rota kv sum", sum),
+            Sums::Whole(stream, sum) => Digest::of("rota kv sum", &(*stream, &*sum)),
         });
         Digest::of("rota kv state", &(*digest, counters))
     }

@@ -29,21 +29,37 @@ fn the_encoding_and_the_root_never_change() {
     apply(&mut store, 5, &[]);
     assert_eq!(
         root(&store).to_string(),
-        "82a15bcaa221c4df37244d0689a7f632ab0007b00727b7ff9f2cd6b4281cc3ad"
+        "c38dbe40bd100be4d790bab3304491b64a3c94f2c402298fd3637a164742f613"
     );
 }
 
 #[test]
-fn the_root_after_a_block_of_format_2_does_not_depend_on_the_format_of_earlier_ones() {
+fn the_root_of_an_upgraded_state_does_not_depend_on_when_it_was_upgraded() {
     let puts: Vec<_> = (0..3000).map(|key| put(&(key % 2000).to_string(), &[key as u8])).collect();
     let (mut old, mut new) = (store(), store());
     apply_old(&mut old, 0, &puts);
-    apply(&mut new, 0, &puts);
+    apply_old(&mut new, 0, &puts[..1]);
+    apply(&mut new, 0, &puts[1..]);
     assert_ne!(root(&old), root(&new));
     for store in [&mut old, &mut new] {
         apply(store, 0, &[raw(Operation::Delete(write("7", None)))]);
     }
     assert_eq!(root(&old), root(&new));
+    assert!(passes_a_scrub(&old));
+}
+
+#[test]
+fn a_state_that_format_1_has_left_empty_is_like_a_new_one() {
+    let (mut old, mut new) = (store(), store());
+    apply_old(&mut old, 0, &[]);
+    apply(&mut new, 0, &[]);
+    for store in [&mut old, &mut new] {
+        apply(store, 0, &[put("k", b"v")]);
+        assert_eq!(
+            root(store).to_string(),
+            "fbea546d5d73c9d3e32d6336dbcef0f03d5387c5afac8dd9aa3a671182515a35"
+        );
+    }
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn a_snapshot_with_any_byte_changed_missing_or_added_is_refused() {
 fn the_format_never_changes() {
     assert_eq!(
         hash(&export(&mut filled())).to_string(),
-        "50673fea9a31a1b4f4613174584bda91879afc5b1814f3740449f955996bf1be"
+        "d34109e6f9dcbdcd5a3377409a0e5121054e7f5b2aa422c35878c715270903f9"
     );
 }
 

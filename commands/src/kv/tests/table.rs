@@ -49,7 +49,7 @@ proptest! {
                 }
             }
             for key in changes.iter().map(|(key, _)| key).chain(map.keys()) {
-                prop_assert_eq!(table.get(key).unwrap(), map.get(key).cloned());
+                prop_assert_eq!(table.get(key.clone()).unwrap(), map.get(key).cloned());
             }
             let rest = map.range(start.clone()..).map(|(key, value)| (key.clone(), value.clone()));
             prop_assert!(table.scan(&start).map(Result::unwrap).eq(rest));
@@ -67,6 +67,6 @@ fn every_key_of_a_run_with_several_filters_is_found() {
     table.checkpoint(b"summary", 1 << 30).unwrap();
     for number in (0..140_010).step_by(97).chain(131_060..131_080) {
         let expected = (number % 2 == 0 && number < 140_000).then(|| key(number / 2));
-        assert_eq!(table.get(&key(number)).unwrap(), expected);
+        assert_eq!(table.get(key(number)).unwrap(), expected);
     }
 }

@@ -64,7 +64,7 @@ impl Table {
         self.runs.scrubber()
     }
 
-    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>, KvError> {
+    pub fn get(&self, key: Bytes) -> Result<Option<Bytes>, KvError> {
         get(&self.recent, &self.runs.current(), key)
     }
 
@@ -125,7 +125,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>, KvError> {
+    pub fn get(&self, key: Bytes) -> Result<Option<Bytes>, KvError> {
         get(&self.recent, &self.runs, key)
     }
 
@@ -137,12 +137,13 @@ impl View {
 
 pub type Scan<'a> = Box<dyn Iterator<Item = Result<(Bytes, Bytes), KvError>> + 'a>;
 
-fn get(recent: &Recent, runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Bytes>, KvError> {
-    if let Some(value) = recent.get(key) {
-        return Ok(value.clone());
-    }
-    let hash = filter::hash(key);
-    let newest = runs.iter().rev().find_map(|run| run.get(key, hash).transpose());
+fn get(recent: &Recent, runs: &[Arc<Run>], key: Bytes) -> Result<Option<Bytes>, KvError> {
+    let key = match recent.get(key) {
+        Ok(value) => return Ok(value.clone()),
+        Err(key) => key,
+    };
+    let hash = filter::hash(&key);
+    let newest = runs.iter().rev().find_map(|run| run.get(&key, hash).transpose());
     Ok(newest.transpose()?.flatten())
 }
 

@@ -35,8 +35,10 @@ impl Recent {
         self.bytes
     }
 
-    pub fn get(&self, key: &[u8]) -> Option<&Option<Bytes>> {
-        self.rows.get(&Key::new(Bytes::copy_from_slice(key)))
+    /// Gives the key back if it has no row here.
+    pub fn get(&self, key: Bytes) -> Result<&Option<Bytes>, Bytes> {
+        let key = Key::new(key);
+        self.rows.get(&key).ok_or(key.1)
     }
 
     pub fn set(&mut self, key: Bytes, value: Option<Bytes>) {
