@@ -96,7 +96,7 @@ impl Pacemaker {
 
     pub fn round(&self) -> RoundInfo {
         let Round { entry, view, timeout, parent, entered, idle, woken, .. } = self.round;
-        let latest = entered + self.config.timing.idle_interval * u32::from(idle);
+        let latest = if idle { entered + self.config.timing.idle_interval } else { entered };
         let proposal_due = woken.unwrap_or(latest).clamp(entered, latest);
         RoundInfo { entry, view, timeout, has_parent: parent.is_some(), proposal_due }
     }

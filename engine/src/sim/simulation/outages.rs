@@ -207,7 +207,8 @@ impl<A: Application> Simulation<A> {
     }
 
     /// How many batches `host` has stored for a position that has one already and is not settled.
-    /// Pruning might never reach those.
+    /// Pruning might never reach those. A damaged record does not count, since the host cannot take it
+    /// up and a peer cannot make more of them.
     pub(crate) fn stranded_batches(&self, host: usize) -> usize {
         let Some(last) = self.hosts[host].archive.last_commit().ok().flatten() else { return 0 };
         let authors = (0..).map(ValidatorIndex).zip(&last.state.next_batches);
@@ -215,8 +216,10 @@ impl<A: Application> Simulation<A> {
             let end = Position { incarnation: u64::MAX, sequence: u64::MAX };
             let [first, last] = [(*next, 0), (end, 0xff)]
                 .map(|(at, byte)| Key::Batch(last.epoch, author, at, Digest([byte; 32])).bytes());
-            let keys = self.hosts[host].archive.store.keys(&first[..]..=&last[..], usize::MAX);
-            let keys = keys.expect("keys are always read");
+            let store = &self.hosts[host].archive.store;
+            let keys = store.keys(&first[..]..=&last[..], usize::MAX);
+            let mut keys = keys.expect("keys are always read");
+            keys.retain(|key| store.get(key).is_ok());
             keys.windows(2)
                 .filter(|pair| pair[0].rchunks(32).skip(1).eq(pair[1].rchunks(32).skip(1)))
                 .count()
