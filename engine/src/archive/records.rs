@@ -145,6 +145,11 @@ impl<S: Store> Archive<S> {
         self.require(Key::Commit(height))
     }
 
+    /// The same for a start, which does without a commit that is missing or damaged (R6).
+    pub fn intact_commit(&self, height: Height) -> Result<Option<Arc<Commit>>, NodeError> {
+        self.intact(Key::Commit(height))
+    }
+
     pub fn batches(&self, committed: &Committed) -> Result<Vec<Arc<Batch>>, NodeError> {
         let Committed { commit, block } = committed;
         let read = block.batches_in_order().map(|batch| self.batch(commit.epoch, batch)).collect();

@@ -7,8 +7,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Archive, Key};
-use crate::api::{Record, Store};
-use crate::primitives::{BoxError, Height, Transaction, Transactions};
+use crate::api::{Application, Applied, CommittedBlock, Context, Record, Store};
+use crate::executor::Executor;
+use crate::primitives::{BoxError, Digest, Height, Transaction, Transactions};
 use crate::sim::{Disk, Setup, Simulation};
 
 /// It fails the read with the number `failing`.
@@ -63,6 +64,18 @@ impl Store for Flaky {
     }
 }
 
+struct AtFirstBlock;
+
+impl Application for AtFirstBlock {
+    fn last_applied(&self) -> (Height, Digest) {
+        (Height(1), Digest([1; 32]))
+    }
+
+    fn apply(&mut self, _: &CommittedBlock, _: &mut Context<'_>) -> Result<Applied, BoxError> {
+        Err("it is only started".into())
+    }
+}
+
 #[test]
 fn a_start_at_which_any_one_read_fails_gives_up_nothing() {
     let mut setup = Setup::equal(4);
@@ -74,9 +87,11 @@ fn a_start_at_which_any_one_read_fails_gives_up_nothing() {
     }
     let (committee, scheme) = (simulation.committee(), simulation.disk(0).1);
     let start = |archive: &Archive<Flaky>| {
-        let saved = archive.load(committee.spec().validators[0].key, committee, scheme).ok()?;
+        let key = committee.spec().validators[0].key;
+        let saved = archive.load(key, committee, scheme).ok()?;
         let snapshots = [saved.snapshots.manifests.len(), saved.snapshots.endorsements.len()];
-        Some((saved.voting, saved.highest, saved.tree.nodes().count(), snapshots))
+        let applied = Executor::new(AtFirstBlock, key).resume(archive, &saved).ok()?;
+        Some((saved.voting, saved.highest, saved.tree.nodes().count(), snapshots, applied))
     };
     let flaky = |failing| {
         let disk = simulation.store(0).copy();
@@ -86,7 +101,7 @@ fn a_start_at_which_any_one_read_fails_gives_up_nothing() {
     };
     let sound = flaky(usize::MAX);
     let truth = start(&sound).unwrap();
-    assert!(!truth.0.lost && truth.2 > 0 && truth.3 > [0, 0], "{truth:?}");
+    assert!(!truth.0.lost && truth.2 > 0 && truth.3 > [0, 0] && truth.4.is_known(), "{truth:?}");
     let mut refused = 0;
     for failing in 0..sound.store.reads.load(Relaxed) {
         let archive = flaky(failing);

@@ -74,7 +74,7 @@ impl<A: Application> Executor<A> {
         }
         self.applied = applied;
         // R6: the next block needs nothing of this commit.
-        let Ok(commit) = archive.commit(applied) else {
+        let Some(commit) = archive.intact_commit(applied)? else {
             return Ok(ExecutionResult::unknown(applied));
         };
         self.timestamp = commit.state.timestamp;

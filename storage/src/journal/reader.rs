@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rota_engine::{Record, first_record};
+use rustix::io::Errno;
 
 use super::frame::{Codec, HEADER_BYTES, Kind};
 use super::groups::{Groups, fill};
@@ -96,7 +97,13 @@ impl Journal {
         let read = || -> Result<_> {
             let mut groups = Groups::open(self, segment)?;
             let synced = groups.synced();
-            Ok((self.read_through(&mut groups, segment, synced)?, groups.has_failed))
+            match self.read_through(&mut groups, segment, synced) {
+                // A later start may read it, so the operator must not be told to give up the store.
+                Err(StorageError::Damaged { .. }) if groups.has_failed => {
+                    Err(io::Error::from(Errno::IO)).on("read", &self.path(segment))
+                }
+                scan => Ok((scan?, groups.has_failed)),
+            }
         };
         let (mut scan, has_failed) = read()?;
         if scan.garbled && has_failed {

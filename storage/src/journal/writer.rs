@@ -191,12 +191,12 @@ impl Segment {
         self.sync_data()
     }
 
-    /// Ends the segment for good.
+    /// Ends the segment for good. No later start looks at its parity, so that is synced too.
     pub fn seal(&mut self) -> Result<SealId> {
         let id = random(&self.path)?;
         self.write_own(Kind::Seal, &id)?;
         self.unmarked = false;
-        self.finish().map(|()| id)
+        self.close().map(|()| id)
     }
 
     fn sync_data(&mut self) -> Result<()> {

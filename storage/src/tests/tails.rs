@@ -126,6 +126,14 @@ fn a_read_that_fails_for_a_while_costs_no_record() {
 }
 
 #[test]
+fn a_start_that_cannot_read_a_synced_head_does_not_call_it_damage() {
+    let (image, _) = killed(2 * SECTOR_BYTES, &[vote("the latest")]);
+    faults::fail_for_good(&segment(image.path(), 1), 0);
+    let error = DiskStore::open(image.path()).err();
+    assert!(matches!(error, Some(StorageError::Io { .. })), "{error:?}");
+}
+
+#[test]
 fn a_failed_read_is_not_called_damage() {
     let (image, _) = killed(1000, &[vote("the latest")]);
     let store = DiskStore::open_read_only(image.path()).unwrap();
