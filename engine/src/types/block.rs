@@ -156,7 +156,11 @@ impl BlockContent {
         let rest = (&self.attendance, &self.evidence, self.standings);
         let body = match self.format {
             BlockFormat::One => Digest::of("rota block body", &(&self.certificates, rest)),
-            BlockFormat::Two => Digest::of("rota block body 2", &(&self.certificates.tc, rest)),
+            BlockFormat::Two if self.payload.is_sorted_by_key(|batch| batch.author) => {
+                Digest::of("rota block body 2", &(&self.certificates.tc, rest))
+            }
+            // It is invalid, but its batches go in a valid block's order. It must not get that one's id.
+            BlockFormat::Two => Digest::of("rota unsorted block", self),
         };
         Header {
             view: self.view,

@@ -139,3 +139,20 @@ fn each_author_is_as_often_ahead_of_another_as_behind_it_except_in_the_first_for
     block.format = BlockFormat::One;
     assert!(block.batches_in_order().eq(&block.payload));
 }
+
+#[test]
+fn a_block_whose_batches_are_moved_has_another_id() {
+    let mut f = Fixture::new(0);
+    let payload: Vec<_> = (0..6).map(|n| f.batch(n / 2, n as u64 % 2).reference).collect();
+    let block = BlockContent { payload, ..BlockContent::clone(&f.block(&f.genesis())) };
+    for format in [BlockFormat::One, BlockFormat::Two] {
+        let id = |moved: std::ops::Range<usize>| {
+            let mut block = BlockContent { format, ..block.clone() };
+            block.payload[moved.clone()].rotate_left(moved.len() / 2);
+            Block::new(block).reference()
+        };
+        for moved in (0..6).flat_map(|start| (start + 2..=6).map(move |end| start..end)) {
+            assert_ne!(id(moved.clone()), id(0..0), "{format:?}, {moved:?}");
+        }
+    }
+}

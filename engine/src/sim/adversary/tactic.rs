@@ -12,7 +12,7 @@ pub enum Tactic {
     Secretive,
     /// Sends its batches to only some, and a different batch to the others.
     ConflictingBatches,
-    /// Gives no answer, an empty one or a wrong one to those who fetch.
+    /// Gives no answer, an empty one or a wrong one to those who fetch, and relays altered proposals.
     WrongAnswers,
     /// Reports batches, results, views and times that are not true, or to only some.
     FalseReports,

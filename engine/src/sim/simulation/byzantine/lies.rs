@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::api::Application;
-use crate::io::{Message, Piece, Report};
+use crate::io::{Message, Piece, Proposal, Report};
 use crate::primitives::{Digest, Height, Members, Timestamp, View, encode};
 use crate::sim::adversary::Tactic;
 use crate::sim::simulation::state::Simulation;
-use crate::types::{Block, Qc};
+use crate::types::{Block, BlockContent, Qc};
 
 impl<A: Application> Simulation<A> {
     /// Makes the validator of `host` faulty for the rest of the run, and gives it these tactics.
@@ -58,6 +58,13 @@ impl<A: Application> Simulation<A> {
                 }
                 if self.uses(host, Tactic::StaleParents, 0.9) {
                     self.propose_on_stale_parent(host, proposal.block.view);
+                }
+                // In the hope of coming ahead of the leader's own.
+                if let Some(block) = with_authors_swapped(&proposal.block)
+                    && self.uses(host, Tactic::WrongAnswers, 0.3)
+                {
+                    let relayed = Message::Relayed(Proposal { block, ..proposal.clone() });
+                    self.transmit(host, self.others(host), &relayed);
                 }
             }
             Message::Vote(vote) if self.uses(host, Tactic::TwoKindsOfProposal, 0.7) => {
@@ -208,4 +215,14 @@ fn spoil_justify(block: &mut Arc<Block>) {
     let mut qc = Qc::clone(&block.certificates.qc);
     qc.signatures.iter_mut().for_each(|signature| signature.0[0] ^= 1);
     *block = Arc::new(block.with_justify(Arc::new(qc)));
+}
+
+/// Its batches would be applied in the same order.
+fn with_authors_swapped(block: &Block) -> Option<Arc<Block>> {
+    let first = block.payload.partition_point(|one| one.author == block.payload[0].author);
+    (first < block.payload.len()).then(|| {
+        let mut content = BlockContent::clone(block);
+        content.payload.rotate_left(first);
+        Arc::new(Block::new(content))
+    })
 }
