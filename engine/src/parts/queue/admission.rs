@@ -112,10 +112,10 @@ impl Queue {
         room.evicted.iter().for_each(|id| self.evict(id, io));
         for (_, Candidate { id, transaction, cost, .. }, priority) in new {
             let stage = if keep { Stage::Here } else { routes.next(*id, &priority, None) };
-            self.outgoing.add(stage, transaction);
+            let (has_left, waiters) = (self.outgoing.add(stage, transaction), Vec::new());
             let (transaction, cost, came) = (transaction.clone(), *cost, routes.now);
-            self.entries
-                .insert(*id, Entry { transaction, cost, priority, stage, came, waiters: vec![] });
+            let entry = Entry { transaction, cost, priority, stage, has_left, came, waiters };
+            self.entries.insert(*id, entry);
         }
         for (id, place) in named {
             self.entries.update(id, |entry| waiter(place).join(&mut entry.waiters));

@@ -35,6 +35,8 @@ pub(super) struct Entry {
     pub cost: u64,
     pub priority: Priority,
     pub stage: Stage,
+    /// Whether it has ever been handed over. That cannot be called back.
+    pub has_left: bool,
     pub came: Duration,
     pub waiters: Vec<Waiter>,
 }

@@ -115,11 +115,14 @@ const NOBODY: PublicKey = PublicKey([0; 32]);
 pub(super) struct Outgoing(BTreeMap<(PublicKey, bool), Vec<Transactions>>);
 
 impl Outgoing {
-    pub fn add(&mut self, stage: Stage, transaction: &Transactions) {
-        if let Stage::HandedOver(Route { carrier, tries, .. }) = stage
-            && carrier != NOBODY
-        {
-            self.0.entry((carrier, tries > 1)).or_default().push(transaction.clone());
+    /// Tells whether `stage` has it go to anyone.
+    pub fn add(&mut self, stage: Stage, transaction: &Transactions) -> bool {
+        match stage {
+            Stage::HandedOver(Route { carrier, tries, .. }) if carrier != NOBODY => {
+                self.0.entry((carrier, tries > 1)).or_default().push(transaction.clone());
+                true
+            }
+            _ => false,
         }
     }
 

@@ -67,8 +67,8 @@ impl Queue {
     }
 
     pub(super) fn lose(&mut self, id: &Digest, loss: &Loss, io: &mut Io) {
-        let Some(Entry { stage, waiters, .. }) = self.entries.remove(id) else { return };
-        let loss = loss.clone().at(stage);
+        let Some(Entry { has_left, waiters, .. }) = self.entries.remove(id) else { return };
+        let loss = if has_left { loss.in_doubt() } else { loss.clone() };
         waiters
             .into_iter()
             .for_each(|waiter| self.waiters.fail(waiter, *id, &loss, &mut io.outbox));

@@ -302,3 +302,31 @@ fn a_validator_keeps_what_is_local_wherever_its_home_is() {
     });
     assert!(handed[0].0 > 0 && handed[1] == (0, 20), "{handed:?}");
 }
+
+#[test]
+fn a_transaction_that_was_handed_over_and_taken_back_is_never_said_to_be_lost_for_certain() {
+    for is_sealed in [false, true] {
+        let mut s = Subject::new();
+        s.f.links = Fixture::new(ME).links;
+        let stage = |s: &Subject, number| s.queue.entries.get(&id(number)).unwrap().stage;
+        let has_left = |sender: &u64| {
+            s.submit(*sender, 8, nth(*sender, 0, 1));
+            stage(&s, *sender) != Stage::Here
+        };
+        let sender = (0..).find(has_left).unwrap();
+        s.serve(99);
+        s.f.links = Default::default();
+        s.step(5000);
+        assert_eq!(stage(&s, sender), Stage::Here);
+        let (answers, expected) = if is_sealed {
+            let room = Load { bytes: usize::MAX, cost: 1 };
+            let (ticket, _) = s.queue.take(room, &mut s.io).unwrap();
+            s.queue.on_placed(ticket, Some(SubmitError::NotOrdered));
+            s.step(5001);
+            (s.refusals(), "the outcome is not known")
+        } else {
+            (s.submit(99, 8, nth(sender, 0, 2)), "may still order it")
+        };
+        assert!(answers.len() == 1 && answers[0].1.contains(expected), "{answers:?}");
+    }
+}

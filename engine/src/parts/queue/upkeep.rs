@@ -110,10 +110,9 @@ impl Queue {
     }
 
     pub(super) fn doom(&mut self, id: Digest, loss: Loss, height: Height) {
-        let stage = self.entries.get(&id).map(|entry| entry.stage);
-        if let Some(stage) = stage.filter(|stage| *stage != Stage::Doomed) {
+        if self.entries.get(&id).is_some_and(|entry| entry.stage != Stage::Doomed) {
             self.entries.update(id, |entry| entry.stage = Stage::Doomed);
-            self.upkeep.doomed.push_back((height, id, loss.at(stage)));
+            self.upkeep.doomed.push_back((height, id, loss));
         }
     }
 
@@ -251,7 +250,7 @@ impl Queue {
 
     fn send(&mut self, id: Digest, stage: Stage) {
         self.entries.update(id, |entry| {
-            self.outgoing.add(stage, &entry.transaction);
+            entry.has_left |= self.outgoing.add(stage, &entry.transaction);
             entry.stage = stage;
         });
     }

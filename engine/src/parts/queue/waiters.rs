@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::entries::Stage;
 use super::outcomes::Outcome;
 use crate::api::{Receipt, SubmitError};
 use crate::io::{Handed, Message, Outbox, Output, Ticket, brief};
@@ -53,13 +52,13 @@ pub(super) enum Loss {
 }
 
 impl Loss {
-    /// A transaction that was handed over cannot be called back.
-    pub fn at(self, stage: Stage) -> Self {
-        match (self, stage) {
-            (Self::Refused(reason), Stage::HandedOver(_)) => {
+    /// The same for a transaction of which another validator may have a copy.
+    pub fn in_doubt(&self) -> Self {
+        match self {
+            Self::Refused(reason) => {
                 Self::Refused(format!("{reason} (a validator that has a copy may still order it)"))
             }
-            (loss, _) => loss,
+            Self::Failed(_) => Self::Failed(SubmitError::Skipped),
         }
     }
 }
