@@ -11,8 +11,8 @@ use crate::io::{Authored, Forwarded, Intake, Message, Output, Progress, RequestI
 use crate::parts::common::{ChainInfo, Io, carriers};
 use crate::primitives::{Height, PublicKey, Transactions};
 
-/// In link periods: how long a validator may be silent, how long a write may wait to be sent, and how
-/// long for its receipt.
+/// In link periods: how long a validator may be silent or take to order a write, how long a write may
+/// wait to be sent, and how long for its receipt.
 const SILENCE: u32 = 4;
 const UNSENT: u32 = 8;
 const UNANSWERED: u32 = 30;
@@ -56,8 +56,11 @@ struct Session {
     polled: Duration,
     /// Those of the polls that await their answers. The next poll's is the end.
     rounds: Range<u64>,
-    /// It has refused something, so it gets no more, and the next is tried once nothing is left with it.
-    has_refused: bool,
+    /// How long it may take to order a write.
+    patience: Duration,
+    /// It has refused something or was slow, so it gets no more, and the next is tried once nothing is
+    /// left with it.
+    is_spent: bool,
 }
 
 impl Forwarder {
@@ -166,15 +169,15 @@ impl Forwarder {
         }
         let (config, now) = (chain.config, io.now());
         let usable: Vec<_> = carriers(chain).iter().map(|member| config.key_of(member)).collect();
-        let is_good = |one: &Session| !one.has_refused && usable.contains(&one.validator);
+        let is_good = |one: &Session| !one.is_spent && usable.contains(&one.validator);
         // The validator closes a session that has long been idle.
         let is_stale = |one: &Session| now > one.heard + config.link_period() * UNANSWERED;
         self.session.take_if(|one| one.sent.is_empty() && (!is_good(one) || is_stale(one)));
         if self.session.is_none() && !usable.is_empty() {
             let request = io.fresh_id();
             let turn = self.turn.insert(self.turn.map_or(request, |turn| turn.wrapping_add(1)));
-            let session =
-                Session::new(usable[(*turn % usable.len() as u64) as usize], request, now);
+            let validator = usable[(*turn % usable.len() as u64) as usize];
+            let session = Session::new(validator, request, config.link_period() * SILENCE, now);
             session.send(Forwarded::Open(request), io);
             io.wake_in(config.link_period());
             self.session = Some(session);
@@ -215,7 +218,7 @@ impl Forwarder {
                 Progress::NotOrdered => Err(SubmitError::NotOrdered),
                 Progress::Unknown => Err(SubmitError::Skipped),
             };
-            session.has_refused |= outcome.is_err();
+            session.is_spent |= outcome.is_err();
             session.done += 1;
             let write = session.sent.pop_front().expect("it was just looked at");
             self.answer(write, outcome, io);
@@ -236,8 +239,8 @@ impl Forwarder {
 }
 
 impl Session {
-    fn new(validator: PublicKey, request: RequestId, now: Duration) -> Self {
-        let (id, done, sent, cursor, rounds, has_refused) = Default::default();
+    fn new(validator: PublicKey, request: RequestId, patience: Duration, now: Duration) -> Self {
+        let (id, done, sent, cursor, rounds, is_spent) = Default::default();
         Self {
             validator,
             request,
@@ -248,7 +251,8 @@ impl Session {
             heard: now,
             polled: now,
             rounds,
-            has_refused,
+            patience,
+            is_spent,
         }
     }
 
@@ -264,6 +268,8 @@ impl Session {
             Progress::Refused { reason, .. } => *reason = brief(reason),
             _ => {}
         }
+        self.is_spent |=
+            matches!(progress, Progress::Ordered(_)) && io.now() > write.since + self.patience;
         write.progress = Some(progress);
     }
 

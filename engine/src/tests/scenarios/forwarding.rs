@@ -93,6 +93,22 @@ fn a_write_whose_validator_fails_has_an_unknown_outcome_and_is_never_sent_to_ano
 }
 
 #[test]
+fn a_validator_that_is_slow_to_order_a_write_does_not_get_the_next() {
+    for (millis, is_kept) in [(1000, true), (6000, false)] {
+        let mut run = started();
+        let first = write(&mut run, 0);
+        assert!(outcomes(&mut run, &[first])[0].is_ok());
+        let slow = carrier(&run);
+        run.machine(slow).apply = ms(millis);
+        for number in 1..3 {
+            let one = write(&mut run, number);
+            assert!(outcomes(&mut run, &[one])[0].is_ok());
+        }
+        assert_eq!((carrier(&run) == slow, ordered(&run)), (is_kept, vec![0, 1, 2]));
+    }
+}
+
+#[test]
 fn a_validator_that_restarted_between_two_writes_puts_neither_in_doubt() {
     let mut run = started();
     for number in 0..2 {
