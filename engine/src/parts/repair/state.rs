@@ -42,6 +42,7 @@ struct Round {
     asked: BTreeSet<PublicKey>,
     /// Those of them whose answer has yet to come.
     awaited: BTreeSet<PublicKey>,
+    last_asked: Option<PublicKey>,
     stage: Stage,
 }
 
@@ -145,6 +146,10 @@ impl Repair {
             && matches!(round.stage, Stage::Asking(_))
             && round.awaited.remove(&peer)
         {
+            // A late answer must not cost the peer that was asked since then its chance.
+            if let Some(last) = round.last_asked.filter(|last| round.awaited.contains(last)) {
+                round.asked.remove(&last);
+            }
             round.stage =
                 if copy.is_empty() { Stage::Asking(io.now()) } else { Stage::Answered(peer, copy) };
         }
@@ -196,6 +201,7 @@ impl Repair {
         if let Some((peer, piece)) = peer.zip(round.piece) {
             round.asked.insert(peer);
             round.awaited.insert(peer);
+            round.last_asked = Some(peer);
             round.stage = Stage::Asking(io.wake_in(chain.round.timeout * ANSWER_TIMEOUTS));
             return io.outbox.send_to(vec![peer], Message::GetPiece(piece));
         }
@@ -229,8 +235,8 @@ impl Case {
 
 impl Round {
     fn new(damage: Damage) -> Self {
-        let (piece, asked, awaited) = Default::default();
-        Self { damage, piece, asked, awaited, stage: Stage::Checking(None) }
+        let (piece, asked, awaited, last_asked) = Default::default();
+        Self { damage, piece, asked, awaited, last_asked, stage: Stage::Checking(None) }
     }
 }
 

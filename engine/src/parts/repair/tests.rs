@@ -163,3 +163,16 @@ fn the_scrub_reads_chunks_and_then_blocks_a_step_a_second_and_then_rests() {
     }
     assert_eq!(steps, ["30: chunk 0", "31: chunk 1", "32: 1..=9", "33: 6..=9", "634: chunk 0"]);
 }
+
+#[test]
+fn a_late_and_false_answer_does_not_end_the_round_for_the_last_peer() {
+    let mut s = Subject::new();
+    s.repair.on_damage(DAMAGE);
+    s.step(0);
+    s.find(PIECE);
+    let [late, _, last] = [0, 4, 8].map(|timeouts| s.asked(timeouts * TIMEOUT, PIECE).unwrap());
+    s.repair.on_piece(s.f.key(late), PIECE, b"junk".to_vec(), &s.io);
+    assert_eq!(s.step(8 * TIMEOUT).tasks.len(), 1);
+    s.find(PIECE);
+    assert_eq!(s.asked(8 * TIMEOUT, PIECE), Some(last));
+}
