@@ -200,6 +200,12 @@ impl Proof {
         Kind::Fact.decode(bytes)
     }
 
+    /// The epoch from which it starts. Anyone can make up what it holds of epochs before the trusted
+    /// one, so refuse an earlier start if you are going to keep its bytes.
+    pub fn first_epoch(&self) -> Epoch {
+        self.first.epoch
+    }
+
     /// Checks the proof for someone who trusts the committee `trusted`.
     ///
     /// # Errors

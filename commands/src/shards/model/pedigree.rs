@@ -15,7 +15,12 @@ use crate::{
 
 /// The committee that follows `trusted`, if `proof` is of the block that ended its epoch.
 pub fn successor(trusted: &Committee, proof: &[u8]) -> Result<Committee, ProofError> {
-    let Fact::Committed(header) = Proof::from_bytes(proof)?.verify(trusted)?.fact else {
+    let proof = Proof::from_bytes(proof)?;
+    // It is kept for good and passed on, so nobody may pad it with a past.
+    if proof.first_epoch() < trusted.epoch() {
+        return Err(ProofError::Malformed);
+    }
+    let Fact::Committed(header) = proof.verify(trusted)?.fact else {
         return Err(ProofError::NoSuccessor);
     };
     let Some(Command::EndEpoch(next)) = header.commands.last() else {
@@ -176,4 +181,33 @@ fn read<T: BorshDeserialize, Other: BorshDeserialize>(bytes: &[u8]) -> Result<T,
         _ if unpack::<Other>(bytes).is_ok() => ProofError::OtherKind,
         _ => ProofError::Malformed,
     })
+}
+
+#[cfg(all(test, feature = "sim"))]
+mod tests {
+    use std::time::Duration;
+
+    use rota_engine::sim::{Setup, Signatures, Simulation};
+
+    use super::*;
+
+    #[test]
+    fn a_succession_holds_only_without_earlier_epochs() {
+        let mut simulation =
+            Simulation::new(Setup { signatures: Signatures::Real, ..Setup::equal(1) }).unwrap();
+        let committees = [1, 2].map(|epoch| {
+            simulation.name_committee(&[(0, epoch)], |_| {});
+            let has_begun = |it: &Simulation| it.committee().epoch() == Epoch(epoch);
+            assert!(simulation.run_until(Duration::from_secs(3600), has_begun).unwrap());
+            simulation.committee().clone()
+        });
+        simulation.run_for(Duration::from_secs(1)).unwrap();
+        let end = simulation.chain().iter().rfind(|block| block.epoch == Epoch(1)).unwrap().height;
+        let verdicts = [0, 1].map(|since| {
+            let proof = simulation.proof(0, end, Epoch(since), false).unwrap().unwrap();
+            assert!(proof.verify(&committees[0]).is_ok());
+            successor(&committees[0], &proof.to_bytes()).map(|next| next.id())
+        });
+        assert_eq!(verdicts, [Err(ProofError::Malformed), Ok(committees[1].id())]);
+    }
 }
