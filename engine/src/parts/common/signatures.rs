@@ -16,7 +16,7 @@ const BATCHES: usize = 3;
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// One request of each kind is open at a time. Batches wait their turn, and of any other kind only the
-/// latest waits, so an outage takes no memory.
+/// latest waits, so an outage takes no memory. Votes and NEWVIEWs share their turns.
 pub(super) struct Requests {
     scope: Scope,
     lanes: [Lane; 5],
@@ -43,9 +43,7 @@ impl Requests {
 
     pub fn add(&mut self, item: Unsigned) {
         let lane = &mut self.lanes[lane(&item)];
-        if !matches!(item, Unsigned::Batch(..)) {
-            lane.waiting.clear();
-        }
+        lane.waiting.retain(|earlier| !replaces(&item, earlier));
         if lane.open.as_ref().is_none_or(|(_, open)| open.subject() != item.subject()) {
             lane.waiting.push_back(item);
         }
@@ -81,7 +79,7 @@ impl Requests {
             return Some((item, answer.ok()));
         }
         lane.paused_until = io.now() + RETRY;
-        if lane.waiting.is_empty() || matches!(item, Unsigned::Batch(..)) {
+        if !lane.waiting.iter().any(|later| replaces(later, &item)) {
             lane.waiting.push_front(item);
         }
         None
@@ -92,6 +90,15 @@ impl Requests {
         let batch = |item| if let Unsigned::Batch(batch, _) = item { Some(batch) } else { None };
         self.lanes[BATCHES].waiting.drain(..).filter_map(batch)
     }
+}
+
+/// Whether nobody needs `earlier` once `later` is signed. A TC may still need a NEWVIEW after a vote, and
+/// nothing would ask for it again.
+fn replaces(later: &Unsigned, earlier: &Unsigned) -> bool {
+    !matches!(
+        (later, earlier),
+        (Unsigned::Batch(..), _) | (Unsigned::Vote { .. }, Unsigned::NewView { .. })
+    )
 }
 
 fn lane(item: &Unsigned) -> usize {

@@ -168,6 +168,32 @@ fn a_remote_signer_is_asked_after_the_sync_and_after_an_outage_only_for_the_late
 }
 
 #[test]
+fn a_newview_outlasts_an_outage_of_the_signer_and_the_votes_that_follow_it() {
+    for is_open in [false, true] {
+        let mut s = Remote::new();
+        let blocks = s.0.blocks::<3>();
+        let fail = |s: &mut Remote, id| {
+            s.2.on_signed(id, Err(SignError::Unavailable("down".into())), &mut s.1);
+        };
+        s.2.newview(View(1), &s.0.genesis(), &mut s.1.outbox).unwrap();
+        s.asks_at(0);
+        let [(id, newview)] = s.asks_at(0)[..] else { panic!("one request") };
+        (!is_open).then(|| fail(&mut s, id));
+        for block in &blocks[1..] {
+            s.2.vote(block, &block.certificates, &mut s.1.outbox).unwrap();
+            assert_eq!(s.asks_at(0), []);
+        }
+        is_open.then(|| fail(&mut s, id));
+        let [first, second] = [(); 2].map(|()| {
+            let [(id, subject)] = s.asks_at(100)[..] else { panic!("one request") };
+            s.2.on_signed(id, Ok(FALSE_SIGNATURE), &mut s.1).unwrap();
+            subject
+        });
+        assert_eq!((first, second.view(), s.asks_at(100)), (newview, Some(View(3)), vec![]));
+    }
+}
+
+#[test]
 fn after_a_restart_a_remote_signer_is_not_asked_for_a_vote_that_a_newview_has_overtaken() {
     let asks_for_vote = [false, true].map(|has_given_up| {
         let mut s = Remote::new();
