@@ -29,6 +29,8 @@ pub(crate) struct Forwarder {
     watched: Option<PublicKey>,
     /// Picks the next validator.
     turn: Option<u64>,
+    /// When the unsent writes last waited for a spent session to end. That is no lack of a validator.
+    held_until: Duration,
 }
 
 struct Write {
@@ -148,7 +150,13 @@ impl Forwarder {
         if self.session.as_ref().is_some_and(|session| session.has_failed(period, io)) {
             self.abandon(io);
         }
-        let is_late = |write: &Write, io: &mut Io| io.clock.is_due(write.since + period * UNSENT);
+        if self.session.as_ref().is_some_and(|one| one.is_spent && !one.sent.is_empty()) {
+            self.held_until = io.now();
+        }
+        let held_until = self.held_until;
+        let is_late = |write: &Write, io: &mut Io| {
+            io.clock.is_due(write.since.max(held_until) + period * UNSENT)
+        };
         while let Some(write) = self.unsent.pop_front_if(|write| is_late(write, io)) {
             self.answer(write, Err(SubmitError::NotAValidator), io);
         }

@@ -109,6 +109,22 @@ fn a_validator_that_is_slow_to_order_a_write_does_not_get_the_next() {
 }
 
 #[test]
+fn writes_wait_for_those_that_a_slow_validator_still_has() {
+    let mut run = started();
+    let first = write(&mut run, 0);
+    assert!(outcomes(&mut run, &[first])[0].is_ok());
+    let slow = carrier(&run);
+    run.machine(slow).apply = ms(5000);
+    let send = |number| {
+        run.pass(ms(1000));
+        write(&mut run, number)
+    };
+    let all: Vec<_> = (1..12).map(send).collect();
+    let outcomes = outcomes(&mut run, &all);
+    assert!(!outcomes.contains(&Err(SubmitError::NotAValidator)), "{outcomes:?}");
+}
+
+#[test]
 fn a_validator_that_restarted_between_two_writes_puts_neither_in_doubt() {
     let mut run = started();
     for number in 0..2 {
