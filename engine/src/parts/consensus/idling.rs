@@ -50,7 +50,9 @@ impl Consensus {
         if !self.is_open || !self.pacemaker.is_asleep() {
             return;
         }
-        let has_need = (has_need || (!round.has_parent && self.signer().is_some()))
+        // In a large committee, a new link may have started the leader's wait again.
+        let is_overdue = self.config.is_large() && io.clock.is_due(round.proposal_due);
+        let has_need = (has_need || ((!round.has_parent || is_overdue) && self.signer().is_some()))
             && !self.presence.is_linking(io);
         let patience = self.config.timing.view_timeout / PATIENCE_DIVISOR;
         let since = self.pacemaker.note_need(has_need, io.now());

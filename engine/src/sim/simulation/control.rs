@@ -94,6 +94,7 @@ impl<A: Application> Simulation<A> {
             traffic: Traffic::default(),
             command_vote_delay: Duration::ZERO,
             clock_error: None,
+            apart: None,
             chain: ChainMonitor::default(),
             signed: BTreeMap::new(),
             submissions: SubmissionMonitor::default(),

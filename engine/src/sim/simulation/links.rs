@@ -64,6 +64,13 @@ impl<A: Application> Simulation<A> {
         }
     }
 
+    /// Keeps two hosts from linking with each other, or lets all link again.
+    #[cfg(test)]
+    pub(crate) fn keep_apart(&mut self, pair: Option<[usize; 2]>) {
+        self.apart = pair;
+        (0..self.hosts.len()).for_each(|host| self.update_links(host));
+    }
+
     /// Two hosts have a link while both are up, each is on the other's roster, and one can dial.
     pub(super) fn update_links(&mut self, host: usize) {
         for other in 0..self.hosts.len() {
@@ -72,7 +79,7 @@ impl<A: Application> Simulation<A> {
                     .roster
                     .get(&self.hosts[to].key)
                     .copied()
-                    .filter(|_| self.is_up(from))
+                    .filter(|_| self.is_up(from) && self.apart != Some([from, to]))
             };
             let up =
                 dials(host, other).zip(dials(other, host)).is_some_and(|(one, other)| one || other);

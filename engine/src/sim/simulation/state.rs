@@ -42,6 +42,8 @@ pub struct Simulation<A = Hasher> {
     pub(in crate::sim) command_vote_delay: Duration,
     /// By how much an honest leader's timestamp may be wrong, if that is checked.
     pub(in crate::sim) clock_error: Option<Duration>,
+    /// Two hosts that have no link with each other.
+    pub(super) apart: Option<[usize; 2]>,
     pub(in crate::sim) chain: ChainMonitor,
     pub(super) signed: BTreeMap<(ValidatorIndex, Epoch), SignatureMonitor>,
     pub(in crate::sim) submissions: SubmissionMonitor,

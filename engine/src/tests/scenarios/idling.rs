@@ -240,3 +240,16 @@ fn a_member_that_has_all_but_the_leader_beat_at_the_full_rate_does_not_get_it_bl
     let is_timeout = |event: &Event| event.name() == "view_timed_out";
     assert!((0..16).all(|host| run.count(host, is_timeout) == 0));
 }
+
+#[test]
+fn a_member_that_links_late_with_the_sleeping_leader_alone_does_not_get_it_blamed() {
+    let leader = sleeping_leader(&large_and_resting());
+    for millis in [600, 1200, 1800] {
+        let mut run = Run::of(Simulation::new(Setup::equal(16)).unwrap());
+        run.keep_apart(Some([leader, (leader + 8) % 16]));
+        run.pass(ms(millis));
+        run.keep_apart(None);
+        run.pass(ms(70_000));
+        assert!(run.timeouts(0).is_empty(), "{millis}: {:?}", run.timeouts(0));
+    }
+}
