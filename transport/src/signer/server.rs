@@ -195,7 +195,7 @@ impl Service {
 
     async fn answer(&self, mut outgoing: SendStream, mut incoming: RecvStream) {
         let too_long =
-            |_| SignError::Unavailable("the request is over 16 KiB, or was cut off".into());
+            |_| SignError::Unavailable("the request is over 32 KiB, or was cut off".into());
         let request = incoming.read_to_end(MAX_REQUEST_BYTES).await.map_err(too_long);
         let answer: Answer = match request.and_then(|bytes| protocol::decode_request(&bytes)) {
             Ok(request) => self.signer.sign(request).await,

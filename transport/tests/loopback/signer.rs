@@ -110,7 +110,7 @@ async fn malformed_requests_get_a_reason_and_idle_connections_make_way() {
         (vec![1, 0, 99], "malformed"),
         (endless_name, "malformed"),
         (vec![9, 0, 2], "version 9"),
-        (vec![1; 1 << 20], "over 16 KiB"),
+        (vec![1; 1 << 20], "over 32 KiB"),
     ] {
         let (mut outgoing, mut incoming) = connection.open_bi().await.unwrap();
         let _ = outgoing.write_all(&request).await;
