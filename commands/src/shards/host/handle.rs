@@ -325,7 +325,7 @@ async fn sort(
                     notes.send(((from, key), note)).await.ok();
                 }
             }
-            Ok(Letter::Inquiry(guides)) if is_due(key, "inquiry") => {
+            Ok(Letter::Inquiry { guides, served }) if is_due(key, "inquiry") => {
                 let outlooks = shared.outlooks();
                 let open = outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
                 let mut callings = Vec::new();
@@ -336,7 +336,7 @@ async fn sort(
                 }
                 callings.sort_by_key(|calling| calling.shard);
                 callings.dedup();
-                Letter::callings(&callings).send(&messenger, &key);
+                Letter::callings(&callings, &served).send(&messenger, &key);
             }
             Ok(Letter::Callings(all))
                 if shared.is_asking.load(Relaxed) && is_due(key, "callings") =>

@@ -106,8 +106,10 @@ impl<A: ShardApplication> Keeper<A> {
             contacts.keep(known.chain(guides.map(|guide| (guide.spec().shard, guide))));
             self.shared.is_asking.store(is_lost, Relaxed);
             if is_lost {
-                let inquiry =
-                    Letter::Inquiry(self.guides.iter().map(|it| it.spec().shard).collect());
+                let inquiry = Letter::Inquiry {
+                    guides: self.guides.iter().map(|it| it.spec().shard).collect(),
+                    served: outlooks.iter().map(|outlook| outlook.directory.own).collect(),
+                };
                 let members = self.guides.iter().flat_map(|guide| &guide.spec().validators);
                 members.for_each(|one| inquiry.send(&self.host.messenger(), &one.key));
             }

@@ -18,8 +18,11 @@ pub enum Letter {
         to: Shard,
         note: Note,
     } = 0,
-    /// Which shards should the sender serve? It trusts the whole directories of these.
-    Inquiry(Vec<Shard>) = 1,
+    /// Which shards should the sender serve? It trusts the whole directories of the `guides`.
+    Inquiry {
+        guides: Vec<Shard>,
+        served: Vec<Shard>,
+    } = 1,
     /// The encoded [`Calling`]s. Reading them checks keys, so only a host that has asked does that.
     Callings(Vec<Vec<u8>>) = 2,
     Doubt(Doubt) = 3,
@@ -35,9 +38,11 @@ pub enum Letter {
 }
 
 impl Letter {
-    /// One shard is enough: from it a host learns of the others.
-    pub fn callings(callings: &[Calling]) -> Self {
-        Self::Callings(callings.iter().take(MAX_CALLINGS).map(pack).collect())
+    /// One open shard is enough: from it a host learns of the others. Those that it has `served` so far
+    /// may never open, and must not hide the rest.
+    pub fn callings(callings: &[Calling], served: &[Shard]) -> Self {
+        let new = callings.iter().filter(|calling| !served.contains(&calling.shard));
+        Self::Callings(new.take(MAX_CALLINGS).map(pack).collect())
     }
 
     /// One that cannot be sent is as good as lost on the way.
@@ -47,3 +52,17 @@ impl Letter {
 }
 
 pub const MAX_CALLINGS: usize = 4;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shards_that_a_host_serves_do_not_hide_a_later_one() {
+        let calling = |shard| Calling { shard, charter: None, committee: None, epoch: Epoch(0) };
+        let shards = [1, 2, 3, 4, 5].map(Shard);
+        let all = shards.map(calling);
+        let Letter::Callings(told) = Letter::callings(&all, &shards[..4]) else { unreachable!() };
+        assert_eq!(told, [pack(&all[4])]);
+    }
+}
