@@ -214,7 +214,8 @@ impl Replica {
         run: Option<Run>,
     ) -> Result<(), Offence> {
         let before = chain(&self.consensus, &self.membership);
-        let (decided, vetted) = (before.tree.last_decided().height, self.sync.vet(run, before));
+        let decided = before.tree.last_decided().height;
+        let vetted = self.sync.vet(&request.0, run, before);
         let answer = vetted.map_or_else(Ok, |(blocks, qc)| {
             let (joins, end) =
                 (self.consensus.on_blocks(&blocks, &qc, &mut self.io)?, qc.block.height);

@@ -99,6 +99,9 @@ impl BlockFetcher {
         let asked: BTreeMap<_, _> = peers.iter().map(deadline).collect();
         if !asked.is_empty() {
             let (id, earliest_retry) = (sources.new_request(), io.now() + half);
+            if let Some(waypoints) = self.waypoints(chain) {
+                peers.iter().for_each(|peer| waypoints.note_request(*peer));
+            }
             let request = Message::GetBlocks { request: id, tip, from };
             io.outbox.send_to(peers.into_iter().collect(), request);
             self.request = Some(Request { id, from, bytes, asked, earliest_retry });
@@ -111,9 +114,16 @@ impl BlockFetcher {
     }
 
     /// The part of an answer that may go into the tree, or else what came of it.
-    pub fn vet(&mut self, run: Run, chain: ChainInfo<'_>) -> Result<Run, BlocksAnswer> {
-        let Some(waypoints) = self.waypoints(chain) else { return Ok(run) };
-        match waypoints.vet(run, chain.tree) {
+    pub fn vet(
+        &mut self,
+        peer: &PublicKey,
+        run: Option<Run>,
+        chain: ChainInfo<'_>,
+    ) -> Result<Run, BlocksAnswer> {
+        let Some(waypoints) = self.waypoints(chain) else {
+            return run.ok_or(BlocksAnswer::Useless);
+        };
+        match waypoints.vet(peer, run, chain.tree) {
             Vetted::Run(run) => Ok(run),
             Vetted::Traced => Err(BlocksAnswer::Traced),
             Vetted::Useless => Err(BlocksAnswer::Useless),
@@ -161,6 +171,7 @@ impl BlockFetcher {
 
     /// No answer will come from `peer`.
     pub fn forget(&mut self, peer: &PublicKey) {
+        self.waypoints.iter_mut().for_each(|waypoints| waypoints.forget(peer));
         self.request
             .take_if(|request| request.asked.remove(peer).is_some() && request.asked.is_empty());
     }

@@ -115,8 +115,13 @@ impl Syncer {
     }
 
     /// The part of an answer that may go into the tree, or else what came of it.
-    pub fn vet(&mut self, run: Option<Run>, chain: ChainInfo<'_>) -> Result<Run, BlocksAnswer> {
-        self.epoch.blocks.vet(run.ok_or(BlocksAnswer::Useless)?, chain)
+    pub fn vet(
+        &mut self,
+        peer: &PublicKey,
+        run: Option<Run>,
+        chain: ChainInfo<'_>,
+    ) -> Result<Run, BlocksAnswer> {
+        self.epoch.blocks.vet(peer, run, chain)
     }
 
     pub fn on_blocks(
