@@ -71,7 +71,11 @@ fn a_node_whose_disk_has_filled_up_starts_with_retain_and_prunes() {
 
     cluster[0].configure("retain = '1s'");
     cluster[0].start();
-    cluster[0].wait_for_event("disk_ample", "");
+    // It may have pruned before it first looks at the disk, and then logs no change.
+    wait_until("room on the disk", || {
+        let space = statvfs(&disk.root()).unwrap();
+        space.blocks_available() > space.blocks() / 5
+    });
     load.wait_for_writes(1);
     assert_eq!(client.get("key"), Some(value(139)));
 }
