@@ -2,7 +2,7 @@
 
 use super::statement::Claim;
 use crate::committee::Committee;
-use crate::primitives::ed25519::{Equation, KeyTable, point};
+use crate::primitives::ed25519::{Equation, KeyTable};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scheme {
@@ -34,13 +34,11 @@ pub(super) enum Keys {
 
 impl Keys {
     pub fn new(committee: &Committee, scheme: Scheme) -> Self {
-        let keys = committee
-            .spec()
-            .validators
-            .iter()
-            .map(|validator| point(&validator.key.0).expect("the committee checked its keys"));
+        let keys: Vec<_> = committee.spec().validators.iter().map(|one| one.key.0).collect();
         match scheme {
-            Scheme::Ed25519 => Self::Ed25519(KeyTable::new(keys.collect())),
+            Scheme::Ed25519 => {
+                Self::Ed25519(KeyTable::new(&keys).expect("the committee checked its keys"))
+            }
             #[cfg(any(test, feature = "sim"))]
             Scheme::StandIn => Self::StandIn,
         }

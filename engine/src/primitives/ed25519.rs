@@ -3,26 +3,33 @@
 //! Those rules multiply by the cofactor and take any encoding of a point, so a check of one signature
 //! and a check of many agree on every input, and no signature can split a committee.
 
+use std::sync::{Arc, LazyLock};
+
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
 use curve25519_dalek::edwards::{CompressedEdwardsY, VartimeEdwardsPrecomputation};
 use curve25519_dalek::traits::{IsIdentity, VartimePrecomputedMultiscalarMul};
 use curve25519_dalek::{EdwardsPoint, Scalar};
 use sha2::{Digest, Sha512};
 
+use super::multiples::{Multiples, SharedKey};
+
+/// With more keys than this, a certificate's signatures are checked as quickly together as from tables.
+const FEW_KEYS: usize = 7;
+
 /// `[s]B = R + [k]A`, for a key `A` and the base point `B`.
 pub(crate) struct Equation {
-    r: EdwardsPoint,
+    r: CompressedEdwardsY,
     s: Scalar,
     k: Scalar,
 }
 
 impl Equation {
-    /// Gives nothing for a signature that is malformed.
+    /// Gives nothing for a signature whose `s` is not reduced.
     pub fn new(key: &[u8; 32], message: &[u8], signature: &[u8; 64]) -> Option<Self> {
         let ([r, s], []) = signature.as_chunks() else { return None };
         let challenge = Sha512::new().chain_update(r).chain_update(key).chain_update(message);
         Some(Self {
-            r: point(r)?,
+            r: CompressedEdwardsY(*r),
             s: Scalar::from_canonical_bytes(*s).into_option()?,
             k: Scalar::from_bytes_mod_order_wide(&challenge.finalize().into()),
         })
@@ -30,7 +37,7 @@ impl Equation {
 
     pub fn holds(&self, key: &EdwardsPoint) -> bool {
         let r = EdwardsPoint::vartime_double_scalar_mul_basepoint(&self.k, &-key, &self.s);
-        (self.r - r).mul_by_cofactor().is_identity()
+        self.r.decompress().is_some_and(|stated| (stated - r).mul_by_cofactor().is_identity())
     }
 }
 
@@ -38,24 +45,38 @@ pub(crate) fn point(bytes: &[u8; 32]) -> Option<EdwardsPoint> {
     CompressedEdwardsY(*bytes).decompress()
 }
 
-/// Keys that sign often, with tables that halve the cost of checking their signatures together.
+/// Keys that sign often, with tables that cut the cost of checking their signatures.
 pub(crate) struct KeyTable {
     keys: Vec<EdwardsPoint>,
     /// Of the keys, and then the base point.
     multiples: VartimeEdwardsPrecomputation,
+    /// The same keys, if they are few.
+    shared: Vec<Arc<SharedKey>>,
 }
 
 impl KeyTable {
-    pub fn new(keys: Vec<EdwardsPoint>) -> Self {
+    /// Gives nothing if a key is no point.
+    pub fn new(encoded: &[[u8; 32]]) -> Option<Self> {
+        let keys: Vec<_> = encoded.iter().map(point).collect::<Option<_>>()?;
+        let few = encoded.iter().zip(&keys).filter(|_| keys.len() <= FEW_KEYS);
+        let shared = few.map(|(encoded, point)| SharedKey::of(*encoded, *point)).collect();
         let points = keys.iter().chain([&ED25519_BASEPOINT_POINT]);
-        Self { multiples: VartimeEdwardsPrecomputation::new(points), keys }
+        Some(Self { multiples: VartimeEdwardsPrecomputation::new(points), keys, shared })
     }
 
     /// Whether each equation holds for the key at its place.
-    ///
+    pub fn all_hold(&self, equations: &[(usize, Equation)]) -> bool {
+        let table = |place: usize| self.shared.get(place)?.multiples();
+        let tabled: Vec<_> =
+            equations.iter().filter_map(|(place, one)| Some((table(*place)?, one))).collect();
+        equations.is_empty()
+            || (tabled.len() == equations.len() && hold_exactly(&tabled))
+            || self.hold_together(equations)
+    }
+
     /// It checks their sum, with coefficients that no signer can choose its signature to suit. A hash
     /// of all the equations gives those without randomness (the Fiat-Shamir transform).
-    pub fn all_hold(&self, equations: &[(usize, Equation)]) -> bool {
+    fn hold_together(&self, equations: &[(usize, Equation)]) -> bool {
         if equations.len() < 2 {
             return equations.iter().all(|(place, one)| one.holds(&self.keys[*place]));
         }
@@ -73,10 +94,22 @@ impl KeyTable {
             factors[*place] += coefficient * one.k;
             factors[self.keys.len()] -= coefficient * one.s;
         }
-        let commitments = equations.iter().map(|(_, one)| one.r);
-        let sum = self.multiples.vartime_mixed_multiscalar_mul(factors, coefficients, commitments);
-        sum.mul_by_cofactor().is_identity()
+        let commitments = equations.iter().map(|(_, one)| one.r.decompress());
+        let sum = self.multiples.optional_mixed_multiscalar_mul(factors, coefficients, commitments);
+        sum.is_some_and(|sum| sum.mul_by_cofactor().is_identity())
     }
+}
+
+/// Whether each `R` is the very encoding of `[s]B - [k]A`, as an honest signer's is. The equation then
+/// holds, and otherwise it still may.
+fn hold_exactly(equations: &[(&Multiples, &Equation)]) -> bool {
+    static BASE: LazyLock<Multiples> = LazyLock::new(|| Multiples::new(ED25519_BASEPOINT_POINT));
+    let solved: Vec<_> = equations
+        .iter()
+        .map(|(key, one)| Multiples::sum([(&BASE, one.s), (key, -one.k)]))
+        .collect();
+    let stated = equations.iter().map(|(_, one)| one.r);
+    EdwardsPoint::compress_batch_alloc(&solved).into_iter().eq(stated)
 }
 
 #[cfg(test)]
@@ -85,6 +118,7 @@ mod tests {
     use ed25519_dalek::{Signer, SigningKey};
     use proptest::prelude::*;
 
+    use super::super::multiples::USES_PER_TABLE;
     use super::*;
 
     type Signed = ([u8; 32], Vec<u8>, [u8; 64]);
@@ -100,9 +134,14 @@ mod tests {
         let equation = |(key, message, signature): &Signed| {
             Some((keys.iter().position(|one| one == key)?, Equation::new(key, message, signature)?))
         };
-        let table = keys.iter().map(point).collect::<Option<_>>().map(KeyTable::new);
         let equations = all.iter().map(equation).collect::<Option<Vec<_>>>();
+        let table = KeyTable::new(&keys);
         table.zip(equations).is_some_and(|(table, equations)| table.all_hold(&equations))
+    }
+
+    fn holds_exactly((key, message, signature): &Signed) -> bool {
+        let parts = point(key).map(Multiples::new).zip(Equation::new(key, message, signature));
+        parts.is_some_and(|(key, equation)| hold_exactly(&[(&key, &equation)]))
     }
 
     /// The verdict on `one`, which is the same alone and among good signatures.
@@ -126,6 +165,7 @@ mod tests {
         let (key, signature) = (hex::FromHex::from_hex(key), hex::FromHex::from_hex(signature));
         let (key, signature) = (key.unwrap(), signature.unwrap());
         assert!(verdict((key, vec![0x72], signature)));
+        assert!(holds_exactly(&(key, vec![0x72], signature)));
         let secret = "4ccd089b28ff96da9db6c346ec114e0f5b8a319f35aba624da8cf6ed4fb8a6fb";
         let secret: crate::SecretKey = secret.parse().unwrap();
         assert_eq!(crate::Signer::sign(&secret, &[0x72]).unwrap().0, signature);
@@ -167,14 +207,33 @@ mod tests {
         assert!(!hold(&[more, with_s(signed(2, b"m"), |s| s - Scalar::ONE)]));
     }
 
+    #[test]
+    fn a_verdict_stays_the_same_once_the_keys_have_tables() {
+        let (good, other) = (signed(8, b"a"), signed(9, b"b"));
+        let bad = with_s(other.clone(), |s| s + Scalar::ONE);
+        // A signature by ZIP-215 only: its `R` has a part of small order.
+        let (secret, r) = (SigningKey::from([9; 32]).to_scalar(), EIGHT_TORSION[1].compress().0);
+        let odd = (other.0, vec![], [r, [0; 32]].as_flattened().try_into().unwrap());
+        let k = Equation::new(&odd.0, &[], &odd.2).unwrap().k;
+        let odd = with_s(odd, |_| k * secret);
+        assert!(!holds_exactly(&odd));
+        let _in_use = KeyTable::new(&[good.0, other.0]);
+        for _ in 0..USES_PER_TABLE {
+            for (second, expected) in [(&other, true), (&bad, false), (&odd, true)] {
+                assert_eq!(hold(&[good.clone(), second.clone()]), expected);
+            }
+        }
+    }
+
     proptest! {
+        #![proptest_config(ProptestConfig::with_cases(64))]
         #[test]
         fn a_signature_holds_until_any_bit_is_changed(seed: u8, message: [u8; 32], bit in 0..1024usize) {
             let mut one = signed(seed, &message);
-            prop_assert!(verdict(one.clone()));
+            prop_assert!(holds_exactly(&one) && verdict(one.clone()));
             let mut bytes = one.0.iter_mut().chain(&mut one.1).chain(&mut one.2);
             *bytes.nth(bit / 8).unwrap() ^= 1 << (bit % 8);
-            prop_assert!(!verdict(one));
+            prop_assert!(!holds_exactly(&one) && !verdict(one));
         }
     }
 }

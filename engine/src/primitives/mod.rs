@@ -5,6 +5,7 @@ pub(crate) mod ed25519;
 mod encoding;
 mod keys;
 mod members;
+mod multiples;
 mod numbers;
 mod transactions;
 
