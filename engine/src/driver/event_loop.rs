@@ -382,7 +382,7 @@ impl<N: Network> EventLoop<N> {
                     self.workers.write(Write::ThenRead(Read::Query(peer, epoch, query), permit));
                 }
             }
-            Output::Execute(job) => self.workers.execute(job),
+            Output::Execute(job) => self.workers.write(Write::ThenExecute(job)),
             Output::Task(task) => self.workers.assign(task),
             Output::Answer(ticket, outcome) => {
                 if let Some(Waiting { submitter, reservation, in_queue, .. }) =

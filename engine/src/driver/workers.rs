@@ -31,6 +31,8 @@ pub(super) enum Write {
     Items(Vec<(Epoch, Stored)>, Option<SyncId>),
     /// Passes through the writer so that it sees the earlier items.
     ThenRead(Read, OwnedSemaphorePermit),
+    /// Passes through the writer so that it waits for the earlier syncs.
+    ThenExecute(Job),
 }
 
 pub(super) enum Read {
@@ -65,7 +67,6 @@ pub(super) struct Workers {
     writes: Sender<Write>,
     /// Batches for which nothing waits. They go with the next write, and so cost the disk no turn.
     unhurried: Vec<(Epoch, Stored)>,
-    jobs: Sender<Job>,
     tasks: Sender<Task>,
     stopping: Arc<AtomicBool>,
     threads: Vec<JoinHandle<()>>,
@@ -92,7 +93,9 @@ impl Workers {
         let threads = vec![
             spawn("rota-write", done, NodeError::store, {
                 let (archive, meters) = (archive.clone(), meters.clone());
-                move |finish| write(&archive, &to_write, &reads, &written, &meters.sync, finish)
+                move |finish| {
+                    write(&archive, &to_write, (&reads, &jobs), &written, &meters.sync, finish)
+                }
             })?,
             spawn("rota-read", done, NodeError::store, {
                 let archive = archive.clone();
@@ -130,7 +133,7 @@ impl Workers {
                 }
             })?,
         ];
-        Ok(Self { writes, unhurried: Vec::new(), jobs, tasks, stopping, threads })
+        Ok(Self { writes, unhurried: Vec::new(), tasks, stopping, threads })
     }
 
     /// A worker that is gone has reported why, and the node stops on that.
@@ -142,7 +145,8 @@ impl Workers {
                 self.unhurried.extend(items);
                 self.writes.send(Write::Items(std::mem::take(&mut self.unhurried), sync)).ok();
             }
-            read => {
+            job @ Write::ThenExecute(_) => _ = self.writes.send(job),
+            read @ Write::ThenRead(..) => {
                 self.flush();
                 self.writes.send(read).ok();
             }
@@ -155,10 +159,6 @@ impl Workers {
         }
     }
 
-    pub fn execute(&self, job: Job) {
-        self.jobs.send(job).ok();
-    }
-
     pub fn assign(&self, task: Task) {
         self.tasks.send(task).ok();
     }
@@ -167,7 +167,7 @@ impl Workers {
     pub fn stop(mut self) {
         self.flush();
         self.stopping.store(true, Ordering::Relaxed);
-        drop((self.writes, self.jobs, self.tasks));
+        drop((self.writes, self.tasks));
         self.threads.into_iter().for_each(|thread| _ = thread.join());
     }
 }
@@ -195,13 +195,14 @@ fn spawn(
 fn write(
     archive: &Archive<impl Store>,
     writes: &Receiver<Write>,
-    reads: &Sender<(Read, OwnedSemaphorePermit)>,
+    (reads, jobs): (&Sender<(Read, OwnedSemaphorePermit)>, &Sender<Job>),
     commits: &watch::Sender<Height>,
     syncs: &Recorder,
     finish: &dyn Fn(Input),
 ) -> Result<(), NodeError> {
     for first in writes {
-        let (mut items, mut sync, mut queries) = (Vec::new(), None, Vec::new());
+        let (mut items, mut sync) = (Vec::new(), None);
+        let (mut queries, mut waiting) = (Vec::new(), Vec::new());
         for write in std::iter::once(first).chain(writes.try_iter()) {
             match write {
                 Write::Items(more, id) => {
@@ -209,6 +210,8 @@ fn write(
                     sync = sync.max(id);
                 }
                 Write::ThenRead(query, permit) => queries.push((query, permit)),
+                Write::ThenExecute(job) if sync.is_none() => _ = jobs.send(job),
+                Write::ThenExecute(job) => waiting.push(job),
             }
         }
         let start = Instant::now();
@@ -228,6 +231,7 @@ fn write(
             syncs.record(start.elapsed());
             finish(Input::Synced(sync));
         }
+        waiting.into_iter().for_each(|job| _ = jobs.send(job));
     }
     Ok(())
 }
@@ -281,4 +285,32 @@ fn read(
 
 fn report_damage(archive: &Archive<impl Store>, finish: &dyn Fn(Input)) {
     archive.take_damage().into_iter().map(Input::Damaged).for_each(finish);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::sim::Disk;
+    use crate::tests::fixture::{Fixture, ME};
+
+    #[test]
+    fn a_job_waits_for_the_syncs_before_it_and_for_no_later_one() {
+        let committee = Fixture::new(ME).committee().clone();
+        let job =
+            |height| Job::Apply { committee: committee.clone(), height, held: None, cadence: None };
+        let [first, second] = [1, 2].map(|height| Write::ThenExecute(job(Height(height))));
+        let ((writes, to_write), (jobs, to_run)) = (channel(), channel());
+        for write in [first, Write::Items(Vec::new(), Some(0)), second] {
+            writes.send(write).unwrap();
+        }
+        drop(writes);
+        let given_early = Cell::new(0);
+        let on_synced = |_| given_early.set(to_run.try_iter().count());
+        let (archive, commits) = (Archive::new(Disk::default()), watch::Sender::new(Height(0)));
+        let queues = (&channel().0, &jobs);
+        write(&archive, &to_write, queues, &commits, &Meters::default().sync, &on_synced).unwrap();
+        assert_eq!((given_early.get(), to_run.try_iter().count()), (1, 1));
+    }
 }

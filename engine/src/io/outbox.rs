@@ -30,7 +30,8 @@ pub(crate) enum Output {
     Write(Vec<(Epoch, Stored)>, Option<SyncId>),
     /// Answer a peer from the store, once the earlier writes are appended. It may be dropped.
     Serve(PublicKey, Epoch, Query),
-    /// Give the application a job, and report it with `Input::Executed`.
+    /// Give the application a job once all earlier syncs are done and reported, and report it with
+    /// `Input::Executed`. So the application is never ahead of the store.
     Execute(Job),
     /// Do a task, and report it with `Input::TaskDone`.
     Task(Task),
@@ -55,9 +56,9 @@ pub(crate) enum Held {
     Endorsement(SnapshotId, Signature),
     /// What an asynchronous signer may be asked for once it is in the record.
     Unsigned(Unsigned),
-    /// The application must never be ahead of the store.
+    /// Only then is it told to anyone.
     Commit(Committed, Vec<Arc<Batch>>),
-    /// The same for a snapshot that was fetched.
+    /// A snapshot that was fetched. The application must never be ahead of the store.
     Snapshot {
         manifest: Arc<Manifest>,
         replaces_blocks: bool,

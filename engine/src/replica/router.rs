@@ -150,6 +150,8 @@ impl Replica {
             let (committed, unnamed) = self.consensus.commit(&mut self.io);
             self.mempool.on_commit(&block.payload, &unnamed, self.io.now());
             self.execution.on_commit(&committed, self.io.clock.now.wall);
+            let chain = chain(&self.consensus, &self.membership);
+            self.execution.offer(&committed, &batches, chain, &mut self.io);
             self.io.outbox.hold(Held::Commit(committed, batches));
         }
         Ok(())

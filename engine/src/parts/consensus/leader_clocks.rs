@@ -113,8 +113,8 @@ impl LeaderClocks {
     /// The shortest turn that is not in the quickest of so many `parts`.
     fn quantile(&self, parts: usize) -> Duration {
         let mut turns = Vec::from(self.turns.clone());
-        turns.sort_unstable();
-        turns.get(turns.len() / parts).copied().unwrap_or_default()
+        let place = turns.len() / parts;
+        if turns.is_empty() { Duration::ZERO } else { *turns.select_nth_unstable(place).1 }
     }
 
     fn increment(&self, leader: ValidatorIndex, is_near: bool) -> Duration {

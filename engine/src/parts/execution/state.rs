@@ -187,7 +187,35 @@ impl Execution {
         self.period.needs_block(self.cadence, parent.timestamp, wall)
     }
 
-    /// A commit is safe on disk. The application gets it at once, unless it is behind or `is_paused`.
+    /// Makes a commit the application's next job, unless that is behind. The driver holds the job until
+    /// the commit is synced, and then needs no step to go on.
+    ///
+    /// A commit of the first step waits for [`on_durable`](Self::on_durable), when snapshots have a cadence.
+    pub fn offer(
+        &mut self,
+        committed: &Committed,
+        batches: &[Arc<Batch>],
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        if self.cadence.is_some() {
+            self.apply_if_next(committed, batches, chain, io);
+        }
+    }
+
+    fn apply_if_next(
+        &mut self,
+        committed: &Committed,
+        batches: &[Arc<Batch>],
+        chain: ChainInfo<'_>,
+        io: &mut Io,
+    ) {
+        if self.next_job(io) == Some(committed.height()) {
+            self.apply(committed.height(), Some((committed.clone(), batches.to_vec())), chain, io);
+        }
+    }
+
+    /// A commit is safe on disk. If there was no room for its job, there may be now, unless it `is_paused`.
     pub fn on_durable(
         &mut self,
         committed: Committed,
@@ -198,8 +226,8 @@ impl Execution {
     ) {
         assert_eq!(committed.block.parent(), self.durable.block, "commits are synced in order");
         self.durable = committed.commit.state.clone();
-        if self.next_job(io) == Some(committed.height()) && !is_paused {
-            self.apply(committed.height(), Some((committed, batches)), chain, io);
+        if !is_paused {
+            self.apply_if_next(&committed, &batches, chain, io);
         }
     }
 

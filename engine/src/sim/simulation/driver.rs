@@ -259,7 +259,8 @@ impl<A: Application> Simulation<A> {
                         }
                         Job::Restore(_) => true,
                     };
-                let done = host.application_free.max(now) + host.machine.apply * u32::from(is_slow);
+                let begins = host.application_free.max(host.disk_free).max(now);
+                let done = begins + host.machine.apply * u32::from(is_slow);
                 host.application_free = done;
                 self.schedule(index, done, Action::Apply(job));
             }

@@ -1,8 +1,9 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::super::Execution;
 use crate::api::{Event, NodeError};
-use crate::chain::NextCommittee;
+use crate::chain::{Cadence, NextCommittee};
 use crate::io::{Executed, Job};
 use crate::parts::common::{Io, Supply};
 use crate::primitives::{Digest, Height};
@@ -56,11 +57,16 @@ fn executed(height: u64) -> Executed {
 }
 
 #[test]
-fn a_synced_commit_goes_to_the_application_once_and_its_result_is_reported() {
+fn a_commit_goes_to_the_application_once_and_its_result_is_reported() {
     let mut s = Subject::new();
     let blocks = s.f.blocks::<2>();
+    for expected in [&[][..], &[(1, "memory")]] {
+        s.execution.offer(&s.f.committed(&blocks[0]), &[], s.f.chain(), &mut s.io);
+        assert_eq!(s.catch_up(), expected);
+        s.execution.set_cadence(Cadence::new(Duration::from_secs(3600), None, 0));
+    }
     s.commit(&blocks, false);
-    assert_eq!(s.catch_up(), [(1, "memory"), (2, "memory")]);
+    assert_eq!(s.catch_up(), [(2, "memory")]);
     let report = (Height(1), result(1).digest());
     assert_eq!(s.finish(executed(1)).unwrap(), Some(report));
     assert_eq!((s.execution.applied(), s.execution.full_report()), (Height(1), vec![report]));
