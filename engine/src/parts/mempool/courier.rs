@@ -19,6 +19,8 @@ const SPARED_DIVISOR: usize = 8;
 
 /// An author streams a batch that no block has named in the time that this many rounds may take.
 const PATIENT_ROUNDS: u32 = 2;
+/// Commits that follow each other within this part of a view timeout show the leaders' links to be clear.
+const QUICK_DIVISOR: u32 = 32;
 
 pub(super) struct Courier {
     /// The batches that have not come here by their authors' streams, or with `true` only later.
@@ -31,15 +33,16 @@ pub(super) struct Courier {
     handed: (View, Position),
     /// The first of them that no block names, and since when it has been.
     waiting: Option<(Position, Duration)>,
-    /// An author with more than this uncommitted streams its batches.
+    /// An author with more than this uncommitted streams its batches, unless it is light and commits are quick.
     limit: usize,
     /// What a leader may send to each member, as far as the last blocks have shown.
     budget: usize,
     /// The last block whose batches this leader has sent.
     last_block: Option<BlockRef>,
     last_commit: Duration,
-    /// A block that takes longer shows the leaders' links to be full.
-    slow_turn: Duration,
+    /// The time between the last two commits.
+    last_turn: Duration,
+    view_timeout: Duration,
 }
 
 impl Courier {
@@ -47,7 +50,6 @@ impl Courier {
     pub fn new(config: &EpochConfig, streamed: Position) -> Self {
         let (carried, handed, waiting, last_commit) = Default::default();
         let limit = if config.is_large() { LIGHT_AUTHOR_BYTES } else { LIGHT_ALLOWANCE };
-        let slow_turn = config.timing.view_timeout * 2 / 3;
         let doubts = Doubts::new(config);
         Self {
             carried,
@@ -59,7 +61,8 @@ impl Courier {
             budget: limit,
             last_block: None,
             last_commit,
-            slow_turn,
+            last_turn: Duration::MAX,
+            view_timeout: config.timing.view_timeout,
         }
     }
 
@@ -79,7 +82,9 @@ impl Courier {
             let is_old = |(_, since)| io.clock.is_due(since + near.patience * PATIENT_ROUNDS);
             !self.waiting.is_some_and(is_old)
         };
-        let is_small = pool.bytes_of(me) <= self.limit.min(self.budget);
+        let is_quick = self.last_turn <= self.view_timeout / QUICK_DIVISOR;
+        let limit = if is_quick { LIGHT_AUTHOR_BYTES } else { self.limit };
+        let is_small = pool.bytes_of(me) <= limit.min(self.budget);
         let Some(near) = near.filter(|_| is_small).filter(is_fresh) else {
             if self.streamed < end {
                 self.carried.retain(|batch, _| batch.author != me);
@@ -180,7 +185,9 @@ impl Courier {
     pub fn on_commit(&mut self, payload: &[BatchRef], pool: &Pool, now: Duration) {
         let carried = payload.iter().filter(|batch| self.carried.contains_key(batch));
         let bytes: usize = carried.map(BatchRef::footprint).sum();
-        let is_slow = now - std::mem::replace(&mut self.last_commit, now) > self.slow_turn;
+        self.last_turn = now - std::mem::replace(&mut self.last_commit, now);
+        // The leaders' links are then full.
+        let is_slow = self.last_turn > self.view_timeout * 2 / 3;
         let budget = match is_slow {
             true if bytes > self.budget / 2 => self.budget / 2,
             true => self.budget,

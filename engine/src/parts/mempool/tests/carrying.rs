@@ -2,8 +2,10 @@
 
 use super::Subject;
 use crate::api::Offence;
-use crate::io::Message;
-use crate::tests::fixture::{index, members};
+use crate::io::{Held, Message};
+use crate::parts::common::{ChainInfo, Near};
+use crate::primitives::View;
+use crate::tests::fixture::{index, members, ms};
 use crate::types::Batch;
 
 #[test]
@@ -44,4 +46,24 @@ fn a_member_has_one_unchecked_message_at_a_time_and_it_is_refused_once() {
     assert_eq!([carry(), carry(), carry()], [Ok(()), Err(Offence::Signature), Ok(())]);
     let verdicts = [(); 2].map(|()| s.mempool.settle_carried(index(1), false));
     assert_eq!(verdicts, [Err(Offence::Signature), Ok(())]);
+}
+
+#[test]
+fn an_author_leaves_more_to_the_leader_only_while_commits_are_quick() {
+    for (turn, is_carried) in [(5, true), (100, false)] {
+        let mut s = Subject::new();
+        let carried = s.batch(0, 0, 20_000);
+        s.mempool.on_carried(index(0), vec![carried.clone()]).unwrap();
+        s.mempool.admit(|_| false, &mut s.io);
+        s.mempool.on_commit(&[carried.reference], &[], ms(turn));
+        s.submit(30_000);
+        let Subject { f, io, notary, mempool, .. } = &mut s;
+        mempool.seal(|| f.config.others, (notary, &f.tree), (&f.links, true), io).unwrap();
+        let Some(Held::Batch(own)) = f.take(io).held.pop() else { panic!("no batch") };
+        mempool.on_own_batch(own);
+        let near =
+            Near { patience: ms(50), is_gathering: true, next_turn: Some((View(1), index(0))) };
+        mempool.stream(ChainInfo { near: Some(near), ..f.chain() }, io);
+        assert_eq!(matches!(f.take(io).sent[..], [(_, Message::Carried(_))]), is_carried);
+    }
 }
