@@ -67,7 +67,8 @@ impl Waypoints {
             if !is_full || fitting >= self.span {
                 return Vetted::Useless;
             }
-            self.span = fitting;
+            // By half at most, which is what the next true answer gives back at least.
+            self.span = fitting.max(self.span / 2);
             return Vetted::Traced;
         };
         let qc = blocks.get(last + 1).map_or(qc, |child| child.certificates.qc.clone());
@@ -76,8 +77,8 @@ impl Waypoints {
             return Vetted::Useless;
         }
         // Nothing vouches for an answer that has shrunk it, so a true one undoes that.
-        let span = if is_full { self.span.max(fitting) } else { self.span * 2 };
-        self.span = span.min(MAX_ANSWERED_BLOCKS as u64);
+        let span = if is_full { self.span } else { self.span * 2 };
+        self.span = span.max(fitting).min(MAX_ANSWERED_BLOCKS as u64);
         if let Some(first) = blocks.iter().position(|block| tree.state(&block.parent()).is_some()) {
             return Vetted::Run((blocks.split_off(first), qc));
         }
@@ -120,7 +121,10 @@ mod tests {
             waypoints.next(&f.tree).0
         };
         assert_eq!([answer(false, &junk), answer(false, &chain[599..600])], [89, 89]);
-        assert_eq!([answer(true, &junk), answer(false, &chain[599..])], [600, 600]);
-        assert_eq!(answer(true, &chain[599..]), 450);
+        assert_eq!([answer(true, &junk), answer(false, &chain[599..])], [345, 345]);
+        assert_eq!((0..8).map(|_| answer(true, &junk)).max(), Some(600));
+        // One that is not full, and one that is.
+        assert_eq!(answer(true, &chain[599..639]), 570);
+        assert_eq!(answer(true, &chain[598..]), 448);
     }
 }
