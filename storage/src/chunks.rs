@@ -11,7 +11,7 @@ use rustix::fs::statvfs;
 
 use crate::error::{Context, Result, StorageError};
 use crate::journal::directory::numbered;
-use crate::journal::files::sync_dir;
+use crate::journal::files::{free_bytes, sync_dir};
 use crate::journal::frame::{Checksum, checksum};
 
 /// Chunks leave one part in this many of the disk to the journal, whose failed write stops the node,
@@ -97,8 +97,7 @@ impl Chunks {
     }
 
     fn check_room(&self) -> io::Result<()> {
-        let free = statvfs(&self.store).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        if free.is_ok_and(|free| free < self.reserve) {
+        if free_bytes(&self.store).is_some_and(|free| free < self.reserve) {
             let cause = format!("the disk's last {} bytes are kept for the journal", self.reserve);
             return Err(io::Error::new(ErrorKind::StorageFull, cause));
         }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use std::time::Duration;
 
 use nix::sys::statvfs::statvfs;
+use rota::{DiskStore, Record, Store};
 use rota_integration_tests::{Cluster, Load, wait_until};
 
 use crate::ROTA;
@@ -45,18 +46,6 @@ fn a_node_whose_disk_has_filled_up_starts_with_retain_and_prunes() {
         bytes
     };
     (0..140).for_each(|seed| _ = client.put("key", &value(seed)));
-    // A start prunes only up to its last snapshot. One is whole once the next has begun.
-    let snapshots = cluster[0].shard().data.join("consensus/snapshots");
-    for _ in 0..2 {
-        let height = client.status().height;
-        client.put("other", &[0]);
-        let is_later = |entry: fs::DirEntry| {
-            entry.file_name().to_string_lossy().parse().is_ok_and(|at: u64| at > height)
-        };
-        wait_until("a snapshot", || {
-            fs::read_dir(&snapshots).into_iter().flatten().flatten().any(is_later)
-        });
-    }
     leave_free(&disk, 10);
     cluster[0].wait_for_event("disk_low", "");
     let load = Load::start(cluster.clients([0]));
@@ -78,6 +67,27 @@ fn a_node_whose_disk_has_filled_up_starts_with_retain_and_prunes() {
     });
     load.wait_for_writes(1);
     assert_eq!(client.get("key"), Some(value(139)));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn pruning_makes_no_copies_that_would_fill_the_disk() {
+    let (isolated, cluster) = (isolate(), ROTA.cluster(1));
+    let disk = Disk::under(&isolated, &cluster[0], 96);
+    let dir = disk.root().join("store");
+    let store = DiskStore::create(&dir).unwrap().with_segment_bytes(48 << 20);
+    let put = |key: u8| {
+        store.append(&[Record { key: vec![key], value: vec![1; 1 << 20].into() }]).unwrap();
+        store.sync().unwrap();
+    };
+    (0..49).for_each(put);
+    leave_free(&disk, 8);
+    let first = dir.join("0000000001.journal");
+    store.prune(&|key| key[0] < 38).unwrap();
+    put(49);
+    assert!(first.exists());
+    store.prune(&|key| key[0] < 47).unwrap();
+    assert!(!first.exists() && store.get(&[47]).unwrap().is_some());
 }
 
 #[test]

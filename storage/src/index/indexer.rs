@@ -144,6 +144,7 @@ impl Worker {
 
     fn catch_up(&mut self) -> std::result::Result<(), Failure> {
         while !self.stopping() {
+            self.index.settle().map_err(Failure::Journal)?;
             let layers = self.index.read();
             let (first, segment, has_tree) = (layers.first, layers.listed, layers.tree.is_some());
             let behind = segment < layers.active;

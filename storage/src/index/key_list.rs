@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -30,7 +30,9 @@ pub struct KeyLists {
     dir: PathBuf,
     /// Where to look for a list that is not in `dir`. Nothing is written there.
     originals: Option<PathBuf>,
-    repairing: Mutex<()>,
+    /// The keys of the segment that was sealed last, until its list is written. Whoever writes any
+    /// list holds this lock.
+    unwritten: Mutex<Option<(u64, SealId, Keys)>>,
     /// The most recently used first.
     open: Mutex<VecDeque<(u64, Arc<List>)>>,
 }
@@ -41,15 +43,30 @@ impl KeyLists {
             journal,
             dir: dir.to_owned(),
             originals,
-            repairing: Mutex::new(()),
+            unwritten: Mutex::new(None),
             open: Mutex::default(),
         }
     }
 
-    pub fn write(&self, segment: u64, list: &[u8]) -> Result<()> {
+    /// Leaves the list to whoever needs it first, since votes would wait for the writing. Any earlier one
+    /// must have been [settled](Self::settle).
+    pub fn defer(&self, segment: u64, id: SealId, keys: Keys) {
+        *self.unwritten.lock().unwrap_or_else(PoisonError::into_inner) = Some((segment, id, keys));
+    }
+
+    /// Writes the list that was deferred, if any.
+    pub fn settle(&self) -> Result<()> {
+        let mut unwritten = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+        unwritten.iter().try_for_each(|(segment, id, keys)| self.write(*segment, id, keys))?;
+        *unwritten = None;
+        Ok(())
+    }
+
+    fn write(&self, segment: u64, id: &SealId, keys: &Keys) -> Result<()> {
         let path = self.path(segment);
         fs::create_dir_all(&self.dir).on("create", &self.dir)?;
-        fs::write(&path, list).on("write", &path)
+        let out = File::create(&path).map(|file| BufWriter::with_capacity(16 * PAGE_BYTES, file));
+        out.and_then(|out| encode(id, keys, out)).on("write", &path)
     }
 
     pub fn remove_before(&self, first: u64) -> Result<()> {
@@ -91,15 +108,17 @@ impl KeyLists {
         if let Some(Ok(answer)) = cached.map(|(_, list)| read(list)) {
             return Ok(answer);
         }
+        // If that fails, it matters only for its own segment, whose list is tried again below.
+        self.settle().ok();
         let id = self.seal_id(segment)?;
         let path = self.path(segment);
         let attempt = || List::open(&self.source(segment), id).map(Arc::new).and_then(read);
         attempt().or_else(|_| {
-            let _alone = self.repairing.lock().unwrap_or_else(PoisonError::into_inner);
+            let _alone = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
             // Another thread may have repaired it meanwhile.
             attempt().or_else(|error| {
                 tracing::debug!(event = "key_list_rebuilding", file = ?path, %error, "making a key list again");
-                self.write(segment, &encode(&id, &self.journal.scan_sealed(segment)?))?;
+                self.write(segment, &id, &self.journal.scan_sealed(segment)?)?;
                 attempt().on("read", &path)
             })
         })
@@ -125,26 +144,26 @@ fn file_name(segment: u64) -> String {
     format!("{segment:010}{EXTENSION}")
 }
 
-pub fn encode(id: &SealId, keys: &Keys) -> Vec<u8> {
-    let mut pages = vec![Vec::new()];
-    let mut used = size_of::<u32>();
-    for entry in keys {
-        let len = size_of::<u32>() + entry.0.len() + size_of::<Location>();
+fn encode(id: &SealId, keys: &Keys, mut out: impl Write) -> io::Result<()> {
+    let (mut counts, mut used) = (vec![0], size_of::<u32>());
+    for key in keys.keys() {
+        let len = size_of::<u32>() + key.len() + size_of::<Location>();
         if used + len > BODY_BYTES {
-            pages.push(Vec::new());
+            counts.push(0);
             used = size_of::<u32>();
         }
-        pages.last_mut().expect("there is a page").push(entry);
+        *counts.last_mut().expect("there is a page") += 1;
         used += len;
     }
-    let mut bytes = vec![0; pages.len() * PAGE_BYTES];
-    for ((number, entries), page) in (0..).zip(&pages).zip(bytes.chunks_mut(PAGE_BYTES)) {
-        let (body, sum) = page.split_at_mut(BODY_BYTES);
-        entries.serialize(&mut &mut *body).expect("the entries were measured");
-        sum.copy_from_slice(&page_checksum(id, number, pages.len() as u64, body));
+    let mut entries = keys.iter();
+    for (number, count) in (0..).zip(&counts) {
+        let mut body = [0; BODY_BYTES];
+        Vec::from_iter(entries.by_ref().take(*count)).serialize(&mut &mut body[..])?;
+        out.write_all(&body)?;
+        out.write_all(&page_checksum(id, number, counts.len() as u64, &body))?;
     }
-    bytes.extend(id);
-    bytes
+    out.write_all(id)?;
+    out.flush()
 }
 
 /// Covers the number of pages too, so that any page shows a list that was cut short.

@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use rota_engine::Record;
 
-use super::key_list::{self, KeyLists};
+use super::key_list::KeyLists;
 use super::query::{Entry, Query};
 use super::ranges::{Failure, Ranges};
 use super::tree::{Tree, TreeError};
@@ -107,18 +107,20 @@ impl Index {
         }
     }
 
-    /// Moves the keys in memory to a list, once their segment is sealed.
-    pub fn seal(&self, id: &SealId) -> Result<()> {
-        let layers = self.read();
-        let (segment, list) = (layers.active, key_list::encode(id, &layers.recent));
-        drop(layers);
-        self.lists.write(segment, &list)?;
+    /// Gives up the keys in memory for a list, once their segment is sealed. The indexer writes that.
+    pub fn seal(&self, id: SealId) -> Result<()> {
+        self.settle()?;
         let mut layers = self.write();
+        self.lists.defer(layers.active, id, std::mem::take(&mut layers.recent));
         layers.active += 1;
-        let _freed_outside_the_lock = std::mem::take(&mut layers.recent);
         drop(layers);
         self.wake();
         Ok(())
+    }
+
+    /// Writes the last sealed segment's list, unless that has been done.
+    pub fn settle(&self) -> Result<()> {
+        self.lists.settle()
     }
 
     pub fn search(&self, query: Query) -> Result<Keys> {

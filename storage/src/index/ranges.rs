@@ -68,9 +68,12 @@ impl Ranges<'_> {
         segment: u64,
         stop: impl Fn() -> bool,
     ) -> Result<Option<BTreeMap<Vec<u8>, u64>>, Failure> {
-        let entries = self.lists.all(segment).map_err(Failure::Journal)?;
-        let (mut rest, mut starts) = (&entries[..], BTreeMap::new());
-        while let Some((key, _)) = rest.first() {
+        let first_from = |low: &[u8]| {
+            let query = Query { low, high: END, limit: 1, reverse: false };
+            self.lists.search(segment, query).map(|mut found| found.pop()).map_err(Failure::Journal)
+        };
+        let (mut next, mut starts) = (first_from(&[])?, BTreeMap::new());
+        while let Some((key, _)) = &next {
             if stop() {
                 return Ok(None);
             }
@@ -79,7 +82,7 @@ impl Ranges<'_> {
             let above = [key, &[0][..]].concat();
             let query = Query { low: &above, high: END, limit: 1, reverse: false };
             let Some((older, at)) = self.search(query)?.pop() else { break };
-            rest = &rest[rest.partition_point(|(key, _)| *key < older)..];
+            next = first_from(&older)?;
             starts.insert(older, at.segment);
         }
         Ok(Some(starts))

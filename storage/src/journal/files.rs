@@ -10,6 +10,12 @@ pub fn sync_dir(dir: &Path) -> Result<()> {
     File::open(dir).and_then(|dir| dir.sync_all()).on("sync", dir)
 }
 
+/// Gives nothing if the system does not say.
+pub fn free_bytes(dir: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(dir).ok().filter(|disk| disk.f_blocks > 0);
+    disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 pub fn random(purpose: &Path) -> Result<[u8; 32]> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)

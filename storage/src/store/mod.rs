@@ -232,7 +232,8 @@ impl Store for DiskStore {
 impl Drop for DiskStore {
     fn drop(&mut self) {
         if self.records.writable().is_ok()
-            && let Err(error) = self.records.write(Segment::close)
+            && let Err(error) =
+                self.records.write(Segment::close).and_then(|()| self.records.index.settle())
         {
             tracing::warn!(event = "store_close_failed", %error, "cannot close the store cleanly");
         }

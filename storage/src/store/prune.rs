@@ -11,6 +11,7 @@ use super::records::Records;
 use crate::error::{Result, StorageError};
 use crate::index::Entry;
 use crate::journal::directory;
+use crate::journal::files::free_bytes;
 use crate::journal::frame::Kind;
 use crate::journal::readers::Readers;
 use crate::journal::writer::Segment;
@@ -26,6 +27,8 @@ const BATCH_RECORDS: usize = 256;
 const EARLY_SHARE: u64 = 8;
 /// ...and at least one part in this many of a full segment.
 const EARLY_FILL: usize = 64;
+/// Copies of more than a batch leave this much of the disk to the writer, whose failed write stops the node.
+const SPARE_BYTES: u64 = 4 << 20;
 
 type IsObsolete<'a> = &'a dyn Fn(&[u8]) -> bool;
 
@@ -43,7 +46,7 @@ impl Usage {
 
 impl Records {
     /// Only one call may run at a time. A segment stays while its keys cannot be listed, or the system
-    /// fails a read of what is still needed.
+    /// fails a read of what is still needed, or the disk has no room for a copy of that.
     pub(super) fn drop_obsolete(&self, is_obsolete: IsObsolete) -> Result<()> {
         self.seal_early()?;
         match self.drop_segments(is_obsolete) {
@@ -58,6 +61,17 @@ impl Records {
     fn drop_segments(&self, is_obsolete: IsObsolete) -> Result<()> {
         for segment in self.droppable(is_obsolete)? {
             let Some(_unread) = Readers::exclude(&self.journal.dir) else { break };
+            let live = self.usage(segment, is_obsolete)?.live;
+            if live > BATCH_BYTES as u64
+                && free_bytes(&self.journal.dir).is_some_and(|free| free < live + SPARE_BYTES)
+            {
+                let error = format!(
+                    "the disk has no room for the {live} bytes to keep of {}",
+                    self.journal.path(segment).display()
+                );
+                tracing::warn!(event = "pruning_blocked", %error, "a segment cannot be dropped yet");
+                break;
+            }
             let copied = self.copy_forward(segment, is_obsolete)?;
             // Even with no copies: what superseded a record of this segment may not be synced yet.
             self.write(Segment::sync)?;

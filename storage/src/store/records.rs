@@ -63,8 +63,8 @@ impl Records {
                 Err(error) if error.is_unreadable() && at.segment == self.index.active() => {
                     // A start reads the last segment through, and could not get past a damaged head.
                     // Sealing also gives parity to what was not synced. If it fails, the next write
-                    // says why.
-                    self.seal(at.segment).map_err(|_| error)?;
+                    // says why. After a crash, the key list could not be made again.
+                    self.seal(at.segment).and_then(|()| self.index.settle()).map_err(|_| error)?;
                 }
                 other => return other.map(Some),
             }
@@ -148,7 +148,7 @@ impl Records {
         let id = writer.seal()?;
         *writer = Segment::create(&self.journal, writer.number + 1)?;
         self.change_manifest(|manifest| manifest.last = writer.number)?;
-        self.index.seal(&id)
+        self.index.seal(id)
     }
 
     pub fn change_manifest(&self, change: impl FnOnce(&mut Manifest)) -> Result<()> {

@@ -117,6 +117,10 @@ fn a_failure_at_any_step_of_a_rollover_is_final_and_loses_nothing() {
         let mut model = Model::new();
         append(&store, &mut model, &[record("full", noise(0, SMALL.bytes))]);
         fs::create_dir_all(dir.path().join(obstacle)).unwrap();
+        if obstacle.ends_with(".keys") {
+            // A key list is written in the background, and must be there by the next rollover.
+            append(&store, &mut model, &[record("full too", noise(1, SMALL.bytes))]);
+        }
         let error = typed(store.append(&[record("next", "")]));
         assert!(error.to_string().contains(obstacle), "{error}");
 
