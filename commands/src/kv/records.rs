@@ -38,7 +38,7 @@ impl Records {
     }
 
     pub fn stored(&self, key: &[u8]) -> Result<Option<Stored>, KvError> {
-        self.table.get(rows::key(Entry::CLASS, key))?.map(Stored::decode).transpose()
+        self.table.get(&rows::key(Entry::CLASS, key))?.map(Stored::decode).transpose()
     }
 
     /// The value that `stored` stands for.
@@ -69,11 +69,10 @@ impl Records {
         }
         let long = new.filter(|(_, entry)| rows::is_long(entry));
         if long.is_some() || old.as_ref().is_some_and(rows::is_long) {
-            let value = long.map(|(value, _)| Bytes::copy_from_slice(value));
-            self.table.set(rows::key(LONG_VALUE, key), value);
+            self.table.set(&rows::key(LONG_VALUE, key), long.map(|(value, _)| value));
         }
         let row = new.map(|(value, entry)| Stored::encode(&entry, value));
-        self.table.set(rows::key(Entry::CLASS, key), row);
+        self.table.set(&rows::key(Entry::CLASS, key), row.as_deref());
     }
 
     pub fn request(&self, id: &[u8]) -> Result<Option<Request>, KvError> {
@@ -84,7 +83,7 @@ impl Records {
     pub fn remember(&mut self, id: &[u8], request: Request) -> Result<(), KvError> {
         let expiry = rows::expiry_key(request.expires, id);
         self.live_bytes += footprint(expiry.len(), 0);
-        self.table.set(expiry.clone(), Some(Bytes::new()));
+        self.table.set(&expiry, Some(&[]));
         self.first_expiry = self.first_expiry.take().into_iter().chain([expiry]).min();
         self.set(id, Some(request))
     }
@@ -108,8 +107,7 @@ impl Records {
         for key in expired {
             self.set::<Request>(rows::expiry_of(&key)?.1, None)?;
             self.live_bytes -= footprint(key.len(), 0);
-            // A slice would keep its whole block in memory.
-            self.table.set(Bytes::copy_from_slice(&key), None);
+            self.table.set(&key, None);
         }
         Ok(())
     }
@@ -132,7 +130,7 @@ impl Records {
                 self.replace(&key, None, Some((&value, Entry::of(&value))));
             }
             Item::Record { class, name, encoded }
-                if self.table.get(rows::key(class, &name))?.is_none() =>
+                if self.table.get(&rows::key(class, &name))?.is_none() =>
             {
                 match Other::decode(class, &encoded) {
                     Some(Other::Request(request)) => self.remember(&name, request)?,
@@ -146,21 +144,21 @@ impl Records {
     }
 
     fn get<R: Record>(&self, name: &[u8]) -> Result<Option<R>, KvError> {
-        self.table.get(rows::key(R::CLASS, name))?.map(|row| decode(&row)).transpose()
+        self.table.get(&rows::key(R::CLASS, name))?.map(|row| decode(&row)).transpose()
     }
 
     fn set<R: Record>(&mut self, name: &[u8], record: Option<R>) -> Result<(), KvError> {
         let key = rows::key(R::CLASS, name);
-        if let Some(old) = self.table.get(key.clone())? {
+        if let Some(old) = self.table.get(&key)? {
             record::remove(&mut self.commitment, name, &decode::<R>(&old)?);
             self.live_bytes -= footprint(key.len(), old.len());
         }
         let row = record.map(|record| {
             record::add(&mut self.commitment, name, &record);
-            Bytes::copy_from_slice(&encode(&record))
+            encode(&record)
         });
         self.live_bytes += row.as_ref().map_or(0, |row| footprint(key.len(), row.len()));
-        self.table.set(key, row);
+        self.table.set(&key, row.as_deref());
         Ok(())
     }
 }

@@ -22,8 +22,8 @@ pub(super) const EXPIRY: u8 = 4;
 /// A longer value has a row of its own, so that a condition never has to read or hash much.
 const MAX_SHORT_BYTES: u64 = 2048;
 
-pub(super) fn key(sort: u8, name: &[u8]) -> Bytes {
-    [&[sort], name].concat().into()
+pub(super) fn key(sort: u8, name: &[u8]) -> Vec<u8> {
+    [&[sort], name].concat()
 }
 
 pub(super) fn expiry_key(expires: Timestamp, id: &[u8]) -> Bytes {
@@ -38,7 +38,7 @@ pub(super) fn expiry_of(key: &[u8]) -> Result<(Timestamp, &[u8]), KvError> {
 }
 
 /// The rows of `scan` for as long as their keys start with `prefix`.
-pub(super) fn within<'a>(scan: Scan<'a>, prefix: Bytes) -> Scan<'a> {
+pub(super) fn within<'a>(scan: Scan<'a>, prefix: Vec<u8>) -> Scan<'a> {
     Box::new(scan.take_while(move |row| !row.as_ref().is_ok_and(|row| !row.0.starts_with(&prefix))))
 }
 
@@ -49,9 +49,8 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn encode(entry: &Entry, value: &[u8]) -> Bytes {
+    pub fn encode(entry: &Entry, value: &[u8]) -> Vec<u8> {
         if is_long(entry) { [&[1], &encode(entry)[..]].concat() } else { [&[0], value].concat() }
-            .into()
     }
 
     pub fn decode(row: Bytes) -> Result<Self, KvError> {
@@ -65,10 +64,10 @@ impl Stored {
     pub fn value(
         self,
         name: &[u8],
-        get: impl FnOnce(Bytes) -> Result<Option<Bytes>, KvError>,
+        get: impl FnOnce(&[u8]) -> Result<Option<Bytes>, KvError>,
     ) -> Result<Bytes, KvError> {
         let Self { entry, short: None } = self else { return Ok(self.short.unwrap_or_default()) };
-        let value = get(key(LONG_VALUE, name))?.filter(|value| Entry::of(value) == entry);
+        let value = get(&key(LONG_VALUE, name))?.filter(|value| Entry::of(value) == entry);
         value.ok_or(KvError::Damaged("a key has lost its value"))
     }
 }

@@ -222,7 +222,7 @@ fn a_store_whose_format_file_is_garbled_opens_empty() {
 fn a_long_value_that_differs_from_its_entry_is_neither_read_nor_exported() {
     let (dir, ..) = filled();
     let mut table = Table::open(&dir.path().join("state"), &Damage::default()).unwrap();
-    table.set(rows::key(LONG_VALUE, b"key0"), Some(vec![1; 9000].into()));
+    table.set(&rows::key(LONG_VALUE, b"key0"), Some(&[1; 9000]));
     table.checkpoint(&table.summary().unwrap(), 1 << 30).unwrap();
     drop(table);
     assert!(matches!(verify(dir.path()), Err(KvError::Damaged("a key has lost its value"))));

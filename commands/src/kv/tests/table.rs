@@ -33,7 +33,7 @@ proptest! {
         for (changes, start, event) in rounds {
             let (view, before) = (table.view(), map.clone());
             for (key, value) in &changes {
-                table.set(key.clone(), value.clone());
+                table.set(key, value.as_deref());
                 map.remove(key);
                 map.extend(value.clone().map(|value| (key.clone(), value)));
             }
@@ -49,7 +49,7 @@ proptest! {
                 }
             }
             for key in changes.iter().map(|(key, _)| key).chain(map.keys()) {
-                prop_assert_eq!(table.get(key.clone()).unwrap(), map.get(key).cloned());
+                prop_assert_eq!(table.get(key).unwrap(), map.get(key).cloned());
             }
             let rest = map.range(start.clone()..).map(|(key, value)| (key.clone(), value.clone()));
             prop_assert!(table.scan(&start).map(Result::unwrap).eq(rest));
@@ -63,10 +63,10 @@ fn every_key_of_a_run_with_several_filters_is_found() {
     let dir = tempfile::tempdir().unwrap();
     let mut table = Table::open(dir.path(), &Damage::default()).unwrap();
     let key = |number: u32| Bytes::copy_from_slice(&number.to_be_bytes());
-    (0..70_000).for_each(|number| table.set(key(2 * number), Some(key(number))));
+    (0..70_000).for_each(|number| table.set(&key(2 * number), Some(&key(number))));
     table.checkpoint(b"summary", 1 << 30).unwrap();
     for number in (0..140_010).step_by(97).chain(131_060..131_080) {
         let expected = (number % 2 == 0 && number < 140_000).then(|| key(number / 2));
-        assert_eq!(table.get(key(number)).unwrap(), expected);
+        assert_eq!(table.get(&key(number)).unwrap(), expected);
     }
 }

@@ -64,7 +64,7 @@ impl Table {
         self.runs.scrubber()
     }
 
-    pub fn get(&self, key: Bytes) -> Result<Option<Bytes>, KvError> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>, KvError> {
         get(&self.recent, &self.runs.current(), key)
     }
 
@@ -74,7 +74,7 @@ impl Table {
     }
 
     /// Gives `key` a value, or none.
-    pub fn set(&mut self, key: Bytes, value: Option<Bytes>) {
+    pub fn set(&mut self, key: &[u8], value: Option<&[u8]>) {
         self.recent.set(key, value);
     }
 
@@ -103,7 +103,7 @@ impl Table {
     /// Makes all changes durable together with `summary`. A crash leaves all of that or none.
     pub fn checkpoint(&mut self, summary: &[u8], live_bytes: u64) -> Result<(), KvError> {
         self.runs.add(self.recent.rows(&[]).map(Ok), summary, live_bytes)?;
-        self.recent = Recent::default();
+        self.recent.clear(self.recent.bytes().min(self.recent_limit));
         Ok(())
     }
 
@@ -125,7 +125,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn get(&self, key: Bytes) -> Result<Option<Bytes>, KvError> {
+    pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>, KvError> {
         get(&self.recent, &self.runs, key)
     }
 
@@ -137,18 +137,18 @@ impl View {
 
 pub type Scan<'a> = Box<dyn Iterator<Item = Result<(Bytes, Bytes), KvError>> + 'a>;
 
-fn get(recent: &Recent, runs: &[Arc<Run>], key: Bytes) -> Result<Option<Bytes>, KvError> {
-    let key = match recent.get(key) {
-        Ok(value) => return Ok(value.clone()),
-        Err(key) => key,
-    };
-    let hash = filter::hash(&key);
-    let newest = runs.iter().rev().find_map(|run| run.get(&key, hash).transpose());
+fn get(recent: &Recent, runs: &[Arc<Run>], key: &[u8]) -> Result<Option<Bytes>, KvError> {
+    if let Some(value) = recent.get(key) {
+        return Ok(value.map(Bytes::copy_from_slice));
+    }
+    let hash = filter::hash(key);
+    let newest = runs.iter().rev().find_map(|run| run.get(key, hash).transpose());
     Ok(newest.transpose()?.flatten())
 }
 
 fn scan<'a>(recent: &'a Recent, runs: &[Arc<Run>], start: &[u8]) -> Scan<'a> {
-    let recent = recent.rows(start).map(|(key, value)| Ok((key.clone(), value.cloned())));
+    let copy = Bytes::copy_from_slice;
+    let recent = recent.rows(start).map(move |(key, value)| Ok((copy(key), value.map(copy))));
     let recent: Rows<'a> = Box::new(recent);
     let sources = runs.iter().map(|run| run.clone().rows(start)).chain([recent]);
     let live = |row: Result<_, _>| row.map(|(key, value)| Some((key, value?))).transpose();
