@@ -56,7 +56,7 @@ impl Driver {
                     Output::Submit(from, bytes) => {
                         if relay.index().is_some() {
                             let outlook = self.feed.outlook();
-                            submitter.submit(outlook.directory.own_committee(), from, bytes);
+                            submitter.submit(&outlook.directory, from, bytes);
                         }
                     }
                     Output::Prove(wanted @ Wanted { height, epoch, .. })

@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::shards::chain::RELAYING;
+use crate::shards::model::Directory;
 use crate::shards::model::limits::{MIN_TRANSACTION_BYTES, RESERVED_KIND, WINDOW_BYTES};
 use crate::{Committee, Node, Shard, SubmitError, Transaction, Transactions};
 
@@ -21,27 +22,38 @@ const GIVEN_BYTES: u64 = 8 << 20;
 const TRIES: u32 = 200;
 const PAUSE: Duration = Duration::from_millis(5);
 
+/// A shard, and those of its ancestors that are not the receiver's too.
+type Source = (Shard, Vec<Shard>);
+
 /// The sizes of the transactions that have yet to be applied.
 #[derive(Default)]
 struct Waiting {
     by_shard: BTreeMap<Shard, usize>,
+    by_ancestor: BTreeMap<Shard, usize>,
     all: usize,
 }
 
 impl Waiting {
-    /// A shard that holds more than is free is refused, so a few cannot shut the others out.
-    fn admit(&mut self, from: Shard, size: usize) -> bool {
-        let held = self.by_shard.entry(from).or_default();
-        let has_room = *held + size <= SHARD_BYTES && *held < ALL_BYTES.saturating_sub(self.all);
+    /// A shard that holds more than is free is refused, so a few cannot shut the others out. What each of its
+    /// ancestors' descendants hold counts too, since one shard can found many.
+    fn admit(&mut self, source @ (from, ancestors): &Source, size: usize) -> bool {
+        let held = self.by_shard.get(from).copied().unwrap_or_default();
+        let by_kin: usize = ancestors.iter().filter_map(|one| self.by_ancestor.get(one)).sum();
+        let has_room = held + size <= SHARD_BYTES && held + by_kin + self.all < ALL_BYTES;
         if has_room {
-            (*held, self.all) = (*held + size, self.all + size);
+            self.change(source, |bytes| *bytes += size);
         }
         has_room
     }
 
-    fn release(&mut self, from: Shard, size: usize) {
-        *self.by_shard.entry(from).or_default() -= size;
-        self.all -= size;
+    fn release(&mut self, source: &Source, size: usize) {
+        self.change(source, |bytes| *bytes -= size);
+    }
+
+    fn change(&mut self, (from, ancestors): &Source, change: impl Fn(&mut usize)) {
+        change(&mut self.all);
+        change(self.by_shard.entry(*from).or_default());
+        ancestors.iter().for_each(|one| change(self.by_ancestor.entry(*one).or_default()));
     }
 }
 
@@ -51,7 +63,7 @@ pub struct Submitter {
     /// Half a block, given out in the order of asking. Under a policy mail goes first, and this leaves
     /// the rest to the clients.
     given: (Arc<Semaphore>, usize),
-    tasks: JoinSet<(Shard, usize)>,
+    tasks: JoinSet<(Source, usize)>,
 }
 
 fn half_a_block(committee: &Committee) -> usize {
@@ -65,11 +77,15 @@ impl Submitter {
         Self { node, waiting: Waiting::default(), given, tasks: JoinSet::new() }
     }
 
-    /// Submits news of shard `from` as a member of `own`. What is dropped or fails is left to
+    /// Submits news of shard `from` for the shard whose `directory` this is. What is dropped or fails is left to
     /// the sender, which tries again until it is acknowledged.
-    pub fn submit(&mut self, own: &Committee, from: Shard, bytes: Vec<u8>) {
-        let (size, most) = (bytes.len() + OVERHEAD, half_a_block(own));
-        if !self.waiting.admit(from, size) {
+    pub fn submit(&mut self, directory: &Directory, from: Shard, bytes: Vec<u8>) {
+        let (size, most) = (bytes.len() + OVERHEAD, half_a_block(directory.own_committee()));
+        let [own, other] = [directory.own, from].map(|shard| directory.genesis.line(shard));
+        let apart =
+            other.into_iter().filter(|one| one.0 != from && own.iter().all(|it| it.0 != one.0));
+        let source = (from, apart.map(|(shard, _)| shard).collect());
+        if !self.waiting.admit(&source, size) {
             return;
         } else if self.given.1 != most {
             self.given = (Arc::new(Semaphore::new(most)), most);
@@ -78,14 +94,14 @@ impl Submitter {
         self.tasks.spawn(async move {
             let _turn = given.acquire_many(size.min(most) as u32).await;
             RELAYING.scope((), submit(node, bytes)).await;
-            (from, size)
+            (source, size)
         });
     }
 
     /// Waits until a submission has ended. None if there is none. Cancel-safe.
     pub async fn reap(&mut self) -> Option<()> {
-        let (from, size) = self.tasks.join_next().await?.ok()?;
-        self.waiting.release(from, size);
+        let (source, size) = self.tasks.join_next().await?.ok()?;
+        self.waiting.release(&source, size);
         Some(())
     }
 }
@@ -111,12 +127,25 @@ mod tests {
     #[test]
     fn shards_that_flood_get_bounded_memory_and_leave_room_for_another() {
         let (mut waiting, size) = (Waiting::default(), 64 << 10);
+        let first = |shard| (Shard(shard), Vec::new());
         for shard in (0..64).cycle().take(64 * 100) {
-            waiting.admit(Shard(shard), size);
+            waiting.admit(&first(shard), size);
         }
         assert!((ALL_BYTES / 2..ALL_BYTES).contains(&waiting.all));
-        assert!(!waiting.admit(Shard(0), size) && waiting.admit(Shard(64), size));
-        (0..4).for_each(|_| waiting.release(Shard(0), size));
-        assert!(waiting.admit(Shard(0), size));
+        assert!(!waiting.admit(&first(0), size) && waiting.admit(&first(64), size));
+        (0..4).for_each(|_| waiting.release(&first(0), size));
+        assert!(waiting.admit(&first(0), size));
+    }
+
+    #[test]
+    fn the_children_of_one_shard_leave_room_for_its_parent_and_its_parents_other_children() {
+        let (mut waiting, size) = (Waiting::default(), 256 << 10);
+        for child in 100..1000 {
+            waiting.admit(&(Shard(child), vec![Shard(1), Shard(2)]), size);
+        }
+        assert!(waiting.all > ALL_BYTES / 4);
+        for other in [(Shard(0), vec![]), (Shard(1), vec![]), (Shard(3), vec![Shard(1)])] {
+            assert!(waiting.admit(&other, size), "{other:?}");
+        }
     }
 }

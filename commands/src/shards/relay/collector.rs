@@ -12,11 +12,15 @@ use crate::{Committee, Digest, Epoch, ValidatorIndex};
 const HELD: usize = 64;
 const HELD_BYTES: usize = WINDOW_BYTES * 3 / 2;
 
+/// A queue may be half empty.
+const SHARE_BYTES: usize = 2 * size_of::<(Share, bool)>();
+
 /// A parcel that waits for its seal.
 pub struct Held {
     pub root: Digest,
     pub parcel: Parcel,
-    /// Whether it would usually have gone to another validator.
+    /// Whether it would usually have gone to another validator. It then waits until its senders have
+    /// given that route up.
     pub is_detour: bool,
 }
 
@@ -25,7 +29,7 @@ pub struct Collector {
     /// With whether each has been checked.
     shares: BTreeMap<ValidatorIndex, VecDeque<(Share, bool)>>,
     parcels: BTreeMap<ValidatorIndex, VecDeque<Held>>,
-    /// The size of the parcels.
+    /// The size of the parcels and signatures.
     pub bytes: usize,
     /// What it has submitted lately, and until when that is taken to be on its way.
     batches: BTreeSet<u64>,
@@ -62,11 +66,15 @@ impl Collector {
 
     pub fn add_share(&mut self, signer: ValidatorIndex, share: Share) {
         let shares = self.shares.entry(signer).or_default();
-        match shares.iter_mut().find(|(own, _)| own.root == share.root) {
-            Some((own, _)) => own.is_wide |= share.is_wide,
-            None => shares.push_back((share, false)),
+        if let Some((own, _)) = shares.iter_mut().find(|(own, _)| own.root == share.root) {
+            return own.is_wide |= share.is_wide;
         }
-        shares.drain(..shares.len().saturating_sub(HELD));
+        if shares.len() == HELD {
+            shares.pop_front();
+        } else {
+            self.bytes += SHARE_BYTES;
+        }
+        shares.push_back((share, false));
     }
 
     pub fn add_parcel(&mut self, courier: ValidatorIndex, new: Held) {
@@ -98,9 +106,10 @@ impl Collector {
         let is_wide = self.have_signed(committee, |share| share.root == root && share.is_wide);
         let mut arrivals = Vec::new();
         for (courier, held) in &mut self.parcels {
-            let (ready, rest) = held.drain(..).partition(|held| held.root == root);
+            let (ready, rest) =
+                held.drain(..).partition(|held| held.root == root && (is_wide || !held.is_detour));
             *held = rest;
-            for Held { mut parcel, is_detour, .. } in ready {
+            for Held { mut parcel, .. } in ready {
                 self.bytes -= parcel.footprint();
                 let is_old = |number: u64| {
                     !(channel.received..channel.received + 2 * WINDOW_BATCHES).contains(&number)
@@ -111,7 +120,7 @@ impl Collector {
                 self.marks = known.join(parcel.leaf.marks());
                 if self.marks != known || !parcel.batches.is_empty() {
                     self.batches.extend(parcel.numbered().map(|(number, _)| number));
-                    let courier = (is_detour || is_wide).then_some(*courier);
+                    let courier = is_wide.then_some(*courier);
                     arrivals.push(Arrival::Delivery(parcel.into(), seal.clone(), courier));
                 }
             }
@@ -139,6 +148,7 @@ impl Collector {
                 (&mut shares[place], &committee.validator(*signer).key);
             if !*is_checked && !Seal::is_signed(committee, root, key, &share.signature) {
                 shares.remove(place);
+                self.bytes -= SHARE_BYTES;
                 continue;
             }
             *is_checked = true;
@@ -148,5 +158,60 @@ impl Collector {
             }
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shards::model::{Leaf, extend, sign};
+    use crate::{CommitteeSpec, Height, SecretKey, Shard, Signer, Validator, Weight};
+
+    #[test]
+    fn a_route_moves_only_once_enough_senders_have_given_it_up_and_signatures_count_as_memory() {
+        let key = |index: u16| SecretKey::from_seed([index as u8; 32]);
+        let member = |index| Validator {
+            name: format!("node{index}"),
+            key: key(index).public_key(),
+            address: format!("127.0.0.1:{}", 7000 + index),
+            weight: Weight(1),
+        };
+        let committee =
+            Committee::new(CommitteeSpec::new("test", (0..4).map(member).collect())).unwrap();
+        let (channel, batch) = (Channel::new(Shard(1), Shard(0)), bytes::Bytes::from("mail"));
+        let leaf = Leaf {
+            from: Shard(0),
+            to: Shard(1),
+            height: Height(1),
+            offered: 1,
+            head: extend(channel.head, Parcel::digest_of(&batch)),
+            total: 1,
+            received: 0,
+            refused_from: None,
+            knows: Epoch(0),
+            route: channel.heard.route,
+            founds: None,
+        };
+        let (path, rest) = Default::default();
+        let parcel =
+            Parcel { leaf, path, first: 0, base: channel.head, batches: vec![batch], rest };
+        let (root, mut collector) = (parcel.root().unwrap(), Collector::new(Epoch(0)));
+        collector.add_parcel(ValidatorIndex(3), Held { root, parcel, is_detour: true });
+        let mut arrivals_after = |signer, is_wide| {
+            let signature = sign(&key(signer), &committee, root).unwrap();
+            collector.add_share(
+                ValidatorIndex(signer),
+                Share { epoch: Epoch(0), root, signature, is_wide },
+            );
+            collector.complete(root, &committee, &channel)
+        };
+        for (signer, is_wide) in [(0, false), (1, false), (3, true)] {
+            assert!(arrivals_after(signer, is_wide).is_empty());
+        }
+        assert!(matches!(
+            arrivals_after(0, true)[..],
+            [Arrival::Delivery(.., Some(ValidatorIndex(3)))]
+        ));
+        assert_eq!(collector.bytes, 3 * SHARE_BYTES);
     }
 }
