@@ -36,7 +36,7 @@ pub(crate) fn choose<T>(all: &BTreeMap<Shard, T>, shard: Option<Shard>) -> Resul
 ///
 /// A node that has failed stays here until its shard is removed or added again.
 #[derive(Clone, Debug, Default)]
-pub struct Nodes(Arc<Mutex<BTreeMap<Shard, Node>>>);
+pub struct Nodes(Arc<Mutex<BTreeMap<Shard, Arc<Node>>>>);
 
 impl Nodes {
     /// The node of `shard` or, given `None`, the only one.
@@ -44,26 +44,31 @@ impl Nodes {
     /// # Errors
     /// If there is no such node.
     pub fn get(&self, shard: impl Into<Option<Shard>>) -> Result<Node, ShardError> {
-        choose(&self.lock(), shard.into()).cloned()
+        self.shared(shard.into()).map(Arc::unwrap_or_clone)
+    }
+
+    /// As [`get`](Self::get), without the cost of a clone.
+    pub(crate) fn shared(&self, shard: Option<Shard>) -> Result<Arc<Node>, ShardError> {
+        choose(&self.lock(), shard).cloned()
     }
 
     /// All that there are at present.
     pub fn all(&self) -> BTreeMap<Shard, Node> {
-        self.lock().clone()
+        self.lock().iter().map(|(shard, node)| (*shard, Node::clone(node))).collect()
     }
 
     pub(crate) fn insert(&self, node: Node) {
-        self.lock().insert(node.committee().spec().shard, node);
+        self.lock().insert(node.committee().spec().shard, node.into());
     }
 
     pub(crate) fn remove(&self, shard: Shard) -> Result<Node, ShardError> {
         let mut nodes = self.lock();
-        let node = choose(&nodes, Some(shard))?.clone();
+        let node = Node::clone(choose(&nodes, Some(shard))?);
         nodes.remove(&shard);
         Ok(node)
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Shard, Node>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Shard, Arc<Node>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,5 +1,7 @@
 //! `/v1/kv/{key}`.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Request;
@@ -20,7 +22,7 @@ use crate::kv::{EtagLists, Operation, Outcome, Reply, Write};
 const HEADERS: usize = 8;
 
 pub(super) async fn entry(api: &Api, request: Request) -> Result<Response, ApiError> {
-    let node = shard::named(request.uri()).and_then(|shard| Ok(api.nodes.get(shard)?));
+    let node = shard::named(request.uri()).and_then(|shard| Ok(api.nodes.shared(shard)?));
     match *request.method() {
         Method::GET | Method::HEAD => get(api, node?, request).await,
         Method::PUT => put(api, node?, request).await,
@@ -29,7 +31,7 @@ pub(super) async fn entry(api: &Api, request: Request) -> Result<Response, ApiEr
     }
 }
 
-async fn get(api: &Api, node: Node, get: Request) -> Result<Response, ApiError> {
+async fn get(api: &Api, node: Arc<Node>, get: Request) -> Result<Response, ApiError> {
     let preconditions = Preconditions::read(get.headers())?;
     let reply = read(api, node, request::key(get.uri())?).await?;
     match reply.outcome {
@@ -43,7 +45,7 @@ async fn get(api: &Api, node: Node, get: Request) -> Result<Response, ApiError> 
     }
 }
 
-async fn read(api: &Api, node: Node, key: Vec<u8>) -> Result<Reply, ApiError> {
+async fn read(api: &Api, node: Arc<Node>, key: Vec<u8>) -> Result<Reply, ApiError> {
     Operation::check_key(&key)?;
     match api.readers.get(node.committee().spec().shard) {
         Ok(reader) => api.operations.get(node, reader, key.into()).await,
@@ -53,7 +55,7 @@ async fn read(api: &Api, node: Node, key: Vec<u8>) -> Result<Reply, ApiError> {
     }
 }
 
-async fn put(api: &Api, node: Node, put: Request) -> Result<Response, ApiError> {
+async fn put(api: &Api, node: Arc<Node>, put: Request) -> Result<Response, ApiError> {
     // Ignoring it would store the part in place of the whole.
     if put.headers().contains_key(header::CONTENT_RANGE) {
         return Err(bad("a PUT replaces the whole value, and takes no Content-Range"));
@@ -72,7 +74,7 @@ async fn put(api: &Api, node: Node, put: Request) -> Result<Response, ApiError> 
     run(api, node, operation).await
 }
 
-async fn delete(api: &Api, node: Node, delete: Request) -> Result<Response, ApiError> {
+async fn delete(api: &Api, node: Arc<Node>, delete: Request) -> Result<Response, ApiError> {
     let (write, lists) = write(&delete)?;
     run(api, node, lists.encode(Operation::Delete(write))?).await
 }
@@ -83,7 +85,7 @@ fn write(request: &Request) -> Result<(Write, EtagLists), ApiError> {
     Ok((Write { key, condition, request_id }, lists))
 }
 
-async fn run(api: &Api, node: Node, operation: Transactions) -> Result<Response, ApiError> {
+async fn run(api: &Api, node: Arc<Node>, operation: Transactions) -> Result<Response, ApiError> {
     let reply = match Operations::may_share(&node, &operation) {
         true => api.operations.share(node, operation).await?,
         false => order_alone(api, &node, operation).await?,

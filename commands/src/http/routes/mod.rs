@@ -23,7 +23,7 @@ use hyper_util::service::TowerToHyperService;
 
 use super::support::api::Api;
 use super::support::error::ApiError;
-use super::support::guard::{self, Guard};
+use super::support::guard::{self, Guard, Pass};
 use super::support::request::KV_PREFIX;
 
 /// Makes the error for all requests of a connection that is not served.
@@ -36,25 +36,31 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    pub fn new(api: Api, guard: Guard) -> Self {
+    pub fn new(api: Api, guard: Guard, connections: usize) -> Self {
         let api = Arc::new(api);
-        Self { router: TowerToHyperService::new(router().with_state(api.clone())), api, guard }
+        Self {
+            router: TowerToHyperService::new(router(connections).with_state(api.clone())),
+            api,
+            guard,
+        }
     }
 
-    /// A `refusal` also ends the connection.
+    /// A `refusal` also ends the connection, and so does a stranger's request.
     pub async fn answer(&self, request: Request, refusal: Option<Refusal>) -> Response {
         let note_answer = self.api.requests.observe(&request);
-        let mut response =
-            match refusal.map_or_else(|| self.guard.check(&request), |error| Err(error())) {
-                Err(error) => error.into_response(),
-                // The router's boxes would take more time than the rest of such a request.
-                Ok(()) if request.uri().path().starts_with(KV_PREFIX) => {
-                    kv::entry(&self.api, request).await.into_response()
-                }
-                Ok(()) => self.router.call(request).await.into_response(),
-            };
+        let verdict = refusal.map_or_else(|| self.guard.check(&request), |error| Err(error()));
+        let is_last =
+            refusal.is_some() || (self.guard.is_public() && !matches!(verdict, Ok(Pass::Token)));
+        let mut response = match verdict {
+            Err(error) => error.into_response(),
+            // The router's boxes would take more time than the rest of such a request.
+            Ok(_) if request.uri().path().starts_with(KV_PREFIX) => {
+                kv::entry(&self.api, request).await.into_response()
+            }
+            Ok(_) => self.router.call(request).await.into_response(),
+        };
         guard::protect(&mut response);
-        if refusal.is_some() {
+        if is_last {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         note_answer(response.status());
@@ -62,7 +68,7 @@ impl Routes {
     }
 }
 
-fn router() -> Router<Arc<Api>> {
+fn router(connections: usize) -> Router<Arc<Api>> {
     Router::new()
         .route("/v1/keys", get(keys::list))
         .route("/v1/backup", get(backup::get))
@@ -80,7 +86,7 @@ fn router() -> Router<Arc<Api>> {
         .route("/v1/history/{from}", get(monitor::history))
         .route("/v1/links", get(monitor::links))
         .route("/v1/log-level", get(log_level::get).put(log_level::put))
-        .merge(reading::routes())
+        .merge(reading::routes(connections))
         .fallback(async || ApiError::NoRoute)
         .method_not_allowed_fallback(async || ApiError::Method)
 }

@@ -24,13 +24,14 @@ use crate::http::support::error::ApiError;
 use crate::http::support::request::{self, bad};
 use crate::http::support::stalls;
 
-/// Streams never give up their connections, so they may have only a part of them.
+/// Streams never give up their connections, so they may have only this many, and half at most.
 const MAX_STREAMS: usize = 128;
 /// That of a count or a length, in borsh.
 const NUMBER_BYTES: u64 = 4;
 
-pub(super) fn routes() -> Router<Arc<Api>> {
-    let streams = Extension(Arc::new(Semaphore::new(MAX_STREAMS)));
+pub(super) fn routes(connections: usize) -> Router<Arc<Api>> {
+    let most = MAX_STREAMS.min(connections / 2);
+    let streams = Extension((Arc::new(Semaphore::new(most)), most));
     Router::new()
         .route("/v1/blocks/stream", get(blocks).layer(streams))
         .route("/v1/blocks/{height}/transactions", get(transactions))
@@ -101,7 +102,7 @@ struct Subscription {
 
 async fn blocks(
     State(api): State<Arc<Api>>,
-    Extension(streams): Extension<Arc<Semaphore>>,
+    Extension((streams, most)): Extension<(Arc<Semaphore>, usize)>,
     headers: HeaderMap,
     query: Result<Query<Subscription>, QueryRejection>,
 ) -> Result<Response, ApiError> {
@@ -112,7 +113,7 @@ async fn blocks(
     let asked = last_event_id(&headers)?.map(|last| Height(last.saturating_add(1))).or(from);
     let node = api.nodes.get(shard.map(Shard))?;
     let Ok(permit) = streams.try_acquire_owned() else {
-        let error = format!("the node serves {MAX_STREAMS} streams already; try again");
+        let error = format!("the node serves {most} streams already; try again");
         let (status, retry) = (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")]);
         return Ok((status, retry, Json(json::Failure { error, height: None })).into_response());
     };

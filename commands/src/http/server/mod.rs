@@ -83,7 +83,7 @@ pub(crate) async fn serve_within(
         backups: Semaphore::new(limits.backups).into(),
         answer_time: limits.answer_time,
     };
-    let routes = Arc::new(Routes::new(api, guard.clone()));
+    let routes = Arc::new(Routes::new(api, guard.clone(), limits.connections));
     let places = Budget::new(limits.connections, shortage.clone());
     let (stop, stopping) = watch::channel(());
     let mut connections = JoinSet::new();

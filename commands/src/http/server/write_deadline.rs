@@ -9,8 +9,10 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-/// An answer of any length, such as a backup, has its time anew for each part of this size.
+/// An answer has its time anew for each part of this size, or of any size if it is streamed.
 const PART_BYTES: usize = 16 << 20;
+/// Up to this size, one `send` of a copy is cheaper than a `writev`.
+const COPIED_BYTES: usize = 1 << 10;
 
 pub(super) struct WriteDeadline<'a> {
     stream: &'a mut TcpStream,
@@ -51,7 +53,11 @@ impl AsyncWrite for WriteDeadline<'_> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let mut copy = [0; COPIED_BYTES];
+        let written = match io::Write::write_vectored(&mut &mut copy[..], slices)? {
+            COPIED_BYTES => Pin::new(&mut self.stream).poll_write_vectored(cx, slices),
+            length => Pin::new(&mut self.stream).poll_write(cx, &copy[..length]),
+        };
         if let Poll::Ready(outcome) = &written {
             self.written += outcome.as_ref().map_or(0, |length| *length);
             if self.deadline.is_none() || self.written > PART_BYTES {

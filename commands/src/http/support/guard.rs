@@ -23,6 +23,13 @@ pub struct Guard {
     default_file: Option<Arc<str>>,
 }
 
+/// Why a request is served.
+pub enum Pass {
+    Token,
+    /// It needs none.
+    Exempt,
+}
+
 impl Guard {
     /// With a token it serves any peer that has it, and without one every loopback peer.
     pub fn new(token: Option<&str>) -> Self {
@@ -38,10 +45,15 @@ impl Guard {
 
     /// Whether to serve a connection from `peer`, who can write any `Host` it likes.
     pub fn admits(&self, peer: IpAddr) -> bool {
-        (self.token.is_some() && self.default_file.is_none()) || peer.to_canonical().is_loopback()
+        self.is_public() || peer.to_canonical().is_loopback()
     }
 
-    pub fn check(&self, request: &Request) -> Result<(), ApiError> {
+    /// Whether any host may connect.
+    pub fn is_public(&self) -> bool {
+        self.token.is_some() && self.default_file.is_none()
+    }
+
+    pub fn check(&self, request: &Request) -> Result<Pass, ApiError> {
         let (headers, path) = (request.headers(), request.uri().path());
         if is_from_foreign_page(headers) {
             return Err(ApiError::WebPage);
@@ -50,14 +62,16 @@ impl Guard {
         // hide that name, nor can it know a token.
         let is_local = || headers.get_all(header::HOST).iter().all(names_loopback);
         let Some(token) = self.token else {
-            return if is_local() { Ok(()) } else { Err(ApiError::NotLoopback) };
+            return if is_local() { Ok(Pass::Exempt) } else { Err(ApiError::NotLoopback) };
         };
         let is_exempt = match self.default_file {
             Some(_) => MONITORING.contains(&path) && is_local(),
             None => path == "/health",
         };
-        if is_exempt || bearer(headers).is_some_and(|sent| blake3::hash(sent) == token) {
-            return Ok(());
+        if bearer(headers).is_some_and(|sent| blake3::hash(sent) == token) {
+            return Ok(Pass::Token);
+        } else if is_exempt {
+            return Ok(Pass::Exempt);
         }
         // Other hosts do not learn the node's paths.
         Err(ApiError::Token(match &self.default_file {

@@ -1,5 +1,6 @@
 //! The way of key-value operations to a node and its store.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +13,8 @@ use crate::kv::{KvReader, Reply};
 /// A longer write has a submission of its own. It would gain nothing by sharing, and a group of
 /// such writes might not fit in the queue.
 const MAX_SHARING_BYTES: u64 = 4 << 10;
+/// A submission is closed once it has this much. With one more write, a follower of any committee takes it.
+const MAX_GROUP_BYTES: usize = 56 << 10;
 
 pub struct Operations {
     gets: Groups<Bytes>,
@@ -20,19 +23,27 @@ pub struct Operations {
 
 impl Operations {
     pub fn new(answer_time: Duration) -> Self {
-        Self { gets: Groups::new(answer_time), writes: Groups::new(answer_time) }
+        Self {
+            gets: Groups::new(answer_time, MAX_GROUP_BYTES),
+            writes: Groups::new(answer_time, MAX_GROUP_BYTES),
+        }
     }
 
     /// A linearizable read. If `reader` is not of the store that `node` runs, one of the two has
     /// stopped, and the read fails.
-    pub async fn get(&self, node: Node, reader: KvReader, key: Bytes) -> Result<Reply, ApiError> {
+    pub async fn get(
+        &self,
+        node: Arc<Node>,
+        reader: KvReader,
+        key: Bytes,
+    ) -> Result<Reply, ApiError> {
         let shard = node.committee().spec().shard;
         let serve = async move |keys, mut askers| {
             if let Err(error) = read(&node, &reader, keys, &mut askers).await {
                 askers.fail(error);
             }
         };
-        self.gets.join(shard, key, serve).await
+        self.gets.join(shard, (key, 0), serve).await
     }
 
     /// Whether `operation` may share a submission, which the node takes or refuses as a whole.
@@ -42,7 +53,7 @@ impl Operations {
     }
 
     /// Orders `operation` together with others.
-    pub async fn share(&self, node: Node, operation: Transactions) -> Result<Reply, ApiError> {
+    pub async fn share(&self, node: Arc<Node>, operation: Transactions) -> Result<Reply, ApiError> {
         let shard = node.committee().spec().shard;
         let serve =
             async move |operations: Vec<_>, mut askers: Askers| match order(&node, &operations)
@@ -51,7 +62,8 @@ impl Operations {
                 Ok(replies) => replies.for_each(|reply| askers.answer_next(reply)),
                 Err(error) => askers.fail(error),
             };
-        self.writes.join(shard, operation, serve).await
+        let bytes = operation.bytes() + size_of::<u32>();
+        self.writes.join(shard, (operation, bytes), serve).await
     }
 }
 

@@ -62,7 +62,10 @@ async fn a_token_is_required_and_allows_any_host() {
     server.ask("GET /v1/kv/k", &remote, b"").await.fails(404, "no value");
     let page = [remote[0], "Origin: https://example.com"];
     server.ask("GET /v1/status", &page, b"").await.fails(403, "web pages");
-    server.until(200, "GET /health", b"").await;
+    // Only a client with the token may keep one of the connections.
+    assert_eq!(server.until(200, "GET /health", b"").await.headers["connection"], "close");
+    assert_eq!(server.get("/v1/status").await.headers["connection"], "close");
+    assert!(!server.ask("GET /health", &remote, b"").await.headers.contains_key("connection"));
 }
 
 #[tokio::test]

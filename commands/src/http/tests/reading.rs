@@ -268,6 +268,17 @@ async fn streams_need_the_token_are_limited_and_stay_alive_without_blocks() {
 }
 
 #[tokio::test]
+async fn streams_leave_half_of_few_connections_to_other_requests() {
+    let mut setup = Setup::default();
+    setup.limits.connections = 9;
+    let (server, mut streams) = (setup.start().await, Vec::new());
+    for _ in 0..4 {
+        streams.push(server.subscribe("?from=1", "").await);
+    }
+    server.get("/v1/blocks/stream").await.fails(429, "4 streams");
+}
+
+#[tokio::test]
 async fn blocks_of_format_1_are_read_and_proved() {
     let home = tempfile::tempdir().unwrap();
     let archive = "/../integration-tests/fixtures/committee-0.1.0-whole.tar.gz";

@@ -67,6 +67,8 @@ fn run_node(args: &Args, log: &Log) -> Result {
     let workers = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     let runtime = Builder::new_multi_thread()
         .worker_threads(workers)
+        // It serves all clients that are ready before it reads more, so their requests share a batch.
+        .event_interval(1024)
         .enable_all()
         .build()
         .to("start the runtime")?;
