@@ -348,8 +348,10 @@ impl Replica {
         let (io, chain) = (&mut self.io, chain(&self.consensus, &self.membership));
         self.reports.add_result(self.execution.on_executed(&executed, chain, io)?);
         executed.blocked_by.into_iter().for_each(|damage| self.repair.on_blocked(damage));
-        if let Some(frozen) = executed.snapshot.take().filter(|_| !self.sync.is_installing()) {
-            self.snapshots.on_frozen(frozen, chain.tree.root(), io);
+        if let Some(frozen) = executed.snapshot.take().filter(|_| !self.sync.is_installing())
+            && self.snapshots.on_frozen(frozen, chain.tree.root(), io)
+        {
+            self.execution.on_snapshot_passed_over();
         }
         if let Some(commit) = &executed.restored {
             self.mempool.on_restored(chain.lineage.next_batch(commit, self.membership.key()), io);

@@ -5,8 +5,9 @@ use crate::primitives::{Height, Timestamp};
 
 #[derive(Default)]
 pub(super) struct Period {
-    /// Whether a block with content has been committed since the first of this period.
-    has_content: bool,
+    /// Whether a block with content has been committed since the first of this period, or that one's
+    /// snapshot was passed over.
+    pub has_content: bool,
     /// The last committed block's timestamp, and this node's clock when it was committed.
     timestamp: Timestamp,
     seen: Timestamp,

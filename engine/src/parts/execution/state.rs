@@ -182,6 +182,11 @@ impl Execution {
         self.on_root(state);
     }
 
+    /// The content of its period is then left to the next one's snapshot.
+    pub fn on_snapshot_passed_over(&mut self) {
+        self.period.has_content = true;
+    }
+
     /// P8: whether a snapshot of new content waits for a child of `parent`.
     pub fn needs_next_period(&self, parent: &ChainState, wall: Timestamp) -> bool {
         self.period.needs_block(self.cadence, parent.timestamp, wall)

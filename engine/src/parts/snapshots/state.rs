@@ -120,11 +120,11 @@ impl SnapshotStore {
     }
 
     /// The application has frozen its state. One snapshot is taken at a time, and takes the place of
-    /// one that has waited for its endorsement in vain.
-    pub fn on_frozen(&mut self, frozen: FrozenState, root: &ChainState, io: &mut Io) {
+    /// one that has waited for its endorsement in vain. Tells whether this one is passed over for that.
+    pub fn on_frozen(&mut self, frozen: FrozenState, root: &ChainState, io: &mut Io) -> bool {
         let height = frozen.contents.result.height;
         if height < self.oldest() {
-            return;
+            return false;
         }
         if self.due.is_none_or(|due| due <= root.result.height) {
             self.due = Some(height);
@@ -149,6 +149,7 @@ impl SnapshotStore {
             self.schedule.on_export_begun(io.now());
             io.outbox.push(Output::Task(Task::Export(frozen)));
         }
+        !is_free
     }
 
     pub fn on_task_done(&mut self, done: TaskDone, chain: ChainInfo<'_>, io: &mut Io) {

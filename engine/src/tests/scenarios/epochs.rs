@@ -63,6 +63,7 @@ fn a_wholly_new_committee_of_strangers_takes_over() {
     run.commit(20);
     (0..4).for_each(|host| run.crash(host));
     run.commit(20);
+    run.until(|all| all.application(4).last_applied().0 == all.application(7).last_applied().0);
     assert_eq!(run.application(4).last_applied(), run.application(7).last_applied());
 }
 
