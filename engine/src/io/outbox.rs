@@ -54,7 +54,7 @@ pub(crate) enum Held {
     NewView(NewViewMessage),
     Batch(Arc<Batch>),
     Endorsement(SnapshotId, Signature),
-    /// What an asynchronous signer may be asked for once it is in the record.
+    /// A vote, or anything for an asynchronous signer, which is signed once it is in the record.
     Unsigned(Unsigned),
     /// Only then is it told to anyone.
     Commit(Committed, Vec<Arc<Batch>>),

@@ -38,6 +38,7 @@ impl Replica {
             Input::Barrier(ticket) => self.execution.add_barrier(ticket, io),
             Input::Synced(sync) => {
                 while let Some(held) = self.io.outbox.release(sync) {
+                    let held = self.consensus.lend_notary().0.complete(held)?;
                     self.on_durable(held);
                 }
             }

@@ -271,17 +271,30 @@ impl Notary {
         let is_current = self.record.epoch == self.committee.epoch();
         assert!(is_current && !self.record.lost, "S5, S6: nothing is signed without its record");
         match &self.key {
-            Key::Here(signer) => {
-                let message = item.subject().statement().message(&self.committee);
-                let signature =
-                    signer.sign(&message).map_err(|error| NodeError::Signer(error.into()))?;
-                self.reservations.hold(item.with(signature), outbox);
+            // A leader's proposal, which leaves in this step, then does not wait for its vote's signature.
+            Key::Here(_) if matches!(item, Unsigned::Vote { .. }) => {
+                outbox.hold(Held::Unsigned(item))
+            }
+            Key::Here(_) => {
+                let signed = self.complete(Held::Unsigned(item))?;
+                self.reservations.hold(signed, outbox);
             }
             // A batch is stored with its signature, so the signer's own record guards its position.
             Key::Elsewhere(_) if matches!(item, Unsigned::Batch(..)) => self.requests.add(item),
             Key::Elsewhere(_) => outbox.hold(Held::Unsigned(item)),
         }
         Ok(())
+    }
+
+    /// Gives what was `held` its signature, if it lacks that and the key is here.
+    pub fn complete(&self, held: Held) -> Result<Held, NodeError> {
+        match (held, &self.key) {
+            (Held::Unsigned(item), Key::Here(signer)) => {
+                let signature = signer.sign(&item.subject().statement().message(&self.committee));
+                Ok(item.with(signature.map_err(|error| NodeError::Signer(error.into()))?))
+            }
+            (held, _) => Ok(held),
+        }
     }
 
     /// The record of `item` is synced, so the signer may be asked.

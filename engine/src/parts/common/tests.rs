@@ -15,14 +15,16 @@ use crate::types::Position;
 fn a_vote_waits_for_the_sync_of_its_certificates_and_then_its_record() {
     let mut f = Fixture::new(ME);
     let ([_, b], mut io) = (f.blocks(), f.io());
-    f.notary(new_record()).vote(&b, &b.certificates, &mut io.outbox).unwrap();
+    let mut notary = f.notary(new_record());
+    notary.vote(&b, &b.certificates, &mut io.outbox).unwrap();
     let [Output::Write(items, Some(sync))] = &io.outbox.drain()[..] else { panic!("one write") };
     let [(_, Stored::Certificates(highest)), (_, Stored::Voting(record))] = &items[..] else {
         panic!("{items:?}")
     };
     assert_eq!((highest, record.last_voted), (&b.certificates, b.view));
     let vote = f.forge.vote(index(ME), b.reference());
-    assert!(matches!(io.outbox.release(*sync), Some(Held::Vote(held)) if held == vote));
+    let released = notary.complete(io.outbox.release(*sync).unwrap());
+    assert!(matches!(released, Ok(Held::Vote(held)) if held == vote));
 }
 
 #[test]

@@ -123,7 +123,7 @@ impl Subject {
     /// Hands back what waited for the disk, and gives only what follows from that.
     fn sync(&mut self) -> Outputs {
         for held in self.take().held {
-            match held {
+            match self.consensus.lend_notary().0.complete(held).unwrap() {
                 Held::Proposal(own) => self.consensus.on_own_proposal(own, &mut self.io),
                 Held::Vote(own) => self.consensus.on_own_vote(own, None, &mut self.io),
                 Held::NewView(own) => self.consensus.on_own_newview(own, &mut self.io),

@@ -40,7 +40,8 @@ fn a_vote_reaches_neither_the_peers_nor_its_own_tally_before_the_sync() {
     let mut out = s.take();
     assert_eq!((out.sent, s.highest()), (vec![], &s.f.genesis()));
 
-    let Some(Held::Vote(own)) = out.held.pop() else { panic!("the vote is held") };
+    let held = s.consensus.lend_notary().0.complete(out.held.pop().unwrap());
+    let Ok(Held::Vote(own)) = held else { panic!("the vote is held") };
     s.consensus.on_own_vote(own, None, &mut s.io);
     assert_eq!(s.take().sent, [(members(0..3), vote(&s, ME))]);
     assert_eq!(s.highest().qc.signers, members([0, 1, ME]));
