@@ -21,6 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// on a long history the wait is the quicker way.
 const OPENING_WAIT: Duration = Duration::from_millis(250);
 
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
+
 /// Stops the thread when dropped.
 pub struct Indexer {
     index: Arc<Index>,
@@ -73,6 +76,9 @@ impl Worker {
             ),
         }
         drop(opening);
+        // On a busy machine it would take turns with the votes. Linux gives each thread its own priority.
+        #[cfg(target_os = "linux")]
+        rustix::process::nice(NICENESS).ok();
         while !self.stopping() {
             // After a failure the next try waits for the next seal, so a full disk causes no spin.
             match self.catch_up() {
