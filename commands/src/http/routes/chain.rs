@@ -15,10 +15,10 @@ use crate::http::support::request::{self, IDEMPOTENCY_KEY, bad};
 use crate::http::support::shard::{ShardNode, named};
 
 pub(super) async fn transactions(
-    State(api): State<Arc<Api>>,
-    ShardNode(node): ShardNode,
+    api: &Api,
     request: Request,
 ) -> Result<Json<json::Committed>, ApiError> {
+    let node = api.nodes.shared(named(request.uri())?)?;
     // Ignoring it would let the client believe that a retry is safe.
     if request.headers().contains_key(IDEMPOTENCY_KEY) {
         return Err(bad("only writes to /v1/kv take an Idempotency-Key"));

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, Method, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use hyper::service::Service;
@@ -24,7 +24,7 @@ use hyper_util::service::TowerToHyperService;
 use super::support::api::Api;
 use super::support::error::ApiError;
 use super::support::guard::{self, Guard, Pass};
-use super::support::request::KV_PREFIX;
+use super::support::request::{KV_PREFIX, TRANSACTIONS_PATH};
 
 /// Makes the error for all requests of a connection that is not served.
 pub(super) type Refusal = fn() -> ApiError;
@@ -57,6 +57,10 @@ impl Routes {
             Ok(_) if request.uri().path().starts_with(KV_PREFIX) => {
                 kv::entry(&self.api, request).await.into_response()
             }
+            Ok(_) if request.uri().path() == TRANSACTIONS_PATH => match *request.method() {
+                Method::POST => chain::transactions(&self.api, request).await.into_response(),
+                _ => ([(header::ALLOW, "POST")], ApiError::Method).into_response(),
+            },
             Ok(_) => self.router.call(request).await.into_response(),
         };
         guard::protect(&mut response);
@@ -72,7 +76,6 @@ fn router(connections: usize) -> Router<Arc<Api>> {
     Router::new()
         .route("/v1/keys", get(keys::list))
         .route("/v1/backup", get(backup::get))
-        .route("/v1/transactions", post(chain::transactions))
         .route("/v1/blocks/{height}", get(chain::block))
         .route("/v1/proofs/{height}", get(proof::commit))
         .route("/v1/proofs/{height}/result", get(proof::result))

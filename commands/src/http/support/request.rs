@@ -9,6 +9,7 @@ use rota_engine::Height;
 use super::error::ApiError;
 
 pub const KV_PREFIX: &str = "/v1/kv/";
+pub const TRANSACTIONS_PATH: &str = "/v1/transactions";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 pub fn key(uri: &Uri) -> Result<Vec<u8>, ApiError> {

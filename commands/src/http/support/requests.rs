@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
 
-use super::request::KV_PREFIX;
+use super::request::{KV_PREFIX, TRANSACTIONS_PATH};
 
 /// From a committee in one room to one around the world, and on to the limit on an answer.
 const BUCKETS: [f64; 15] =
@@ -35,7 +35,7 @@ impl Requests {
     /// Notes that `request` has come. Give the result the status of its answer.
     pub fn observe(&self, request: &Request) -> impl FnOnce(StatusCode) + use<'_> {
         let path = request.uri().path();
-        let is_data = path.starts_with(KV_PREFIX) || path == "/v1/transactions";
+        let is_data = path.starts_with(KV_PREFIX) || path == TRANSACTIONS_PATH;
         let kind = match *request.method() {
             Method::GET | Method::HEAD if is_data => "read",
             Method::PUT | Method::DELETE | Method::POST if is_data => "write",
