@@ -30,8 +30,9 @@ pub struct KeyLists {
     dir: PathBuf,
     /// Where to look for a list that is not in `dir`. Nothing is written there.
     originals: Option<PathBuf>,
+    repairing: Mutex<()>,
     /// The keys of the segment that was sealed last, until its list is written. Whoever writes any
-    /// list holds this lock.
+    /// list holds this lock, and a seal waits for it.
     unwritten: Mutex<Option<(u64, SealId, Keys)>>,
     /// The most recently used first.
     open: Mutex<VecDeque<(u64, Arc<List>)>>,
@@ -43,6 +44,7 @@ impl KeyLists {
             journal,
             dir: dir.to_owned(),
             originals,
+            repairing: Mutex::new(()),
             unwritten: Mutex::new(None),
             open: Mutex::default(),
         }
@@ -114,11 +116,13 @@ impl KeyLists {
         let path = self.path(segment);
         let attempt = || List::open(&self.source(segment), id).map(Arc::new).and_then(read);
         attempt().or_else(|_| {
-            let _alone = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+            let _alone = self.repairing.lock().unwrap_or_else(PoisonError::into_inner);
             // Another thread may have repaired it meanwhile.
             attempt().or_else(|error| {
                 tracing::debug!(event = "key_list_rebuilding", file = ?path, %error, "making a key list again");
-                self.write(segment, &id, &self.journal.scan_sealed(segment)?)?;
+                let keys = self.journal.scan_sealed(segment)?;
+                let _writing = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+                self.write(segment, &id, &keys)?;
                 attempt().on("read", &path)
             })
         })
