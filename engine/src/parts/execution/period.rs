@@ -7,7 +7,10 @@ use crate::primitives::{Height, Timestamp};
 pub(super) struct Period {
     /// Whether a block with content has been committed since the first of this period, or that one's
     /// snapshot was passed over.
-    pub has_content: bool,
+    has_content: bool,
+    /// Only one snapshot makes up for another after each content, or a short period would never let the
+    /// chain rest.
+    may_make_up: bool,
     /// The last committed block's timestamp, and this node's clock when it was committed.
     timestamp: Timestamp,
     seen: Timestamp,
@@ -21,8 +24,13 @@ impl Period {
         wall: Timestamp,
     ) {
         self.has_content |= has_content;
+        self.may_make_up |= has_content;
         self.has_content &= !begins(cadence, self.timestamp, timestamp);
         (self.timestamp, self.seen) = (timestamp, wall);
+    }
+
+    pub fn on_snapshot_passed_over(&mut self) {
+        self.has_content |= std::mem::take(&mut self.may_make_up);
     }
 
     /// Whether the next period's first block has yet to be made or committed, on a chain that has

@@ -184,7 +184,7 @@ impl Execution {
 
     /// The content of its period is then left to the next one's snapshot.
     pub fn on_snapshot_passed_over(&mut self) {
-        self.period.has_content = true;
+        self.period.on_snapshot_passed_over();
     }
 
     /// P8: whether a snapshot of new content waits for a child of `parent`.
