@@ -46,6 +46,18 @@ fn a_node_whose_disk_has_filled_up_starts_with_retain_and_prunes() {
         bytes
     };
     (0..140).for_each(|seed| _ = client.put("key", &value(seed)));
+    // A start prunes only up to its last snapshot. One is whole once the next has begun.
+    let snapshots = cluster[0].shard().data.join("consensus/snapshots");
+    for _ in 0..2 {
+        let height = client.status().height;
+        client.put("other", &[0]);
+        let is_later = |entry: fs::DirEntry| {
+            entry.file_name().to_string_lossy().parse().is_ok_and(|at: u64| at > height)
+        };
+        wait_until("a snapshot", || {
+            fs::read_dir(&snapshots).into_iter().flatten().flatten().any(is_later)
+        });
+    }
     leave_free(&disk, 10);
     cluster[0].wait_for_event("disk_low", "");
     let load = Load::start(cluster.clients([0]));
