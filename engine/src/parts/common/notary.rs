@@ -275,8 +275,8 @@ impl Notary {
             Key::Here(_) if matches!(item, Unsigned::Vote { .. }) => {
                 outbox.hold(Held::Unsigned(item))
             }
-            Key::Here(_) => {
-                let signed = self.complete(Held::Unsigned(item))?;
+            Key::Here(signer) => {
+                let signed = self.signed_by(signer.as_ref(), item)?;
                 self.reservations.hold(signed, outbox);
             }
             // A batch is stored with its signature, so the signer's own record guards its position.
@@ -289,12 +289,14 @@ impl Notary {
     /// Gives what was `held` its signature, if it lacks that and the key is here.
     pub fn complete(&self, held: Held) -> Result<Held, NodeError> {
         match (held, &self.key) {
-            (Held::Unsigned(item), Key::Here(signer)) => {
-                let signature = signer.sign(&item.subject().statement().message(&self.committee));
-                Ok(item.with(signature.map_err(|error| NodeError::Signer(error.into()))?))
-            }
+            (Held::Unsigned(item), Key::Here(signer)) => self.signed_by(signer.as_ref(), item),
             (held, _) => Ok(held),
         }
+    }
+
+    fn signed_by(&self, signer: &dyn Signer, item: Unsigned) -> Result<Held, NodeError> {
+        let signature = signer.sign(&item.subject().statement().message(&self.committee));
+        Ok(item.with(signature.map_err(|error| NodeError::Signer(error.into()))?))
     }
 
     /// The record of `item` is synced, so the signer may be asked.
@@ -327,7 +329,10 @@ impl Notary {
             (Unsigned::Batch(first, _), None) => {
                 self.record.incarnation = self.next_batch.incarnation.saturating_add(1);
                 self.next_batch = Position { incarnation: self.record.incarnation, sequence: 0 };
-                io.outbox.write(Stored::Voting(self.record));
+                // S7: a doubt that may come from another history is not stored.
+                if !self.is_unwritten {
+                    io.outbox.write(Stored::Voting(self.record));
+                }
                 return Some(Answered::Refused(
                     [first].into_iter().chain(self.requests.take_batches()).collect(),
                 ));

@@ -9,7 +9,7 @@ use crate::io::{Held, Message, Output, Stored, Unsigned};
 use crate::primitives::{BoxError, PublicKey, Signature, Signer, Transactions, View, Weight};
 use crate::safety::VotingRecord;
 use crate::tests::fixture::{Fixture, ME, TIMEOUT, at, index, members, ms, new_record, spec};
-use crate::types::Position;
+use crate::types::{BatchRef, Position};
 
 #[test]
 fn a_vote_waits_for_the_sync_of_its_certificates_and_then_its_record() {
@@ -215,15 +215,29 @@ fn after_a_restart_a_remote_signer_is_not_asked_for_a_vote_that_a_newview_has_ov
 #[test]
 fn a_batch_that_the_signer_refuses_ends_its_incarnation() {
     let mut s = Remote::new();
-    let seal = |s: &mut Remote| {
-        let transactions = Transactions::new([&b"x"[..]]).unwrap();
-        s.2.seal(index(ME), transactions, Position::default(), &mut s.1.outbox).unwrap()
-    };
     let sealed = [seal(&mut s), seal(&mut s)];
     let [(id, _)] = s.asks_at(0)[..] else { panic!("one request") };
     let answered = s.2.on_signed(id, Err(SignError::Refused("taken".into())), &mut s.1);
     assert!(matches!(answered, Some(Answered::Refused(batches)) if batches == sealed));
     assert_eq!(seal(&mut s).position, Position { incarnation: 1, sequence: 0 });
+}
+
+#[test]
+fn a_refused_batch_does_not_store_a_doubt_that_may_come_from_another_history() {
+    let is_stored = [false, true].map(|is_in_doubt| {
+        let mut s = Remote::new();
+        seal(&mut s);
+        let [(id, _)] = s.asks_at(0)[..] else { panic!("one request") };
+        is_in_doubt.then(|| s.2.distrust_record());
+        s.2.on_signed(id, Err(SignError::Refused("taken".into())), &mut s.1);
+        s.0.take(&mut s.1).stored.iter().any(|item| matches!(item, Stored::Voting(_)))
+    });
+    assert_eq!(is_stored, [true, false]);
+}
+
+fn seal(s: &mut Remote) -> BatchRef {
+    let transactions = Transactions::new([&b"x"[..]]).unwrap();
+    s.2.seal(index(ME), transactions, Position::default(), &mut s.1.outbox).unwrap()
 }
 
 /// The record that is stored, and whether the signature waits for its sync.
