@@ -50,3 +50,24 @@ impl Period {
 fn begins(cadence: Option<Cadence>, before: Timestamp, then: Timestamp) -> bool {
     before < then && cadence.is_some_and(|cadence| cadence.is_due(before, then, Height(0)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn only_one_snapshot_makes_up_for_those_that_were_passed_over() {
+        let cadence = Some(Cadence::new(Duration::from_secs(1), None, 0));
+        let at = |period: u64| Timestamp(10_000 * period);
+        let mut period = Period::default();
+        let asks_for_more =
+            [(1, true), (2, false), (3, false), (4, true)].map(|(now, has_content)| {
+                period.on_commit((at(now), has_content), cadence, at(now));
+                period.on_snapshot_passed_over();
+                period.needs_block(cadence, at(now), at(now + 1))
+            });
+        assert_eq!(asks_for_more, [true, false, false, true]);
+    }
+}
