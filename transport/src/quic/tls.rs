@@ -175,7 +175,7 @@ impl KeyCheck {
     }
 
     fn admit_holder(&self, key: PublicKey) -> Result<(), Error> {
-        if (self.admits)(&key) {
+        if (self.admits)(&key) && key.is_strong() {
             return Ok(());
         }
         self.refused.get_or_init(|| key);
@@ -287,5 +287,20 @@ impl ClientCertVerifier for KeyCheck {
 
     fn requires_raw_public_keys(&self) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rota_engine::{SecretKey, Signer};
+
+    use super::*;
+
+    #[test]
+    fn a_key_that_anyone_can_sign_for_is_refused_although_it_is_listed() {
+        let check = KeyCheck::new(Role::SignerClient, Timestamp(0), |_| true);
+        let strong: SecretKey = "01".repeat(32).parse().unwrap();
+        let keys = [Signer::public_key(&strong), PublicKey([0; 32])];
+        assert_eq!(keys.map(|key| check.admit_holder(key).is_ok()), [true, false]);
     }
 }

@@ -55,7 +55,8 @@ struct Service {
 
 impl SignerServer {
     /// Listens on `listen`, proves that it holds `key`, and passes the requests of `clients` on to
-    /// `signer`. Its tasks run on the current tokio runtime.
+    /// `signer`. A client whose key is not [strong](PublicKey::is_strong) is never admitted. Its tasks
+    /// run on the current tokio runtime.
     ///
     /// # Errors
     /// If there is no runtime, or the port cannot be opened.
