@@ -7,11 +7,10 @@ use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
 use rota_engine::{Height, MAX_CHUNK_BYTES};
-use rustix::fs::statvfs;
 
 use crate::error::{Context, Result, StorageError};
 use crate::journal::directory::numbered;
-use crate::journal::files::{free_bytes, sync_dir};
+use crate::journal::files::{space, sync_dir};
 use crate::journal::frame::{Checksum, checksum};
 
 /// Chunks leave one part in this many of the disk to the journal, whose failed write stops the node,
@@ -31,8 +30,7 @@ pub struct Chunks {
 
 impl Chunks {
     pub fn new(store: &Path, salt: [u8; 32]) -> Self {
-        let size = statvfs(store).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
-        let reserve = MOST_RESERVE.min(size / RESERVE_SHARE);
+        let reserve = space(store).map_or(0, |disk| MOST_RESERVE.min(disk.size / RESERVE_SHARE));
         Self {
             store: store.into(),
             dir: store.join("snapshots"),
@@ -97,7 +95,7 @@ impl Chunks {
     }
 
     fn check_room(&self) -> io::Result<()> {
-        if free_bytes(&self.store).is_some_and(|free| free < self.reserve) {
+        if space(&self.store).is_some_and(|disk| disk.free < self.reserve) {
             let cause = format!("the disk's last {} bytes are kept for the journal", self.reserve);
             return Err(io::Error::new(ErrorKind::StorageFull, cause));
         }

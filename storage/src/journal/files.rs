@@ -10,10 +10,17 @@ pub fn sync_dir(dir: &Path) -> Result<()> {
     File::open(dir).and_then(|dir| dir.sync_all()).on("sync", dir)
 }
 
+/// The bytes of a disk.
+pub struct Space {
+    pub free: u64,
+    pub size: u64,
+}
+
 /// Gives nothing if the system does not say.
-pub fn free_bytes(dir: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(dir).ok().filter(|disk| disk.f_blocks > 0);
-    disk.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+pub fn space(dir: &Path) -> Option<Space> {
+    let disk = rustix::fs::statvfs(dir).ok().filter(|disk| disk.f_blocks > 0)?;
+    let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+    Some(Space { free: bytes(disk.f_bavail), size: bytes(disk.f_blocks) })
 }
 
 pub fn random(purpose: &Path) -> Result<[u8; 32]> {

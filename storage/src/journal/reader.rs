@@ -86,8 +86,8 @@ impl Journal {
 
     /// Finds the keys of a sealed segment, where no tail can be torn.
     pub fn scan_sealed(&self, segment: u64) -> Result<Keys> {
-        let scan = self.read_through(&mut Groups::open(self, segment)?, segment, u32::MAX)?;
-        if scan.sealed { Ok(scan.keys) } else { Err(self.damaged(segment, scan.end)) }
+        // With all of it synced, a scan that does not end at a seal is damage.
+        Ok(self.read_through(&mut Groups::open(self, segment)?, segment, u32::MAX)?.keys)
     }
 
     /// Reads the last segment. Only the parity vouches for its last sync, and that may be behind or bad,
@@ -97,13 +97,7 @@ impl Journal {
         let read = || -> Result<_> {
             let mut groups = Groups::open(self, segment)?;
             let synced = groups.synced();
-            match self.read_through(&mut groups, segment, synced) {
-                // A later start may read it, so the operator must not be told to give up the store.
-                Err(StorageError::Damaged { .. }) if groups.has_failed => {
-                    Err(io::Error::from(Errno::IO)).on("read", &self.path(segment))
-                }
-                scan => Ok((scan?, groups.has_failed)),
-            }
+            Ok((self.read_through(&mut groups, segment, synced)?, groups.has_failed))
         };
         let (mut scan, has_failed) = read()?;
         if scan.garbled && has_failed {
@@ -127,9 +121,15 @@ impl Journal {
     }
 
     fn read_through(&self, groups: &mut Groups, segment: u64, synced: u32) -> Result<scan::Scan> {
-        let scan = scan::scan(groups, self.codec(segment), segment, synced)
-            .on("read", &self.path(segment))?;
-        if scan.damaged() { Err(self.damaged(segment, scan.end)) } else { Ok(scan) }
+        let path = self.path(segment);
+        let scan =
+            scan::scan(&mut *groups, self.codec(segment), segment, synced).on("read", &path)?;
+        match (scan.damaged(), groups.has_failed) {
+            (false, _) => Ok(scan),
+            // A later try may read it, so the operator must not be told to give up the store.
+            (true, true) => Err(io::Error::from(Errno::IO)).on("read", &path),
+            (true, false) => Err(self.damaged(segment, scan.end)),
+        }
     }
 
     /// Only a frame that fails as it is on the disk is read through the parity.

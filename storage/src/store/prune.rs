@@ -11,7 +11,7 @@ use super::records::Records;
 use crate::error::{Result, StorageError};
 use crate::index::Entry;
 use crate::journal::directory;
-use crate::journal::files::free_bytes;
+use crate::journal::files::space;
 use crate::journal::frame::Kind;
 use crate::journal::readers::Readers;
 use crate::journal::writer::Segment;
@@ -46,13 +46,14 @@ impl Usage {
 
 impl Records {
     /// Only one call may run at a time. A segment stays while its keys cannot be listed, or the system
-    /// fails a read of what is still needed, or the disk has no room for a copy of that.
+    /// fails to open or read it, or the disk has no room for a copy of what is still needed.
     pub(super) fn drop_obsolete(&self, is_obsolete: IsObsolete) -> Result<()> {
-        self.seal_early()?;
-        match self.drop_segments(is_obsolete) {
-            Err(error) if error.is_unreadable() => {
-                tracing::warn!(event = "pruning_blocked", %error, "damage keeps a segment from being dropped");
-                self.usable()
+        let outcome = self.seal_early().and_then(|()| self.drop_segments(is_obsolete));
+        match outcome {
+            // Only a failed write of the journal or its manifest stops the store.
+            Err(error) if self.writable().is_ok() => {
+                tracing::warn!(event = "pruning_blocked", %error, "a fault keeps a segment from being dropped");
+                Ok(())
             }
             outcome => outcome,
         }
@@ -63,7 +64,7 @@ impl Records {
             let Some(_unread) = Readers::exclude(&self.journal.dir) else { break };
             let live = self.usage(segment, is_obsolete)?.live;
             if live > BATCH_BYTES as u64
-                && free_bytes(&self.journal.dir).is_some_and(|free| free < live + SPARE_BYTES)
+                && space(&self.journal.dir).is_some_and(|disk| disk.free < live + SPARE_BYTES)
             {
                 let error = format!(
                     "the disk has no room for the {live} bytes to keep of {}",

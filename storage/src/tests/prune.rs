@@ -214,3 +214,19 @@ fn a_damaged_record_that_is_needed_holds_up_no_pruning_and_never_reads_as_absent
     assert_eq!(store.get(&kept).unwrap().unwrap(), "a copy");
     store.verify().unwrap();
 }
+
+#[test]
+fn a_segment_that_cannot_be_opened_holds_up_pruning_and_stops_nothing() {
+    let (dir, _) = filled(200);
+    let store = DiskStore::open(dir.path()).unwrap().with_limits(SMALL);
+    let (first, aside) = (segment(dir.path(), 1), dir.path().join("aside"));
+    fs::rename(&first, &aside).unwrap();
+    std::os::unix::fs::symlink(&first, &first).unwrap();
+    for is_worth_sealing in [false, true] {
+        is_worth_sealing.then(|| store.append(&[record(block(0), noise(0, 100))]).unwrap());
+        store.prune(&|_| true).unwrap();
+    }
+    fs::rename(&aside, &first).unwrap();
+    store.prune(&|_| true).unwrap();
+    assert!(!first.exists());
+}

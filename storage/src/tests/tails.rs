@@ -148,6 +148,22 @@ fn a_failed_read_is_not_called_damage() {
 }
 
 #[test]
+fn a_failed_read_of_a_sealed_segment_without_a_key_list_is_not_called_damage() {
+    let dir = TempDir::new().unwrap();
+    let store = DiskStore::create(dir.path()).unwrap();
+    store.append(&[record("k", noise(0, 2 * SECTOR_BYTES))]).unwrap();
+    store.records.seal(1).unwrap();
+    drop(store);
+    fs::remove_dir_all(dir.path().join("index")).unwrap();
+    spoil(&segment(dir.path(), 1), |_| {});
+    let store = DiskStore::open_read_only(dir.path()).unwrap();
+    faults::fail_for_good(&segment(dir.path(), 1), 0);
+    assert!(!store.is_damage(&*store.get(b"k").unwrap_err()));
+    faults::mend();
+    assert!(store.get(b"k").unwrap().is_some());
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn blocks_are_allocated_ahead_of_the_writer_and_given_back_at_a_seal() {
     use std::os::unix::fs::MetadataExt;
