@@ -81,10 +81,9 @@ impl Submitter {
     /// the sender, which tries again until it is acknowledged.
     pub fn submit(&mut self, directory: &Directory, from: Shard, bytes: Vec<u8>) {
         let (size, most) = (bytes.len() + OVERHEAD, half_a_block(directory.own_committee()));
-        let [own, other] = [directory.own, from].map(|shard| directory.genesis.line(shard));
-        let apart =
-            other.into_iter().filter(|one| one.0 != from && own.iter().all(|it| it.0 != one.0));
-        let source = (from, apart.map(|(shard, _)| shard).collect());
+        let [own, other] = [directory.own, from].map(|shard| directory.genesis.lineage(shard));
+        let apart = other.into_iter().filter(|one| *one != from && !own.contains(one));
+        let source = (from, apart.collect());
         if !self.waiting.admit(&source, size) {
             return;
         } else if self.given.1 != most {

@@ -64,14 +64,10 @@ struct Testimony {
     steps: Steps,
 }
 
-fn line(genesis: &Genesis, shard: Shard) -> Vec<Shard> {
-    genesis.line(shard).into_iter().map(|(one, _)| one).collect()
-}
-
 impl Question {
     /// The encoded testimony for `key`, by the nearest shard of the line that is among `outlooks`.
     pub fn answer(self, outlooks: &[Arc<Outlook>], key: &PublicKey) -> Option<Vec<u8>> {
-        let line = line(&outlooks.first()?.directory.genesis, self.shard);
+        let line = outlooks.first()?.directory.genesis.lineage(self.shard);
         let open = || outlooks.iter().filter(|outlook| outlook.stage != Stage::Awaiting);
         let nearest =
             line.iter().rev().find_map(|own| open().find(|it| it.directory.own == *own))?;
@@ -154,7 +150,7 @@ impl Trials {
 
 impl Trial {
     fn new(shard: Shard, genesis: &Genesis, now: Instant) -> Option<Self> {
-        let line = line(genesis, shard);
+        let line = genesis.lineage(shard);
         let root = genesis.committees().get(line.first()?)?.clone();
         let (asked, proved, has_advanced, hearsay) = Default::default();
         let (began, next_round) = (now, now);

@@ -76,6 +76,11 @@ impl Genesis {
         if line.last().is_some_and(|(last, _)| *last == shard) { line } else { Vec::new() }
     }
 
+    /// The shards of its [`line`](Self::line).
+    pub(in crate::shards) fn lineage(&self, shard: Shard) -> Vec<Shard> {
+        self.line(shard).into_iter().map(|(one, _)| one).collect()
+    }
+
     pub(in crate::shards) fn network(&self) -> &str {
         &self.0.values().next().expect("there is at least one").spec().network
     }
