@@ -48,7 +48,7 @@ pub enum SubmitError {
     NotAValidator,
     /// Some or all of it was not ordered, and never will be (E5).
     #[error(
-        "the epoch ended first, and this node has left the committee or the limits have fallen"
+        "the epoch ended first, and this node has left the committee, the limits have fallen or its signer refused a batch"
     )]
     NotOrdered,
     /// It may have been ordered, or may still be.

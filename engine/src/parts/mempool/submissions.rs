@@ -226,6 +226,11 @@ impl Submissions {
             self.unsealed_bytes += transactions.bytes();
             self.unsealed.push_front(transactions);
         }
+        // Those that a refused batch follows cannot be taken back without changing the order.
+        let from = Some((self.committee.epoch(), unordered));
+        for stranded in self.sealed.iter_mut().filter(|one| one.place() >= from) {
+            stranded.fate = Err(SubmitError::NotOrdered);
+        }
         let limit = next.spec().limits.max_transaction_bytes as usize;
         self.meter = self.meter.take().map(|meter| Meter::new(meter.policy, &next));
         let is_too_much = |one: &Transactions| {

@@ -1,6 +1,6 @@
 use super::Subject;
 use crate::api::SubmitError;
-use crate::io::Executed;
+use crate::io::{Executed, Held};
 use crate::primitives::{Height, Transactions};
 use crate::tests::fixture::{members, result};
 use crate::types::BatchRef;
@@ -65,5 +65,21 @@ fn a_leaver_tells_its_clients_that_nothing_was_ordered_and_one_that_stays_signs_
         assert_eq!(told, vec![(0, Err(SubmitError::NotOrdered)); answers]);
         s.step();
         assert_eq!(s.own.len(), 2 - answers);
+    }
+}
+
+#[test]
+fn a_batch_before_one_that_the_signer_refused_is_answered_at_the_handover() {
+    for stays in [false, true] {
+        let mut s = Subject::new();
+        s.author(8);
+        s.submit(8);
+        let Subject { f, io, notary, mempool, .. } = &mut s;
+        mempool.seal(|| f.config.others, (notary, &f.tree), (&f.links, false), io).unwrap();
+        let [Held::Batch(refused)] = &f.take(io).held[..] else { panic!("one batch") };
+        mempool.on_refused(&[refused.reference], io);
+        s.mempool = s.mempool.hand_over(s.f.config.clone(), s.f.tree.root(), stays, &mut s.io);
+        let told: Vec<_> = s.f.take(&mut s.io).answers.into_iter().map(|(_, one)| one).collect();
+        assert_eq!(told, [Err(SubmitError::NotOrdered), Err(SubmitError::Displaced)]);
     }
 }
