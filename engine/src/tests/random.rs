@@ -41,6 +41,11 @@ fn committees_of_31_and_of_100() {
 }
 
 #[test]
+fn the_slow_host_of_an_overload_may_miss_its_turns_while_it_fetches_a_block() {
+    RandomRun::new(33_249).run().unwrap();
+}
+
+#[test]
 fn a_run_follows_from_its_seed_alone() {
     let trace = |seed| {
         let mut setup = Setup { seed, trace: true, ..Setup::equal(4) };

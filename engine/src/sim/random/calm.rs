@@ -88,7 +88,7 @@ impl<A: Application> Run<'_, A> {
             if let Some((view, _)) = in_step.filter(|_| watched >= WATCHED_BLOCKS) {
                 let unfinished = self.check_finished(&live);
                 if unfinished.is_ok() || watched > most {
-                    self.check_blame(view)
+                    self.check_blame(view, &[])
                         .and(unfinished)
                         .map_err(|fault| self.violation(fault))?;
                     return Ok((live, recovery.unwrap_or_default()));

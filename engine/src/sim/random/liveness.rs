@@ -88,14 +88,14 @@ impl<A: Application> Run<'_, A> {
         .map_err(|fault| self.violation(fault))
     }
 
-    pub(super) fn check_blame(&self, in_step: View) -> Verdict {
+    pub(super) fn check_blame(&self, in_step: View, excused: &[usize]) -> Verdict {
         let blocks =
             self.simulation.chain().iter().filter(|block| block.epoch == self.last_epoch());
         let mut dummies = blocks.flat_map(|block| &block.dummies);
         let blamed = dummies.find(|dummy| {
             dummy.view > in_step
                 && dummy.reason == DummyReason::Missed
-                && !self.is_faulty(self.simulation.committee(), dummy.leader, &[])
+                && !self.is_faulty(self.simulation.committee(), dummy.leader, excused)
         });
         require(blamed.is_none(), Property::NoHonestBlame, || format!("{blamed:?}"))
     }

@@ -41,7 +41,7 @@ impl<A: Application> Run<'_, A> {
         let applied = applied.map(|status| status.applied).max().unwrap_or_default();
         let waiting = self.height().above(applied);
         require(waiting <= MOST_WAITING, Property::Paced, || format!("{waiting} blocks wait"))
-            .and(self.check_blame(view))
+            .and(self.check_blame(view, &[]))
             .map_err(|fault| self.violation(fault))
     }
 

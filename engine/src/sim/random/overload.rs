@@ -1,9 +1,11 @@
 //! The third part of a run on thin links. The calm goes on, but clients offer more than fits.
 
+use std::time::Duration;
+
 use super::liveness::{BLOCKS_PER_VALIDATOR, WATCHED_BLOCKS};
 use super::plan::ThinLinks;
 use super::run::Run;
-use crate::api::Application;
+use crate::api::{Application, Event, TimeoutReason};
 use crate::sim::monitor::{CopyMonitor, Violation};
 
 /// How often in a view timeout each author gets a submission.
@@ -67,6 +69,16 @@ impl<A: Application> Run<'_, A> {
         };
         let copies = self.simulation.copies.take().expect("it was just set");
         let copies = copies.check(|host| !members.contains(&host));
-        copies.and(self.check_blame(view)).and(finished).map_err(|fault| self.violation(fault))
+        let excused = thin.slow.filter(|host| self.has_waited_for_a_block(*host, start));
+        let blame = self.check_blame(view, excused.as_slice());
+        copies.and(blame).and(finished).map_err(|fault| self.violation(fault))
+    }
+
+    /// A block that has to be fetched comes behind batches, which can take the slow host many views.
+    fn has_waited_for_a_block(&self, host: usize, since: Duration) -> bool {
+        self.simulation.events(host).iter().any(|(at, event)| {
+            *at >= since
+                && matches!(event, Event::ViewTimedOut { reason: TimeoutReason::MissingParent, .. })
+        })
     }
 }
