@@ -46,6 +46,11 @@ fn the_slow_host_of_an_overload_may_miss_its_turns_while_it_fetches_a_block() {
 }
 
 #[test]
+fn a_follower_answers_a_write_that_a_liar_holds_however_fast_the_blocks_come() {
+    RandomRun::new(196_337).run().unwrap();
+}
+
+#[test]
 fn a_run_follows_from_its_seed_alone() {
     let trace = |seed| {
         let mut setup = Setup { seed, trace: true, ..Setup::equal(4) };

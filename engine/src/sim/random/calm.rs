@@ -11,6 +11,9 @@ use crate::primitives::View;
 use crate::sim::monitor::{Culprit, Property, Violation};
 use crate::sim::setup::{Link, Machine};
 
+/// A follower gives up on a write after so many view timeouts, each of at least a second.
+const FOLLOWERS_PATIENCE: u32 = 40;
+
 impl<A: Application> Run<'_, A> {
     /// Gives the honest hosts that are up, and the time to the first commit.
     pub(super) fn calm(&mut self) -> Result<(Vec<usize>, Duration), Violation> {
@@ -33,7 +36,7 @@ impl<A: Application> Run<'_, A> {
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
         let mut in_step: Option<(View, usize)> = None;
-        let (mut late_view, mut waits) = (None, Waits::new());
+        let (mut late_view, mut waits, mut last_offer) = (None, Waits::new(), start);
         loop {
             let watched = in_step.map_or(0, |(_, blocks)| self.simulation.chain().len() - blocks);
             // Transactions can make an application change the committee again and again.
@@ -41,6 +44,7 @@ impl<A: Application> Run<'_, A> {
                 && self.simulation.chain().len() > blocks_before + WATCHED_BLOCKS;
             if watched < WATCHED_BLOCKS && !is_restless {
                 self.offer_load();
+                last_offer = self.simulation.now();
             }
             let epoch = self.last_epoch();
             self.simulation.run_for(timing.view_timeout / 8)?;
@@ -87,7 +91,8 @@ impl<A: Application> Run<'_, A> {
             }
             if let Some((view, _)) = in_step.filter(|_| watched >= WATCHED_BLOCKS) {
                 let unfinished = self.check_finished(&live);
-                if unfinished.is_ok() || watched > most {
+                if unfinished.is_ok() || watched > most && !self.may_await_a_liar(now - last_offer)
+                {
                     self.check_blame(view, &[])
                         .and(unfinished)
                         .map_err(|fault| self.violation(fault))?;
@@ -154,6 +159,16 @@ impl<A: Application> Run<'_, A> {
             violation.detail += "; a random run needs the application to stop naming committees once its clients are quiet";
         }
         violation
+    }
+
+    /// A Byzantine validator can hold a follower's write until that gives up, however many blocks that takes.
+    fn may_await_a_liar(&self, waited: Duration) -> bool {
+        let (simulation, committee) = (&self.simulation, self.simulation.committee());
+        let period = committee.spec().timing.view_timeout.max(Duration::from_secs(1));
+        let is_follower = |host: usize| committee.index_of(&simulation.hosts[host].key).is_none();
+        !self.plan.byzantine.is_empty()
+            && waited < period * FOLLOWERS_PATIENCE
+            && simulation.submissions.waiting_hosts().any(is_follower)
     }
 
     /// Whether `host` is in the last epoch, and signs if it is a member.
