@@ -13,7 +13,7 @@ use sha2::{Digest, Sha512};
 
 use super::multiples::{Multiples, SharedKey};
 
-/// Only a committee this small gets a table for each key. Larger ones gain more by checking signatures together.
+/// Only a committee this small gets a table for each key. Larger ones check their signatures together.
 const FEW_KEYS: usize = 7;
 
 /// `[s]B = R + [k]A`, for a key `A` and the base point `B`.
