@@ -51,6 +51,11 @@ fn a_follower_answers_a_write_that_a_liar_holds_however_fast_the_blocks_come() {
 }
 
 #[test]
+fn a_leader_that_names_a_decoys_batches_over_thin_links_misses_only_that_turn() {
+    RandomRun::new(241_375).run().unwrap();
+}
+
+#[test]
 fn a_run_follows_from_its_seed_alone() {
     let trace = |seed| {
         let mut setup = Setup { seed, trace: true, ..Setup::equal(4) };

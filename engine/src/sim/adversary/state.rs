@@ -1,11 +1,11 @@
 //! Each host's tactics, and all that the faulty have overheard.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::eavesdrop::Overheard;
 use super::tactic::Tactic;
-use crate::primitives::{Epoch, ValidatorIndex};
+use crate::primitives::{Epoch, ValidatorIndex, View};
 
 /// The faulty see every message, and share what they see.
 pub(in crate::sim) struct Adversary {
@@ -15,6 +15,8 @@ pub(in crate::sim) struct Adversary {
     pub last_drips: BTreeMap<Option<ValidatorIndex>, Duration>,
     /// The incarnation of the batches that were last given to a bare quorum.
     pub incarnation: u64,
+    /// The views whose leaders have named a decoy's batches.
+    pub baited: BTreeSet<(Epoch, View)>,
 }
 
 impl Adversary {
@@ -24,6 +26,7 @@ impl Adversary {
             overheard: BTreeMap::new(),
             last_drips: BTreeMap::new(),
             incarnation: 0,
+            baited: BTreeSet::new(),
         }
     }
 }

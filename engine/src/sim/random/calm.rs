@@ -91,7 +91,8 @@ impl<A: Application> Run<'_, A> {
             }
             if let Some((view, _)) = in_step.filter(|_| watched >= WATCHED_BLOCKS) {
                 let unfinished = self.check_finished(&live);
-                if unfinished.is_ok() || watched > most && !self.may_await_a_liar(now - last_offer)
+                if unfinished.is_ok()
+                    || watched > most && !self.awaits_only_a_liar(&live, now - last_offer)
                 {
                     self.check_blame(view, &[])
                         .and(unfinished)
@@ -162,13 +163,12 @@ impl<A: Application> Run<'_, A> {
     }
 
     /// A Byzantine validator can hold a follower's write until that gives up, however many blocks that takes.
-    fn may_await_a_liar(&self, waited: Duration) -> bool {
-        let (simulation, committee) = (&self.simulation, self.simulation.committee());
-        let period = committee.spec().timing.view_timeout.max(Duration::from_secs(1));
-        let is_follower = |host: usize| committee.index_of(&simulation.hosts[host].key).is_none();
+    fn awaits_only_a_liar(&self, live: &[usize], waited: Duration) -> bool {
+        let timeout = self.simulation.committee().spec().timing.view_timeout;
         !self.plan.byzantine.is_empty()
-            && waited < period * FOLLOWERS_PATIENCE
-            && simulation.submissions.waiting_hosts().any(is_follower)
+            && waited < timeout.max(Duration::from_secs(1)) * FOLLOWERS_PATIENCE
+            && self.check_settled(live).is_ok()
+            && self.owing_hosts(live).all(|host| self.simulation.index_of(host).is_none())
     }
 
     /// Whether `host` is in the last epoch, and signs if it is a member.

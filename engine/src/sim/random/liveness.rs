@@ -92,19 +92,32 @@ impl<A: Application> Run<'_, A> {
         let blocks =
             self.simulation.chain().iter().filter(|block| block.epoch == self.last_epoch());
         let mut dummies = blocks.flat_map(|block| &block.dummies);
+        // A decoy's victim and its author can be a bare quorum, and no thin link fetches the batches in time.
+        let was_baited = |view| {
+            self.plan.thin.is_some()
+                && self.simulation.adversary.baited.contains(&(self.last_epoch(), view))
+        };
         let blamed = dummies.find(|dummy| {
             dummy.view > in_step
                 && dummy.reason == DummyReason::Missed
                 && !self.is_faulty(self.simulation.committee(), dummy.leader, excused)
+                && !was_baited(dummy.view)
         });
         require(blamed.is_none(), Property::NoHonestBlame, || format!("{blamed:?}"))
     }
 
     pub(super) fn check_finished(&self, live: &[usize]) -> Verdict {
+        self.check_settled(live)?;
+        let owing = self.owing_hosts(live).next();
+        require(owing.is_none(), Property::Progress, || format!("host {owing:?} owes a receipt"))
+    }
+
+    /// The standings are right, no batch is stranded, and all evidence is delivered.
+    pub(super) fn check_settled(&self, live: &[usize]) -> Verdict {
         let simulation = &self.simulation;
         let committee = simulation.committee();
         let standings = &simulation.chain.last().expect("blocks were watched").state.after;
-        let member = |host: usize| committee.index_of(&simulation.hosts[host].key);
+        let member = |host: usize| simulation.index_of(host);
         let is_suspended =
             |host: &usize| member(*host).is_some_and(|member| standings.of(member).suspended);
         let has_turns = |host: &&usize| {
@@ -131,14 +144,17 @@ impl<A: Application> Run<'_, A> {
             .iter()
             .flat_map(|host| &simulation.hosts[*host].caught)
             .find(|one| !is_delivered(one));
-        require(lost.is_none(), Property::EvidenceDelivered, || format!("{lost:?}"))?;
+        require(lost.is_none(), Property::EvidenceDelivered, || format!("{lost:?}"))
+    }
+
+    pub(super) fn owing_hosts(&self, live: &[usize]) -> impl Iterator<Item = usize> {
         // A transaction whose sender has left out a sequence number may wait for minutes.
         let is_excused = |host: &usize| {
-            simulation.hosts[*host].replica.as_ref().is_some_and(|one| one.has_early_transaction())
+            let replica = self.simulation.hosts[*host].replica.as_ref();
+            replica.is_some_and(|one| one.has_early_transaction())
         };
-        let mut owing = simulation.submissions.waiting_hosts();
-        let owing = owing.find(|host| live.contains(host) && !is_excused(host));
-        require(owing.is_none(), Property::Progress, || format!("host {owing:?} owes a receipt"))
+        let waiting = self.simulation.submissions.waiting_hosts();
+        waiting.filter(move |host| live.contains(host) && !is_excused(host))
     }
 
     pub(super) fn violation(&self, (property, detail): (Property, String)) -> Violation {

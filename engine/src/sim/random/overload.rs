@@ -28,8 +28,7 @@ impl<A: Application> Run<'_, A> {
         self.simulation.note(|| "the overload begins".into());
         self.simulation.copies = Some(CopyMonitor::new(thin.slow));
         let committee = self.simulation.committee();
-        let is_member =
-            |host: &usize| committee.index_of(&self.simulation.hosts[*host].key).is_some();
+        let is_member = |host: &usize| self.simulation.index_of(*host).is_some();
         let members: Vec<_> = live.iter().copied().filter(is_member).collect();
         let mut authors = members.clone();
         let pause = committee.spec().timing.view_timeout / SUBMISSIONS;

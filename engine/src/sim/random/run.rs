@@ -23,7 +23,7 @@ impl<A: Application> Run<'_, A> {
         simulation.is_honest(host)
             && !plan.dead.contains(&host)
             && !plan.amnesiac.contains(&host)
-            && simulation.committee().index_of(&simulation.hosts[host].key).is_some()
+            && simulation.index_of(host).is_some()
     }
 
     /// Now and then gives a few transactions to some host.

@@ -20,7 +20,7 @@ impl<A: Application> Run<'_, A> {
         let next = &simulation.chain.last().expect("the hosts are in step").state.next_batches;
         live.iter().try_for_each(|host| {
             let replica = simulation.hosts[*host].replica.as_ref().expect("the host is live");
-            let next = committee.index_of(&simulation.hosts[*host].key).map(|me| next[me.get()]);
+            let next = simulation.index_of(*host).map(|me| next[me.get()]);
             let Some(next) = next.filter(|next| *next < replica.own_end()) else { return Ok(()) };
             let wait = waits.entry(*host).or_insert((next, simulation.chain().len()));
             if wait.0 != next {

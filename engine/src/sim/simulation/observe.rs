@@ -20,7 +20,10 @@ impl<A: Application> Simulation<A> {
                 let is_own = self.forge.block(&block.reference()).is_none();
                 self.forge.learn(block);
                 self.observe_justify(host, block)?;
-                return if is_own { self.observe_time(block) } else { Ok(()) };
+                if is_own {
+                    self.note_bait(block);
+                    self.observe_time(block)?;
+                }
             }
             _ if !self.is_honest(host) => {}
             Stored::Voting(record) => {

@@ -36,7 +36,7 @@ pub struct Simulation<A = Hasher> {
     pub(in crate::sim) rng: fastrand::Rng,
     pub(super) scheduler: Scheduler,
     pub(in crate::sim) hosts: Vec<Host<A>>,
-    pub(super) adversary: Adversary,
+    pub(in crate::sim) adversary: Adversary,
     pub(super) traffic: Traffic,
     /// How long the votes that would put a command in force are held up.
     pub(in crate::sim) command_vote_delay: Duration,
@@ -166,6 +166,11 @@ impl<A: Application> Simulation<A> {
     /// The lines of the trace, if the [`Setup`](crate::sim::Setup) asked for one.
     pub fn trace(&self) -> &[String] {
         self.trace.as_deref().unwrap_or_default()
+    }
+
+    /// The index of `host` in [`Self::committee`].
+    pub(in crate::sim) fn index_of(&self, host: usize) -> Option<ValidatorIndex> {
+        self.committee().index_of(&self.hosts[host].key)
     }
 
     pub(in crate::sim) fn is_honest(&self, host: usize) -> bool {

@@ -12,6 +12,8 @@ use crate::types::{BlockContent, Position};
 
 /// Forged batches have incarnations from here on, which no honest replica reaches.
 const FORGED: u64 = 1 << 62;
+/// The incarnation of a decoy's batches.
+const DECOY: u64 = u64::MAX;
 
 impl<A: Application> Simulation<A> {
     /// Shows one of `to` a block like `content` with new batches, and gives the others.
@@ -25,7 +27,7 @@ impl<A: Application> Simulation<A> {
         // If they were small, the victim would name them itself as a light author's (X2).
         let most = self.forge.committee.spec().limits.max_transaction_bytes as usize / 64;
         let (me, bytes) = (self.me(host), content.view.0.to_le_bytes().repeat(most.clamp(1, 2100)));
-        let at = |sequence| Position { incarnation: u64::MAX, sequence };
+        let at = |sequence| Position { incarnation: DECOY, sequence };
         let batches: Vec<_> = (0..4).map(|one| self.forge.batch(me, at(one), &bytes)).collect();
         let payload = batches.iter().map(|batch| batch.reference).collect();
         let decoy = self.forge.proposal(BlockContent { payload, ..content.clone() });
@@ -40,6 +42,13 @@ impl<A: Application> Simulation<A> {
             self.schedule(victim.get(), at, Action::Input(input));
         }
         to.without(victim)
+    }
+
+    /// Notes whether the block that its own leader has just made names a decoy's batches.
+    pub(in crate::sim::simulation) fn note_bait(&mut self, block: &BlockContent) {
+        if block.payload.iter().any(|batch| batch.position.incarnation == DECOY) {
+            self.adversary.baited.insert((self.forge.epoch, block.view));
+        }
     }
 
     /// Now and then `host` gives a few batches to a bare quorum. Rarely they fill a block.
@@ -65,7 +74,7 @@ impl<A: Application> Simulation<A> {
 
     /// Whether `host` keeps `message` back, so that those who lack such batches have to vote.
     pub(super) fn withholds(&mut self, host: usize, message: &Message) -> bool {
-        let is_forged = |position: Position| (FORGED..u64::MAX).contains(&position.incarnation);
+        let is_forged = |position: Position| (FORGED..DECOY).contains(&position.incarnation);
         let names_them = |block| {
             let payload = self.forge.block(block).into_iter().flat_map(|block| &block.payload);
             payload.map(|batch| batch.position).any(is_forged)
