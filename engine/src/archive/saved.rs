@@ -122,16 +122,29 @@ impl<S: Store> Archive<S> {
     /// A `file` of epoch 0 is stored as the first committee if there is none, or in place of one that
     /// cannot be read if it has signed the stored chain.
     fn settle_origin(&self, file: &Committee, scheme: Scheme) -> Result<(), NodeError> {
+        let origin = self.or_damaged(self.origin_for(file))?;
+        if matches!(origin, Ok(None)) && self.get::<CommitteeSpec>(Key::Origin)?.is_some() {
+            self.drop_foreign_vote()?;
+        }
         if file.epoch() > Epoch(0) {
             return Ok(());
         }
-        match self.or_damaged(self.origin_for(file))? {
+        match origin {
             Ok(Some(_)) => return Ok(()),
             Ok(None) => {}
             Err(cause) if self.began_with(file, scheme)? => log_rewritten(&cause),
             Err(cause) => return Err(cause),
         }
         self.append(&[(Epoch(0), Stored::Origin(Arc::new(file.spec().clone())))])
+    }
+
+    /// P7: signed again for another committee, the last vote could certify a block that is not of its chain.
+    fn drop_foreign_vote(&self) -> Result<(), NodeError> {
+        match self.intact::<VotingRecord>(Key::Voting)? {
+            Some(record @ VotingRecord { voted_for: Some(_), .. }) => self
+                .persist(record.epoch, Stored::Voting(VotingRecord { voted_for: None, ..record })),
+            _ => Ok(()),
+        }
     }
 
     /// Whether a stored QC of epoch 0 is that of `first`, whose id every signature covers.
@@ -144,7 +157,7 @@ impl<S: Store> Archive<S> {
     }
 
     /// The stored first committee. One for which nothing has come about gives way to another `file`:
-    /// what was signed for it counts for no other, and the voting record stays.
+    /// what was signed for it counts for no other, and its views stay used up.
     fn origin_for(&self, file: &Committee) -> Result<Option<CommitteeSpec>, NodeError> {
         let Some(origin) = self.get::<CommitteeSpec>(Key::Origin)? else { return Ok(None) };
         Ok((Terms::of(&origin).id() == file.id() || self.has_history()?).then_some(origin))

@@ -164,6 +164,30 @@ fn a_wrong_committee_file_gives_way_to_the_right_one_unless_a_chain_has_come_of_
     }
 }
 
+/// Signed again under the right file, those votes would certify a block that is not of its chain.
+#[test]
+fn votes_that_made_no_quorum_under_a_wrong_file_make_none_under_the_right_one() {
+    let mut run = Run::idle(Setup::equal(4));
+    let right = run.committee().clone();
+    let mut wrong = right.spec().clone();
+    wrong.validators[3].weight = crate::Weight(2);
+    let wrong = crate::Committee::new(wrong).unwrap();
+    run.crash(3);
+    for host in 0..3 {
+        run.crash(host);
+        run.set_file(host, wrong.clone());
+        run.start(host);
+    }
+    run.pass(ms(3000));
+    assert!(run.sent.iter().any(|sent| matches!(sent.message, Message::Vote(_))));
+    for host in 0..3 {
+        run.crash(host);
+        run.set_file(host, right.clone());
+    }
+    (0..3).for_each(|host| run.start(host));
+    run.commit(3);
+}
+
 #[test]
 fn what_was_signed_under_a_wrong_file_keeps_its_views_and_leaves_no_certificate() {
     use crate::archive::Archive;
