@@ -40,4 +40,5 @@ pub(crate) use operation::{EtagLists, MAX_ETAGS};
 pub use reader::{KvReader, KvReaders};
 pub use reply::{Outcome, Reply};
 pub(crate) use snapshot::check as check_snapshot;
+pub(crate) use state::is_blank;
 pub use store::KvStore;

@@ -39,6 +39,11 @@ impl Summary {
     }
 }
 
+/// Whether `root` is that of a store which nothing was applied to or imported into, or of none.
+pub(crate) fn is_blank(root: Digest) -> bool {
+    root == Digest::default() || root == Summary::empty().root
+}
+
 /// What the state needs of a block besides its transactions.
 #[derive(Clone, Copy)]
 pub(super) struct Head {

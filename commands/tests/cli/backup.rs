@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 
-use crate::support::{Dir, contents, http};
+use crate::support::{Dir, contents, http, wait_for};
 
 /// A committee that has stored a value, and was stopped by `signal`.
 fn used(signal: Signal) -> Dir {
@@ -96,6 +96,28 @@ fn a_file_that_is_no_sound_backup_or_a_committee_that_cannot_begin_is_refused() 
     new.edit("committee.toml", "epoch = 0", "epoch = 3");
     new.fails("restore --home node0 backup", "begins at epoch 0");
     assert!(before == contents(new.path("node0")));
+}
+
+#[test]
+fn a_backups_state_does_not_outlive_its_origin() {
+    let (new, port) = successor_of(&used(Signal::TERM));
+    let solo = new.read("committee.toml");
+    let absent = new.succeeds("init --home absent --name absent --address 127.0.0.1:1");
+    fs::write(new.path("committee.toml"), format!("{solo}\n{absent}")).unwrap();
+    new.succeeds("restore --home node0 backup");
+    // It imports the backup, and has no quorum to begin a chain with.
+    let mut node = new.spawn(&mut new.command("run --home node0"));
+    wait_for(|| node.stderr().contains("event=started").then_some(()));
+    node.stop(Signal::TERM);
+
+    fs::remove_dir_all(new.path("node0/origin/shard-0")).unwrap();
+    fs::write(new.path("committee.toml"), solo).unwrap();
+    for command in ["check --home node0", "backup --home node0 again", "run --home node0"] {
+        new.fails(command, "holds the state of a backup that this home lacks");
+    }
+    fs::remove_dir_all(new.path("node0/data/shard-0/kv")).unwrap();
+    let _node = new.run();
+    assert_eq!(http(port, "GET", "/v1/kv/account", "", "").0, 404);
 }
 
 #[test]

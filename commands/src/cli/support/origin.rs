@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use super::failure::{Result, SubcommandError};
+use super::home::KV_DIR;
 use crate::config::backup::origin::{Origin, split};
 use crate::config::{Backup, BackupError, ShardConfig};
 use crate::kv::{self, KvStore};
@@ -22,6 +23,13 @@ enum OriginError {
          replace it with a copy from any member"
     )]
     Unusable(BackupError),
+    #[error(
+        "{} holds the state of a backup that this home lacks. If the chain began from that backup, \
+         copy it from the origin directory of any member, and give it to rota restore. Otherwise \
+         remove that directory",
+        .0.display()
+    )]
+    LeftOver(PathBuf),
 }
 
 impl SubcommandError for OriginError {}
@@ -46,15 +54,20 @@ pub fn require(shard: &ShardConfig) -> Result<Option<&Origin>> {
 
 /// Gives `store` its first state, unless it has gone on from there.
 pub fn seed(shard: &ShardConfig, store: &mut KvStore) -> Result {
-    if let Some(backup) = needed_at(shard, store.last_applied().0)? {
+    if let Some(backup) = needed_at(shard, store.last_applied())? {
         backup.restore(&shard.committee, store)?;
     }
     Ok(())
 }
 
 /// The backup that a store at `height` must import, once it is known to be sound.
-pub fn needed_at(shard: &ShardConfig, height: Height) -> Result<Option<Backup>> {
-    let Some(origin) = require(shard)?.filter(|_| height == Height(0)) else { return Ok(None) };
+pub fn needed_at(shard: &ShardConfig, (height, root): (Height, Digest)) -> Result<Option<Backup>> {
+    let origin = match require(shard)? {
+        _ if height > Height(0) => return Ok(None),
+        Some(origin) => origin,
+        None if kv::is_blank(root) => return Ok(None),
+        None => return Err(OriginError::LeftOver(shard.data.join(KV_DIR)).into()),
+    };
     let backup = Backup::read(&origin.path, is_store);
     let backup = backup.and_then(|backup| backup.committee(&shard.committee).map(|_| backup));
     Ok(Some(backup.map_err(OriginError::Unusable)?))

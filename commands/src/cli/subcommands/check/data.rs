@@ -23,7 +23,7 @@ pub fn check(config: &NodeConfig, shard: &ShardConfig, key: PublicKey) -> Result
     KvStore::check_format(&state)?;
     origin::require(shard)?;
     let start = |store, applied: (Height, Digest)| {
-        origin::needed_at(shard, applied.0)?;
+        origin::needed_at(shard, applied)?;
         rehearsal::run_under(key, config, shard, store, Halted(applied), async |_| Ok(()))
     };
     let (mut store, is_running) = match open_journal(shard) {
