@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -129,6 +132,20 @@ fn a_killed_signer_is_unavailable_and_then_remembers_what_it_signed() {
     assert_eq!((ask(2), ask(1)), ([None; 4], first));
     assert!(process.stop(Signal::TERM).success());
     assert!(process.stderr().contains("it has signed another early proposal"));
+}
+
+#[test]
+fn a_signer_whose_log_nobody_reads_signs_and_stops() {
+    let (setup, runtime) = (Setup::new(), Runtime::new().unwrap());
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(b"\n").is_ok() {}
+    full.set_nonblocking(false).unwrap();
+    let child = setup.dir.command(&setup.run).stderr(OwnedFd::from(full)).spawn().unwrap();
+    let mut process = Process { child, log: "/dev/null".into() };
+    let client = setup.client("a");
+    wait_for(|| runtime.block_on(client.sign(SignRequest::ResetSecret)).ok());
+    assert!(process.stop(Signal::TERM).success());
 }
 
 #[test]

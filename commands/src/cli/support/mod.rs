@@ -4,6 +4,7 @@ pub mod client;
 pub mod cluster;
 pub mod failure;
 pub mod home;
+pub mod logging;
 pub mod node_args;
 pub mod origin;
 pub mod output;

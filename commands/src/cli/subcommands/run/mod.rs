@@ -3,7 +3,6 @@
 mod descriptors;
 mod disk_space;
 mod keys;
-mod logging;
 mod reload;
 mod repair;
 mod shards;
@@ -22,10 +21,10 @@ use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use self::descriptors::Descriptors;
-use self::logging::{Log, LogFormat};
 use self::shards::{Opened, Shards};
 use crate::PublicKey;
 use crate::cli::support::failure::{Attempt, Failure, Result};
+use crate::cli::support::logging::{Log, LogFormat};
 use crate::cli::support::signals;
 use crate::config::{DATA_DIR, HttpAccess, HttpConfig, NodeConfig, Token};
 use crate::http::{self, Guard, HttpOptions, Setting};

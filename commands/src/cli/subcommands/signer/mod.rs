@@ -8,7 +8,6 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,13 +15,13 @@ use std::sync::Arc;
 use rota_transport::SignerServer;
 use tokio::runtime::Builder;
 use tracing::info;
-use tracing_subscriber::EnvFilter;
 
 use self::approvals::WithApprovals;
 use self::error::SignerError;
 use self::file::RecordFile;
 use self::keeper::Keeper;
 use crate::cli::support::failure::{Attempt, Result};
+use crate::cli::support::logging::{Log, LogFormat};
 use crate::cli::support::{output, signals};
 use crate::config::{KEY_FILE, create_key, read_key};
 use crate::{Committee, CommitteeSpec, PublicKey, Signer, Validator, Weight};
@@ -97,7 +96,10 @@ pub fn run(args: &Args) -> Result {
         }
         Command::ClientKey { file } => output::print(public_key(file)?),
         Command::Run { home, listen, allow, sign_approvals } => {
-            serve(home, *listen, allow, *sign_approvals)
+            let log = Log::install(LogFormat::Text);
+            let outcome = serve(home, *listen, allow, *sign_approvals);
+            log.finish(None);
+            outcome
         }
     }
 }
@@ -112,13 +114,6 @@ fn serve(home: &Path, listen: SocketAddr, clients: &[PublicKey], sign_approvals:
     if record.key != key.public_key() {
         return Err(SignerError::OtherKey(record.key).into());
     }
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "rota=info".into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    // A log that cannot be written must not stop the signing.
-    log.log_internal_errors(false)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .init();
 
     let runtime = Builder::new_current_thread().enable_all().build().to("start the runtime")?;
     let stop = signals::catch(&runtime)?;

@@ -1,4 +1,4 @@
-//! The log of `rota run`: text or JSON on standard error, written by a thread of its own.
+//! The log of a node or a signer: text or JSON on standard error, written by a thread of its own.
 
 mod format;
 mod queue;

@@ -61,11 +61,12 @@ fn every_json_line_has_the_documented_fields() {
     let log = logged(LogFormat::Json, Some("the cause"), || {
         info!(event = "bare", view = 7);
         info!("unnamed }}");
-        info!(event = "whole", "text");
+        tracing::info_span!("connection", id = 1).in_scope(|| info!(event = "whole", "text"));
     });
     let fields = |line| {
         let line: Value = serde_json::from_str(line).unwrap();
         assert!(line["timestamp"].is_string() && line["level"].is_string(), "{line}");
+        assert!(!line.as_object().unwrap().values().any(Value::is_object), "{line}");
         ["event", "message"].map(|name| line[name].as_str().unwrap().to_owned())
     };
     assert_eq!(

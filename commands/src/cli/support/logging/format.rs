@@ -40,7 +40,7 @@ impl Style {
         let lines = match self.format {
             LogFormat::Json => {
                 let lines = lines.json().flatten_event(true).with_span_list(false);
-                lines.map_event_format(WithUsualFields).boxed()
+                lines.with_current_span(false).map_event_format(WithUsualFields).boxed()
             }
             LogFormat::Text => {
                 let fields = debug_fn(|line, field, value| {
