@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const CRATES: [&str; 4] = ["commands", "engine", "storage", "transport"];
-const PAGES: [&str; 4] = ["monitoring", "sharding", "signer", "transport"];
+const PAGES: [&str; 3] = ["monitoring", "sharding", "signer"];
 const LEVELS: [&str; 5] = ["trace", "debug", "info", "warn", "error"];
 /// The formatter writes these, so a field of the same name would repeat a key in JSON.
 const RESERVED: [&str; 4] = ["timestamp", "level", "target", "message"];
@@ -168,8 +168,7 @@ fn every_log_line_has_the_event_level_and_fields_that_the_manual_gives() {
                     }
                 }
             }
-            // A link leaves the fields to another page.
-            if let Some(cell) = row.get("fields").filter(|cell| !cell.starts_with('[')) {
+            if let Some(cell) = row.get("fields") {
                 with_fields.extend(owned);
                 let used: Names = events.iter().flat_map(|it| logged[*it].fields.clone()).collect();
                 if used != marked(cell, '`').map(String::from).collect() {
