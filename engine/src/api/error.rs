@@ -58,7 +58,10 @@ pub enum SubmitError {
     )]
     Skipped,
     /// Some or all of it was not ordered, and never will be.
-    #[error("another process with this validator's key took the place of the submission")]
+    #[error(
+        "this validator's signer refused the submission's batch, or another process with its key took \
+         its place"
+    )]
     Displaced,
     /// It may still be ordered.
     #[error("the node stopped before the outcome was known")]

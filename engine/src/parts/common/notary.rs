@@ -308,7 +308,7 @@ impl Notary {
         self.requests.send(io);
     }
 
-    /// Whether the signer was out of reach when it was last asked.
+    /// Whether the signer was out of reach when it was last asked, or keeps refusing.
     pub fn is_signer_down(&self) -> bool {
         self.requests.is_failing()
     }

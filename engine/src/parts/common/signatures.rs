@@ -13,6 +13,8 @@ use crate::types::BatchRef;
 const RETRY: Duration = Duration::from_millis(100);
 /// The place of the batches among the lanes.
 const BATCHES: usize = 3;
+/// A restart, or a second node of the signer, can cost a refusal or two. So many in a row are an outage.
+const LASTING_REFUSALS: u8 = 3;
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// One request of each kind is open at a time. Batches wait their turn, and of any other kind only the
@@ -21,7 +23,9 @@ pub(super) struct Requests {
     scope: Scope,
     lanes: [Lane; 5],
     /// Whether the last answer was an outage.
-    is_failing: bool,
+    is_unavailable: bool,
+    /// Those since the last signature.
+    refusals: u8,
     next_log: Duration,
 }
 
@@ -34,11 +38,12 @@ struct Lane {
 
 impl Requests {
     pub fn new(scope: Scope) -> Self {
-        Self { scope, lanes: Default::default(), is_failing: false, next_log: Duration::ZERO }
+        let (lanes, is_unavailable, refusals, next_log) = Default::default();
+        Self { scope, lanes, is_unavailable, refusals, next_log }
     }
 
     pub fn is_failing(&self) -> bool {
-        self.is_failing
+        self.is_unavailable || self.refusals >= LASTING_REFUSALS
     }
 
     pub fn add(&mut self, item: Unsigned) {
@@ -70,12 +75,13 @@ impl Requests {
         let mut lanes = self.lanes.iter_mut();
         let ((_, item), lane) =
             lanes.find_map(|lane| Some((lane.open.take_if(|(open, _)| *open == id)?, lane)))?;
-        self.is_failing = matches!(answer, Err(SignError::Unavailable(_)));
+        self.is_unavailable = matches!(answer, Err(SignError::Unavailable(_)));
         if let Some(error) = answer.as_ref().err().filter(|_| io.now() >= self.next_log) {
             self.next_log = io.now() + LOG_INTERVAL;
             io.outbox.event(Event::SignerFailed(error.clone()));
         }
-        if !self.is_failing {
+        if !self.is_unavailable {
+            self.refusals = if answer.is_ok() { 0 } else { self.refusals.saturating_add(1) };
             return Some((item, answer.ok()));
         }
         lane.paused_until = io.now() + RETRY;

@@ -170,6 +170,21 @@ fn a_remote_signer_is_asked_after_the_sync_and_after_an_outage_only_for_the_late
 }
 
 #[test]
+fn a_signer_that_keeps_refusing_counts_as_down_until_it_signs() {
+    let mut s = Remote::new();
+    let refusal = || Err(SignError::Refused("another committee".into()));
+    let answers = [refusal(), refusal(), refusal(), Ok(FALSE_SIGNATURE), refusal()];
+    let is_down = s.0.blocks::<5>().into_iter().zip(answers).map(|(block, answer)| {
+        s.2.vote(&block, &block.certificates, &mut s.1.outbox).unwrap();
+        s.asks_at(0);
+        let [(id, _)] = s.asks_at(0)[..] else { panic!("one request") };
+        s.2.on_signed(id, answer, &mut s.1);
+        s.2.is_signer_down()
+    });
+    assert_eq!(is_down.collect::<Vec<_>>(), [false, false, true, false, false]);
+}
+
+#[test]
 fn a_newview_outlasts_an_outage_of_the_signer_and_the_votes_that_follow_it() {
     for is_open in [false, true] {
         let mut s = Remote::new();

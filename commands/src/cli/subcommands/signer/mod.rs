@@ -46,7 +46,7 @@ enum Command {
         /// The directory for node.key and the record
         #[arg(long, value_name = "DIR")]
         home: PathBuf,
-        /// The only network to sign for, as its committee files name it
+        /// The only network to sign for, as rota check names it: after a restore, with the backup's id
         #[arg(long, value_name = "NAME")]
         network: String,
     },
