@@ -151,7 +151,14 @@ fn a_shard_is_checked_under_the_key_that_another_has_rotated_to() {
     let both = dir.read("node0/node.toml");
     dir.edit("node0/node.toml", ", \"../committee-1.toml\"", "");
     let mut node = dir.run();
+    dir.fails(
+        "committee rotate --home node0",
+        "shard-1 is of a shard that node.toml does not list",
+    );
+    assert!(!dir.path("node0/next.key").exists());
+    fs::rename(dir.path("node0/data/shard-1"), dir.path("aside")).unwrap();
     fs::write(dir.path("rotated.toml"), dir.succeeds("committee rotate --home node0")).unwrap();
+    fs::rename(dir.path("aside"), dir.path("node0/data/shard-1")).unwrap();
     kill_process(Pid::from_child(&node.child), Signal::HUP).unwrap();
     dir.succeeds("committee approve rotated.toml --home node0");
     wait_for(|| (node.stderr().matches(r#""event":"listening""#).count() == 2).then_some(()));

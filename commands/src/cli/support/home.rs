@@ -94,6 +94,14 @@ fn require_new(home: &Path, shard: Shard) -> Result {
     [DataDir::store_path(&data), data.join(KV_DIR)].into_iter().try_for_each(require_absent)
 }
 
+/// The data of a shard that this home has served, and that `config` does not list.
+pub fn unlisted_data(home: &Path, config: &NodeConfig) -> Option<PathBuf> {
+    let marks = fs::read_dir(home.join(MARKS_DIR)).into_iter().flatten().flatten();
+    let shards = marks.filter_map(|mark| mark.file_name().to_str()?.parse().ok().map(Shard));
+    let unlisted = shards.filter(|shard| !config.shards.contains_key(shard));
+    unlisted.map(|shard| data_path(home, shard)).find(|data| data.exists())
+}
+
 fn mark_path(home: &Path, shard: Shard) -> PathBuf {
     home.join(MARKS_DIR).join(shard.to_string())
 }

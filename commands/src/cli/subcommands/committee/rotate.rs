@@ -1,9 +1,12 @@
 //! `rota committee rotate`.
 
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use super::chain::Chain;
 use crate::cli::support::failure::{Result, SubcommandError};
+use crate::cli::support::home::unlisted_data;
 use crate::cli::support::node_args::NodeArgs;
 use crate::cli::support::output;
 use crate::config::{NEXT_KEY_FILE, committee_text, create_key};
@@ -23,12 +26,21 @@ enum RotateError {
          [next_signer]"
     )]
     NoNextSigner,
+    #[error(
+        "{} is of a shard that node.toml does not list, and the next key could not open it. List \
+         that shard and rotate in it too, or move its data away if this node has no more part in it",
+        .0.display()
+    )]
+    Unlisted(PathBuf),
 }
 
 impl SubcommandError for RotateError {}
 
 pub fn run(node: &NodeArgs) -> Result {
     let chain = Chain::ask(node, None)?;
+    if let Some(data) = unlisted_data(&node.home, &chain.config) {
+        return Err(RotateError::Unlisted(data).into());
+    }
     let (present, next) = (&chain.config.present_key, chain.config.next_key.as_ref());
     let is_member = |key| chain.committee.index_of(key).is_some();
     let new = match next {
@@ -46,7 +58,7 @@ pub fn run(node: &NodeArgs) -> Result {
     if chain.config.shards.len() > 1 {
         output::note(
             "warning: a node has one key for all its shards, so it is absent from this one until each of \
-             them has rotated. Take those that it only follows out of node.toml first.",
+             them has rotated. First take those that it only follows out of node.toml, and remove their data.",
         );
     }
     if node.json {
