@@ -53,6 +53,8 @@ pub(super) struct Host<A> {
     /// `None` while it is down.
     pub replica: Option<Box<Replica>>,
     pub boot: u32,
+    /// The view of the last early proposal before its last start, whose block it no longer has.
+    pub forgotten_early: (Epoch, View),
     pub events: Vec<(Duration, Event)>,
     /// Whom it has caught signing twice since it started, and in which epoch.
     pub caught: BTreeSet<(Epoch, PublicKey)>,
@@ -107,6 +109,7 @@ impl<A: Application> Host<A> {
             screen: Screen::default(),
             replica: None,
             boot: 0,
+            forgotten_early: Default::default(),
             events: Vec::new(),
             caught: BTreeSet::new(),
             wasted: BTreeMap::new(),

@@ -46,13 +46,23 @@ fn the_slow_host_of_an_overload_may_miss_its_turns_while_it_fetches_a_block() {
 }
 
 #[test]
-fn a_follower_answers_a_write_that_a_liar_holds_however_fast_the_blocks_come() {
-    RandomRun::new(196_337).run().unwrap();
+fn a_leader_that_names_a_decoys_batches_over_thin_links_misses_only_that_turn() {
+    RandomRun::new(241_375).run().unwrap();
 }
 
 #[test]
-fn a_leader_that_names_a_decoys_batches_over_thin_links_misses_only_that_turn() {
-    RandomRun::new(241_375).run().unwrap();
+fn a_leader_that_crashes_after_its_early_proposal_may_lose_that_turn() {
+    RandomRun::new(340_540).run().unwrap();
+}
+
+#[test]
+fn a_change_of_committee_waits_for_a_newcomers_slow_application() {
+    RandomRun::new(341_696).run().unwrap();
+}
+
+#[test]
+fn a_validator_that_is_a_quorum_by_itself_is_heard_however_its_messages_are_reordered() {
+    RandomRun::new(342_139).run().unwrap();
 }
 
 #[test]

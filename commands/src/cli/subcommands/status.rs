@@ -86,7 +86,7 @@ fn as_text(Shown { status, links, change }: &Shown) -> String {
     let condition = match (status.catching_up, status.healthy) {
         (true, _) => "catching up",
         (false, true) => "healthy",
-        (false, false) => "not committing",
+        (false, false) => "not serving",
     };
     let last_commit = match status.since_commit_ms {
         Some(ms) => format!("last commit {:.1} s ago", ms as f64 / 1000.0),

@@ -63,7 +63,7 @@ pub enum ApiError {
     TooManyValues,
     #[error(
         "the node cannot serve clients: it has not committed a block lately, cannot reach a quorum, \
-         is far behind or is rebuilding its state"
+         cannot sign, is far behind or is rebuilding its state"
     )]
     Unhealthy,
     #[error("the node is rebuilding its state; try again, or ask another")]

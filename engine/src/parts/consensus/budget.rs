@@ -12,12 +12,17 @@ const FOR_EACH_ENTRY: u64 = 1;
 
 pub(super) struct Budget {
     members: u64,
+    /// Those with over a third of the weight. They are honest, and may be the only source of new entries.
+    exempt: Vec<PublicKey>,
     spent: BTreeMap<PublicKey, u64>,
 }
 
 impl Budget {
     pub fn new(committee: &Committee) -> Self {
-        Self { members: committee.size() as u64, spent: BTreeMap::new() }
+        let validators = committee.spec().validators.iter();
+        let exempt = validators.filter(|one| committee.exceeds_third(one.weight));
+        let exempt = exempt.map(|one| one.key).collect();
+        Self { members: committee.size() as u64, exempt, spent: BTreeMap::new() }
     }
 
     pub fn allows(&self, peer: &PublicKey) -> bool {
@@ -25,7 +30,7 @@ impl Budget {
     }
 
     pub fn charge(&mut self, peer: PublicKey, checks: u64) {
-        if checks > 0 {
+        if checks > 0 && !self.exempt.contains(&peer) {
             *self.spent.entry(peer).or_default() += checks;
         }
     }
@@ -40,5 +45,22 @@ impl Budget {
     /// Peers send again what matters once in a view timeout (P5), and that must be heard.
     pub fn renew(&mut self) {
         self.spent.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::fixture::spec;
+
+    #[test]
+    fn only_a_member_with_over_a_third_of_the_weight_is_always_heard() {
+        let committee = Committee::new(spec([1, 1, 3, 4])).unwrap();
+        let mut budget = Budget::new(&committee);
+        let is_heard = committee.spec().validators.iter().map(|one| {
+            budget.charge(one.key, FULL * 4);
+            budget.allows(&one.key)
+        });
+        assert_eq!(is_heard.collect::<Vec<_>>(), [false, false, false, true]);
     }
 }

@@ -32,6 +32,10 @@ impl<A: Application> Run<'_, A> {
         // Byzantine peer can cost it one for blocks and one for batches before it is passed over.
         let free = live.iter().map(|host| self.simulation.hosts[*host].application_free);
         let (applications_free, mut blocks_when_free) = (free.max().unwrap_or(start), None);
+        // A stranger that is not live may still be needed for a committee on the way to the last.
+        let up = (0..self.simulation.hosts()).filter(|host| self.simulation.is_up(*host));
+        let all_free = up.map(|host| self.simulation.hosts[host].application_free).max();
+        let all_free = all_free.unwrap_or(start);
         let least_time = timing.view_timeout * (8 + 2 * self.plan.byzantine.len() as u32);
         let mut recovery = None;
         // The view from which no honest leader may be blamed, and the blocks committed by then.
@@ -67,7 +71,7 @@ impl<A: Application> Run<'_, A> {
             // in step once they have all committed a block that was proposed after that.
             let most = BLOCKS_PER_VALIDATOR * self.simulation.hosts();
             if in_step.is_none()
-                && now >= applications_free
+                && now >= all_free
                 && blocks - *blocks_when_free.get_or_insert(blocks) > most
                 && now > start + least_time
             {

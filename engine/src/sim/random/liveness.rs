@@ -60,7 +60,8 @@ impl<A: Application> Run<'_, A> {
         live.iter().map(|host| self.last_commit(*host).view).max().unwrap_or_default()
     }
 
-    /// A commit within (2k + 4) times `max_view_timeout`, with k faulty leaders' turns on the way.
+    /// A commit within (2k + 4) times `max_view_timeout`, with k faulty leaders' turns on the way. A turn
+    /// whose leader has crashed since its early proposal is one of those.
     pub(super) fn check_progress(
         &self,
         host: usize,
@@ -71,11 +72,14 @@ impl<A: Application> Run<'_, A> {
             *last = LastCommit { view: View(present.view.0 - 1), ..present };
         }
         let committee = &self.simulation.hosts[host].committee;
-        let leaders = (last.view.0.min(present.view.0) + 1..=present.view.0)
-            .map(|view| committee.leader(View(view)));
-        last.turns += leaders
-            .filter(|leader| self.is_faulty(committee, *leader, &self.plan.amnesiac))
-            .count() as u32;
+        let is_faulty_turn = |view: &View| {
+            let leader = committee.leader(*view);
+            let number = self.simulation.forge.number_of(&committee.validator(leader).key);
+            self.is_faulty(committee, leader, &self.plan.amnesiac)
+                || self.simulation.hosts[number.get()].forgotten_early == (committee.epoch(), *view)
+        };
+        let views = (last.view.0.min(present.view.0) + 1..=present.view.0).map(View);
+        last.turns += views.filter(is_faulty_turn).count() as u32;
         last.view = present.view;
         let turns = last.turns;
         let (waited, most) =

@@ -26,6 +26,7 @@ impl<A: Application> Simulation<A> {
         let saved = host.archive.load(host.key, &host.file, self.signatures.scheme())?;
         let applied = host.executor.resume(&host.archive, &saved)?;
         host.committee = saved.committee.clone();
+        host.forgotten_early = (saved.voting.epoch, saved.voting.last_early);
         host.screen = Screen::of(&host.executor.application.inner);
         host.executor.policy = host.screen.policy.clone();
         host.executor.watched.set(Vec::new());
