@@ -46,6 +46,11 @@ fn the_slow_host_of_an_overload_may_miss_its_turns_while_it_fetches_a_block() {
 }
 
 #[test]
+fn a_follower_answers_a_write_that_a_liar_holds_however_fast_the_blocks_come() {
+    RandomRun::new(196_337).run().unwrap();
+}
+
+#[test]
 fn a_leader_that_names_a_decoys_batches_over_thin_links_misses_only_that_turn() {
     RandomRun::new(241_375).run().unwrap();
 }

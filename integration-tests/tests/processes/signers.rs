@@ -107,6 +107,25 @@ fn a_node_waits_for_its_signer_and_an_outage_costs_it_turns_only() {
 }
 
 #[test]
+fn a_chain_that_needs_a_refusing_signer_goes_on_once_that_is_put_right() {
+    let mut cluster = ROTA.cluster(1);
+    let mut right = Signer::of(&cluster[0]);
+    let mut start_for = |network| {
+        right.kill();
+        fs::remove_file(right.home.join("signer.record")).unwrap();
+        printed(signer(&["init", "--network", network, "--home"]).arg(&right.home));
+        right.start(&[]);
+    };
+    start_for("another");
+    cluster[0].start();
+    // By the second of these lines, the signer has long since refused the round's NEWVIEW.
+    cluster[0].wait_for_event("view_timed_out", "");
+    cluster[0].wait_for_event("stalled", "");
+    start_for("testnet");
+    cluster[0].client().wait_for_blocks(3);
+}
+
+#[test]
 fn a_key_at_a_signer_approves_only_if_allowed_and_rotates_to_another_signer() {
     let mut cluster = ROTA.cluster(1);
     let mut old = Signer::of(&cluster[0]);

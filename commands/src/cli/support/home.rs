@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::client::Client;
 use super::failure::{Attempt, Failure, Result};
 use crate::config::{
-    KEY_FILE, NODE_FILE, NodeConfig, NodeTemplate, ShardConfig, TOKEN_FILE, Token, create_key,
-    data_path,
+    DATA_DIR, KEY_FILE, NODE_FILE, NodeConfig, NodeTemplate, ShardConfig, TOKEN_FILE, Token,
+    create_key, data_path,
 };
 use crate::http::json::Status;
 use crate::{DataDir, DiskStore, PublicKey, Shard, Signer, StorageError};
@@ -94,12 +94,12 @@ fn require_new(home: &Path, shard: Shard) -> Result {
     [DataDir::store_path(&data), data.join(KV_DIR)].into_iter().try_for_each(require_absent)
 }
 
-/// The data of a shard that this home has served, and that `config` does not list.
+/// The data of a shard that `config` does not list.
 pub fn unlisted_data(home: &Path, config: &NodeConfig) -> Option<PathBuf> {
-    let marks = fs::read_dir(home.join(MARKS_DIR)).into_iter().flatten().flatten();
-    let shards = marks.filter_map(|mark| mark.file_name().to_str()?.parse().ok().map(Shard));
-    let unlisted = shards.filter(|shard| !config.shards.contains_key(shard));
-    unlisted.map(|shard| data_path(home, shard)).find(|data| data.exists())
+    let is_listed = |data: &PathBuf| config.shards.keys().any(|one| data_path(home, *one) == *data);
+    let all = fs::read_dir(home.join(DATA_DIR)).into_iter().flatten().flatten();
+    all.map(|entry| entry.path())
+        .find(|data| !is_listed(data) && DataDir::store_path(data).exists())
 }
 
 fn mark_path(home: &Path, shard: Shard) -> PathBuf {

@@ -1,6 +1,7 @@
 //! The only code that holds the signer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::io::Io;
 use super::reservations::Reservations;
@@ -12,6 +13,9 @@ use crate::io::{Held, Outbox, RequestId, Stored, Unsigned};
 use crate::primitives::{PublicKey, Signature, Signer, Transactions, ValidatorIndex, View};
 use crate::safety::VotingRecord;
 use crate::types::{BatchRef, Block, BlockRef, Certificates, Position};
+
+/// A NEWVIEW that the signer has refused is asked for again after this.
+const NEWVIEW_RETRY: Duration = Duration::from_secs(1);
 
 /// Where a validator's key is.
 #[derive(Clone)]
@@ -58,6 +62,8 @@ pub(crate) struct Notary {
     is_unwritten: bool,
     /// The snapshot whose signature is on its way.
     endorsed: Option<SnapshotId>,
+    /// When to ask again for a NEWVIEW that was refused.
+    retry_newview: Option<Duration>,
 }
 
 impl Notary {
@@ -75,6 +81,7 @@ impl Notary {
             has_recovered: false,
             is_unwritten: false,
             endorsed: None,
+            retry_newview: None,
         }
     }
 
@@ -247,6 +254,22 @@ impl Notary {
             let entry = tree.node(&block).map_or(below, |node| node.block.entry());
             self.sign(Unsigned::Vote { block, entry, justify: self.record.locked }, outbox)?;
         }
+        self.repeat_newview(highest, outbox)
+    }
+
+    /// A round times out only once, so without this a chain that needs the NEWVIEW would wait for good.
+    pub fn retry_newview(&mut self, highest: &Certificates, io: &mut Io) -> Result<(), NodeError> {
+        match self.retry_newview.take_if(|at| io.clock.is_due(*at)) {
+            Some(_) => self.repeat_newview(highest, &mut io.outbox),
+            None => Ok(()),
+        }
+    }
+
+    fn repeat_newview(
+        &mut self,
+        highest: &Certificates,
+        outbox: &mut Outbox,
+    ) -> Result<(), NodeError> {
         if self.record.last_newview > highest.entry() {
             self.newview(self.record.last_newview, highest, outbox)?;
         }
@@ -337,6 +360,7 @@ impl Notary {
                     [first].into_iter().chain(self.requests.take_batches()).collect(),
                 ));
             }
+            (Unsigned::NewView { .. }, None) => self.retry_newview = Some(io.now() + NEWVIEW_RETRY),
             (_, None) => {}
         }
         None

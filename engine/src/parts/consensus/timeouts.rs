@@ -39,6 +39,7 @@ impl Consensus {
         if self.is_adrift() {
             return Ok(());
         }
+        self.notary.retry_newview(self.store.highest(), io)?;
         let has_proposal = self.has_proposal();
         let waiting = self.proposal_of_round().filter(|seen| seen.stage == Stage::Valid);
         let is_excused = waiting.is_some_and(|Seen { block, .. }| {
