@@ -65,11 +65,13 @@ impl Transfer {
     /// Whether it has long waited for its peers in vain.
     pub fn has_stalled(&self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
         let is_scanning = self.manifest.is_some() && self.missing.is_none();
-        let is_arriving = self.requests.values().any(|one| !one.overtime().is_zero());
+        let limit = self.last_progress + chain.round.timeout * ABANDON_TIMEOUTS;
+        // Any bytes look like an answer, so requests that took turns could put it off for ever.
+        let is_arriving =
+            self.requests.values().any(|one| one.asked < limit && !one.overtime().is_zero());
         let waits_for_peers =
             self.complete().is_none() && self.storing == 0 && !is_scanning && !is_arriving;
-        waits_for_peers
-            && io.clock.is_due(self.last_progress + chain.round.timeout * ABANDON_TIMEOUTS)
+        waits_for_peers && io.clock.is_due(limit)
     }
 
     pub fn request_parts(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::Offence;
+use crate::api::{Lane, Offence};
 use crate::chain::{CommitProof, Manifest, SnapshotId};
 use crate::committee::{Committee, CommitteeSpec};
 use crate::io::{Message, Task};
@@ -142,6 +142,20 @@ fn one_that_its_holder_withholds_waits_until_the_others_have_been_tried() {
         chosen.extend(s.chosen(now).or_else(|| s.chosen(now)));
     }
     assert_eq!(chosen, [s.id(1), s.id(0), s.id(1)]);
+}
+
+#[test]
+fn a_holder_that_sends_other_bytes_in_place_of_chunks_cannot_keep_the_transfer() {
+    let mut s = Subject::new(1);
+    s.offer(0, 0, true);
+    s.begin();
+    s.offer(1, 1, true);
+    // At 100 kB/s its two requests never expire together.
+    let next = (1..600).find_map(|second| {
+        s.sync.on_received(s.f.key(0), Lane::CatchUp, second * 100_000, &s.io);
+        s.chosen(second * 1000)
+    });
+    assert_eq!(next, Some(s.id(1)));
 }
 
 #[test]
