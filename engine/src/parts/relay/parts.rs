@@ -49,7 +49,7 @@ impl Parts {
             let mut parts = self.all.range(first..).take_while(|(at, ..)| *at == height);
             let (_, part, _) = parts.find(|(_, part, _)| part.author == *author)?;
             let (start, count) = (start as usize, count as usize);
-            let found = cursor.take((height, part), start, count)?;
+            let found = cursor.take((height, part), start, count).filter(|_| count > 0)?;
             if !found.iter().all(|one| expected.next().is_some_and(|own| own == one)) {
                 return None;
             }

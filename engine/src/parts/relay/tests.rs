@@ -1,3 +1,4 @@
+use super::parts::Parts;
 use super::{Forwarder, Sessions, WINDOW_BYTES, WINDOW_WRITES};
 use crate::api::{Receipt, SubmitError};
 use crate::io::{Authored, Check, Forwarded, Intake, Message, Progress, Screened, Span};
@@ -52,6 +53,21 @@ fn a_receipt_comes_from_the_followers_own_block_and_a_false_claim_gives_none() {
     }
     assert_eq!(claim([(1, 1), (u64::MAX, 0)], 29_000), std::slice::from_ref(&first));
     assert_eq!(claim([(1, 1), (u64::MAX, 0)], 30_000), [first, unknown]);
+}
+
+#[test]
+fn an_empty_span_cannot_move_a_receipt_to_a_later_block() {
+    let (author, mut parts) = (PublicKey([1; 32]), Parts::default());
+    for height in [1, 2] {
+        let (transactions, replies) = (vec![list(&["a", "b"])], [].into());
+        parts.add(Height(height), Authored { author, transactions, replies });
+    }
+    let spans = [(1, 2), (2, 0)].map(|(at, count)| Span { height: Height(at), start: 0, count });
+    let heights = [&spans[..1], &spans].map(|spans| {
+        let receipt = parts.receipt((&author, spans), &list(&["a", "b"]), &mut Default::default());
+        receipt.map(|receipt| receipt.height)
+    });
+    assert_eq!(heights, [Some(Height(1)), None]);
 }
 
 struct Validator {
