@@ -26,14 +26,18 @@ impl Queue {
         io: &mut Io,
     ) {
         let committed = chain.tree.root().block.height;
-        if committed > self.upkeep.settled()
-            && self.doubtful_bytes < DOUBTFUL_BYTES
-            && all.iter().any(|one| one.priority.is_err() && !self.knows(&one.id, io.now()))
-        {
+        let may_be_applied = committed > self.upkeep.settled()
+            && all.iter().any(|one| one.priority.is_err() && !self.knows(&one.id, io.now()));
+        let is_in_doubt =
+            !self.is_sure && all.iter().any(|one| self.outcomes.get(&one.id, io.now()).is_some());
+        if (may_be_applied || is_in_doubt) && self.doubtful_bytes < DOUBTFUL_BYTES {
             self.doubtful_bytes += weight_of(&all);
-            return self.doubtful.push_back((committed, ticket, all));
+            self.doubtful.push_back((committed, ticket, all));
+        } else if is_in_doubt {
+            io.outbox.push(Output::Answer(ticket, Err(SubmitError::QueueFull)));
+        } else {
+            self.decide(ticket, all, Routes::new(chain, io.now()), io);
         }
-        self.decide(ticket, all, Routes::new(chain, io.now()), io);
     }
 
     fn decide(&mut self, ticket: Ticket, all: Vec<Candidate>, routes: Routes<'_>, io: &mut Io) {

@@ -30,6 +30,8 @@ pub(crate) struct Queue {
     /// outcomes here. So a refusal waits for all that was committed when it came.
     pub(super) doubtful: VecDeque<(Height, Ticket, Vec<Candidate>)>,
     pub(super) doubtful_bytes: usize,
+    /// X5: while it is not, the outcomes are kept to itself, and a resend waits among the `doubtful`.
+    pub(super) is_sure: bool,
     /// What the mempool has been given.
     sealed: BTreeMap<Ticket, Vec<Digest>>,
 }
@@ -50,6 +52,7 @@ impl Queue {
             outgoing,
             doubtful,
             doubtful_bytes,
+            is_sure: true,
             sealed,
         }
     }
@@ -60,6 +63,7 @@ impl Queue {
 
     pub fn status(&self, id: &Digest, now: Duration) -> TransactionStatus {
         match self.outcomes.get(id, now).cloned() {
+            Some(_) if !self.is_sure => TransactionStatus::Pending,
             Some((height, reply)) => TransactionStatus::Applied { height, reply },
             None if self.entries.get(id).is_some() => TransactionStatus::Pending,
             None => TransactionStatus::Unknown,
@@ -151,10 +155,11 @@ impl Queue {
     /// X5: it gives no outcomes unless it `is_sure` of its results.
     pub fn step(&mut self, is_sure: bool, chain: ChainInfo<'_>, io: &mut Io) {
         let routes = Routes::new(chain, io.now());
+        self.is_sure = is_sure;
         if is_sure {
             self.settle(io);
+            self.end_doubts(routes, io);
         }
-        self.end_doubts(routes, io);
         self.sweep(routes, chain.highest.qc.block.height, io);
         self.recheck(chain.config.link_period(), io);
         self.inbox.step(&mut io.outbox);

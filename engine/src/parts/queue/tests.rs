@@ -162,6 +162,19 @@ fn the_first_final_outcome_stands_until_its_window_ends() {
 }
 
 #[test]
+fn a_known_outcome_is_held_back_while_the_results_are_in_doubt() {
+    let mut s = Subject::new();
+    s.apply(1, [(1, "paid")].into_iter());
+    s.queue.step(false, s.f.chain(), &mut s.io);
+    s.queue.submit(7, vec![candidate(1, 8, Priority::new(0))], s.f.chain(), &mut s.io);
+    s.queue.step(false, s.f.chain(), &mut s.io);
+    assert_eq!((s.status(1), s.f.take(&mut s.io).answers), (TransactionStatus::Pending, vec![]));
+    s.step(0);
+    assert!(matches!(s.f.take(&mut s.io).answers[..], [(7, Ok(_))]));
+    assert!(matches!(s.status(1), TransactionStatus::Applied { .. }));
+}
+
+#[test]
 fn a_huge_block_is_noted_over_many_steps_and_the_oldest_outcomes_give_way() {
     let mut s = Subject::new();
     assert!(s.apply(1, (0..270_000).map(|number| (number, ""))) > 100);
@@ -301,6 +314,28 @@ fn a_validator_keeps_what_is_local_wherever_its_home_is() {
         (handed_over(&mut s), s.serve(20).len())
     });
     assert!(handed[0].0 > 0 && handed[1] == (0, 20), "{handed:?}");
+}
+
+#[test]
+fn a_backlog_of_the_same_rank_excuses_a_silent_home_for_twice_its_own_wait() {
+    let mut s = Subject::new();
+    s.f.links = Fixture::new(ME).links;
+    let stage = |s: &Subject, number| s.queue.entries.get(&id(number)).unwrap().stage;
+    let has_left = |number: &u64| {
+        s.submit(*number, 8, Priority::new(0));
+        stage(&s, *number) != Stage::Here
+    };
+    let held = (0..).find(has_left).unwrap();
+    let first = stage(&s, held);
+    s.serve(99);
+    // This validator's own transactions wait for 5 s.
+    let given_up = (0..60).find(|second| {
+        s.step(second * 1000);
+        s.submit(100 + second, 8, Priority::new(0).local());
+        s.serve(u64::from(*second >= 5));
+        stage(&s, held) != first
+    });
+    assert_eq!(given_up, Some(11));
 }
 
 #[test]

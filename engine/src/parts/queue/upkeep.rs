@@ -189,7 +189,7 @@ impl Queue {
                 // This node has left the committee.
                 Stage::Here if routes.config.me.is_none() => self.reroute(id, None, routes),
                 Stage::HandedOver(route)
-                    if self.has_failed(&route, &priority, is_level, routes) =>
+                    if self.has_failed(&route, (&priority, came), is_level, routes) =>
                 {
                     self.reroute(id, Some(route), routes);
                 }
@@ -203,7 +203,7 @@ impl Queue {
     fn has_failed(
         &self,
         route: &Route,
-        priority: &Priority,
+        (priority, came): (&Priority, Duration),
         is_level: bool,
         routes: Routes<'_>,
     ) -> bool {
@@ -213,7 +213,11 @@ impl Queue {
             before.is_some_and(|(_, before)| matches!(before.stage, Stage::HandedOver(_)))
         };
         let is_excused = || {
-            let is_outranked = |(_, best): (_, &Entry)| best.priority.rank >= priority.rank;
+            // Among equals it has twice the time that this node's own queue takes.
+            let is_outranked = |(_, best): (_, &Entry)| {
+                (best.priority.rank, (routes.now - best.came) * 2)
+                    >= (priority.rank, routes.now - came)
+            };
             !is_level
                 || self.entries.is_early(priority)
                 || self.entries.best().is_some_and(is_outranked)
