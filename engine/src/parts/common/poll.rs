@@ -18,10 +18,15 @@ pub(crate) struct Poll {
 }
 
 impl Poll {
-    /// `own` is this node and the view of its last vote, if it can answer for itself.
-    pub fn new(own: Option<(ValidatorIndex, View)>, io: &mut Io) -> Self {
-        let (answered, voted) = own.map(|(me, voted)| (me.into(), voted)).unwrap_or_default();
-        Self { id: io.fresh_id(), answered, voted, last_sent: None }
+    pub fn new(io: &mut Io) -> Self {
+        Self { id: io.fresh_id(), answered: Members::default(), voted: View(0), last_sent: None }
+    }
+
+    /// Counts this node, whose last vote was in the view `voted`, unless it has answered already.
+    pub fn answer_as(&mut self, me: ValidatorIndex, voted: View) {
+        if !self.answered.contains(me) {
+            self.note_answer(me, self.id, voted);
+        }
     }
 
     /// Once a quorum has answered: no block of a later view was certified when the poll began.

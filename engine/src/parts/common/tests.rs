@@ -97,7 +97,8 @@ fn a_signer_that_fails_stops_the_node_and_nothing_is_held() {
 fn a_poll_asks_the_silent_again_and_counts_only_answers_to_itself() {
     let f = Fixture::new(ME);
     let mut io = f.io();
-    let mut poll = Poll::new(Some((index(ME), View(1))), &mut io);
+    let mut poll = Poll::new(&mut io);
+    poll.answer_as(index(ME), View(1));
     let mut run = |poll: &mut Poll, now| {
         io.clock.begin_step(at(now));
         (poll.run(&f.config, ms(TIMEOUT), &mut io), f.take(&mut io).sent)

@@ -59,7 +59,7 @@ impl Recovery {
         let (wait, highest) = (&mut self.wait, store.highest());
         if wait.bound.is_none() {
             let is_first = wait.poll.is_none();
-            if wait.poll.get_or_insert_with(|| Poll::new(None, io)).run(&self.config, timeout, io) {
+            if wait.poll.get_or_insert_with(|| Poll::new(io)).run(&self.config, timeout, io) {
                 // One entry that the quorum may not have heard of, a vote from that entry, and an early
                 // proposal on the block of that vote.
                 let reach = 3 * (self.config.committee.longest_skip() + 1);
@@ -75,7 +75,11 @@ impl Recovery {
             && io.clock.is_due(*wait.next_log.get_or_insert(io.now() + LOG_INTERVAL))
         {
             wait.next_log = Some(io.wake_in(LOG_INTERVAL));
-            io.outbox.event(Event::PollUnanswered(poll.unanswered(&self.config)));
+            let silent = poll.unanswered(&self.config);
+            // The others may be too few for a quorum, although all have answered.
+            if !silent.is_empty() {
+                io.outbox.event(Event::PollUnanswered(silent));
+            }
         }
 
         // A QC past the end of an epoch says nothing of what was signed in the next.

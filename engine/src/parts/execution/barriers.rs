@@ -76,11 +76,12 @@ impl Barriers {
     /// Polls a quorum, and lets a waiter pass once the highest QC that it heard of is applied.
     pub fn step(&mut self, applied: Height, chain: ChainInfo<'_>, io: &mut Io) {
         while chain.is_open && (self.polling.is_some() || !self.next.is_empty()) {
-            let (poll, tickets) = self.polling.get_or_insert_with(|| {
-                let own =
-                    chain.config.me.filter(|_| chain.is_signing).map(|me| (me, chain.last_voted));
-                (Poll::new(own, io), std::mem::take(&mut self.next))
-            });
+            let (poll, tickets) =
+                self.polling.get_or_insert_with(|| (Poll::new(io), std::mem::take(&mut self.next)));
+            // It may have got its voting record back only since the poll began (S6).
+            if let Some(me) = chain.config.me.filter(|_| chain.is_signing) {
+                poll.answer_as(me, chain.last_voted);
+            }
             if !poll.run(chain.config, chain.round.timeout, io) {
                 break;
             }

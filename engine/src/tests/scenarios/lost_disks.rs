@@ -73,6 +73,20 @@ fn a_committee_that_cannot_move_without_it_waits_for_the_override() {
 }
 
 #[test]
+fn a_barrier_from_before_its_record_was_whole_passes_although_the_quorum_needs_it() {
+    let mut run = Run::idle(Setup::equal(2));
+    run.commit(5);
+    run.wipe(0);
+    run.options(0).sign_without_record = true;
+    run.start(0);
+    run.pass(ms(300));
+    let barrier = run.barrier(0);
+    assert!(!run.status_of(0).signing);
+    run.until(|simulation| simulation.outcome(barrier).is_some());
+    assert!(run.outcome(barrier).unwrap().1.is_ok());
+}
+
+#[test]
 fn an_old_backup_is_shown_its_own_vote_and_refuses_to_sign() {
     let mut run = Run::loaded(Setup::equal(4));
     run.commit(10);
