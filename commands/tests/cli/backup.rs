@@ -59,6 +59,18 @@ fn a_damaged_store_is_backed_up_from_its_chain() {
 }
 
 #[test]
+fn a_store_that_has_lost_its_chain_is_backed_up_by_itself() {
+    let old = used(Signal::TERM);
+    fs::remove_dir_all(old.path("node0/data/shard-0/consensus")).unwrap();
+    old.fails("run --home node0", "rota backup first");
+    let (new, port) = successor_of(&old);
+    new.succeeds("restore --home node0 backup");
+    assert_serves_the_value(&new, port);
+    fs::remove_dir_all(old.path("node0/data/shard-0/kv")).unwrap();
+    old.fails("backup --home node0 nothing", "is missing");
+}
+
+#[test]
 fn nothing_is_overwritten() {
     let old = used(Signal::TERM);
     old.succeeds("backup --home node0 backup");

@@ -40,7 +40,8 @@ pub enum Failure {
     #[error(
         "the voting record and the chain are missing from {0}, but the key-value store is there. \
          If they were moved, put them back; do not restore an older copy. If they are lost, remove \
-         {0} and start again: the node then fetches the chain from its peers"
+         {0} and start again: the node then fetches the chain from its peers. If none has it, \
+         save what is left with rota backup first"
     )]
     PartlyLost(PathBuf),
     #[error("{0}. The HTTP API needs a token: if the home is read-only, set http.token_file")]

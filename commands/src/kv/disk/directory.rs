@@ -34,7 +34,10 @@ pub fn format(dir: &Path) -> Result<Option<Format>, KvError> {
     let path = dir.join(FORMAT);
     let has_state = || [Format::Redb, Format::Runs].iter().any(|one| one.state(dir).exists());
     let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !has_state() => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let lost = KvError::Damaged("its `format` file is missing");
+            return if has_state() { Err(lost) } else { Ok(None) };
+        }
         bytes => bytes.map_err(at(&path))?,
     };
     match String::from_utf8_lossy(&bytes).trim().parse() {

@@ -206,10 +206,11 @@ fn a_file_that_was_cut_short_or_overwritten_opens_empty() {
 }
 
 #[test]
-fn a_store_whose_format_file_is_garbled_opens_empty() {
-    for garbled in [&b""[..], b"0\n", b"r\n", b"\xb2\n"] {
+fn a_store_whose_format_file_is_garbled_or_gone_opens_empty() {
+    for garbled in [&b""[..], b"0\n", b"r\n", b"\xb2\n"].map(Some).into_iter().chain([None]) {
         let (dir, _, image) = filled();
-        fs::write(dir.path().join("format"), garbled).unwrap();
+        let file = dir.path().join("format");
+        garbled.map_or_else(|| fs::remove_file(&file), |bytes| fs::write(&file, bytes)).unwrap();
         KvStore::check_format(dir.path()).unwrap();
         assert!(matches!(verify(dir.path()), Err(KvError::Damaged(_))));
         assert_set_aside(dir.path(), &image);

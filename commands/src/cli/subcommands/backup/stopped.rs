@@ -16,10 +16,10 @@ use crate::cli::support::home::KV_DIR;
 use crate::cli::support::{origin, output, rehearsal};
 use crate::config::{Backup, NodeConfig, ShardConfig};
 use crate::inspect::StoredChain;
-use crate::kv::{Directory, KvStore};
+use crate::kv::{self, Directory, KvStore};
 use crate::{
-    Application, Applied, BoxError, CommittedBlock, Context, DataDir, DataError, Digest, DiskStore,
-    Export, Height, HostError, Node, NodeError, Snapshots, StorageError,
+    Application, Applied, BoxError, CommittedBlock, Committee, Context, DataDir, DataError, Digest,
+    DiskStore, Export, Height, HostError, Node, NodeError, Snapshots, StorageError,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -42,9 +42,7 @@ impl SubcommandError for Stuck {}
 pub fn back_up(config: &NodeConfig, shard: &ShardConfig, file: &Path) -> Result<Backup> {
     let state = shard.data.join(KV_DIR);
     let _held = Directory::hold(&state)?;
-    let chain = StoredChain::open(journal(shard)?, &shard.committee).map_err(failed(shard))?;
-    let (goal, committee) = (chain.height(), chain.committee().clone());
-    drop(chain);
+    let (goal, committee) = last_block(shard, &state)?;
 
     let attempt = |store: &Arc<Mutex<KvStore>>| -> Result<Backup> {
         origin::seed(shard, &mut lock(store))?;
@@ -76,6 +74,27 @@ pub fn back_up(config: &NodeConfig, shard: &ShardConfig, file: &Path) -> Result<
             attempt(&Arc::new(Mutex::new(KvStore::open(empty.path())?)))
         }
         outcome => outcome,
+    }
+}
+
+/// The height to back up, and its committee. Without a journal, that is as far as the store got.
+fn last_block(shard: &ShardConfig, state: &Path) -> Result<(Height, Committee)> {
+    match journal(shard) {
+        Err(missing @ DataError::Missing(_)) => {
+            let (height, _) = kv::last_checkpoint(state)?;
+            if height == Height(0) {
+                return Err(missing.into());
+            }
+            output::note(format_args!(
+                "warning: the chain is missing, so this is the store's last checkpoint, at height \
+                 {height}. Unless the node stopped cleanly, it lacks the writes after that"
+            ));
+            Ok((height, shard.committee.clone()))
+        }
+        journal => {
+            let chain = StoredChain::open(journal?, &shard.committee).map_err(failed(shard))?;
+            Ok((chain.height(), chain.committee().clone()))
+        }
     }
 }
 
