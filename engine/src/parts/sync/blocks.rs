@@ -23,6 +23,8 @@ pub(super) struct BlockFetcher {
     request: Option<Request>,
     /// The height from which to ask next, if the last answer showed it.
     cursor: Option<Height>,
+    /// Who has just shown another branch, and is asked for its start.
+    other_branch: Option<PublicKey>,
     /// Since when a block has been missing.
     missing_since: Option<Duration>,
     /// In an epoch whose keys are not trusted.
@@ -87,7 +89,7 @@ impl BlockFetcher {
         if (chain.tree.room() as u64) < height.above(from).min(MAX_ANSWERED_BLOCKS as u64) {
             return;
         }
-        let peers = whom_to_ask(&tip, from, sources, chain, io.now());
+        let peers = whom_to_ask(&tip, from, self.other_branch.take(), sources, chain, io.now());
         let blocks = (height.above(from).min(MAX_ANSWERED_BLOCKS as u64) + 2) as usize;
         let block_bytes = BLOCK_BYTES + BYTES_PER_SIGNER * chain.config.committee.size();
         let (bytes, half) = (ANSWER_BYTES.min(blocks * block_bytes), chain.round.timeout / 2);
@@ -157,7 +159,7 @@ impl BlockFetcher {
             BlocksAnswer::Detached { end, decided }
                 if end >= request.from && request.from > decided.next() =>
             {
-                self.cursor = Some(decided.next());
+                (self.cursor, self.other_branch) = (Some(decided.next()), Some(peer));
             }
             _ => {
                 sources.note_failure(peer, chain, now);
@@ -202,6 +204,7 @@ fn missing_block<'a>(
 fn whom_to_ask(
     tip: &Qc,
     from: Height,
+    preferred: Option<PublicKey>,
     sources: &mut Sources,
     chain: ChainInfo<'_>,
     now: Duration,
@@ -220,7 +223,8 @@ fn whom_to_ask(
         }
     }
     if !is_enough(&asked) {
-        asked.extend(sources.next_in_rotation(&sources.best(rest, now)));
+        let preferred = preferred.filter(|peer| rest.contains(peer));
+        asked.extend(preferred.or_else(|| sources.next_in_rotation(&sources.best(rest, now))));
     }
     asked
 }

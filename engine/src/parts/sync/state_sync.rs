@@ -120,7 +120,8 @@ impl StateSync {
             && offers.best(|other| other.height > id.height, chain.lineage).is_some();
         let is_of_use = id.height > chain.tree.root().block.height
             || self.need.is_some_and(|need| id.height >= need.lowest);
-        let has_stalled = transfer.has_stalled(chain, io);
+        transfer.drop_expired(sources, chain, io);
+        let has_stalled = transfer.has_stalled(offers, chain, io);
         if is_replaced || !is_of_use || has_stalled {
             // Its chunks stay, in case it is chosen again.
             self.failed.extend(has_stalled.then_some(id));

@@ -30,6 +30,8 @@ pub(super) struct Transfer {
     missing: Option<BTreeSet<u32>>,
     /// By chunk, with `None` for the manifest: who was asked, and until when it is waited for.
     requests: BTreeMap<Option<u32>, Deadline>,
+    /// Who has been asked in vain since the last progress.
+    tried: BTreeSet<PublicKey>,
     /// How many chunks wait for the disk.
     storing: usize,
     last_progress: Duration,
@@ -38,13 +40,14 @@ pub(super) struct Transfer {
 
 impl Transfer {
     pub fn new(id: SnapshotId, now: Duration) -> Self {
-        let (manifest, awaited, missing, requests, storing) = Default::default();
+        let (manifest, awaited, missing, requests, tried, storing) = Default::default();
         Self {
             id,
             manifest,
             awaited,
             missing,
             requests,
+            tried,
             storing,
             last_progress: now,
             last_reported: now,
@@ -62,8 +65,13 @@ impl Transfer {
         self.manifest.as_ref().filter(|_| is_complete)
     }
 
-    /// Whether it has long waited for its peers in vain.
-    pub fn has_stalled(&self, chain: ChainInfo<'_>, io: &mut Io) -> bool {
+    pub fn drop_expired(&mut self, sources: &mut Sources, chain: ChainInfo<'_>, io: &mut Io) {
+        let expired = self.requests.extract_if(.., |_, one| sources.expires(one, chain, io));
+        self.tried.extend(expired.map(|(_, deadline)| deadline.peer));
+    }
+
+    /// Whether it has long waited in vain, and for each of its holders. Another snapshot costs it its chunks.
+    pub fn has_stalled(&self, offers: &Offers, chain: ChainInfo<'_>, io: &mut Io) -> bool {
         let is_scanning = self.manifest.is_some() && self.missing.is_none();
         let limit = self.last_progress + chain.round.timeout * ABANDON_TIMEOUTS;
         // Any bytes look like an answer, so requests that took turns could put it off for ever.
@@ -71,7 +79,10 @@ impl Transfer {
             self.requests.values().any(|one| one.asked < limit && !one.overtime().is_zero());
         let waits_for_peers =
             self.complete().is_none() && self.storing == 0 && !is_scanning && !is_arriving;
-        waits_for_peers && io.clock.is_due(limit)
+        let is_untried = |peer: &_| chain.links.all.contains(peer) && !self.tried.contains(peer);
+        waits_for_peers
+            && io.clock.is_due(limit)
+            && !offers.holders(self.id).any(|one| is_untried(&one))
     }
 
     pub fn request_parts(
@@ -82,7 +93,6 @@ impl Transfer {
         io: &mut Io,
     ) {
         let (now, snapshot) = (io.now(), self.id);
-        self.requests.retain(|_, deadline| !sources.expires(deadline, chain, io));
         if self.awaited.take_if(|epoch| chain.lineage.get(*epoch).is_some()).is_some() {
             self.requests.remove(&None);
         }
@@ -168,6 +178,7 @@ impl Transfer {
         }
         if chunk_digest(&bytes) != manifest.contents.chunks[index as usize] {
             self.requests.retain(|_, deadline| deadline.peer != peer);
+            self.tried.insert(peer);
             offers.forget(&peer);
             return if bytes.is_empty() { Ok(()) } else { Err(Offence::Malformed) };
         }
@@ -176,6 +187,7 @@ impl Transfer {
             inflow.note_answer(&request, bytes.len(), io.now());
         }
         self.storing += 1;
+        self.tried.clear();
         io.outbox.push(Output::Task(Task::StoreChunk(self.id, index, bytes)));
         Ok(())
     }

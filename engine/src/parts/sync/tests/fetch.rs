@@ -85,6 +85,20 @@ fn a_request_that_gets_nothing_goes_to_another_peer_after_a_timeout() {
     assert!(matches!(s.step(TIMEOUT)[..], [(second, _)] if second != first));
 }
 
+/// In turn with one that keeps serving an abandoned branch, it would only ever be asked for what does not join.
+#[test]
+fn a_peer_whose_blocks_are_of_another_branch_is_asked_for_the_start_of_that() {
+    let mut s = Subject::new();
+    s.f.highest.qc = s.f.forge.qc(unknown_block(50, 1), s.f.config.others);
+    let detached = BlocksAnswer::Detached { end: Height(9), decided: Height(0) };
+    let asked = [BlocksAnswer::Joined(Height(3)), detached, BlocksAnswer::Traced].map(|answer| {
+        let [(peer, id)] = s.step(0)[..] else { panic!("one request") };
+        s.sync.on_blocks((s.f.key(peer), id), answer, s.f.chain(), &s.io);
+        peer
+    });
+    assert!(asked[0] != asked[1] && asked[1] == asked[2], "{asked:?}");
+}
+
 #[test]
 fn a_request_lasts_while_its_answer_arrives_and_no_longer_than_that_can_take() {
     let (mut s, (peer, _)) = Subject::with_request();

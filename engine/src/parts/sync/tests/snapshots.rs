@@ -159,6 +159,26 @@ fn a_holder_that_sends_other_bytes_in_place_of_chunks_cannot_keep_the_transfer()
 }
 
 #[test]
+fn a_holder_that_keeps_back_the_last_chunk_does_not_get_the_others_thrown_away() {
+    let mut s = Subject::new(1);
+    (0..2).for_each(|peer| s.offer(peer, 0, true));
+    let mut requests = s.begin();
+    let (slow, last) = requests.remove(0);
+    for (peer, index) in requests {
+        s.give(peer, index, CHUNKS[index as usize]).unwrap();
+        s.sync.on_chunk_stored(s.id(0), &mut s.io);
+    }
+    s.offer(2, 1, true);
+    let asked = (1..600).find_map(|second| {
+        s.sync.on_received(s.f.key(slow), Lane::CatchUp, second * 100_000, &s.io);
+        let mut sent = s.step(second * 1000).sent.into_iter();
+        sent.find(|(_, one)| matches!(one, Message::GetChunk { .. })).map(|_| second)
+    });
+    assert!(asked > Some(8));
+    assert_eq!(s.give(1 - slow, last, CHUNKS[last as usize]).unwrap().len(), 1);
+}
+
+#[test]
 fn a_near_snapshot_is_taken_only_once_no_block_comes() {
     let mut s = Subject::new(1000);
     s.offer(0, 0, true);
