@@ -128,6 +128,11 @@ impl Queue {
         Some((ticket, Transactions::concat(&taken)))
     }
 
+    /// When the transaction came that was sealed first of those that are not applied yet.
+    pub(super) fn oldest_sealed(&self) -> Option<Duration> {
+        self.sealed.values().flatten().find_map(|id| Some(self.entries.get(id)?.came))
+    }
+
     pub fn has_ready(&self) -> bool {
         self.entries.best().is_some()
     }

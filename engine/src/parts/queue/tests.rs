@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Queue;
@@ -327,12 +328,16 @@ fn a_backlog_of_the_same_rank_excuses_a_silent_home_for_twice_its_own_wait() {
     };
     let held = (0..).find(has_left).unwrap();
     let first = stage(&s, held);
-    s.serve(99);
-    // This validator's own transactions wait for 5 s.
+    // This validator's own transactions wait for a second to be sealed, and for 4 s more to be applied.
+    let mut sealed = VecDeque::new();
     let given_up = (0..60).find(|second| {
         s.step(second * 1000);
+        if let Some((ticket, _)) = sealed.pop_front_if(|(_, at)| *at + 4 == *second) {
+            s.queue.on_placed(ticket, None);
+        }
+        let taken = s.queue.take(Load { bytes: usize::MAX, cost: 99 }, &mut s.io);
+        sealed.extend(taken.map(|(ticket, _)| (ticket, *second)));
         s.submit(100 + second, 8, Priority::new(0).local());
-        s.serve(u64::from(*second >= 5));
         stage(&s, held) != first
     });
     assert_eq!(given_up, Some(11));

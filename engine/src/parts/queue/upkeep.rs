@@ -175,6 +175,7 @@ impl Queue {
         pass.cursor = ids.get(PER_STEP - 1).copied();
         io.clock.wake_at(if pass.cursor.is_some() { now } else { pass.began + pause });
         let is_level = highest.above(self.upkeep.settled) <= LAG;
+        let oldest_sealed = self.oldest_sealed().unwrap_or(now);
         for id in ids {
             let Some(&Entry { stage, came, priority, .. }) = self.entries.get(&id) else {
                 continue;
@@ -189,7 +190,12 @@ impl Queue {
                 // This node has left the committee.
                 Stage::Here if routes.config.me.is_none() => self.reroute(id, None, routes),
                 Stage::HandedOver(route)
-                    if self.has_failed(&route, (&priority, came), is_level, routes) =>
+                    if self.has_failed(
+                        &route,
+                        (&priority, came),
+                        (is_level, oldest_sealed),
+                        routes,
+                    ) =>
                 {
                     self.reroute(id, Some(route), routes);
                 }
@@ -204,7 +210,7 @@ impl Queue {
         &self,
         route: &Route,
         (priority, came): (&Priority, Duration),
-        is_level: bool,
+        (is_level, oldest_sealed): (bool, Duration),
         routes: Routes<'_>,
     ) -> bool {
         let is_broken = routes.is_broken(route);
@@ -213,9 +219,9 @@ impl Queue {
             before.is_some_and(|(_, before)| matches!(before.stage, Stage::HandedOver(_)))
         };
         let is_excused = || {
-            // Among equals it has twice the time that this node's own queue takes.
+            // Among equals it has twice the time that this node's own take to be applied.
             let is_outranked = |(_, best): (_, &Entry)| {
-                (best.priority.rank, (routes.now - best.came) * 2)
+                (best.priority.rank, (routes.now - best.came.min(oldest_sealed)) * 2)
                     >= (priority.rank, routes.now - came)
             };
             !is_level
