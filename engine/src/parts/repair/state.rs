@@ -149,6 +149,7 @@ impl Repair {
             // A late answer must not cost the peer that was asked since then its chance.
             if let Some(last) = round.last_asked.filter(|last| round.awaited.contains(last)) {
                 round.asked.remove(&last);
+                round.awaited.remove(&last);
             }
             round.stage =
                 if copy.is_empty() { Stage::Asking(io.now()) } else { Stage::Answered(peer, copy) };

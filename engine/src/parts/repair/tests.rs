@@ -176,3 +176,19 @@ fn a_late_and_false_answer_does_not_end_the_round_for_the_last_peer() {
     s.find(PIECE);
     assert_eq!(s.asked(8 * TIMEOUT, PIECE), Some(last));
 }
+
+#[test]
+fn peers_that_answer_late_in_turn_cannot_keep_a_round_open() {
+    let mut s = Subject::new();
+    s.repair.on_damage(DAMAGE);
+    s.step(0);
+    s.find(PIECE);
+    let (all, now) = (s.f.links.all.clone(), 4 * TIMEOUT);
+    let [mut late, mut last] = [0, now].map(|now| s.asked(now, PIECE).unwrap());
+    let has_ended = (0..9).any(|_| {
+        s.f.links.all = all.iter().copied().filter(|peer| *peer != s.f.key(last)).collect();
+        s.repair.on_piece(s.f.key(late), PIECE, Vec::new(), &s.io);
+        s.asked(now, PIECE).map(|next| (late, last) = (last, next)).is_none()
+    });
+    assert!(has_ended);
+}
