@@ -19,6 +19,11 @@ impl Replica {
         (self.consensus.checks(), chain(&self.consensus, &self.membership).highest.progress())
     }
 
+    /// Whether it has a whole snapshot, and commits nothing until that is in place.
+    pub fn is_installing(&self) -> bool {
+        self.sync.is_installing()
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.life != Life::Running
     }

@@ -71,6 +71,11 @@ fn a_validator_that_is_a_quorum_by_itself_is_heard_however_its_messages_are_reor
 }
 
 #[test]
+fn a_fetched_snapshot_waits_for_a_slow_application() {
+    RandomRun::new(397_105).run().unwrap();
+}
+
+#[test]
 fn a_run_follows_from_its_seed_alone() {
     let trace = |seed| {
         let mut setup = Setup { seed, trace: true, ..Setup::equal(4) };

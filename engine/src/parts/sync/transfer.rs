@@ -106,7 +106,8 @@ impl Transfer {
                 break;
             }
             let linked = offers.holders(snapshot).filter(|peer| chain.links.all.contains(peer));
-            let mut holders = sources.best(linked.collect(), now);
+            let (tried, untried): (_, Vec<_>) = linked.partition(|peer| self.tried.contains(peer));
+            let mut holders = sources.best(if untried.is_empty() { tried } else { untried }, now);
             let open =
                 |peer: &PublicKey| self.requests.values().filter(|one| one.peer == *peer).count();
             holders.retain(|peer| open(peer) < REQUESTS_PER_PEER);

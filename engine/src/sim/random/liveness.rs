@@ -7,6 +7,7 @@ use crate::api::Application;
 use crate::chain::DummyReason;
 use crate::committee::Committee;
 use crate::primitives::{Epoch, Height, PublicKey, ValidatorIndex, View};
+use crate::sim::host::Host;
 use crate::sim::monitor::{Property, Verdict, Violation, require};
 
 /// The calm lasts for at least this many blocks after everyone is in step.
@@ -82,6 +83,11 @@ impl<A: Application> Run<'_, A> {
         last.turns += views.filter(is_faulty_turn).count() as u32;
         last.view = present.view;
         let turns = last.turns;
+        // A fetched snapshot waits for the blocks that a slow application has been given.
+        let Host { replica, application_free, .. } = &self.simulation.hosts[host];
+        if replica.as_ref().is_some_and(|replica| replica.is_installing()) {
+            last.at = last.at.max(*application_free);
+        }
         let (waited, most) =
             (present.at.saturating_sub(last.at), committee.spec().timing.max_view_timeout);
         require(waited <= most * (2 * turns.min(MOST_TURNS) + 4), Property::Progress, || {

@@ -179,6 +179,17 @@ fn a_holder_that_keeps_back_the_last_chunk_does_not_get_the_others_thrown_away()
 }
 
 #[test]
+fn a_holder_that_has_failed_is_not_asked_again_before_the_others() {
+    let mut s = Subject::new(1);
+    (0..3).for_each(|peer| s.offer(peer, 0, true));
+    let (first, index) = s.begin()[0];
+    // After the other two chunks, the rotation would come back to it.
+    s.give(first, index, b"").unwrap();
+    s.offer(first, 0, true);
+    assert!(matches!(s.requests()[..], [(next, again)] if next != first && again == index));
+}
+
+#[test]
 fn a_near_snapshot_is_taken_only_once_no_block_comes() {
     let mut s = Subject::new(1000);
     s.offer(0, 0, true);
