@@ -85,9 +85,13 @@ fn last_block(shard: &ShardConfig, state: &Path) -> Result<(Height, Committee)> 
             if height == Height(0) {
                 return Err(missing.into());
             }
+            let gap = match kv::is_rebuilding(state) {
+                true => "The store was still being rebuilt, so keep state.damaged: this",
+                false => "Unless the node stopped cleanly, it",
+            };
             output::note(format_args!(
                 "warning: the chain is missing, so this is the store's last checkpoint, at height \
-                 {height}. Unless the node stopped cleanly, it lacks the writes after that"
+                 {height}. {gap} lacks the writes after that"
             ));
             Ok((height, shard.committee.clone()))
         }
