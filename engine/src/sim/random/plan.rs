@@ -11,6 +11,10 @@ use crate::sim::adversary::Tactic;
 use crate::sim::setup::{Link, Setup};
 use crate::sim::signing::Signatures;
 
+/// The faulty stay one part in this many below a third. Any closer, and two live leaders in a row may
+/// be thousands of turns away, which is a known limit.
+const LEAST_MARGIN: u128 = 1024;
+
 #[derive(Debug)]
 pub(super) struct Plan {
     /// Every link while nothing is wrong with it.
@@ -128,7 +132,7 @@ impl Plan {
         hosts.sort_unstable();
         let mut faulty = 0;
         for (_, host) in hosts {
-            if (faulty + u128::from(weights[host])) * 3 >= total {
+            if (faulty + u128::from(weights[host]) + total / LEAST_MARGIN) * 3 >= total {
                 continue;
             }
             faulty += u128::from(weights[host]);

@@ -152,3 +152,18 @@ fn outages_that_roll_across_everyone_keep_the_cap_and_end_with_all_resumed() {
     run.commit(80);
     assert!((0..7).all(|host| run.suspended(host).is_empty()));
 }
+
+/// A known limit: the one large leader that is left alternates with the dead one.
+#[test]
+fn with_nearly_a_third_suspended_and_a_third_dead_commits_wait_for_the_small_validators_turns() {
+    let mut run = Run::loaded(Setup::weighted([20, 20, 20, 1]));
+    run.crash(1);
+    run.until_committed(Command::Suspend(index(1)));
+    run.crash(2);
+    run.start(1);
+    let view = run.status_of(0).view;
+    run.until_committed(Command::Resume(index(1)));
+    let rounds_of_leaders = (run.status_of(0).view.0 - view.0) / 61;
+    assert!((1..=4).contains(&rounds_of_leaders), "{rounds_of_leaders}");
+    run.commit(10);
+}
