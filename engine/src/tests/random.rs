@@ -76,6 +76,11 @@ fn a_fetched_snapshot_waits_for_a_slow_application() {
 }
 
 #[test]
+fn a_run_ends_although_four_liars_answer_each_others_proposals() {
+    RandomRun::new(443_133).run().unwrap();
+}
+
+#[test]
 fn a_run_follows_from_its_seed_alone() {
     let trace = |seed| {
         let mut setup = Setup { seed, trace: true, ..Setup::equal(4) };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::eavesdrop::Overheard;
 use super::tactic::Tactic;
 use crate::primitives::{Epoch, ValidatorIndex, View};
+use crate::types::BlockRef;
 
 /// The faulty see every message, and share what they see.
 pub(in crate::sim) struct Adversary {
@@ -17,6 +18,8 @@ pub(in crate::sim) struct Adversary {
     pub incarnation: u64,
     /// The views whose leaders have named a decoy's batches.
     pub baited: BTreeSet<(Epoch, View)>,
+    /// How often each block on a stale parent has been proposed.
+    pub stale: BTreeMap<BlockRef, usize>,
 }
 
 impl Adversary {
@@ -27,6 +30,7 @@ impl Adversary {
             last_drips: BTreeMap::new(),
             incarnation: 0,
             baited: BTreeSet::new(),
+            stale: BTreeMap::new(),
         }
     }
 }

@@ -7,6 +7,9 @@ use crate::sim::adversary::Tactic;
 use crate::sim::simulation::state::Simulation;
 use crate::types::{BlockContent, Certificates, Command};
 
+/// The faulty answer each other's stale proposals with their own, which multiply unless they are limited.
+const MOST_REPEATS: usize = 200;
+
 impl<A: Application> Simulation<A> {
     pub(super) fn propose_as_adversary(&mut self, host: usize, to: Members, honest: &Proposal) {
         if self.uses(host, Tactic::NeverProposes, 1.0) {
@@ -96,7 +99,11 @@ impl<A: Application> Simulation<A> {
                 content = self.on_grandparent(content);
             }
             let proposal = self.forge.proposal(content);
-            self.show(host, self.others(host), &Message::Proposal(proposal));
+            let repeats = self.adversary.stale.entry(proposal.block.reference()).or_default();
+            *repeats += 1;
+            if *repeats <= MOST_REPEATS {
+                self.show(host, self.others(host), &Message::Proposal(proposal));
+            }
         }
     }
 
